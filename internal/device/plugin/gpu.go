@@ -1,0 +1,145 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// gpu is a card as nvidia-smi describes it.
+type gpu struct {
+	index, uuid, name, driver string
+	capability                float64
+	totalMiB, freeMiB         float64
+}
+
+// The oldest drivers that run each CUDA release, and the oldest cards with
+// bfloat16 and cuDNN's flash attention.
+const (
+	cuda12Driver  = 525
+	cuda13Driver  = 580
+	minCapability = 8.0
+)
+
+const visibleVariable = "CUDA_VISIBLE_DEVICES"
+
+// errNoGPU means that there is nothing to mend: the machine has no GPU, or was told to show none.
+var errNoGPU = errors.New("no NVIDIA GPU")
+
+// deviceFiles is a variable so that tests can run on a machine with a GPU.
+var deviceFiles = "/dev/nvidia[0-9]*"
+
+// findGPU returns the first visible card, if Forage can run on it.
+func findGPU() (gpu, error) {
+	visible, restricted := os.LookupEnv(visibleVariable)
+	first, _, _ := strings.Cut(visible, ",")
+	first = strings.TrimSpace(first)
+	if restricted && (first == "" || first == "NoDevFiles" || strings.HasPrefix(first, "-")) {
+		return gpu{}, fmt.Errorf("%w is visible, since %s is %q", errNoGPU, visibleVariable, visible)
+	}
+	cards, err := listGPUs()
+	if err != nil {
+		return gpu{}, err
+	}
+	i := slices.IndexFunc(cards, func(g gpu) bool {
+		return !restricted || g.index == first || strings.HasPrefix(g.uuid, first)
+	})
+	if i < 0 {
+		return gpu{}, problem{
+			fmt.Sprintf("%s is %q, which names no whole GPU of this machine", visibleVariable, visible),
+			"set it to a GPU's index or UUID from `nvidia-smi -L`, or pass --device cpu",
+		}
+	}
+	return cards[i], cards[i].check()
+}
+
+func listGPUs() ([]gpu, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	smi := exec.CommandContext(ctx, "nvidia-smi", "--format=csv,noheader,nounits",
+		"--query-gpu=index,uuid,name,driver_version,compute_cap,memory.total,memory.free")
+	output, err := smi.Output()
+	if err != nil {
+		return nil, explainSMI(err, strings.TrimSpace(string(output)))
+	}
+	var cards []gpu
+	for line := range strings.Lines(strings.TrimSpace(string(output))) {
+		card, err := parseGPU(strings.TrimSpace(line))
+		if err != nil {
+			return nil, problem{
+				fmt.Sprintf("cannot read nvidia-smi's answer %q", strings.TrimSpace(line)),
+				"use a whole GPU whose memory nvidia-smi reports, or pass --device cpu",
+			}
+		}
+		cards = append(cards, card)
+	}
+	if len(cards) == 0 {
+		return nil, fmt.Errorf("%w was found", errNoGPU)
+	}
+	return cards, nil
+}
+
+// explainSMI tells a machine without a GPU from one whose driver is broken.
+func explainSMI(err error, output string) error {
+	files, _ := filepath.Glob(deviceFiles) // The pattern is well formed.
+	missing := errors.Is(err, exec.ErrNotFound)
+	switch {
+	case len(files) == 0 && (missing || strings.Contains(output, "No devices were found")):
+		return fmt.Errorf("%w was found", errNoGPU)
+	case missing:
+		return problem{
+			files[0] + " exists, but nvidia-smi is not on the PATH",
+			"install the driver's utilities (in Docker, run with --gpus all), or pass --device cpu",
+		}
+	}
+	reason, _, _ := strings.Cut(cmp.Or(output, err.Error()), "\n")
+	return problem{
+		"nvidia-smi failed: " + reason,
+		fmt.Sprintf("install NVIDIA driver %d or newer and reboot, or pass --device cpu", cuda12Driver),
+	}
+}
+
+func parseGPU(line string) (gpu, error) {
+	fields := strings.Split(line, ", ")
+	if len(fields) != 7 {
+		return gpu{}, errors.New("not seven fields")
+	}
+	g := gpu{index: fields[0], uuid: fields[1], name: fields[2], driver: fields[3]}
+	_, err := fmt.Sscan(strings.Join(fields[4:], " "), &g.capability, &g.totalMiB, &g.freeMiB)
+	return g, err
+}
+
+func (g gpu) check() error {
+	if g.driverBranch() < cuda12Driver {
+		return problem{
+			fmt.Sprintf("the %s has driver %s, which is too old for CUDA 12", g.name, g.driver),
+			fmt.Sprintf("install NVIDIA driver %d or newer, or pass --device cpu", cuda12Driver),
+		}
+	}
+	if g.capability < minCapability {
+		return problem{
+			fmt.Sprintf("the %s has compute capability %.1f, so no bfloat16 attention", g.name, g.capability),
+			fmt.Sprintf("use a GPU of capability %.1f (Ampere) or newer, or pass --device cpu", minCapability),
+		}
+	}
+	return nil
+}
+
+func (g gpu) driverBranch() int {
+	major, _, _ := strings.Cut(g.driver, ".")
+	branch, _ := strconv.Atoi(major) // An unreadable version counts as too old.
+	return branch
+}
+
+// A problem is an error that the user can mend.
+type problem struct{ found, fix string }
+
+func (p problem) Error() string { return p.found + ": " + p.fix }

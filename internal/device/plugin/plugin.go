@@ -1,0 +1,90 @@
+// Package plugin finds or fetches a PJRT plugin and loads it into the process.
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/dustin/go-humanize/english"
+)
+
+// Kind is a kind of device.
+type Kind string
+
+// The kinds of device that Forage runs on.
+const (
+	CPU  Kind = "cpu"
+	CUDA Kind = "cuda"
+)
+
+// Plugin is a loaded plugin.
+type Plugin struct {
+	Path   string // the shared library
+	Config string // for xla.NewWithOptions; more options can follow a comma
+	Name   string // the device, for people
+}
+
+// logLevelVariable silences XLA's log below a level: 2 keeps errors, 3 only fatal ones.
+const logLevelVariable = "TF_CPP_MIN_LOG_LEVEL"
+
+// Choose resolves auto, cpu or cuda. A GPU that is present but unusable is an error.
+func Choose(request string) (Kind, error) {
+	switch request {
+	case "cpu":
+		return CPU, nil
+	case "auto", "cuda":
+		_, err := findGPU()
+		if request == "auto" && errors.Is(err, errNoGPU) {
+			return CPU, nil
+		}
+		if err != nil {
+			return "", err
+		}
+		return CUDA, nil
+	}
+	return "", unknownDevice(request)
+}
+
+// Prepare loads the plugin for a kind of device, downloading it if need be.
+func Prepare(ctx context.Context, kind Kind, progress io.Writer) (Plugin, error) {
+	if kind == CPU {
+		return prepareCPU(ctx, progress)
+	}
+	return Plugin{}, unknownDevice(string(kind))
+}
+
+func prepareCPU(ctx context.Context, progress io.Writer) (Plugin, error) {
+	b, err := pinned("cpu")
+	if err != nil {
+		return Plugin{}, err
+	}
+	root, err := b.obtain(ctx, progress)
+	if err != nil {
+		return Plugin{}, err
+	}
+	// On the CPU, XLA logs even a slow compilation as an error.
+	if os.Getenv(logLevelVariable) == "" {
+		if err := os.Setenv(logLevelVariable, "3"); err != nil {
+			return Plugin{}, err
+		}
+	}
+	path := filepath.Join(root, b.Plugin)
+	config, err := register(CPU, path)
+	if err != nil {
+		return Plugin{}, err
+	}
+	return Plugin{Path: path, Config: config, Name: cpuName()}, nil
+}
+
+func cpuName() string {
+	return "CPU, " + english.Plural(runtime.GOMAXPROCS(0), "core", "")
+}
+
+func unknownDevice(name string) error {
+	return fmt.Errorf("unknown device %q: use auto, cpu or cuda", name)
+}

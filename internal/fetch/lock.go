@@ -1,0 +1,30 @@
+package fetch
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Lock takes a lock shared between processes, and says so if it has to wait.
+// The system releases it if the process dies.
+func Lock(ctx context.Context, path string, progress io.Writer) (unlock func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, err
+	}
+	lock := flock.New(path, flock.SetPermissions(0o664))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		_, _ = fmt.Fprintf(progress, "Waiting for another download to release %s\n", path)
+		_, err = lock.TryLockContext(ctx, 100*time.Millisecond)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
