@@ -1,0 +1,142 @@
+package tokenize
+
+// #cgo LDFLAGS: -L${SRCDIR}/../third_party/build
+import "C"
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/daulet/tokenizers"
+)
+
+// The native library takes C strings, so it cannot be given a NUL, and it cannot be
+// told which parts of a string may hold special tokens. Text therefore crosses over
+// escaped, and a normalizer that we put first undoes the escapes. That normalizer runs
+// after special tokens are cut out and before all else, so the model sees the original
+// text in one piece. The escapes are made of Unicode noncharacters.
+const (
+	mark     = "\uFDD0" // starts every escape
+	isMark   = "\uFDD1"
+	isNUL    = "\uFDD2"
+	wedge    = mark + "\uFDD3" // splits a special token's spelling, then vanishes
+	sentinel = mark + "\uFDD4" // an added token of our own
+)
+
+func escape(text string) string {
+	return strings.ReplaceAll(text, mark, mark+isMark)
+}
+
+// An encoder turns escaped text into ids.
+type encoder struct {
+	native   *tokenizers.Tokenizer
+	specials [256][]string // the special tokens' spellings, by first byte
+}
+
+func newEncoder(def *definition) (*encoder, error) {
+	e := new(encoder)
+	for _, token := range def.AddedTokens {
+		if !token.Special {
+			continue
+		}
+		// A wedge needs two characters to stand between, and is gone after normalizing.
+		if utf8.RuneCountInString(token.Content) < 2 || token.Normalized && def.Normalizer != nil {
+			return nil, fmt.Errorf("special token %q is not supported: "+
+				"it must be two characters or more and not be normalized", token.Content)
+		}
+		first := token.Content[0]
+		e.specials[first] = append(e.specials[first], token.Content)
+	}
+	data, err := json.Marshal(withEscapes(def))
+	if err != nil {
+		return nil, err
+	}
+	if e.native, err = tokenizers.FromBytes(data); err != nil {
+		return nil, err
+	}
+	if err := e.checkIDs(def.AddedTokens); err != nil {
+		e.close()
+		return nil, err
+	}
+	return e, nil
+}
+
+// withEscapes returns the tokenizer.json that reads escaped text.
+func withEscapes(def *definition) map[string]any {
+	replace := func(pattern, content string) any {
+		return map[string]any{"type": "Replace", "pattern": map[string]any{"Regex": pattern}, "content": content}
+	}
+	// What an escape stands for takes the offset of its first character, because
+	// Metaspace treats offset 0 apart.
+	normalizers := []any{
+		replace(mark+"(?="+isNUL+")", "\x00"),
+		replace(wedge+`|(?<=\x00)`+isNUL+"|(?<="+mark+")"+isMark, ""),
+	}
+	if def.Normalizer != nil {
+		normalizers = append(normalizers, def.Normalizer)
+	}
+	added := append(slices.Clone(def.AddedTokens), addedToken{Content: sentinel})
+	for i, token := range added {
+		added[i].Normalized = token.Normalized && !token.Special
+	}
+	return map[string]any{
+		"added_tokens":   added,
+		"normalizer":     map[string]any{"type": "Sequence", "normalizers": normalizers},
+		"pre_tokenizer":  def.sections["pre_tokenizer"],
+		"model":          def.sections["model"],
+		"post_processor": def.sections["post_processor"],
+	}
+}
+
+// checkIDs catches a gap before an added token's id, which the library would silently close.
+func (e *encoder) checkIDs(tokens []addedToken) error {
+	for _, token := range tokens {
+		ids, err := e.encode(escape(token.Content), false)
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(ids, token.ID) {
+			return fmt.Errorf("added token %q is listed with id %d but encodes as %v", token.Content, token.ID, ids)
+		}
+	}
+	return nil
+}
+
+func (e *encoder) close() {
+	_ = e.native.Close() // never fails
+}
+
+// literal escapes text and hides every spelling of a special token in it.
+func (e *encoder) literal(text string) string {
+	text = escape(text)
+	var hidden strings.Builder
+	copied := 0
+	for i := range len(text) {
+		startsHere := func(special string) bool { return strings.HasPrefix(text[i:], special) }
+		if slices.ContainsFunc(e.specials[text[i]], startsHere) {
+			_, width := utf8.DecodeRuneInString(text[i:])
+			hidden.WriteString(text[copied : i+width])
+			hidden.WriteString(wedge)
+			copied = i + width
+		}
+	}
+	return hidden.String() + text[copied:]
+}
+
+func (e *encoder) encode(escaped string, postProcess bool) ([]int32, error) {
+	escaped = strings.ReplaceAll(escaped, "\x00", mark+isNUL)
+	found := e.native.EncodeWithOptions(escaped, postProcess).IDs
+	// The binding reports a failure as no tokens, which is also what blank text may
+	// give. With the sentinel behind it, only a failure gives none.
+	if len(found) == 0 && len(e.native.EncodeWithOptions(escaped+sentinel, false).IDs) == 0 {
+		return nil, fmt.Errorf("the tokenizer cannot encode the text that starts %.60q", escaped)
+	}
+	ids := make([]int32, len(found))
+	for i, id := range found {
+		ids[i] = int32(id)
+	}
+	return ids, nil
+}

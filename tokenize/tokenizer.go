@@ -1,0 +1,127 @@
+// Package tokenize reads a Hugging Face tokenizer and its chat template.
+//
+// It links third_party/build/libtokenizers.a, which make builds.
+package tokenize
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/forage/forage/model/lm"
+)
+
+// A Tokenizer implements [lm.Tokenizer]. All its methods but Close are safe for
+// concurrent use.
+type Tokenizer struct {
+	encoder  *encoder
+	bytes    []string // by id; empty for special tokens and unused ids
+	endToken int32
+	hasEnd   bool
+
+	// A model with no usable template can still score text, so only Prompt fails.
+	template    *template
+	templateErr error
+}
+
+var _ lm.Tokenizer = (*Tokenizer)(nil)
+
+// Load reads tokenizer.json from dir, ignoring its truncation and padding, and
+// tokenizer_config.json and chat_template.jinja where they exist.
+func Load(dir string) (*Tokenizer, error) {
+	config, err := readConfig(dir)
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, "tokenizer.json")
+	def, err := readDefinition(path)
+	if err != nil {
+		return nil, err
+	}
+	def.addMissing(config.AddedTokens)
+
+	t := new(Tokenizer)
+	if config.EOS != "" {
+		if t.endToken, t.hasEnd = def.id(string(config.EOS)); !t.hasEnd {
+			return nil, fmt.Errorf("%s lacks %q, the eos_token of tokenizer_config.json", path, config.EOS)
+		}
+	}
+	if t.bytes, err = tokenBytes(def); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if t.encoder, err = newEncoder(def); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if t.template, err = parseTemplate(config); err != nil {
+		t.templateErr = fmt.Errorf("%s: %w", dir, err)
+	}
+	return t, nil
+}
+
+// Close frees the native tokenizer.
+func (t *Tokenizer) Close() {
+	t.encoder.close()
+}
+
+// Size is the highest id plus one. A model's output layer may have more rows.
+func (t *Tokenizer) Size() int {
+	return len(t.bytes)
+}
+
+// Bytes returns a token's raw bytes, which need not be UTF-8. It returns nil for
+// special tokens and unknown ids.
+func (t *Tokenizer) Bytes(id int32) []byte {
+	if id < 0 || int(id) >= len(t.bytes) || t.bytes[id] == "" {
+		return nil
+	}
+	return []byte(t.bytes[id])
+}
+
+// EndToken returns the eos_token of tokenizer_config.json, if it names one.
+func (t *Tokenizer) EndToken() (int32, bool) {
+	return t.endToken, t.hasEnd
+}
+
+// Encode treats all of text as text: the spelling of a special token does not
+// become that token, and nothing is added at either end.
+func (t *Tokenizer) Encode(text string) ([]int32, error) {
+	return t.encoder.encode(t.encoder.literal(text), false)
+}
+
+// EncodeDocument gives what transformers' tokenizer(text) does: spellings of special
+// tokens become those tokens, and the post-processor adds its own, such as BOS.
+func (t *Tokenizer) EncodeDocument(text string) ([]int32, error) {
+	return t.encoder.encode(escape(text), true)
+}
+
+// Decode joins the tokens' bytes and leaves out special tokens. Bytes that are not
+// UTF-8 become U+FFFD.
+func (t *Tokenizer) Decode(tokens []int32) string {
+	var text strings.Builder
+	for _, id := range tokens {
+		text.Write(t.Bytes(id))
+	}
+	return strings.ToValidUTF8(text.String(), "\uFFFD")
+}
+
+// Prompt gives what transformers' apply_chat_template does with add_generation_prompt,
+// except that spellings of special tokens in the messages stay text.
+func (t *Tokenizer) Prompt(messages []lm.Message) ([]int32, error) {
+	if t.templateErr != nil {
+		return nil, t.templateErr
+	}
+	if len(messages) == 0 {
+		return nil, errors.New("a prompt needs at least one message")
+	}
+	messages = slices.Clone(messages)
+	for i, m := range messages {
+		messages[i] = lm.Message{Role: t.encoder.literal(m.Role), Content: t.encoder.literal(m.Content)}
+	}
+	text, err := t.template.render(messages)
+	if err != nil {
+		return nil, err
+	}
+	return t.encoder.encode(text, false)
+}
