@@ -1,0 +1,102 @@
+package search_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/forage/forage/internal/shareddata"
+	"github.com/forage/forage/search"
+)
+
+func write(t *testing.T, lines ...string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "rows.jsonl")
+	if err := os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func readCorpus(paths ...string) ([]search.Document, error) {
+	var documents []search.Document
+	for document, err := range search.ReadCorpus(paths...) {
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+	return documents, nil
+}
+
+func TestCorpusRows(t *testing.T) {
+	for row, want := range map[string]search.Document{
+		`{"id":"a","contents":"\"Ao Oni\"\none\ntwo"}`: {ID: "a", Title: "Ao Oni", Text: "one\ntwo"},
+		`{"id":7,"contents":"Asolo\r\na town"}`:        {ID: "7", Title: "Asolo", Text: "a town"},
+		`{"contents":"\"Heroes\" (song)\nby Bowie"}`:   {ID: "0", Title: `"Heroes" (song)`, Text: "by Bowie"},
+		`{"contents":"one line"}`:                      {ID: "0", Text: "one line"},
+		`{"title":"T","contents":"T\nbody"}`:           {ID: "0", Title: "T", Text: "body"},
+		`{"title":"T","contents":"one\ntwo"}`:          {ID: "0", Title: "T", Text: "one\ntwo"},
+		`{"text":"","contents":"T\nbody"}`:             {ID: "0", Title: "T", Text: "body"},
+		`{"_id":"b","title":1984,"text":"a novel"}`:    {ID: "b", Title: "1984", Text: "a novel"},
+		`{"_id":"c","title":"","text":""}`:             {ID: "c"},
+	} {
+		if got, err := readCorpus(write(t, row)); err != nil || !slices.Equal(got, []search.Document{want}) {
+			t.Errorf("%s: got %q, %v; want %q", row, got, err, want)
+		}
+	}
+}
+
+func TestPositionsRunAcrossFiles(t *testing.T) {
+	got, err := readCorpus(write(t, `{"text":"a"}`, "", `{"text":"b"}`), write(t, `[{"text":"c"}]`))
+	want := []search.Document{{ID: "0", Text: "a"}, {ID: "1", Text: "b"}, {ID: "2", Text: "c"}}
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestCorpusStopsWhenTheCallerDoes(t *testing.T) {
+	path := write(t, `{"text":"a"}`, "broken")
+	for document, err := range search.ReadCorpus(path, path) {
+		if err != nil || document.Text != "a" {
+			t.Errorf("got %q, %v", document, err)
+		}
+		break
+	}
+}
+
+func TestCorpusErrors(t *testing.T) {
+	for content, want := range map[string]string{
+		"\n" + `{"question":"q","answer":"a"}`: ":2: this is a question file",
+		`{"title":"T","body":"b"}`:             `:1: a document needs "contents" or "text"`,
+		`{"text":["a"]}`:                       `:1: field "text" has a list`,
+		"":                                     ":1: the file holds no documents",
+	} {
+		path := write(t, content)
+		_, err := readCorpus(write(t, `{"text":"fine"}`), path)
+		if err == nil || !strings.HasPrefix(err.Error(), path+want) {
+			t.Errorf("%q: got %v, want %s", content, err, want)
+		}
+	}
+}
+
+func TestPublicCorpora(t *testing.T) {
+	for name, want := range map[string]int{
+		"corpus/searchr1_corpus.jsonl":                10,
+		"corpus/flashrag_sample_data.jsonl":           1000,
+		"corpus/hipporag_2wikimultihopqa_corpus.json": 6119,
+		"scifact/corpus.jsonl":                        5183,
+	} {
+		documents, err := readCorpus(shareddata.Path(t, name))
+		if err != nil || len(documents) != want {
+			t.Errorf("%s: got %d documents, %v; want %d", name, len(documents), err, want)
+		}
+		for _, document := range documents {
+			if document.Title == "" || document.Text == "" {
+				t.Fatalf("%s: document %s lacks a title or text", name, document.ID)
+			}
+		}
+	}
+}
