@@ -1,0 +1,60 @@
+package hub
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+const (
+	configFile    = "config.json"
+	tokenizerFile = "tokenizer.json"
+	weightsFile   = "model.safetensors"
+	indexFile     = "model.safetensors.index.json"
+)
+
+var optionalFiles = []string{"generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}
+
+// complete reports whether a model can be loaded from dir.
+func complete(dir string) bool {
+	missing := func(name string) bool {
+		_, err := os.Stat(filepath.Join(dir, name))
+		return err != nil
+	}
+	if missing(configFile) || missing(tokenizerFile) {
+		return false
+	}
+	if !missing(weightsFile) {
+		return true
+	}
+	shards, err := shardNames(dir)
+	return err == nil && !slices.ContainsFunc(shards, missing)
+}
+
+// shardNames reads the index in dir.
+func shardNames(dir string) ([]string, error) {
+	path := filepath.Join(dir, indexFile)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var index struct {
+		WeightMap map[string]string `json:"weight_map"`
+	}
+	if err := json.Unmarshal(data, &index); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	names := slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))
+	if len(names) == 0 {
+		return nil, fmt.Errorf("%s lists no shards", path)
+	}
+	for _, name := range names {
+		if name != filepath.Base(name) || filepath.Ext(name) != ".safetensors" {
+			return nil, fmt.Errorf("%s lists %q, which is not a safetensors file beside it", path, name)
+		}
+	}
+	return names, nil
+}

@@ -1,0 +1,134 @@
+// Package hub downloads models from the Hugging Face hub into the cache that
+// Python's huggingface_hub uses, so that neither fetches what the other has.
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Download returns a folder with the configuration, tokenizer and weights of the
+// model "owner/name" or "owner/name@revision". It calls accept before it fetches
+// anything but config.json, and stops with accept's error if there is one.
+func Download(ctx context.Context, name string, progress io.Writer, accept func(configPath string) error) (dir string, err error) {
+	r, err := openRepo(name)
+	if err != nil {
+		return "", err
+	}
+	if !offline() {
+		dir, err = r.download(ctx, progress, accept)
+		if !errors.Is(err, errUnreachable) {
+			return dir, err
+		}
+	}
+	reason := cmp.Or(err, errors.New("HF_HUB_OFFLINE is set"))
+	dir, ok := r.cached()
+	if !ok {
+		return "", fmt.Errorf("%s is not complete in the cache, and %w; connect to the hub, or give the path of a checkpoint folder", name, reason)
+	}
+	_, _ = fmt.Fprintf(progress, "Using the cached copy of %s: %v\n", name, reason)
+	if err := accept(filepath.Join(dir, configFile)); err != nil {
+		return "", err
+	}
+	return dir, nil
+}
+
+// A repo is one revision of a model, on the hub and in the cache.
+type repo struct {
+	id, revision    string
+	endpoint, token string
+	cache           string
+}
+
+var (
+	idPattern       = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
+	revisionPattern = regexp.MustCompile(`^\w[\w.+-]*(/\w[\w.+-]*)*$`)
+)
+
+func openRepo(name string) (repo, error) {
+	id, revision, pinned := strings.Cut(name, "@")
+	if !pinned {
+		revision = "main"
+	}
+	if !idPattern.MatchString(id) || !revisionPattern.MatchString(revision) {
+		return repo{}, fmt.Errorf("%q is not a model's name on the hub, which is owner/name or owner/name@revision", name)
+	}
+	cache, err := cacheDir()
+	if err != nil {
+		return repo{}, err
+	}
+	token, err := savedToken()
+	return repo{id: id, revision: revision, endpoint: endpoint(), token: token, cache: cache}, err
+}
+
+func (r repo) download(ctx context.Context, progress io.Writer, accept func(string) error) (string, error) {
+	config, err := r.stat(ctx, r.revision, configFile)
+	if err != nil {
+		return "", err
+	}
+	if err := r.store(ctx, config, progress); err != nil {
+		return "", err
+	}
+	dir := r.snapshot(config.commit)
+	if err := accept(filepath.Join(dir, configFile)); err != nil {
+		return "", err
+	}
+	// From here on the commit is named, since a branch can move meanwhile.
+	files, err := r.list(ctx, config.commit, progress)
+	if err != nil {
+		return "", err
+	}
+	for _, file := range files {
+		if err := r.store(ctx, file, progress); err != nil {
+			return "", err
+		}
+	}
+	// Last, so that an interrupted update leaves the older snapshot in use.
+	return dir, r.saveRef(config.commit)
+}
+
+// list finds every file before a large one is fetched. The weights come last,
+// so a snapshot that has them also has whichever optional files exist.
+func (r repo) list(ctx context.Context, commit string, progress io.Writer) ([]remoteFile, error) {
+	weights, err := r.weightNames(ctx, commit, progress)
+	if err != nil {
+		return nil, err
+	}
+	var files []remoteFile
+	for _, name := range slices.Concat(optionalFiles, []string{tokenizerFile}, weights) {
+		file, err := r.stat(ctx, commit, name)
+		if errors.Is(err, errNoFile) && slices.Contains(optionalFiles, name) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// weightNames returns the single file of weights, or else the shards that the index lists.
+func (r repo) weightNames(ctx context.Context, commit string, progress io.Writer) ([]string, error) {
+	if _, err := r.stat(ctx, commit, weightsFile); !errors.Is(err, errNoFile) {
+		return []string{weightsFile}, err
+	}
+	index, err := r.stat(ctx, commit, indexFile)
+	if errors.Is(err, errNoFile) {
+		return nil, fmt.Errorf("%s has no safetensors weights; load it in transformers, call save_pretrained, and give that folder", r.id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := r.store(ctx, index, progress); err != nil {
+		return nil, err
+	}
+	return shardNames(r.snapshot(commit))
+}

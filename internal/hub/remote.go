@@ -1,0 +1,95 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/forage/forage/internal/fetch"
+)
+
+var (
+	errUnreachable = errors.New("the hub cannot be reached")
+	errNoFile      = errors.New("has no file")
+)
+
+// remoteFile is what the hub says of a file.
+type remoteFile struct {
+	name, commit, etag string
+	size               int64
+}
+
+// statClient stays on the hub: it is the redirect to a storage host that describes a large file.
+var statClient = &http.Client{
+	CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		first := via[0].URL
+		elsewhere := next.URL.Host != first.Host || next.URL.Scheme != first.Scheme
+		if elsewhere || next.Response.Header.Get("X-Linked-Size") != "" || len(via) >= 10 {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	},
+}
+
+// hashPattern guards the names that the hub gives to files and folders in the cache.
+var hashPattern = regexp.MustCompile(`^[0-9a-f]{32,64}$`)
+
+func (r repo) url(revision, name string) string {
+	return r.endpoint + "/" + r.id + "/resolve/" + url.PathEscape(revision) + "/" + url.PathEscape(name)
+}
+
+func (r repo) stat(ctx context.Context, revision, name string) (remoteFile, error) {
+	limited, cancel := context.WithTimeout(ctx, statTimeout())
+	defer cancel()
+	request, err := fetch.NewRequest(limited, http.MethodHead, r.url(revision, name), r.token)
+	if err != nil {
+		return remoteFile{}, fmt.Errorf("HF_ENDPOINT: %w", err)
+	}
+	response, err := statClient.Do(request)
+	if err != nil {
+		return remoteFile{}, cmp.Or(ctx.Err(), fmt.Errorf("%w at %s (%w)", errUnreachable, r.endpoint, errors.Unwrap(err)))
+	}
+	_ = response.Body.Close()
+	if response.StatusCode >= http.StatusBadRequest {
+		return remoteFile{}, r.explain(response, name)
+	}
+
+	header := response.Header
+	etag := strings.Trim(strings.TrimPrefix(cmp.Or(header.Get("X-Linked-Etag"), header.Get("ETag")), "W/"), `"`)
+	size := header.Get("X-Linked-Size")
+	if response.StatusCode == http.StatusOK {
+		size = cmp.Or(size, header.Get("Content-Length"))
+	}
+	file := remoteFile{name: name, commit: header.Get("X-Repo-Commit"), etag: etag}
+	file.size, err = strconv.ParseInt(size, 10, 64)
+	if err != nil || !hashPattern.MatchString(file.commit) || !hashPattern.MatchString(file.etag) {
+		return remoteFile{}, fmt.Errorf("%w at %s (its answer gives no commit, hash and size for %s)", errUnreachable, r.endpoint, name)
+	}
+	return file, nil
+}
+
+// explain turns a refusal into advice. Mirrors often leave X-Error-Code out.
+func (r repo) explain(response *http.Response, name string) error {
+	const logIn = "set HF_TOKEN to a token of that account, or run `hf auth login`"
+	switch code, status := response.Header.Get("X-Error-Code"), response.StatusCode; {
+	case code == "GatedRepo" && r.token == "":
+		return fmt.Errorf("%s is gated: accept its terms at %s/%s, then %s", r.id, r.endpoint, r.id, logIn)
+	case code == "GatedRepo":
+		return fmt.Errorf("%s is gated, and your token has no access: accept its terms at %s/%s, and let the token read gated models", r.id, r.endpoint, r.id)
+	case code == "RevisionNotFound":
+		return fmt.Errorf("%s has no revision %q", r.id, r.revision)
+	case code == "EntryNotFound", status == http.StatusNotFound && name != configFile:
+		return fmt.Errorf("%s %w %s", r.id, errNoFile, name)
+	case code == "RepoNotFound", status == http.StatusNotFound:
+		return fmt.Errorf("%s was not found at %s: check the name; if the model is private to an account, %s", r.id, r.endpoint, logIn)
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		return fmt.Errorf("%s refused access to %s (%s): check the name, and HF_TOKEN or the saved token", r.endpoint, r.id, response.Status)
+	}
+	return fmt.Errorf("%w at %s (it answered %s)", errUnreachable, r.endpoint, response.Status)
+}
