@@ -77,7 +77,7 @@ func (r corpusRow) document(position int) (Document, error) {
 // one line, or the row states another title, all of contents is text.
 func splitContents(contents, statedTitle string) (title, text string) {
 	title, text, found := strings.Cut(contents, "\n")
-	title = strings.TrimSuffix(title, "\r")
+	title = strings.TrimSpace(title)
 	if len(title) >= 2 && title[0] == '"' && title[len(title)-1] == '"' {
 		title = title[1 : len(title)-1]
 	}

@@ -34,7 +34,7 @@ func readCorpus(paths ...string) ([]search.Document, error) {
 func TestCorpusRows(t *testing.T) {
 	for row, want := range map[string]search.Document{
 		`{"id":"a","contents":"\"Ao Oni\"\none\ntwo"}`: {ID: "a", Title: "Ao Oni", Text: "one\ntwo"},
-		`{"id":7,"contents":"Asolo\r\na town"}`:        {ID: "7", Title: "Asolo", Text: "a town"},
+		`{"id":7,"contents":" Asolo\r\na town"}`:       {ID: "7", Title: "Asolo", Text: "a town"},
 		`{"contents":"\"Heroes\" (song)\nby Bowie"}`:   {ID: "0", Title: `"Heroes" (song)`, Text: "by Bowie"},
 		`{"contents":"one line"}`:                      {ID: "0", Text: "one line"},
 		`{"title":"T","contents":"T\nbody"}`:           {ID: "0", Title: "T", Text: "body"},
