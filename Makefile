@@ -1,0 +1,121 @@
+# docs/building.md describes each target.
+
+PREFIX  ?= $(HOME)/.local
+PLUGINS ?= $(DESTDIR)$(PREFIX)/lib/forage
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+
+CACHE  := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/forage
+NATIVE := third_party/build/libtokenizers.a third_party/build/pjrt_c_api.h
+STAMP   = -X main.version=$(VERSION)
+
+export CGO_ENABLED := 1
+
+# $(call need,PROGRAM,WHAT TO INSTALL)
+need = command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2)." >&2; exit 1; }
+
+.DELETE_ON_ERROR:
+.PHONY: bin/forage native toolchain demo test install cuda-plugins dist cuda-compile gpu-check \
+	lint lint-go lint-python lint-tools clean
+
+# Go knows best what is out of date, so this always runs.
+bin/forage: native
+	go build -ldflags '$(STAMP)' -o $@ ./cmd/forage
+
+demo: bin/forage
+	bin/forage demo
+
+test: native
+	go test ./...
+
+clean:
+	rm -rf bin dist third_party/build
+
+# Native parts
+
+native: toolchain $(NATIVE)
+
+toolchain:
+	@$(call need,go,Go 1.26 or newer from https://go.dev/dl)
+	@$(call need,$(firstword $(CC)),a C compiler (on Debian: apt install build-essential))
+	@$(call need,$(firstword $(CXX)),a C++ compiler (on Debian: apt install build-essential))
+
+third_party/build/libtokenizers.a: third_party/tokenizers/Cargo.toml third_party/tokenizers/Cargo.lock | toolchain
+	third_party/tokenizers/build.sh '$(CACHE)' $@
+
+third_party/build/pjrt_c_api.h: go.mod | toolchain
+	go mod download github.com/gomlx/go-xla
+	install -D -m 644 "$$(go list -m -f '{{.Dir}}' github.com/gomlx/go-xla)/pjrt/pjrt_c_api.h" $@
+
+# Installing and shipping
+
+install: bin/forage
+	install -D bin/forage '$(DESTDIR)$(PREFIX)/bin/forage'
+
+cuda-plugins: bin/forage
+	bin/forage doctor --device cuda --install '$(PLUGINS)'
+
+dist: bin/forage
+	rm -rf dist/forage
+	install -D -s bin/forage dist/forage/bin/forage
+	bin/forage doctor --device cpu --install dist/forage/lib/forage
+	third_party/licenses.sh dist/forage/third_party
+	cp -R LICENSE README.md docs dist/forage
+	tar -C dist --owner=0 --group=0 -czf dist/forage-$$(go env GOOS)-$$(go env GOARCH).tar.gz forage
+	rm -rf dist/forage
+
+# GPU checks
+
+cuda-compile: native
+	FORAGE_TEST_CUDA_COMPILE=1 go test -v -count=1 -timeout 30m -run CompilesForH100 ./model
+
+BUNDLE     := dist/forage-gpu-check
+BUNDLE_MIB := 45
+
+# Tests take go.mod for the repository's root, and then skip what needs data from beside it.
+# One xz thread lets the three binaries share a dictionary.
+gpu-check: native
+	rm -rf $(BUNDLE) $(BUNDLE).tar.xz
+	install -D bench/gpu-check.sh $(BUNDLE)/run
+	go build -ldflags '-s -w $(STAMP)' -o $(BUNDLE)/forage ./cmd/forage
+	go test -c -ldflags '-s -w' -o $(BUNDLE)/model/model.test ./model
+	go test -c -ldflags '-s -w' -o $(BUNDLE)/bench/bench.test ./bench
+	cp -R model/testdata $(BUNDLE)/model
+	cp go.mod $(BUNDLE)
+	tar -C dist --owner=0 --group=0 -I 'xz -9 -T1' -cf $(BUNDLE).tar.xz $(notdir $(BUNDLE))
+	rm -rf $(BUNDLE)
+	@size=$$(wc -c <$(BUNDLE).tar.xz); echo "$(BUNDLE).tar.xz: $$size bytes"; \
+		[ $$size -lt $$(($(BUNDLE_MIB) << 20)) ] || { echo "It must be under $(BUNDLE_MIB) MiB." >&2; exit 1; }
+
+# Linters, installed into the cache on first use
+
+GOLANGCI_VERSION := v2.15.0
+RUFF_VERSION     := 0.17.8
+MYPY_VERSION     := 2.5.0
+
+GOLANGCI     := $(CACHE)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+VENV         := $(CACHE)/ruff-$(RUFF_VERSION)-mypy-$(MYPY_VERSION)
+PYTHON_FILES  = $(shell git ls-files --cached --others --exclude-standard '*.py')
+
+lint: lint-go lint-python
+
+lint-go: native $(GOLANGCI)
+	@files=$$(gofmt -l .) && [ -z "$$files" ] || { echo "Run gofmt -w on:" $$files >&2; exit 1; }
+	go vet ./...
+	$(GOLANGCI) run
+
+# mypy takes one script at a time, since it refuses two of the same name.
+lint-python: $(VENV)/installed
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check $(PYTHON_FILES)
+	echo $(PYTHON_FILES) | xargs -n 1 $(VENV)/bin/mypy
+
+lint-tools: $(GOLANGCI) $(VENV)/installed
+
+$(GOLANGCI): | toolchain
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(VENV)/installed:
+	@$(call need,python3,Python 3.11 or newer (on Debian: apt install python3-venv))
+	python3 -m venv --clear $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check ruff==$(RUFF_VERSION) mypy==$(MYPY_VERSION)
+	touch $@
