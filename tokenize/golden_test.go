@@ -2,12 +2,14 @@ package tokenize
 
 import (
 	"encoding/json"
+	"io"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/forage/forage/internal/hub"
 	"github.com/forage/forage/internal/shareddata"
 	"github.com/forage/forage/model/lm"
 )
@@ -58,6 +60,17 @@ func TestQwen25(t *testing.T) {
 
 func TestQwen3(t *testing.T) {
 	checkGolden(t, load(t, assembleQwen(t, "Qwen3-4B")), "qwen3.json")
+}
+
+func TestSmolLM2(t *testing.T) {
+	if testing.Short() {
+		t.Skip("downloads a model")
+	}
+	dir, err := hub.Download(t.Context(), "HuggingFaceTB/SmolLM2-135M-Instruct", io.Discard, func(string) error { return nil })
+	if err != nil {
+		t.Fatal(err)
+	}
+	checkGolden(t, load(t, dir), "smollm2.json")
 }
 
 func TestLlamaStyle(t *testing.T) {
