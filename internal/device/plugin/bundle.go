@@ -41,7 +41,10 @@ func pinned(name string) (bundle, error) {
 			return b, nil
 		}
 	}
-	return bundle{}, fmt.Errorf("there is no %s plugin for %s/%s", name, runtime.GOOS, runtime.GOARCH)
+	return bundle{}, problem{
+		fmt.Sprintf("there is no %s plugin for %s/%s", name, runtime.GOOS, runtime.GOARCH),
+		"use Linux on x86-64, or on 64-bit Arm with --device cpu",
+	}
 }
 
 // in reports whether root holds the bundle. The plugin is always the last file to be put there.

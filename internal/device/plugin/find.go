@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
+	"time"
 )
 
 // folderVariable names the only folder to look in, for machines that must not download.
@@ -14,20 +16,14 @@ const folderVariable = "FORAGE_PLUGINS"
 
 var errNotFetched = errors.New("not downloaded yet")
 
-// obtain returns a root that holds the bundle, downloading it if there is none.
-func (b bundle) obtain(ctx context.Context, progress io.Writer) (root string, err error) {
-	root, err = b.find(ctx)
-	if errors.Is(err, errNotFetched) {
-		return b.fetch(ctx, progress)
-	}
-	return root, err
-}
-
 // find returns the first root that holds the bundle.
-func (b bundle) find(_ context.Context) (string, error) {
+func (b bundle) find(ctx context.Context) (string, error) {
 	if root := os.Getenv(folderVariable); root != "" {
 		if !b.in(root) {
-			return "", fmt.Errorf("%s is %s, which has no %s", folderVariable, root, b.Plugin)
+			return "", problem{
+				fmt.Sprintf("%s is %s, which has no %s", folderVariable, root, b.Plugin),
+				fmt.Sprintf("fill it with `%s`, or unset the variable", b.installCommand(root)),
+			}
 		}
 		return filepath.Abs(root)
 	}
@@ -40,7 +36,36 @@ func (b bundle) find(_ context.Context) (string, error) {
 			return root, nil
 		}
 	}
+	if b.Toolkit != "" {
+		if root, ok := b.installedByPip(ctx); ok {
+			return root, nil
+		}
+	}
 	return "", errNotFetched
+}
+
+// installedByPip asks the Python on the PATH for the pinned plugin. It must come with
+// all its libraries, or it would have to be mixed with ones from elsewhere.
+func (b bundle) installedByPip(ctx context.Context) (root string, ok bool) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	// The first entry of sys.path is the working folder.
+	paths, err := exec.CommandContext(ctx, "python3", "-c", `import sys; print(*sys.path[1:], sep="\n")`).Output()
+	if err != nil {
+		return "", false
+	}
+	project, _, _ := strings.Cut(b.Wheels[0].File, "-")
+	receipt := project + "-" + b.Wheels[0].Version + ".dist-info"
+	for line := range strings.Lines(string(paths)) {
+		root := strings.TrimSuffix(line, "\n")
+		if !filepath.IsAbs(root) || !b.in(root) || !exists(filepath.Join(root, receipt)) {
+			continue
+		}
+		if _, err := b.toolkit(root); err == nil && b.checkLibraries(root) == nil {
+			return root, true
+		}
+	}
+	return "", false
 }
 
 // executable is a variable so that tests can lay out an archive. On Linux it resolves links.

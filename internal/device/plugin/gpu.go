@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -139,7 +140,25 @@ func (g gpu) driverBranch() int {
 	return branch
 }
 
-// A problem is an error that the user can mend.
-type problem struct{ found, fix string }
+// cudaMajor is the newest CUDA release that the driver runs.
+func (g gpu) cudaMajor() int {
+	if g.driverBranch() >= cuda13Driver {
+		return 13
+	}
+	return 12
+}
 
-func (p problem) Error() string { return p.found + ": " + p.fix }
+// reserveMiB is left outside XLA's pool for the CUDA context, the libraries' kernels and their handles.
+const reserveMiB = 2560
+
+// memoryFraction is the share of the card for XLA's pool, which would otherwise take 75% whatever is free.
+func (g gpu) memoryFraction() (float64, error) {
+	pool := g.freeMiB - reserveMiB
+	if pool < 1024 {
+		return 0, problem{
+			fmt.Sprintf("the %s has only %.0f of %.0f MiB free", g.name, g.freeMiB, g.totalMiB),
+			"stop what else is using it, choose another with " + visibleVariable + ", or pass --device cpu",
+		}
+	}
+	return math.Floor(100*min(pool/g.totalMiB, 0.95)) / 100, nil
+}

@@ -25,7 +25,7 @@ const (
 // Plugin is a loaded plugin.
 type Plugin struct {
 	Path   string // the shared library
-	Config string // for xla.NewWithOptions; more options can follow a comma
+	Config string // for xla.NewWithOptions, in place of Path; more options can follow a comma
 	Name   string // the device, for people
 }
 
@@ -52,18 +52,24 @@ func Choose(request string) (Kind, error) {
 
 // Prepare loads the plugin for a kind of device, downloading it if need be.
 func Prepare(ctx context.Context, kind Kind, progress io.Writer) (Plugin, error) {
-	if kind == CPU {
+	switch kind {
+	case CPU:
 		return prepareCPU(ctx, progress)
+	case CUDA:
+		return prepareCUDA(ctx, progress)
 	}
 	return Plugin{}, unknownDevice(string(kind))
 }
 
 func prepareCPU(ctx context.Context, progress io.Writer) (Plugin, error) {
-	b, err := pinned("cpu")
+	b, err := pinned(string(CPU))
 	if err != nil {
 		return Plugin{}, err
 	}
-	root, err := b.obtain(ctx, progress)
+	root, err := b.find(ctx)
+	if errors.Is(err, errNotFetched) {
+		root, err = b.fetch(ctx, progress)
+	}
 	if err != nil {
 		return Plugin{}, err
 	}
