@@ -71,7 +71,7 @@ func (f File) download(ctx context.Context, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = partial.Close() }() // Sync reports failed writes.
+	defer partial.Close() // Sync reports failed writes.
 
 	if err := f.fill(ctx, partial, progress); err != nil {
 		return err
@@ -133,7 +133,7 @@ func (f File) resume(ctx context.Context, partial *os.File, offset int64, bar me
 	if err != nil {
 		return err
 	}
-	defer func() { _ = response.Body.Close() }()
+	defer response.Body.Close()
 
 	switch sent := response.Header.Get("Content-Range"); {
 	case response.StatusCode == http.StatusOK: // The server sends the whole file.

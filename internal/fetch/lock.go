@@ -20,7 +20,7 @@ func Lock(ctx context.Context, path string, progress io.Writer) (unlock func(), 
 	lock := flock.New(path, flock.SetPermissions(0o664))
 	locked, err := lock.TryLock()
 	if err == nil && !locked {
-		_, _ = fmt.Fprintf(progress, "Waiting for another download to release %s\n", path)
+		fmt.Fprintf(progress, "Waiting for another download to release %s\n", path)
 		_, err = lock.TryLockContext(ctx, 100*time.Millisecond)
 	}
 	if err != nil {

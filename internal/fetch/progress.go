@@ -16,7 +16,7 @@ type meter = *progressbar.ProgressBar
 
 // newBar announces a download in one line. A terminal gets a moving bar under it.
 func newBar(w io.Writer, name string, size int64) meter {
-	_, _ = fmt.Fprintf(w, "Downloading %s (%s)\n", name, humanize.Bytes(uint64(size)))
+	fmt.Fprintf(w, "Downloading %s (%s)\n", name, humanize.Bytes(uint64(size)))
 	file, ok := w.(*os.File)
 	if !ok || !term.IsTerminal(int(file.Fd())) {
 		w = io.Discard

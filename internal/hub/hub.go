@@ -33,7 +33,7 @@ func Download(ctx context.Context, name string, progress io.Writer, accept func(
 	if !ok {
 		return "", fmt.Errorf("%s is not complete in the cache, and %w; connect to the hub, or give the path of a checkpoint folder", name, reason)
 	}
-	_, _ = fmt.Fprintf(progress, "Using the cached copy of %s: %v\n", name, reason)
+	fmt.Fprintf(progress, "Using the cached copy of %s: %v\n", name, reason)
 	if err := accept(filepath.Join(dir, configFile)); err != nil {
 		return "", err
 	}

@@ -55,7 +55,7 @@ func (r repo) stat(ctx context.Context, revision, name string) (remoteFile, erro
 	if err != nil {
 		return remoteFile{}, cmp.Or(ctx.Err(), fmt.Errorf("%w at %s (%w)", errUnreachable, r.endpoint, errors.Unwrap(err)))
 	}
-	_ = response.Body.Close()
+	response.Body.Close()
 	if response.StatusCode >= http.StatusBadRequest {
 		return remoteFile{}, r.explain(response, name)
 	}

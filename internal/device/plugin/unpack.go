@@ -17,7 +17,7 @@ func unpack(ctx context.Context, wheelPath, root string) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = archive.Close() }()
+	defer archive.Close()
 	return copyTree(ctx, archive, root, func(name string) bool {
 		return strings.Contains(name, "/include/") || strings.HasSuffix(name, ".a")
 	})
@@ -42,7 +42,7 @@ func copyFile(source fs.FS, name, root string) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = in.Close() }()
+	defer in.Close()
 	target := filepath.Join(root, name)
 	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
 		return err
