@@ -1,0 +1,85 @@
+package device
+
+import (
+	"fmt"
+
+	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/dtypes/gotype"
+	"github.com/gomlx/compute/shapes"
+)
+
+// A Buffer is an array on the device. It has one owner, who frees it: Go's collector
+// does not see device memory.
+type Buffer struct {
+	Shape shapes.Shape
+
+	device    *Device
+	data      compute.Buffer // nil if nothing was really computed
+	temporary bool
+}
+
+// Upload copies values to the device, as a vector unless dims are given.
+func Upload[T gotype.Supported](d *Device, values []T, dims ...int) *Buffer {
+	if len(dims) == 0 {
+		dims = []int{len(values)}
+	}
+	return d.UploadBytes(dtypes.UnsafeByteSlice(values), shapes.Make(dtypes.FromGenericsType[T](), dims...))
+}
+
+// UploadBytes copies an array in the machine's byte order to the device.
+func (d *Device) UploadBytes(raw []byte, shape shapes.Shape) *Buffer {
+	if d.record != nil {
+		return d.adopt(nil, shape)
+	}
+	if int64(len(raw)) != byteSize(shape) {
+		panic(fmt.Errorf("%d bytes do not fill an array of shape %s", len(raw), shape))
+	}
+	return d.adopt(must(d.backend.BufferFromFlatData(0, raw, shape)), shape)
+}
+
+func (d *Device) adopt(data compute.Buffer, shape shapes.Shape) *Buffer {
+	d.buffers.Add(1)
+	if live := d.bytes.Add(byteSize(shape)); live > d.peakBytes.Load() {
+		d.peakBytes.Store(live)
+	}
+	return &Buffer{Shape: shape, device: d, data: data}
+}
+
+// Once hands b to the next program that reads it, which frees it.
+func (b *Buffer) Once() *Buffer {
+	b.temporary = true
+	return b
+}
+
+// Download copies b's bytes to the host, as values of type T.
+func Download[T gotype.Supported](b *Buffer) []T {
+	values := make([]T, int(byteSize(b.Shape))/dtypes.FromGenericsType[T]().Size())
+	if b.data != nil {
+		Check(b.data.ToFlatData(values))
+	}
+	return values
+}
+
+// Take downloads b and frees it.
+func Take[T gotype.Supported](b *Buffer) []T {
+	defer Free(b)
+	return Download[T](b)
+}
+
+// Free releases buffers. One that is nil or already free is passed over.
+func Free(buffers ...*Buffer) {
+	for _, b := range buffers {
+		if b == nil || b.device == nil {
+			continue
+		}
+		b.device.buffers.Add(-1)
+		b.device.bytes.Add(-byteSize(b.Shape))
+		if b.data != nil {
+			Check(b.data.Finalize())
+		}
+		b.device, b.data = nil, nil
+	}
+}
+
+func byteSize(shape shapes.Shape) int64 { return int64(shape.Size()) * int64(shape.DType.Size()) }

@@ -1,0 +1,113 @@
+// Package device runs GoMLX graphs on a PJRT plugin and owns what lives there.
+//
+// Like GoMLX, it reports a failure by panicking with an error, which keeps numerical
+// code readable. An exported function of a package above it defers Catch.
+package device
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gomlx/go-xla/compute/xla"
+	"github.com/gomlx/go-xla/pjrt"
+
+	"github.com/forage/forage/internal/device/plugin"
+)
+
+// A Device is one CPU or GPU. It is safe for concurrent use.
+type Device struct {
+	Kind plugin.Kind
+	Name string
+
+	backend *xla.Backend
+	record  func(Source) // set if the device is only described
+	running sync.Mutex
+
+	compiled, buffers, bytes, peakBytes atomic.Int64
+}
+
+// Open loads the plugin for kind, fetching it on first use. With deterministic, XLA
+// avoids GPU kernels whose order of summation varies; only a process's first Open decides that.
+func Open(ctx context.Context, kind plugin.Kind, deterministic bool, progress io.Writer) (*Device, error) {
+	found, err := plugin.Prepare(ctx, kind, progress)
+	if err != nil {
+		return nil, err
+	}
+	if deterministic && kind == plugin.CUDA {
+		if err := os.Setenv("XLA_FLAGS", os.Getenv("XLA_FLAGS")+" --xla_gpu_deterministic_ops=true"); err != nil {
+			return nil, err
+		}
+	}
+	xla.EnableAutoInstall(false)
+	backend, err := xla.NewWithOptions(found.Config+",tf32=false", nil)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the %s plugin %s (forage doctor may say why): %w", kind, found.Path, err)
+	}
+	if platform := platformOf(backend); platform != string(kind) {
+		backend.Finalize()
+		return nil, fmt.Errorf("%s is a plugin for %s, not for %s", found.Path, platform, kind)
+	}
+	setPlatform(backend, kind)
+	return &Device{Kind: kind, Name: found.Name, backend: backend}, nil
+}
+
+// A Source is a program as it would be given to the compiler.
+type Source struct {
+	Name         string
+	StableHLO    []byte
+	InPlaceBytes int64 // of the arguments that it updates
+}
+
+// Describe returns a GPU that is not there. Its buffers are only shapes and read as
+// zeros, and its programs are handed to record instead of being compiled and run.
+func Describe(record func(Source)) *Device {
+	return &Device{Kind: plugin.CUDA, Name: "described GPU", backend: absentBackend(), record: record}
+}
+
+// Close releases the plugin's client. Every buffer and program must be freed first.
+func (d *Device) Close() { d.backend.Finalize() }
+
+// Usage counts what a device has done and what it holds.
+type Usage struct {
+	Compiled, Buffers int64
+	Bytes, PeakBytes  int64 // of buffers; a running program's scratch is not counted
+}
+
+// Usage returns the current counts.
+func (d *Device) Usage() Usage {
+	return Usage{d.compiled.Load(), d.buffers.Load(), d.bytes.Load(), d.peakBytes.Load()}
+}
+
+// BuffersAlive is go-xla's own count of the buffers on all devices.
+func BuffersAlive() int64 { return pjrt.BuffersAlive() }
+
+// Catch, when deferred, turns this package's and GoMLX's panics into *err.
+func Catch(err *error) {
+	recovered := recover()
+	if recovered == nil {
+		return
+	}
+	failure, isError := recovered.(error)
+	if _, isBug := errors.AsType[runtime.Error](failure); !isError || isBug {
+		panic(recovered)
+	}
+	*err = failure
+}
+
+// Check panics with err, for Catch, unless it is nil.
+func Check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	Check(err)
+	return value
+}

@@ -1,0 +1,63 @@
+package device
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gomlx/go-xla/stablehlo"
+	xlashapes "github.com/gomlx/go-xla/types/shapes"
+	"github.com/gomlx/gomlx/core/graph"
+)
+
+// Overwrite returns array with array[indices[i]...] replaced by updates[i], touching
+// nothing else: GoMLX's ScatterUpdate rewrites the whole array. An index that is out of
+// range writes nothing, which is how padding is dropped.
+func Overwrite(array, indices, updates *graph.Node) *graph.Node {
+	indexed := indices.Shape().Dim(1)
+	var indexedAxes, windowAxes []int
+	for axis := range array.Rank() {
+		if axis < indexed {
+			indexedAxes = append(indexedAxes, axis)
+		} else {
+			windowAxes = append(windowAxes, 1+axis-indexed)
+		}
+	}
+	element := xlashapes.Make(array.DType())
+	keepNew := mainOf(array.Graph()).Closure()
+	must(keepNew.NamedInput("old", element))
+	Check(keepNew.Return(must(keepNew.NamedInput("new", element))))
+	return nodeOf(array.Graph(), must(stablehlo.Scatter(*valueOf(array), *valueOf(indices), *valueOf(updates),
+		windowAxes, indexedAxes, nil, nil, indexedAxes, 1, false, false, keepNew)))
+}
+
+// While applies step to state for as long as proceed holds. Unlike GoMLX's, these loops can
+// be nested, and any operation in them can use the values around them. They have no gradient.
+func While(state []*graph.Node, proceed func([]*graph.Node) *graph.Node, step func([]*graph.Node) []*graph.Node) []*graph.Node {
+	condition := closure(state, func(s []*graph.Node) []*graph.Node { return []*graph.Node{proceed(s)} })
+	final := make([]*graph.Node, len(state))
+	for i, value := range must(stablehlo.While(condition, closure(state, step), valuesOf(state)...)) {
+		final[i] = nodeOf(state[0].Graph(), value)
+	}
+	return final
+}
+
+// closure builds body in the main function, then moves its statements into a closure:
+// go-xla refuses most operations whose operands belong to different functions.
+func closure(like []*graph.Node, body func([]*graph.Node) []*graph.Node) *stablehlo.Function {
+	g := like[0].Graph()
+	main := mainOf(g)
+	inner, first := main.Closure(), len(main.Statements)
+	parameters := make([]*graph.Node, len(like))
+	for i, value := range valuesOf(like) {
+		parameter := must(inner.NamedInput(fmt.Sprint("state", len(g.Nodes())), value.Shape()))
+		parameters[i] = nodeOf(g, ownedBy(main, parameter))
+	}
+	results := valuesOf(body(parameters))
+	inner.Statements, main.Statements = slices.Clone(main.Statements[first:]), main.Statements[:first]
+	for i, result := range results {
+		results[i] = ownedBy(inner, result)
+	}
+	Check(inner.Return(results...))
+	forgetConstants(g)
+	return inner
+}

@@ -1,0 +1,165 @@
+package device
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/shapes"
+	"github.com/gomlx/gomlx/core/graph"
+)
+
+// Programs compiles, keeps and runs the programs of one owner.
+type Programs struct {
+	Device     *Device
+	compiled   map[string]*executable
+	rehearsing bool
+}
+
+type executable struct {
+	compute.Executable
+	results []shapes.Shape
+}
+
+// Programs returns an empty set of programs.
+func (d *Device) Programs() *Programs {
+	return &Programs{Device: d, compiled: map[string]*executable{}}
+}
+
+// A Body builds a program's graph. It returns the new values of the arguments that are
+// updated in place, then the results.
+type Body func(in *Arguments) []*graph.Node
+
+// Arguments hands out a program's arguments in order: those updated, then those read.
+type Arguments struct {
+	Graph *graph.Graph
+	nodes []*graph.Node
+}
+
+// Take returns the next n arguments.
+func (a *Arguments) Take(n int) []*graph.Node {
+	taken := a.nodes[:n:n]
+	a.nodes = a.nodes[n:]
+	return taken
+}
+
+// Next returns the next argument.
+func (a *Arguments) Next() *graph.Node { return a.Take(1)[0] }
+
+// Run runs a program and returns its results, which the caller owns. The buffers in
+// updated are overwritten in place. The body is compiled once for each name and list of
+// argument shapes, so the name must hold whatever else the graph depends on.
+func (p *Programs) Run(name string, updated, read []*Buffer, body Body) []*Buffer {
+	d := p.Device
+	d.running.Lock()
+	defer d.running.Unlock()
+	defer freeTemporary(read)
+
+	args := slices.Concat(updated, read)
+	key := signature(name, args)
+	program := p.compiled[key]
+	if program == nil {
+		program = d.compile(name, args, len(updated), body)
+		p.compiled[key] = program
+	}
+
+	outputs := make([]compute.Buffer, len(updated)+len(program.results))
+	if d.record == nil && !p.rehearsing {
+		inputs, donated := make([]compute.Buffer, len(args)), make([]bool, len(args))
+		for i, arg := range args {
+			inputs[i], donated[i] = arg.data, i < len(updated)
+		}
+		var err error
+		if outputs, err = program.Execute(inputs, donated, 0); err != nil {
+			panic(fmt.Errorf("running %s: %w", name, err))
+		}
+		for i, b := range updated {
+			b.data = outputs[i]
+		}
+	}
+	results := make([]*Buffer, len(program.results))
+	for i, shape := range program.results {
+		results[i] = d.adopt(outputs[len(updated)+i], shape)
+	}
+	return results
+}
+
+// Rehearse compiles the programs that work would run, and runs none: nothing is updated,
+// and results read as zeros. Nothing else may use p meanwhile.
+func (p *Programs) Rehearse(work func()) {
+	p.rehearsing = true
+	defer func() { p.rehearsing = false }()
+	work()
+}
+
+// Eval runs a program that updates nothing and has one result.
+func (p *Programs) Eval(name string, read []*Buffer, body func(in *Arguments) *graph.Node) *Buffer {
+	return p.Run(name, nil, read, func(in *Arguments) []*graph.Node { return []*graph.Node{body(in)} })[0]
+}
+
+// Zeros makes an array of zeros without a copy from the host.
+func (p *Programs) Zeros(shape shapes.Shape) *Buffer {
+	return p.Eval("zeros "+shape.String(), nil, func(in *Arguments) *graph.Node { return graph.Zeros(in.Graph, shape) })
+}
+
+// Free releases the compiled programs.
+func (p *Programs) Free() {
+	for _, program := range p.compiled {
+		if program.Executable != nil {
+			program.Finalize()
+		}
+	}
+	clear(p.compiled)
+}
+
+func (d *Device) compile(name string, args []*Buffer, updated int, body Body) *executable {
+	g := graph.NewGraph(d.backend, "program")
+	in := &Arguments{Graph: g}
+	source := Source{Name: name}
+	for i, arg := range args {
+		in.nodes = append(in.nodes, graph.Parameter(g, fmt.Sprint("input", i), arg.Shape))
+		if i < updated {
+			aliasOutput(in.nodes[i], i)
+			source.InPlaceBytes += byteSize(arg.Shape)
+		}
+	}
+	outputs := body(in)
+	if len(in.nodes) > 0 {
+		panic(fmt.Errorf("%s leaves %d arguments unread", name, len(in.nodes)))
+	}
+	program := &executable{}
+	for _, result := range outputs[updated:] {
+		program.results = append(program.results, result.Shape())
+	}
+	d.compiled.Add(1)
+	if d.record != nil {
+		source.StableHLO = programText(g, outputs)
+		d.record(source)
+		return program
+	}
+	if err := g.Compile(outputs...); err != nil {
+		panic(fmt.Errorf("compiling %s: %w", name, err))
+	}
+	program.Executable = g.Executable()
+	return program
+}
+
+func signature(name string, args []*Buffer) string {
+	key := []byte(name)
+	for _, arg := range args {
+		key = append(key, 0, byte(arg.Shape.DType), byte(arg.Shape.Rank()))
+		for _, dim := range arg.Shape.Dimensions {
+			key = binary.AppendUvarint(key, uint64(dim))
+		}
+	}
+	return string(key)
+}
+
+func freeTemporary(buffers []*Buffer) {
+	for _, b := range buffers {
+		if b.temporary {
+			Free(b)
+		}
+	}
+}

@@ -1,0 +1,89 @@
+package device
+
+// This file reaches into GoMLX and go-xla for what their APIs lack, so that neither is
+// forked. Each use is pinned by a test, which fails if a new version moves a field.
+
+import (
+	"reflect"
+	"strings"
+
+	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/shapes"
+	"github.com/gomlx/go-xla/compute/xla"
+	"github.com/gomlx/go-xla/pjrt"
+	"github.com/gomlx/go-xla/stablehlo"
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/forage/forage/internal/device/plugin"
+)
+
+// private returns a settable unexported field of the struct that owner points to.
+func private(owner any, name string) reflect.Value {
+	f := reflect.ValueOf(owner).Elem().FieldByName(name)
+	return reflect.NewAt(f.Type(), f.Addr().UnsafePointer()).Elem()
+}
+
+func field[T any](owner any, name string) *T { return private(owner, name).Addr().Interface().(*T) }
+
+func valueOf(n *graph.Node) **stablehlo.Value {
+	return field[*stablehlo.Value](graph.InternalBackendOutputs(n)[0], "value")
+}
+
+func valuesOf(nodes []*graph.Node) []*stablehlo.Value {
+	values := make([]*stablehlo.Value, len(nodes))
+	for i, n := range nodes {
+		values[i] = *valueOf(n)
+	}
+	return values
+}
+
+// nodeOf makes a value built with stablehlo part of the graph. It has no gradient.
+func nodeOf(g *graph.Graph, value *stablehlo.Value) *graph.Node {
+	n := graph.BroadcastToShape(graph.Const(g, shapes.CastAsDType(0, value.Shape().DType)), xla.ShapeFromXLA(value.Shape()))
+	*valueOf(n) = value
+	return n
+}
+
+func mainOf(g *graph.Graph) *stablehlo.Function {
+	return *field[*stablehlo.Function]((*field[compute.Builder](g, "builder")).Main(), "fn")
+}
+
+// ownedBy returns the same value in a form that go-xla accepts within fn.
+func ownedBy(fn *stablehlo.Function, value *stablehlo.Value) *stablehlo.Value {
+	twin := *value
+	*field[*stablehlo.Function](&twin, "fn") = fn
+	return &twin
+}
+
+// forgetConstants keeps GoMLX from reusing a constant outside the closure that defines it.
+func forgetConstants(g *graph.Graph) { private(g, "scalars").Clear() }
+
+// aliasOutput lets XLA write an output over a parameter. Donation alone copies.
+func aliasOutput(parameter *graph.Node, output int) {
+	(*valueOf(parameter)).Attributes = map[string]any{"tf.aliasing_output": int32(output)}
+}
+
+func programText(g *graph.Graph, outputs []*graph.Node) []byte {
+	g.CurrentFunc().Return(outputs, nil)
+	builder := *field[compute.Builder](g, "builder")
+	return must((*field[*stablehlo.Builder](builder, "builder")).Build())
+}
+
+func platformOf(backend *xla.Backend) string {
+	return strings.ToLower((*field[*pjrt.Client](backend, "client")).Platform())
+}
+
+// setPlatform overrides go-xla's guess, which goes by the words in the plugin's path.
+func setPlatform(backend *xla.Backend, kind plugin.Kind) {
+	*field[string](*field[*pjrt.Plugin](backend, "plugin"), "name") = string(kind)
+}
+
+// absentBackend builds programs as for CUDA, with no plugin loaded.
+func absentBackend() *xla.Backend {
+	backend := &xla.Backend{}
+	*field[*pjrt.Plugin](backend, "plugin") = &pjrt.Plugin{}
+	*field[int](backend, "numDevices") = 1
+	*field[compute.Capabilities](backend, "capabilities") = xla.Capabilities.Clone()
+	setPlatform(backend, plugin.CUDA)
+	return backend
+}

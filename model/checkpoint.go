@@ -1,0 +1,191 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/model/internal/checkpoint"
+	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/tokenize"
+)
+
+// A Checkpoint is a model on disk that has been checked, but not loaded.
+type Checkpoint struct {
+	Tokenizer *tokenize.Tokenizer
+	// EndTokens holds every end token that the config, generation config or tokenizer names.
+	EndTokens []int32
+
+	dir            string // holds the config and tokenizer
+	name, revision string // how to find it again: a path, or a hub name and commit
+	config         checkpoint.Config
+	tensors        *checkpoint.Tensors
+	adapters       []adapter // merged in order on loading
+}
+
+type adapter struct {
+	*checkpoint.Adapter
+	tensors *checkpoint.Tensors
+}
+
+var hubName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*(@.+)?$`)
+
+// Find opens a checkpoint folder or a LoRA adapter's folder, or downloads a hub model
+// named "owner/name" or "owner/name@revision". progress may be nil.
+func Find(ctx context.Context, name string, progress io.Writer) (*Checkpoint, error) {
+	info, err := os.Stat(name)
+	switch {
+	case err == nil && info.IsDir():
+		return openFolder(ctx, name, progress)
+	case err == nil:
+		return nil, fmt.Errorf("%s is a file: name the folder that holds the model", name)
+	case !hubName.MatchString(name):
+		return nil, fmt.Errorf("%s is not a folder, nor a hub name such as Qwen/Qwen2.5-3B-Instruct", name)
+	}
+	dir, err := hub.Download(ctx, name, cmp.Or(progress, io.Discard), func(configPath string) error {
+		_, err := checkpoint.ReadConfig(configPath)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	c, err := openWhole(dir)
+	if err != nil {
+		return nil, err
+	}
+	c.name, _, _ = strings.Cut(name, "@")
+	c.revision = filepath.Base(dir)
+	return c, nil
+}
+
+func openFolder(ctx context.Context, dir string, progress io.Writer) (*Checkpoint, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	described, err := checkpoint.ReadAdapter(dir)
+	if err != nil {
+		return nil, err
+	}
+	if described == nil {
+		return openWhole(dir)
+	}
+	if described.Base == dir {
+		return nil, fmt.Errorf("the adapter %s names itself as its base model", dir)
+	}
+	c, err := Find(ctx, pinned(described.Base, described.Revision), progress)
+	if err != nil {
+		return nil, fmt.Errorf("the base model of the adapter %s: %w", dir, err)
+	}
+	tensors, err := checkpoint.OpenTensors(filepath.Join(dir, checkpoint.AdapterWeightsFile))
+	if err == nil {
+		// An adapter may leave projections out, but not half of one.
+		specs := transformer.Specs(c.layout().WithAdapter(described.Rank, described.Alpha).Adapters...)
+		var present []checkpoint.Spec
+		for pair := range slices.Chunk(specs, 2) {
+			if tensors.Has(pair[0].Name) {
+				present = append(present, pair...)
+			}
+		}
+		err = tensors.Match(present, nil)
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	c.name, c.revision, c.adapters = dir, "", append(c.adapters, adapter{described, tensors})
+	return c, nil
+}
+
+func openWhole(dir string) (c *Checkpoint, err error) {
+	c = &Checkpoint{dir: dir, name: dir}
+	if c.config, err = checkpoint.ReadConfig(filepath.Join(dir, checkpoint.ConfigFile)); errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a model: it has no %s", dir, checkpoint.ConfigFile)
+	} else if err != nil {
+		return nil, err
+	}
+	if c.tensors, err = checkpoint.OpenWeights(dir); err != nil {
+		return nil, err
+	}
+	isRedundant := func(name string) bool {
+		return strings.HasSuffix(name, "rotary_emb.inv_freq") || name == "lm_head.weight"
+	}
+	if err := c.tensors.Match(transformer.Specs(transformer.New(c.config, 0).Base()...), isRedundant); err != nil {
+		return nil, err
+	}
+	if c.EndTokens, err = checkpoint.ReadEndTokens(dir); err != nil {
+		return nil, err
+	}
+	if c.Tokenizer, err = tokenize.Load(dir); err != nil {
+		return nil, err
+	}
+	if tokens := c.Tokenizer.Size(); tokens > c.config.Vocabulary {
+		c.Close()
+		return nil, fmt.Errorf("%s: the tokenizer has %d tokens, but the model only %d", dir, tokens, c.config.Vocabulary)
+	}
+	if token, named := c.Tokenizer.EndToken(); named {
+		c.EndTokens = append(c.EndTokens, token)
+	}
+	slices.Sort(c.EndTokens)
+	c.EndTokens = slices.Compact(c.EndTokens)
+	return c, nil
+}
+
+func pinned(name, revision string) string {
+	if revision == "" {
+		return name
+	}
+	return name + "@" + revision
+}
+
+// Name returns what Find takes to open this very checkpoint, from any folder and at any later time.
+func (c *Checkpoint) Name() string { return pinned(c.name, c.revision) }
+
+// MaxContext returns the longest sequence that the model was made for.
+func (c *Checkpoint) MaxContext() int { return c.config.MaxPositions }
+
+// Fingerprint returns the SHA-256 of the files of weights, joined.
+func (c *Checkpoint) Fingerprint() (string, error) {
+	files := slices.Clone(c.tensors.Files)
+	for _, a := range c.adapters {
+		files = append(files, a.tensors.Files...)
+	}
+	hash := sha256.New()
+	for _, path := range files {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		_, err = io.Copy(hash, file)
+		if err := errors.Join(err, file.Close()); err != nil {
+			return "", err
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
+}
+
+// Close frees the tokenizer.
+func (c *Checkpoint) Close() { c.Tokenizer.Close() }
+
+func (c *Checkpoint) layout() *transformer.Weights {
+	return transformer.New(c.config, c.Tokenizer.Size())
+}
+
+func (c *Checkpoint) source(programs *device.Programs) transformer.Source {
+	source := transformer.Stored(programs.Device, c.tensors)
+	for _, a := range c.adapters {
+		source = transformer.Merged(programs, source, a.Adapter, a.tensors)
+	}
+	return source
+}

@@ -1,0 +1,47 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"io"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/device/plugin"
+)
+
+// A Device is a CPU or GPU on which models can be loaded.
+type Device struct {
+	device        *device.Device
+	deterministic bool
+}
+
+// DeviceOptions chooses a device.
+type DeviceOptions struct {
+	Kind string // auto (the default), cpu or cuda
+	// Deterministic makes results independent of timing, to the last bit, at a cost in speed.
+	Deterministic bool
+	Progress      io.Writer // where a download is reported; may be nil
+}
+
+// OpenDevice loads the device's PJRT plugin, fetching it on first use.
+// A GPU that is present but unusable is an error.
+func OpenDevice(ctx context.Context, o DeviceOptions) (*Device, error) {
+	kind, err := plugin.Choose(cmp.Or(o.Kind, "auto"))
+	if err != nil {
+		return nil, err
+	}
+	opened, err := device.Open(ctx, kind, o.Deterministic, cmp.Or(o.Progress, io.Discard))
+	if err != nil {
+		return nil, err
+	}
+	return &Device{opened, o.Deterministic}, nil
+}
+
+// Name describes the device for people.
+func (d *Device) Name() string { return d.device.Name }
+
+// IsGPU tells a GPU from a CPU.
+func (d *Device) IsGPU() bool { return d.device.Kind == plugin.CUDA }
+
+// Close releases the device. Its models must be closed first.
+func (d *Device) Close() { d.device.Close() }

@@ -1,0 +1,58 @@
+package model
+
+import (
+	"encoding/binary"
+	"io"
+	"path/filepath"
+
+	"github.com/gomlx/compute/dtypes"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/checkpoint"
+	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/lm"
+)
+
+// Export writes a checkpoint into an existing folder as a plain Hugging Face model, with
+// any adapter merged in. The precision is float32, bfloat16 or float16. The device holds
+// one tensor at a time.
+func Export(d *Device, c *Checkpoint, dir, precision string) (err error) {
+	dtype, err := parsePrecision(precision)
+	if err != nil {
+		return err
+	}
+	if err := checkpoint.WriteCompanions(c.dir, dir, dtype, c.EndTokens); err != nil {
+		return err
+	}
+	programs := d.device.Programs()
+	defer programs.Free()
+	defer device.Catch(&err)
+	source := c.source(programs)
+	return writeWeights(dir, c.config, dtype, func(file io.Writer, spec checkpoint.Spec) error {
+		_, err := file.Write(device.Take[byte](transformer.Convert(programs, source(spec), dtype)))
+		return err
+	})
+}
+
+// Initialise writes random weights for the config.json in dir.
+func Initialise(dir string, seed lm.Seed) error {
+	config, err := checkpoint.ReadConfig(filepath.Join(dir, checkpoint.ConfigFile))
+	if err != nil {
+		return err
+	}
+	return writeWeights(dir, config, dtypes.Float32, func(file io.Writer, spec checkpoint.Spec) error {
+		return binary.Write(file, binary.LittleEndian, transformer.Initial(spec, seed))
+	})
+}
+
+func writeWeights(dir string, config checkpoint.Config, dtype dtypes.DType, write func(io.Writer, checkpoint.Spec) error) error {
+	specs := transformer.Specs(transformer.New(config, 0).Base()...)
+	return checkpoint.WriteTensors(filepath.Join(dir, checkpoint.WeightsFile), specs, dtype, nil, func(file io.Writer) error {
+		for _, spec := range specs {
+			if err := write(file, spec); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

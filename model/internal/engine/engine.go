@@ -1,0 +1,246 @@
+// Package engine samples from a model with continuous batching.
+//
+// One goroutine owns the cache. In each round it gives slots to waiting rows, fills in
+// their contexts, and decodes a few tokens for every row that has a slot.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/lm"
+)
+
+// Options sets the shapes of the engine's programs.
+type Options struct {
+	Slots       int // rows decoded at once
+	Context     int // the longest row
+	DecodeChunk int // tokens decoded between visits to the queue
+	// Deterministic makes a completion depend on its request alone, to the last bit. There
+	// is one shape for each program, and sampled tokens are prefilled before they are extended.
+	Deterministic bool
+}
+
+// An Engine implements lm.Sampler.
+type Engine struct {
+	options Options
+	weights *transformer.Weights
+	stops   *stopTable
+	cache   *cache
+	slots   *slots
+
+	arrivals chan *job
+	stopped  chan struct{}
+	round    sync.Mutex // held while the goroutine uses the cache and the slots
+	waiting  []*row
+	failure  error // once the device has failed, the cache cannot be trusted
+
+	prefilled, decoded atomic.Int64
+}
+
+// A job is a request on its way through the engine.
+type job struct {
+	lm.Request
+	cancelled   <-chan struct{}
+	stopState   int8
+	completions []lm.Completion
+	unfinished  int
+	result      chan error
+}
+
+// A row is one completion of a job.
+type row struct {
+	job       *job
+	index     int
+	tokens    []int32 // the context, then what has been sampled
+	stopState int8
+}
+
+// New starts an engine. The cache is allocated on first use.
+func New(d *device.Device, w *transformer.Weights, vocabulary Vocabulary, o Options) *Engine {
+	c := newCache(d, w, o)
+	e := &Engine{
+		options: o, weights: w, stops: newStopTable(vocabulary, w.Tokens), cache: c, slots: newSlots(o.Slots, c.piece/2),
+		arrivals: make(chan *job, 1024), stopped: make(chan struct{}),
+	}
+	go e.run()
+	return e
+}
+
+// Close stops the engine and frees its cache. No Sample may be in progress.
+func (e *Engine) Close() {
+	close(e.arrivals)
+	<-e.stopped
+	e.cache.free()
+}
+
+// Forget drops every cached prefix, as is needed once the weights have changed.
+// No Sample may be in progress.
+func (e *Engine) Forget() {
+	e.round.Lock()
+	defer e.round.Unlock()
+	e.slots.forget()
+}
+
+// WarmUp allocates the cache and compiles every program. It panics as package device does.
+func (e *Engine) WarmUp() {
+	e.round.Lock()
+	defer e.round.Unlock()
+	e.cache.warmUp(e.stops)
+}
+
+// Tokens returns how many tokens have been prefilled and how many sampled.
+func (e *Engine) Tokens() (prefilled, decoded int64) { return e.prefilled.Load(), e.decoded.Load() }
+
+// Sample implements lm.Sampler.
+func (e *Engine) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, error) {
+	switch {
+	case len(r.Context) == 0 || len(r.Seeds) == 0 || r.MaxTokens < 1 || !(r.Temperature >= 0):
+		return nil, errors.New("a request needs a context, a seed, room for a token and a temperature that is not negative")
+	case len(r.Context)+r.MaxTokens > e.options.Context:
+		return nil, fmt.Errorf("%d tokens and up to %d more do not fit the context of %d", len(r.Context), r.MaxTokens, e.options.Context)
+	}
+	state, err := e.stops.start(r.Stop)
+	if err = errors.Join(err, e.weights.CheckTokens(r.Context), ctx.Err()); err != nil {
+		return nil, err
+	}
+	j := &job{
+		Request: r, cancelled: ctx.Done(), stopState: state,
+		completions: make([]lm.Completion, len(r.Seeds)), unfinished: len(r.Seeds), result: make(chan error, 1),
+	}
+	e.arrivals <- j
+	// Waiting for the engine even after a cancellation means that no row outlives its call.
+	if err := <-j.result; err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return j.completions, nil
+}
+
+func (e *Engine) run() {
+	defer close(e.stopped)
+	for e.receive() {
+		e.round.Lock()
+		if e.failure == nil {
+			e.failure = e.advance()
+		}
+		if e.failure != nil {
+			e.abandon(func(*row) bool { return true })
+		}
+		e.round.Unlock()
+	}
+}
+
+// receive queues what has arrived, waiting if there is nothing to decode.
+// It returns false once the engine is closed.
+func (e *Engine) receive() bool {
+	if e.slots.active == 0 {
+		var retry <-chan time.Time
+		if len(e.waiting) > 0 {
+			retry = time.After(200 * time.Microsecond) // every slot is being kept for an episode
+		}
+		select {
+		case j, open := <-e.arrivals:
+			if !open {
+				return false
+			}
+			e.enqueue(j)
+		case <-retry:
+		}
+	}
+	for range len(e.arrivals) {
+		e.enqueue(<-e.arrivals)
+	}
+	return true
+}
+
+func (e *Engine) enqueue(j *job) {
+	for i := range j.Seeds {
+		e.waiting = append(e.waiting, &row{job: j, index: i, tokens: slices.Clone(j.Context), stopState: j.stopState})
+	}
+}
+
+func (e *Engine) advance() (err error) {
+	defer device.Catch(&err)
+	e.abandon(func(r *row) bool { return isClosed(r.job.cancelled) })
+
+	var waves [][]fill
+	waves, e.waiting = e.slots.admit(e.waiting, time.Now())
+	for _, wave := range waves {
+		e.prefilled.Add(int64(e.cache.fill(wave)))
+	}
+	active := e.slots.busy()
+	if len(active) == 0 {
+		return nil
+	}
+	for i, sampled := range e.cache.decode(active, e.stops) {
+		e.decoded.Add(int64(len(sampled.Tokens)))
+		e.extend(active[i], sampled)
+	}
+	return nil
+}
+
+// extend records what a slot's row sampled, and ends the row if that stopped it.
+func (e *Engine) extend(s *slot, sampled lm.Completion) {
+	r := s.row
+	c := &r.job.completions[r.index]
+	c.Tokens, c.LogProbs = append(c.Tokens, sampled.Tokens...), append(c.LogProbs, sampled.LogProbs...)
+	r.tokens = append(r.tokens, sampled.Tokens...)
+	if !e.options.Deterministic {
+		s.cached = r.tokens[:len(r.tokens)-1]
+	}
+	r.stopState = e.stops.follow(r.stopState, sampled.Tokens)
+	switch {
+	case r.stopState == endedByToken:
+		c.Finish = lm.EndToken
+	case r.stopState == endedByString:
+		c.Finish = lm.StopString
+	case len(c.Tokens) == r.job.MaxTokens:
+		c.Finish = lm.TokenLimit
+	default:
+		return
+	}
+	e.slots.release(s, time.Now())
+	e.finish(r)
+}
+
+func (e *Engine) finish(r *row) {
+	if r.job.unfinished--; r.job.unfinished == 0 {
+		r.job.result <- e.failure
+	}
+}
+
+// abandon ends the rows that are no longer wanted, wherever they are.
+func (e *Engine) abandon(unwanted func(*row) bool) {
+	for _, s := range e.slots.busy() {
+		if r := s.row; unwanted(r) {
+			e.slots.release(s, time.Time{})
+			e.finish(r)
+		}
+	}
+	e.waiting = slices.DeleteFunc(e.waiting, func(r *row) bool {
+		drop := unwanted(r)
+		if drop {
+			e.finish(r)
+		}
+		return drop
+	})
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/forage/forage/model/internal/transformer"
+)
+
+// This file decides which row gets which slot. It is bookkeeping, with no tensors.
+//
+// A slot's cached tokens are those whose keys and values it holds, once the fills of the
+// current round have run. A row's last token is never among them: decoding starts from
+// it, so that every row, a fork included, draws its own first token.
+
+// patience is how long a slot is kept for an episode while other rows wait.
+const patience = 250 * time.Millisecond
+
+type slot struct {
+	index  int
+	cached []int32
+	row    *row // nil if idle
+
+	keepUntil <-chan struct{}
+	idleSince time.Time
+	readyIn   int // the first wave of this round that may copy from it
+}
+
+// A fill brings a slot up to a row's context: tokens[:have] are there, or are copied from
+// another slot, and the rest are prefilled.
+type fill struct {
+	slot, from int
+	have       int
+	tokens     []int32
+}
+
+type slots struct {
+	all       []*slot
+	active    int
+	worthCopy int // the fewest tokens that a copy must save
+}
+
+func newSlots(count, worthCopy int) *slots {
+	s := &slots{worthCopy: worthCopy}
+	for i := range count {
+		s.all = append(s.all, &slot{index: i})
+	}
+	return s
+}
+
+func (s *slots) busy() []*slot {
+	return slices.DeleteFunc(slices.Clone(s.all), func(t *slot) bool { return t.row == nil })
+}
+
+func (s *slots) release(t *slot, now time.Time) {
+	t.keepUntil, t.idleSince, t.row = t.row.job.KeepUntil, now, nil
+	s.active--
+}
+
+func (s *slots) forget() {
+	for _, t := range s.all {
+		t.cached, t.keepUntil = nil, nil
+	}
+}
+
+// admit gives slots to as many rows as it can: first to those for which one was kept,
+// then in order of arrival. Waves of fills must run in order, since a later one copies
+// what an earlier one computes. Within a wave, copies come first, in order.
+func (s *slots) admit(rows []*row, now time.Time) (waves [][]fill, waiting []*row) {
+	kept := map[<-chan struct{}]bool{}
+	for _, t := range s.all {
+		t.readyIn = 0
+		if t.row == nil && t.keepUntil != nil {
+			kept[t.keepUntil] = true
+		}
+	}
+	place := func(r *row, eligible func(*slot) bool) bool {
+		t := s.bestIdle(r, eligible)
+		if t == nil {
+			return false
+		}
+		f, wave := s.assign(t, r)
+		if wave == len(waves) {
+			waves = append(waves, nil)
+		}
+		waves[wave] = append(waves[wave], f)
+		return true
+	}
+	rows = slices.DeleteFunc(rows, func(r *row) bool {
+		return kept[r.job.KeepUntil] && place(r, func(t *slot) bool { return t.keepUntil == r.job.KeepUntil })
+	})
+	isFree := func(t *slot) bool { return t.keepUntil == nil || isClosed(t.keepUntil) }
+	isOverdue := func(t *slot) bool { return now.Sub(t.idleSince) > patience }
+	for len(rows) > 0 && (place(rows[0], isFree) || place(rows[0], isOverdue)) {
+		rows = rows[1:]
+	}
+	return waves, rows
+}
+
+// bestIdle picks the eligible idle slot that holds most of the row's context, or else the
+// one that has been idle longest.
+func (s *slots) bestIdle(r *row, eligible func(*slot) bool) (best *slot) {
+	most := -1
+	for _, t := range s.all {
+		if t.row != nil || !eligible(t) {
+			continue
+		}
+		if shared := transformer.SharedPrefix(t.cached, r.tokens); shared > most || shared == most && t.idleSince.Before(best.idleSince) {
+			best, most = t, shared
+		}
+	}
+	return best
+}
+
+func (s *slots) assign(t *slot, r *row) (f fill, wave int) {
+	wanted := r.tokens[:len(r.tokens)-1]
+	f = fill{slot: t.index, from: t.index, have: transformer.SharedPrefix(t.cached, wanted), tokens: wanted}
+	best := f.have
+	for _, source := range s.all {
+		// Waiting for a wave costs about what a copy does.
+		shared := transformer.SharedPrefix(source.cached, wanted)
+		if worth := shared - s.worthCopy*(1+source.readyIn); worth > best {
+			f.from, f.have, wave, best = source.index, shared, source.readyIn, worth
+		}
+	}
+	t.cached, t.row, t.keepUntil, t.readyIn = wanted, r, nil, wave+1
+	s.active++
+	return f, wave
+}

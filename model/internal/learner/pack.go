@@ -1,0 +1,143 @@
+package learner
+
+import (
+	"slices"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/lm"
+)
+
+// A pack is a micro-batch: a forest of token trees laid out depth first, so that a prefix
+// which sequences share appears once.
+type pack struct {
+	tokens, positions []int32
+	parents           []int32 // −1 for a root
+	ends              []int32 // one past the last token of each token's subtree
+	targets           []target
+}
+
+type target struct {
+	lm.Target
+	row, token      int32 // the pack's token that predicts, and the id predicted
+	sequence, index int   // where in the batch it came from
+}
+
+// A path is the part of a sequence that has to be computed.
+type path struct {
+	sequence int
+	tokens   []int32
+	shared   int // with the path before it
+}
+
+// split packs a batch. Sorting its paths puts them in the depth-first order of their tree.
+func split(batch []lm.Sequence, sizes device.Ladder, share bool) []*pack {
+	var paths []path
+	for i, sequence := range batch {
+		needed := 0
+		for _, t := range sequence.Targets {
+			needed = max(needed, t.Position)
+		}
+		if needed > 0 {
+			paths = append(paths, path{sequence: i, tokens: sequence.Tokens[:needed]})
+		}
+	}
+	slices.SortStableFunc(paths, func(a, b path) int { return slices.Compare(a.tokens, b.tokens) })
+	for i := 1; share && i < len(paths); i++ {
+		paths[i].shared = transformer.SharedPrefix(paths[i-1].tokens, paths[i].tokens)
+	}
+
+	var packs []*pack
+	for len(paths) > 0 {
+		paths[0].shared = 0
+		count := bestCut(paths, sizes)
+		packs = append(packs, newPack(batch, paths[:count]))
+		paths = paths[count:]
+	}
+	return packs
+}
+
+// bestCut chooses how many paths go in the next pack. It wastes the least on padding and
+// on the prefix that the pack after must compute again, so cuts tend to fall between groups.
+func bestCut(paths []path, sizes device.Ladder) (count int) {
+	used, best := 0, 0.0
+	for i, p := range paths {
+		if used += len(p.tokens) - p.shared; used > sizes.Top() {
+			break
+		}
+		if i == len(paths)-1 && 4*used >= 3*sizes.Fit(used) {
+			return len(paths)
+		}
+		useful := used
+		if i+1 < len(paths) {
+			useful -= paths[i+1].shared
+		}
+		// A call has its own cost, which keeps small packs from winning on a perfect fit.
+		if worth := float64(useful) / float64(sizes.Fit(used)+sizes[0]/2); worth >= best {
+			count, best = i+1, worth
+		}
+	}
+	return count
+}
+
+func newPack(batch []lm.Sequence, paths []path) *pack {
+	p := &pack{}
+	var rows []int32 // of the current path's tokens
+	for _, path := range paths {
+		rows = rows[:path.shared]
+		for _, token := range path.tokens[path.shared:] {
+			parent := int32(-1)
+			if len(rows) > 0 {
+				parent = rows[len(rows)-1]
+			}
+			rows = append(rows, p.add(token, int32(len(rows)), parent))
+		}
+		for _, row := range rows {
+			p.ends[row] = int32(len(p.tokens))
+		}
+		sequence := batch[path.sequence]
+		for i, t := range sequence.Targets {
+			p.targets = append(p.targets, target{t, rows[t.Position-1], sequence.Tokens[t.Position], path.sequence, i})
+		}
+	}
+	return p
+}
+
+func (p *pack) add(token, position, parent int32) (row int32) {
+	row = int32(len(p.tokens))
+	p.tokens = append(p.tokens, token)
+	p.positions = append(p.positions, position)
+	p.parents = append(p.parents, parent)
+	p.ends = append(p.ends, row+1)
+	return row
+}
+
+// padTo adds tokens that see only themselves.
+func (p *pack) padTo(size int) {
+	for len(p.tokens) < size {
+		p.add(0, 0, -1)
+	}
+}
+
+// visibility lists, for each block of tokens, the path to its first token and then the
+// block itself, as kernels.TreeAttention takes them. depths are the lengths that a path is padded to.
+func (p *pack) visibility(block int, depths device.Ladder) (visible, ends []int32) {
+	deepest := 0
+	for start := 0; start < len(p.tokens); start += block {
+		deepest = max(deepest, int(p.positions[start]))
+	}
+	depth := min(depths.Fit(deepest), len(p.tokens))
+	keys := depth + block
+	visible = make([]int32, len(p.tokens)/block*keys)
+	ends = make([]int32, len(visible))
+	for start := 0; start < len(p.tokens); start += block {
+		at := start / block * keys
+		for row := p.parents[start]; row >= 0; row = p.parents[row] {
+			visible[at+int(p.positions[row])], ends[at+int(p.positions[row])] = row, p.ends[row]
+		}
+		for i := range block {
+			visible[at+depth+i], ends[at+depth+i] = int32(start+i), p.ends[start+i]
+		}
+	}
+	return visible, ends
+}

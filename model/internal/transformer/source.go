@@ -1,0 +1,64 @@
+package transformer
+
+import (
+	"math"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/gomlx/compute/shapes"
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/checkpoint"
+	"github.com/forage/forage/model/lm"
+)
+
+// A Source puts a tensor on the device, in any floating-point type. The caller owns it.
+type Source func(checkpoint.Spec) *device.Buffer
+
+// Stored reads tensors from files.
+func Stored(d *device.Device, tensors *checkpoint.Tensors) Source {
+	return func(spec checkpoint.Spec) (tensor *device.Buffer) {
+		device.Check(tensors.Read(spec, func(raw []byte, shape shapes.Shape) { tensor = d.UploadBytes(raw, shape) }))
+		return tensor
+	}
+}
+
+// Merged adds a stored LoRA adapter to the tensors of base, in float32.
+func Merged(programs *device.Programs, base Source, adapter *checkpoint.Adapter, tensors *checkpoint.Tensors) Source {
+	stored := Stored(programs.Device, tensors)
+	return func(spec checkpoint.Spec) *device.Buffer {
+		if len(spec.Dims) != 2 {
+			return base(spec)
+		}
+		pair := factors(checkpoint.Spec{Name: checkpoint.AdapterPrefix + spec.Name, Dims: spec.Dims}, adapter.Rank)
+		if !tensors.Has(pair[0].Name) {
+			return base(spec)
+		}
+		scale := device.Upload(programs.Device, []float32{float32(adapter.Alpha / float64(adapter.Rank))})
+		args := []*device.Buffer{base(spec).Once(), stored(pair[0]).Once(), stored(pair[1]).Once(), scale.Once()}
+		return programs.Eval("merge adapter", args, func(in *device.Arguments) *Node {
+			weight, down, up := widen(in.Next()), widen(in.Next()), widen(in.Next())
+			return Add(weight, Mul(Einsum("or,ri->oi", up, down), Reshape(in.Next())))
+		})
+	}
+}
+
+// Initial returns the values of a tensor before any training, drawn as transformers and PEFT draw them.
+func Initial(spec checkpoint.Spec, seed lm.Seed) []float32 {
+	random := rand.New(rand.NewPCG(uint64(seed.Derive(spec.Name)), 0))
+	draw := func() float64 { return 0.02 * random.NormFloat64() }
+	switch {
+	case strings.HasSuffix(spec.Name, "norm.weight"):
+		draw = func() float64 { return 1 }
+	case strings.HasSuffix(spec.Name, ".bias"), strings.HasSuffix(spec.Name, adapterUp):
+		draw = func() float64 { return 0 }
+	case strings.HasSuffix(spec.Name, adapterDown):
+		draw = func() float64 { return (2*random.Float64() - 1) / math.Sqrt(float64(spec.Dims[1])) }
+	}
+	values := make([]float32, spec.Size())
+	for i := range values {
+		values[i] = float32(draw())
+	}
+	return values
+}

@@ -1,0 +1,108 @@
+package transformer
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gomlx/compute/dtypes"
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/checkpoint"
+)
+
+// Weights is a model on the device, in the type that it computes with. The sampler and
+// the learner read the same buffers, and the optimiser overwrites them.
+type Weights struct {
+	Config checkpoint.Config
+	Tokens int // how many rows of the head are tokens; the rest are padding
+
+	Embedding, Norm, Head *Part // Head is Embedding if they are tied
+	Layers                []*Part
+	Adapters              []*Part // one a layer, or none
+	AdapterScale          float64
+}
+
+// Base returns every part but the adapters, each once.
+func (w *Weights) Base() []*Part {
+	parts := slices.Concat([]*Part{w.Embedding}, w.Layers, []*Part{w.Norm})
+	if w.Head != w.Embedding {
+		parts = append(parts, w.Head)
+	}
+	return parts
+}
+
+// Trained returns the adapters if there are any, and otherwise everything.
+func (w *Weights) Trained() []*Part {
+	if w.Adapters != nil {
+		return w.Adapters
+	}
+	return w.Base()
+}
+
+// DType returns the type of the loaded weights.
+func (w *Weights) DType() dtypes.DType { return w.Embedding.Buffers[0].Shape.DType }
+
+// CheckTokens refuses an id that is no token. On the device it would be clamped without a word.
+func (w *Weights) CheckTokens(tokens []int32) error {
+	for _, token := range tokens {
+		if token < 0 || int(token) >= w.Tokens {
+			return fmt.Errorf("the id %d is outside the vocabulary of %d tokens", token, w.Tokens)
+		}
+	}
+	return nil
+}
+
+// LayerBuffers returns the arguments that BindLayer takes, for layer i.
+func (w *Weights) LayerBuffers(i int) []*device.Buffer {
+	if w.Adapters == nil {
+		return w.Layers[i].Buffers
+	}
+	return slices.Concat(w.Layers[i].Buffers, w.Adapters[i].Buffers)
+}
+
+// BindLayer takes a layer from a program's arguments.
+func (w *Weights) BindLayer(in *device.Arguments) Layer {
+	layer := Layer{Tensors: map[string]*Node{}, config: &w.Config, adapterScale: w.AdapterScale}
+	specs := w.Layers[0].Specs
+	if w.Adapters != nil {
+		specs = slices.Concat(specs, w.Adapters[0].Specs)
+	}
+	for _, spec := range specs {
+		layer.Tensors[spec.Name] = in.Next()
+	}
+	return layer
+}
+
+// Embed runs the embedding as a program of its own.
+func (w *Weights) Embed(programs *device.Programs, tokens *device.Buffer) *device.Buffer {
+	return programs.Eval("embed", []*device.Buffer{w.Embedding.Buffers[0], tokens}, func(in *device.Arguments) *Node {
+		return Embed(in.Next(), in.Next())
+	})
+}
+
+// Load puts the parts on the device as dtype.
+func Load(programs *device.Programs, parts []*Part, source Source, dtype dtypes.DType) {
+	for _, part := range parts {
+		for _, spec := range Specs(part) {
+			part.Buffers = append(part.Buffers, Convert(programs, source(spec), dtype))
+		}
+	}
+}
+
+// Convert takes over tensor and returns it as dtype.
+func Convert(programs *device.Programs, tensor *device.Buffer, dtype dtypes.DType) *device.Buffer {
+	if tensor.Shape.DType == dtype {
+		return tensor
+	}
+	return programs.Eval("convert to "+dtype.String(), []*device.Buffer{tensor.Once()}, func(in *device.Arguments) *Node {
+		return ConvertDType(in.Next(), dtype)
+	})
+}
+
+// Free releases every tensor.
+func (w *Weights) Free() {
+	for _, part := range slices.Concat(w.Base(), w.Adapters) {
+		device.Free(part.Buffers...)
+	}
+}

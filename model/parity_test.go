@@ -1,0 +1,123 @@
+package model
+
+import (
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/checkpoint"
+	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/lm"
+)
+
+func TestLogProbsMatchTransformers(t *testing.T) {
+	for _, name := range append(architectures, "lora") {
+		t.Run(name, func(t *testing.T) {
+			want := readExpected(t, name)
+			got := score(t, open(t, fixture(name), Options{}), lm.Policy, 1, want.everyToken()...)
+			assertClose(t, "log-probabilities", got, slices.Concat(want.LogProbs...), 1e-4)
+		})
+	}
+}
+
+func TestGradientsMatchPyTorch(t *testing.T) {
+	for _, name := range architectures {
+		t.Run(name, func(t *testing.T) {
+			want, m := readExpected(t, name), open(t, fixture(name), Options{MicroBatch: 512, Training: fullTuning()})
+			got, update := gradients(t, m, want.Batch, want.Objective)
+			assertTensorsClose(t, got, want.stored(t, m, "gradient."), 1e-4)
+			assertClose(t, "loss", []float32{float32(update.Loss)}, []float32{float32(want.Loss)}, 1e-5)
+			if update.Clipped < 0.2 || update.Clipped > 0.8 {
+				t.Errorf("a share of %.2f is clipped, so the fixture does not test both sides", update.Clipped)
+			}
+		})
+	}
+}
+
+// openWithPEFTAdapter trains on from the adapter that PEFT wrote, unmerged.
+func openWithPEFTAdapter(t *testing.T) *Model {
+	t.Helper()
+	training := loraTuning()
+	training.Resume = t.TempDir()
+	check(t, open(t, fixture("qwen2"), Options{Training: loraTuning()}).Save(training.Resume))
+	copyFile(t, filepath.Join(fixture("lora"), checkpoint.AdapterWeightsFile), training.Resume)
+	return open(t, fixture("qwen2"), Options{Slots: 2, MicroBatch: 512, Training: training})
+}
+
+func TestLoRAMatchesPEFT(t *testing.T) {
+	want, m := readExpected(t, "lora"), openWithPEFTAdapter(t)
+	got, _ := gradients(t, m, want.Batch, want.Objective)
+	assertTensorsClose(t, got, want.stored(t, m, "gradient."), 1e-4)
+
+	base := readExpected(t, "qwen2")
+	assertClose(t, "reference", score(t, m, lm.Reference, 1, base.everyToken()...), slices.Concat(base.LogProbs...), 1e-4)
+	assertSamplerAgreesWithTrainer(t, m, 1e-4)
+}
+
+func TestAdamWMatchesPyTorch(t *testing.T) {
+	for _, name := range architectures {
+		t.Run(name, func(t *testing.T) {
+			want, m := readExpected(t, name), open(t, fixture(name), Options{Training: fullTuning()})
+			gradient, before := want.stored(t, m, "gradient."), masters(m)
+			for _, factor := range []float32{1, -0.5, 3} {
+				for part, s := range m.optimiser.States {
+					var flat []float32
+					for _, spec := range transformer.Specs(part) {
+						for _, value := range gradient[spec.Name] {
+							flat = append(flat, factor*value)
+						}
+					}
+					device.Free(s.Gradient)
+					s.Gradient = device.Upload(testDevice(t, false).device, flat)
+				}
+				m.optimiser.Step(1e-2)
+			}
+			change := masters(m)
+			for name, values := range change {
+				for i := range values {
+					values[i] -= before[name][i]
+				}
+			}
+			assertTensorsClose(t, change, want.stored(t, m, "change."), 1e-3)
+		})
+	}
+}
+
+func TestBFloat16StaysNearFloat32(t *testing.T) {
+	for _, name := range architectures {
+		t.Run(name, func(t *testing.T) {
+			want := readExpected(t, name)
+			m := open(t, fixture(name), Options{Precision: "bfloat16", Slots: 2, MicroBatch: 512, Training: fullTuning()})
+			assertClose(t, "log-probabilities", score(t, m, lm.Policy, 1, want.everyToken()...), slices.Concat(want.LogProbs...), 0.1)
+			assertSamplerAgreesWithTrainer(t, m, 0.1)
+
+			// Rounding moves tokens across the clips, so the comparison is made without them.
+			smooth := lm.Objective{OnPolicy: true, Entropy: 0.05}
+			exact, _ := gradients(t, open(t, fixture(name), Options{MicroBatch: 512, Training: fullTuning()}), want.Batch, smooth)
+			rounded, _ := gradients(t, m, want.Batch, smooth)
+			assertTensorsClose(t, rounded, exact, 0.1)
+		})
+	}
+}
+
+func TestSmolLM2MatchesTransformers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("downloads a model")
+	}
+	var want struct {
+		Name, Question, Greedy string
+		Tokens                 []int32
+		LogProbs               []float32
+	}
+	readJSON(t, fixture("smollm2.json"), &want)
+	m := open(t, want.Name, Options{})
+	assertClose(t, "log-probabilities", score(t, m, lm.Policy, 1, predicting(want.Tokens, 1)), want.LogProbs, 1e-3)
+
+	prompt, err := m.checkpoint.Tokenizer.Prompt([]lm.Message{{Role: "user", Content: want.Question}})
+	check(t, err)
+	greedy := sample(t, m, lm.Request{Context: prompt, Seeds: seeds(1), MaxTokens: 40})[0]
+	if got := m.checkpoint.Tokenizer.Decode(greedy.Tokens); got != want.Greedy {
+		t.Errorf("greedy text is %q, want %q", got, want.Greedy)
+	}
+}
