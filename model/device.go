@@ -3,10 +3,15 @@ package model
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
+	"slices"
+
+	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/kernels"
 )
 
 // A Device is a CPU or GPU on which models can be loaded.
@@ -45,3 +50,20 @@ func (d *Device) IsGPU() bool { return d.device.Kind == plugin.CUDA }
 
 // Close releases the device. Its models must be closed first.
 func (d *Device) Close() { d.device.Close() }
+
+// Test compiles and runs a small product, which finds a missing compiler or library.
+func (d *Device) Test() (err error) {
+	programs := d.device.Programs()
+	defer programs.Free()
+	defer device.Catch(&err)
+	const size = 64
+	halves := device.Upload(d.device, slices.Repeat([]float32{0.5}, size*size), size, size).Once()
+	square := programs.Eval("test", []*device.Buffer{halves}, func(in *device.Arguments) *graph.Node {
+		x := in.Next()
+		return kernels.Linear(x, x)
+	})
+	if got := device.Take[float32](square)[size*size-1]; got != size/4 {
+		return fmt.Errorf("a product that should be %d came out as %g", size/4, got)
+	}
+	return nil
+}

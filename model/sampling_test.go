@@ -114,7 +114,7 @@ func TestSamplesDoNotDependOnSlotsOrChunk(t *testing.T) {
 func TestDeterministicSamplesMatchToTheBit(t *testing.T) {
 	m := openOn(t, testDevice(t, true), fixture("qwen2"), Options{Slots: 5})
 	want := play(t, m)
-	for range 5 { // each time with goroutines in another order, and other prefixes cached
+	for range 30 { // each time with goroutines in another order, and other prefixes cached
 		for i, got := range play(t, m) {
 			if !reflect.DeepEqual(got, want[i]) {
 				t.Fatalf("episode %d is\n%v, and was\n%v", i, got, want[i])

@@ -29,6 +29,8 @@ type Request struct {
 	// KeepUntil, if set, says that a longer context will follow. The sampler keeps this
 	// one cached, where it can, until the channel is closed.
 	KeepUntil <-chan struct{}
+	// Watch, if set, is given each completion's tokens as they come. It must not block.
+	Watch func(completion int, tokens []int32)
 }
 
 // A Completion is what was sampled, the stopping token included.

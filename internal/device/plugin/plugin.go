@@ -84,11 +84,18 @@ func prepareCPU(ctx context.Context, progress io.Writer) (Plugin, error) {
 	if err != nil {
 		return Plugin{}, err
 	}
-	return Plugin{Path: path, Config: config, Name: cpuName()}, nil
+	return Plugin{Path: path, Config: config, Name: CPU.Describe()}, nil
 }
 
-func cpuName() string {
-	return "CPU, " + english.Plural(runtime.GOMAXPROCS(0), "core", "")
+// Describe names the device for people.
+func (k Kind) Describe() string {
+	if k == CPU {
+		return "CPU, " + english.Plural(runtime.GOMAXPROCS(0), "core", "")
+	}
+	if card, err := findGPU(); err == nil {
+		return card.name
+	}
+	return "GPU"
 }
 
 func unknownDevice(name string) error {

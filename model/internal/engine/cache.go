@@ -33,7 +33,8 @@ func newCache(d *device.Device, w *transformer.Weights, o Options) *cache {
 	}
 	c.rows = device.NewLadder(o.Slots, 4, 3, 1)
 	if o.Deterministic {
-		c.pieces, c.rows = c.pieces[1:2], device.Ladder{o.Slots}
+		// Rows left over after the last whole vector or tile are rounded differently.
+		c.pieces, c.rows = c.pieces[1:2], device.NewLadder(o.Slots, 1, 1, 16)
 	}
 	return c
 }

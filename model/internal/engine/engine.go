@@ -195,6 +195,9 @@ func (e *Engine) extend(s *slot, sampled lm.Completion) {
 	c := &r.job.completions[r.index]
 	c.Tokens, c.LogProbs = append(c.Tokens, sampled.Tokens...), append(c.LogProbs, sampled.LogProbs...)
 	r.tokens = append(r.tokens, sampled.Tokens...)
+	if r.job.Watch != nil {
+		r.job.Watch(r.index, sampled.Tokens)
+	}
 	if !e.options.Deterministic {
 		s.cached = r.tokens[:len(r.tokens)-1]
 	}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/rollout"
+)
+
+func evalCommand() *cli.Command {
+	return &cli.Command{
+		Name: "eval", Usage: "score a model's answers",
+		UsageText: "forage eval --model runs/a --data hotpot_dev.json --index wiki.idx --mode agent,rag,closed",
+		Flags: withSettings(
+			modelFlag(), dataFlag("questions"), indexFlag(),
+			&cli.StringFlag{Name: "mode", Value: "agent", Usage: "any of `agent,rag,closed`"},
+			countFlag("limit", "score only the first `N` questions of each file", "all"),
+		),
+		Action: withSession(evaluate),
+	}
+}
+
+func evaluate(c *cli.Context, s *session) error {
+	if err := expect(c, 0, 0, "model", "data"); err != nil {
+		return err
+	}
+	var modes []eval.Mode
+	for name := range strings.SplitSeq(c.String("mode"), ",") {
+		modes = append(modes, eval.Mode(strings.TrimSpace(name)))
+		if _, err := (eval.Settings{}).Env(rollout.Env{}, modes[len(modes)-1]); err != nil {
+			return usagef(c, "%v", err)
+		}
+	}
+	user, err := overrides(c)
+	if err != nil {
+		return err
+	}
+	settings, err := s.settingsToUse(user...)
+	if err != nil {
+		return err
+	}
+	files, err := readQuestions(settings.Data)
+	if err != nil {
+		return err
+	}
+	var searched corpus
+	if slices.ContainsFunc(modes, func(mode eval.Mode) bool { return mode != eval.Closed }) {
+		if searched, err = s.openCorpus(settings.Index, files); err != nil {
+			return err
+		}
+	}
+	env, err := s.loadAgent(&settings, searched)
+	if err != nil {
+		return err
+	}
+
+	for _, file := range files {
+		tasks := rollout.Tasks(file)
+		if c.IsSet("limit") {
+			tasks = tasks[:min(len(tasks), c.Int("limit"))]
+		}
+		for _, mode := range modes {
+			r, err := s.score(settings, env, mode, tasks)
+			if err != nil {
+				return err
+			}
+			line, help := scored{File: file.Path, Mode: mode, Result: r}, "no corpus"
+			if mode != eval.Closed {
+				line.Corpus, line.Documents, help = searched.name, searched.Len(), searched.String()
+			}
+			err = report(c, line, "%s, %s, %s\n  n %d  em %.3f %.3f  f1 %.3f %.3f  searches %.1f  well formed %.0f%%",
+				file.Path, mode, help, r.N, r.EM, r.EMInterval, r.F1, r.F1Interval, r.Searches, 100*r.FormatRate)
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+type scored struct {
+	File string    `json:"file"`
+	Mode eval.Mode `json:"mode"`
+	eval.Result
+	Corpus    string `json:"corpus,omitempty"`
+	Documents int    `json:"documents,omitempty"`
+}
+
+// loadAgent loads the settings' model for sampling.
+func (s *session) loadAgent(settings *recipe.Settings, searched corpus) (*rollout.Env, error) {
+	checkpoint, env, err := s.findModel(settings)
+	if err != nil {
+		return nil, err
+	}
+	env.Searcher = searched
+	env.Sampler, err = s.load(checkpoint, *settings, nil)
+	return env, err
+}
+
+func (s *session) score(settings recipe.Settings, env *rollout.Env, mode eval.Mode, tasks []*rollout.Task) (eval.Result, error) {
+	env, err := settings.Eval.Env(*env, mode)
+	if err != nil {
+		return eval.Result{}, err
+	}
+	bar := newBar("Scoring", len(tasks))
+	defer bar.Close()
+	return eval.Run(s.ctx, env, tasks, lm.Seed(settings.Seed), func() { _ = bar.Add(1) })
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/forage/forage/train/recipe"
+)
+
+func jsonFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "json", Usage: "print the result as JSON", DisableDefaultText: true}
+}
+
+func deviceFlag() cli.Flag {
+	return &cli.StringFlag{Name: "device", Value: "auto", Usage: "`auto`, cpu or cuda"}
+}
+
+func modelFlag() cli.Flag {
+	return &cli.StringFlag{Name: "model", Usage: "a hub `NAME`, a checkpoint's folder or a run"}
+}
+
+func dataFlag(what string) cli.Flag {
+	return &cli.StringSliceFlag{Name: "data", Usage: "a `FILE` of " + what + "; repeat it for more", KeepSpace: true}
+}
+
+func indexFlag() cli.Flag {
+	return &cli.StringFlag{Name: "index", Usage: "the index `DIR` to search; without it, the paragraphs inside the data are indexed"}
+}
+
+func outFlag(usage string) cli.Flag { return &cli.StringFlag{Name: "out", Usage: usage} }
+
+func countFlag(name, usage, otherwise string) cli.Flag {
+	return &cli.IntFlag{Name: name, Usage: usage, DefaultText: otherwise, Action: func(c *cli.Context, n int) error {
+		if n < 1 {
+			return usagef(c, "--%s must be at least 1", name)
+		}
+		return nil
+	}}
+}
+
+// withSettings adds the flags of every command that reads settings.
+func withSettings(flags ...cli.Flag) []cli.Flag {
+	return append(flags,
+		&cli.StringFlag{Name: "config", Usage: "a YAML `FILE` of settings"},
+		&cli.StringSliceFlag{Name: "set", Usage: "one setting, as `KEY=VALUE`; repeat it for more", KeepSpace: true},
+		deviceFlag(), jsonFlag())
+}
+
+// overrides reads --config, then the flags that stand for settings, then --set.
+func overrides(c *cli.Context) (list []recipe.Override, err error) {
+	if c.IsSet("config") {
+		if list, err = recipe.ReadConfig(c.String("config")); err != nil {
+			return nil, usageError{err}
+		}
+	}
+	for _, name := range []string{"recipe", "model", "index", "steps", "seed"} {
+		if c.IsSet(name) {
+			list = append(list, recipe.Set(name, c.Value(name)))
+		}
+	}
+	if c.IsSet("data") {
+		list = append(list, recipe.Set("data", c.StringSlice("data")))
+	}
+	for _, text := range c.StringSlice("set") {
+		override, err := recipe.ParseSet(text)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		list = append(list, override)
+	}
+	return list, nil
+}
+
+// expect checks that the flags are given, and that there are from least to most arguments.
+func expect(c *cli.Context, least, most int, flags ...string) error {
+	for _, name := range flags {
+		if !c.IsSet(name) || c.String(name) == "" {
+			return usagef(c, "--%s is required", name)
+		}
+	}
+	switch args := c.Args().Slice(); {
+	case len(args) < least:
+		return usagef(c, "%s is required", c.Command.ArgsUsage)
+	case len(args) > most:
+		return usagef(c, "unexpected argument %q", strings.Join(args[most:], " "))
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+// Forage trains a language model, by reinforcement learning, to answer questions by searching.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+)
+
+// version is set by the linker.
+var version = "development"
+
+func main() { os.Exit(run(os.Args)) }
+
+func run(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	app := newApp()
+	err := app.RunContext(ctx, append(args[:1:1], flagsFirst(app.Commands, args[1:])...))
+	switch _, isUsage := errors.AsType[usageError](err); {
+	case err == nil:
+		return 0
+	case isUsage:
+		fmt.Fprintln(os.Stderr, "forage:", err)
+		return 2
+	case ctx.Err() != nil:
+		fmt.Fprintln(os.Stderr, "forage: interrupted")
+	default:
+		fmt.Fprintln(os.Stderr, "forage:", err)
+	}
+	return 1
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name: "forage", Usage: "train a language model to answer questions by searching", Version: version,
+		Commands: []*cli.Command{
+			demoCommand(), trainCommand(), sftCommand(), synthCommand(), evalCommand(), askCommand(),
+			indexCommand(), searchCommand(), scoreCommand(), exportCommand(), doctorCommand(),
+		},
+		Action:                    chooseCommand,
+		OnUsageError:              wrongFlag,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		DisableSliceFlagSeparator: true,
+		HideHelpCommand:           true,
+	}
+	prepare(app.Commands)
+	return app
+}
+
+func prepare(commands []*cli.Command) {
+	for _, command := range commands {
+		command.OnUsageError, command.HideHelpCommand = wrongFlag, true
+		prepare(command.Subcommands)
+	}
+}
+
+// A usageError is a wrong call, as against a failure.
+type usageError struct{ error }
+
+func usagef(c *cli.Context, format string, args ...any) error {
+	return usageError{fmt.Errorf("%s (see %s --help)", fmt.Sprintf(format, args...), c.Command.HelpName)}
+}
+
+func wrongFlag(c *cli.Context, err error, _ bool) error { return usagef(c, "%v", err) }
+
+// chooseCommand is the action of a command that only holds others.
+func chooseCommand(c *cli.Context) error {
+	var names []string
+	for _, command := range c.Command.VisibleCommands() {
+		names = append(names, command.Name)
+	}
+	if c.Args().Present() {
+		return usagef(c, "unknown command %q; choose one of %s", c.Args().First(), strings.Join(names, ", "))
+	}
+	return usagef(c, "choose a command: %s", strings.Join(names, ", "))
+}
+
+// flagsFirst lets flags follow arguments, as in "export RUN --out DIR". The flag parser
+// stops at the first argument.
+func flagsFirst(commands []*cli.Command, args []string) []string {
+	i := slices.IndexFunc(commands, func(c *cli.Command) bool { return len(args) > 0 && c.Name == args[0] })
+	if i < 0 {
+		return args
+	}
+	if commands[i].Subcommands != nil {
+		return append(args[:1:1], flagsFirst(commands[i].Subcommands, args[1:])...)
+	}
+	takesValue := func(arg string) bool {
+		return slices.ContainsFunc(commands[i].Flags, func(flag cli.Flag) bool {
+			_, isSwitch := flag.(*cli.BoolFlag)
+			return !isSwitch && slices.Contains(flag.Names(), strings.TrimLeft(arg, "-"))
+		})
+	}
+	flags, rest := []string{args[0]}, []string{"--"}
+	for at := 1; at < len(args); at++ {
+		switch arg := args[at]; {
+		case arg == "--":
+			return slices.Concat(flags, rest, args[at+1:])
+		case len(arg) < 2 || arg[0] != '-':
+			rest = append(rest, arg)
+		case !takesValue(arg):
+			flags = append(flags, arg)
+		case at+1 == len(args):
+			return append(flags, arg) // for the parser to refuse
+		default:
+			flags, at = append(flags, arg, args[at+1]), at+1
+		}
+	}
+	return append(flags, rest...)
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/forage/forage/train"
+)
+
+// note reports progress, on standard error.
+func note(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+// report prints a result: value as a line of JSON with --json, and otherwise the text.
+func report(c *cli.Context, value any, format string, args ...any) error {
+	if !c.Bool("json") {
+		_, err := fmt.Println(printable(fmt.Sprintf(format, args...)))
+		return err
+	}
+	line := json.NewEncoder(os.Stdout)
+	line.SetEscapeHTML(false)
+	return line.Encode(value)
+}
+
+// newBar draws only on a terminal.
+func newBar(title string, total int) *progressbar.ProgressBar {
+	screen := io.Discard
+	if term.IsTerminal(int(os.Stderr.Fd())) {
+		screen = os.Stderr
+	}
+	return progressbar.NewOptions(total,
+		progressbar.OptionSetWriter(screen), progressbar.OptionSetDescription(title), progressbar.OptionShowCount(),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
+}
+
+// stepLine leads with what shows learning. With centred advantages the loss is about 0
+// whatever happens, so it is shown only where there is no reward.
+func stepLine(m train.Metrics) string {
+	var line strings.Builder
+	show := func(label, key, format string, scale float64) {
+		if value, measured := m[key]; measured {
+			fmt.Fprintf(&line, "  %s "+format, label, value*scale)
+		}
+	}
+	fmt.Fprintf(&line, "step %3.0f", m["step"])
+	if _, isRewarded := m["reward"]; !isRewarded {
+		show("loss", "loss", "%.3f", 1)
+	}
+	show("reward", "reward", "%.2f", 1)
+	show("em", "em", "%.2f", 1)
+	show("grad", "gradient_norm", "%.3f", 1)
+	show("searches", "searches", "%.1f", 1)
+	show("invalid", "invalid_rate", "%.0f%%", 100)
+	show("truncated", "truncated_rate", "%.0f%%", 100)
+	show("zero-variance", "zero_variance_groups", "%.0f%%", 100)
+	show("entropy", "entropy", "%.2f", 1)
+	show("kl", "kl", "%.4f", 1)
+	show("gap", "gap/mean", "%.0e", 1)
+	for _, phase := range []string{"collect", "score", "update"} {
+		show(phase, "seconds/"+phase, "%.1fs", 1)
+	}
+	return line.String()
+}
+
+// printable keeps a passage or a model from sending commands to the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/rundir"
+	"github.com/forage/forage/model"
+	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/rollout"
+)
+
+// A session is one command's use of a device, and what it must close at the end.
+type session struct {
+	ctx      context.Context
+	kind     plugin.Kind
+	device   *model.Device // opened when first needed, so that bad input is refused at once
+	cleanups []func()
+}
+
+// withSession makes the action of a command that needs a device. It names the device first.
+func withSession(action func(*cli.Context, *session) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if err := checkDevice(c); err != nil {
+			return err
+		}
+		kind, err := plugin.Choose(c.String("device"))
+		if err != nil {
+			return err
+		}
+		note("Device: %s", kind.Describe())
+		s := &session{ctx: c.Context, kind: kind}
+		defer s.unwind(0)
+		return action(c, s)
+	}
+}
+
+func checkDevice(c *cli.Context) error {
+	if name := c.String("device"); !slices.Contains([]string{"auto", "cpu", "cuda"}, name) {
+		return usagef(c, "unknown device %q: use auto, cpu or cuda", name)
+	}
+	return nil
+}
+
+func (s *session) atEnd(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
+
+// unwind closes all but the first few things opened.
+func (s *session) unwind(kept int) {
+	for _, cleanup := range slices.Backward(s.cleanups[kept:]) {
+		cleanup()
+	}
+	s.cleanups = s.cleanups[:kept]
+}
+
+func (s *session) isGPU() bool { return s.kind == plugin.CUDA }
+
+func (s *session) openDevice(deterministic bool) (err error) {
+	if s.device == nil {
+		s.device, err = model.OpenDevice(s.ctx, model.DeviceOptions{Kind: string(s.kind), Deterministic: deterministic, Progress: os.Stderr})
+	}
+	return err
+}
+
+func (s *session) settings(overrides ...recipe.Override) (recipe.Settings, error) {
+	settings, err := recipe.Load(s.isGPU(), overrides...)
+	if err != nil {
+		return settings, usageError{err}
+	}
+	return settings, nil
+}
+
+// settingsToUse is for a command that uses a model. If that is a run, the model is spoken
+// to as it was trained, unless the user says otherwise.
+func (s *session) settingsToUse(user ...recipe.Override) (recipe.Settings, error) {
+	settings, err := s.settings(user...)
+	if err != nil || !rundir.Is(settings.Model) {
+		return settings, err
+	}
+	run, err := rundir.Open(settings.Model)
+	if err != nil {
+		return settings, err
+	}
+	trained, err := recipe.ReadConfig(run.ConfigPath())
+	if err != nil {
+		return settings, err
+	}
+	return s.settings(append(recipe.Within(trained, "episode", "eval"), user...)...)
+}
+
+// find opens a hub name, a checkpoint's folder, or the last checkpoint of a run.
+func (s *session) find(name string) (*model.Checkpoint, error) {
+	if rundir.Is(name) {
+		run, err := rundir.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		if _, name, err = run.Latest(); err != nil {
+			return nil, err
+		}
+		if name == "" {
+			return nil, fmt.Errorf("the run %s has no checkpoint yet", run.Dir)
+		}
+	}
+	checkpoint, err := model.Find(s.ctx, name, os.Stderr)
+	if err == nil {
+		s.atEnd(checkpoint.Close)
+	}
+	return checkpoint, err
+}
+
+// findModel opens the settings' model, fits their context to it, and returns an
+// environment that lacks only a sampler and a searcher.
+func (s *session) findModel(settings *recipe.Settings) (*model.Checkpoint, *rollout.Env, error) {
+	checkpoint, err := s.find(settings.Model)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := settings.FitContext(s.isGPU(), checkpoint.MaxContext()); err != nil {
+		return nil, nil, usageError{err}
+	}
+	return checkpoint, &rollout.Env{Protocol: settings.Episode, Tokenizer: checkpoint.Tokenizer, Temperature: settings.Temperature}, nil
+}
+
+func (s *session) load(checkpoint *model.Checkpoint, settings recipe.Settings, training *model.Training) (*model.Model, error) {
+	if err := s.openDevice(settings.Deterministic); err != nil {
+		return nil, err
+	}
+	e := settings.Engine
+	loaded, err := model.Load(s.device, checkpoint, model.Options{
+		Context: settings.Episode.Context, Precision: e.Precision, Slots: e.Slots, DecodeChunk: e.DecodeChunk,
+		MicroBatch: e.MicroBatch, NoSharing: !e.SharePrefixes, Training: training,
+	})
+	if err == nil {
+		s.atEnd(loaded.Close)
+	}
+	return loaded, err
+}

@@ -1,0 +1,134 @@
+// Package rundir keeps the folder of a run. docs/runs.md describes its format.
+package rundir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+
+	"github.com/forage/forage/internal/whole"
+)
+
+// version is that of the folder's format.
+const version = 1
+
+const (
+	manifestFile   = "manifest.json"
+	configFile     = "config.yaml"
+	metricsFile    = "metrics.jsonl"
+	lockFile       = ".lock"
+	rolloutsDir    = "rollouts"
+	checkpointsDir = "checkpoints"
+)
+
+// A Manifest says what a run was made from.
+type Manifest struct {
+	Version  int               `json:"version"`
+	Model    Input             `json:"model"`
+	Data     []Input           `json:"data"`
+	Index    *Input            `json:"index,omitempty"`
+	Device   string            `json:"device"`
+	Versions map[string]string `json:"versions"`
+}
+
+// An Input is a model, a file or an index.
+type Input struct {
+	Name      string `json:"name"`
+	SHA256    string `json:"sha256"`
+	Documents int    `json:"documents,omitempty"`
+}
+
+// Differs names the first input whose contents are not what the run started with.
+func (m Manifest) Differs(now Manifest) error {
+	if len(m.Data) != len(now.Data) || (m.Index == nil) != (now.Index == nil) {
+		return fmt.Errorf("%s no longer names the data that the run started with", configFile)
+	}
+	then, current := append([]Input{m.Model}, m.Data...), append([]Input{now.Model}, now.Data...)
+	if m.Index != nil {
+		then, current = append(then, *m.Index), append(current, *now.Index)
+	}
+	for i := range then {
+		if then[i].SHA256 != current[i].SHA256 {
+			return fmt.Errorf("%s has changed since the run started, so the run cannot be resumed", current[i].Name)
+		}
+	}
+	return nil
+}
+
+// A Run is a run's folder.
+type Run struct {
+	Dir      string
+	Manifest Manifest
+	lock     *flock.Flock
+}
+
+// Is reports whether dir holds a run.
+func Is(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, manifestFile))
+	_, configErr := os.Stat(filepath.Join(dir, configFile))
+	return err == nil && configErr == nil
+}
+
+// Create starts a run in a folder that is empty or not there, and locks it.
+func Create(dir string, config []byte, manifest Manifest) (*Run, error) {
+	manifest.Version = version
+	text, err := json.MarshalIndent(manifest, "", "  ")
+	if err != nil {
+		return nil, err
+	}
+	err = whole.Dir(dir, func(staging string) error {
+		return errors.Join(
+			os.WriteFile(filepath.Join(staging, manifestFile), append(text, '\n'), 0o644),
+			os.WriteFile(filepath.Join(staging, configFile), config, 0o644),
+			os.WriteFile(filepath.Join(staging, metricsFile), nil, 0o644),
+		)
+	})
+	if err != nil {
+		return nil, err
+	}
+	r := &Run{Dir: dir, Manifest: manifest}
+	return r, r.Lock()
+}
+
+// Open opens a run for reading.
+func Open(dir string) (*Run, error) {
+	r, path := &Run{Dir: dir}, filepath.Join(dir, manifestFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a run: it has no %s", dir, manifestFile)
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &r.Manifest)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if r.Manifest.Version != version {
+		return nil, fmt.Errorf("%s has format version %d, and this release of Forage reads %d", path, r.Manifest.Version, version)
+	}
+	return r, nil
+}
+
+// Lock makes this process the run's one writer, until Close.
+func (r *Run) Lock() error {
+	r.lock = flock.New(filepath.Join(r.Dir, lockFile))
+	locked, err := r.lock.TryLock()
+	if err == nil && !locked {
+		err = fmt.Errorf("%s is being trained by another process", r.Dir)
+	}
+	return err
+}
+
+// Close gives up the lock.
+func (r *Run) Close() error { return r.lock.Close() }
+
+// ConfigPath returns the file of the run's settings.
+func (r *Run) ConfigPath() string { return filepath.Join(r.Dir, configFile) }
+
+// SetConfig replaces the run's settings.
+func (r *Run) SetConfig(config []byte) error { return whole.Replace(r.ConfigPath(), config) }

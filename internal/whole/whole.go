@@ -1,0 +1,76 @@
+// Package whole writes files and folders that appear complete or not at all.
+package whole
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// CheckUnused refuses a path that holds anything. An empty folder holds nothing.
+func CheckUnused(path string) error {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		return fmt.Errorf("%s already exists: choose another name, or remove it", path)
+	}
+	entries, err := os.ReadDir(path)
+	if err == nil && len(entries) > 0 {
+		err = fmt.Errorf("%s is not empty: choose another folder, or remove it", path)
+	}
+	return err
+}
+
+// Dir has fill write into a folder beside dir, which then takes dir's name.
+// If dir is already there it must be empty, and is kept: it may be a mount point, or
+// someone's working folder. Then the entries appear one by one.
+func Dir(dir string, fill func(staging string) error) error {
+	if err := CheckUnused(dir); err != nil {
+		return err
+	}
+	dir = filepath.Clean(dir)
+	_, err := os.Stat(dir)
+	exists, staging := err == nil, stagingFor(dir)
+	if exists {
+		staging = filepath.Join(dir, ".partial")
+	}
+	// What is there can only be left from a process that was killed.
+	if err := errors.Join(os.RemoveAll(staging), os.MkdirAll(staging, 0o755)); err != nil {
+		return err
+	}
+	defer os.RemoveAll(staging)
+	if err := fill(staging); err != nil {
+		return err
+	}
+	if !exists {
+		return os.Rename(staging, dir)
+	}
+	entries, err := os.ReadDir(staging)
+	for _, entry := range entries {
+		err = errors.Join(err, os.Rename(filepath.Join(staging, entry.Name()), filepath.Join(dir, entry.Name())))
+	}
+	return err
+}
+
+// Replace writes a file, over any that is there.
+func Replace(path string, contents []byte) error {
+	staging := stagingFor(path)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(staging, contents, 0o644); err != nil {
+		return errors.Join(err, os.Remove(staging))
+	}
+	return os.Rename(staging, path)
+}
+
+func stagingFor(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".partial")
+}

@@ -1,0 +1,59 @@
+package world
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+type object = map[string]any
+
+// DescribeModel writes the config and tokenizer of a Qwen3 of about 84,000 parameters, whose
+// tokens are the world's words.
+func DescribeModel(dir string) error {
+	special := []string{"<|unknown|>", "<|user|>", "<|assistant|>", "<|end|>"}
+	words := append(strings.Fields("<think> </think> <search> </search> <information> </information> <answer> </answer> what is the of ? . again"), thoughts...)
+	for k := range kinds {
+		words = append(words, relations[k][0].name, relations[k][1].name)
+		for number := range 2 * wordsAHalf {
+			words = append(words, nameWord(k, number/wordsAHalf, number%wordsAHalf))
+		}
+	}
+	vocabulary, added := object{}, []object{}
+	for id, token := range special {
+		vocabulary[token] = id
+		added = append(added, object{"id": id, "content": token, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false})
+	}
+	for _, word := range words {
+		vocabulary["▁"+word] = len(vocabulary)
+	}
+	spaces := object{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": true}
+
+	for name, contents := range map[string]object{
+		"config.json": {
+			"architectures": []string{"Qwen3ForCausalLM"}, "model_type": "qwen3", "vocab_size": len(vocabulary),
+			"num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 128,
+			"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16,
+			"max_position_embeddings": 128, "rope_theta": 10000, "tie_word_embeddings": true, "eos_token_id": vocabulary["<|end|>"],
+		},
+		"tokenizer.json": {
+			"version": "1.0", "added_tokens": added, "decoder": spaces,
+			"pre_tokenizer": object{"type": "Sequence", "pretokenizers": []object{{"type": "WhitespaceSplit"}, spaces}},
+			"model":         object{"type": "WordLevel", "vocab": vocabulary, "unk_token": special[0]},
+		},
+		"tokenizer_config.json": {
+			"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|end|>", "unk_token": special[0],
+			"chat_template": "{% for message in messages %}<|user|> {{ message.content }} {% endfor %}<|assistant|>",
+		},
+	} {
+		text, err := json.MarshalIndent(contents, "", " ")
+		if err == nil {
+			err = os.WriteFile(filepath.Join(dir, name), text, 0o644)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

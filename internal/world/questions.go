@@ -1,0 +1,94 @@
+package world
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/rollout"
+)
+
+// A Question is a row in MuSiQue's format, with only its gold paragraphs.
+type Question struct {
+	ID         string      `json:"id"`
+	Text       string      `json:"question"`
+	Answer     string      `json:"answer"`
+	Paragraphs []paragraph `json:"paragraphs"`
+	Hops       []hop       `json:"question_decomposition"`
+
+	subject *entity
+}
+
+type paragraph struct {
+	Index      int    `json:"idx"`
+	Title      string `json:"title"`
+	Text       string `json:"paragraph_text"`
+	Supporting bool   `json:"is_supporting"`
+}
+
+type hop struct {
+	Question  string `json:"question"`
+	Answer    string `json:"answer"`
+	Paragraph int    `json:"paragraph_support_idx"`
+}
+
+// Training returns the questions about the half of the world that training shows.
+func (w *World) Training() []Question { return questions("train", w.seen, w.random("training")) }
+
+// HeldOut returns the questions about the other half.
+func (w *World) HeldOut() []Question { return questions("test", w.heldOut, w.random("held out")) }
+
+// questions asks of every fact, and of one fact beyond it.
+func questions(split string, subjects []*entity, random *rand.Rand) (list []Question) {
+	for _, subject := range subjects {
+		for _, first := range subject.facts {
+			list = append(list, ask(subject, first), ask(subject, first, first.object.facts[random.IntN(2)]))
+		}
+	}
+	random.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
+	for i := range list {
+		list[i].ID = split + "-" + strconv.Itoa(i)
+	}
+	return list
+}
+
+func ask(subject *entity, chain ...fact) Question {
+	q, phrase, about := Question{subject: subject}, subject.name, subject.name
+	for i, f := range chain {
+		q.Paragraphs = append(q.Paragraphs, paragraph{Index: i, Text: f.passage.Text, Supporting: true})
+		q.Hops = append(q.Hops, hop{about + " >> " + f.relation, f.object.name, i})
+		phrase, about, q.Answer = "the "+f.relation+" of "+phrase, "#"+strconv.Itoa(i+1), f.object.name
+	}
+	q.Text = "what is " + phrase + " ?"
+	return q
+}
+
+var thoughts = []string{"hmm", "well", "so", "now"}
+
+// Demonstrations returns the episodes of a sloppy teacher. It takes the name from the
+// question and ignores the rest: it follows one or two relations at random, and answers
+// with the last name that it read. That teaches the format and copying, but not what to ask.
+func (w *World) Demonstrations(count int) []rollout.Demonstration {
+	random, training := w.random("teacher"), w.Training()
+	think := func() string {
+		words := thoughts[random.IntN(len(thoughts))]
+		if random.IntN(2) == 0 {
+			words += " " + thoughts[random.IntN(len(thoughts))]
+		}
+		return "<think> " + words + " </think>"
+	}
+	list := make([]rollout.Demonstration, count)
+	for i := range list {
+		q := training[i%len(training)]
+		d, at := rollout.Demonstration{Question: q.Text}, q.subject
+		for range 1 + random.IntN(2) {
+			f := at.facts[random.IntN(2)]
+			action := fmt.Sprintf("%s <search> %s %s </search>", think(), f.relation, at.name)
+			d.Turns, at = append(d.Turns, rollout.Move{Action: action, Hits: []search.Hit{{Document: f.passage}}}), f.object
+		}
+		d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf("%s <answer> %s </answer>", think(), at.name)})
+		list[i] = d
+	}
+	return list
+}

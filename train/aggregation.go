@@ -1,0 +1,62 @@
+package train
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/forage/forage/model/lm"
+)
+
+// Aggregation says how the losses of a mini-batch's tokens become one number. The
+// normaliser goes into the tokens' weights, so micro-batches cannot change the result.
+type Aggregation struct {
+	Mode     string  `yaml:"mode"`
+	Constant float64 `yaml:"constant"` // the divisor of seq-mean-token-sum-norm
+}
+
+// The modes, under verl's names.
+const (
+	TokenMean           = "token-mean"
+	SeqMeanTokenSum     = "seq-mean-token-sum"
+	SeqMeanTokenMean    = "seq-mean-token-mean"
+	SeqMeanTokenSumNorm = "seq-mean-token-sum-norm"
+)
+
+// Validate names the first field that is wrong, by its key.
+func (a Aggregation) Validate() error {
+	if modes := []string{TokenMean, SeqMeanTokenSum, SeqMeanTokenMean, SeqMeanTokenSumNorm}; !slices.Contains(modes, a.Mode) {
+		return fmt.Errorf("mode is %q, and must be one of %v", a.Mode, modes)
+	}
+	return nil
+}
+
+// weigh sets the weights of a mini-batch. Rejected tokens get none and are not counted.
+func (a Aggregation) weigh(examples []*example) []lm.Sequence {
+	var tokens, sequences float64
+	counts := make([]float64, len(examples))
+	for i, e := range examples {
+		for _, rejected := range e.rejected {
+			if !rejected {
+				counts[i]++
+			}
+		}
+		tokens, sequences = tokens+counts[i], sequences+min(counts[i], 1)
+	}
+	for i, e := range examples {
+		divisor := tokens
+		switch a.Mode {
+		case SeqMeanTokenSum:
+			divisor = sequences
+		case SeqMeanTokenMean:
+			divisor = sequences * counts[i]
+		case SeqMeanTokenSumNorm:
+			divisor = a.Constant
+		}
+		for j, rejected := range e.rejected {
+			if !rejected {
+				e.Targets[j].Weight = float32(1 / divisor)
+			}
+		}
+	}
+	return sequencesOf(examples)
+}

@@ -1,0 +1,80 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// Correction makes up for the sampler and the trainer computing slightly different
+// probabilities. With x = log π_trainer − log π_sampler, a token's surrogate is multiplied
+// by min(eˣ, Cap). At the level of a sequence, x is summed over its tokens.
+type Correction struct {
+	Level     string  `yaml:"level"` // off, token or sequence
+	Cap       float64 `yaml:"cap"`
+	Normalize bool    `yaml:"normalize"` // divide the weights by their mean
+	// RejectAbove, if not 0, leaves out the tokens or sequences whose x measures more
+	// than this by RejectBy: k1 (|x|), k2 (x²/2) or k3 (eˣ − x − 1).
+	RejectAbove float64 `yaml:"reject_above"`
+	RejectBy    string  `yaml:"reject_by"`
+}
+
+var gapMeasures = map[string]func(x float64) float64{
+	"k1": math.Abs,
+	"k2": func(x float64) float64 { return x * x / 2 },
+	"k3": func(x float64) float64 { return math.Exp(x) - x - 1 },
+}
+
+func (c Correction) isOn() bool { return c.Level == "token" || c.Level == "sequence" }
+
+// Validate names the first field that is wrong, by its key.
+func (c Correction) Validate() error {
+	switch {
+	case !slices.Contains([]string{"off", "token", "sequence"}, c.Level):
+		return fmt.Errorf("level is %q, and must be off, token or sequence", c.Level)
+	case c.Cap <= 0:
+		return errors.New("cap must be positive")
+	case gapMeasures[c.RejectBy] == nil:
+		return fmt.Errorf("reject_by is %q, and must be k1, k2 or k3", c.RejectBy)
+	case c.RejectAbove != 0 && !c.isOn():
+		return errors.New("reject_above needs a level: token or sequence")
+	}
+	return nil
+}
+
+// apply scales advantages, which is the same as scaling the surrogate and leaves the
+// entropy and KL terms alone.
+func (c Correction) apply(examples []*example, metrics Metrics) {
+	if !c.isOn() {
+		return
+	}
+	var weight, capped, rejected mean
+	for _, e := range examples {
+		span := 1
+		if c.Level == "sequence" {
+			span = len(e.Targets)
+		}
+		for start := 0; start < len(e.Targets); start += span {
+			x := 0.0
+			for i := start; i < start+span; i++ {
+				x += float64(e.Targets[i].OldLogProb - e.sampled[i])
+			}
+			x = min(max(x, -20), 20)
+			w, reject := min(math.Exp(x), c.Cap), c.RejectAbove > 0 && gapMeasures[c.RejectBy](x) > c.RejectAbove
+			for i := start; i < start+span; i++ {
+				e.Targets[i].Advantage *= float32(w)
+				e.rejected[i] = reject
+			}
+			weight.add(w)
+			capped.count(w == c.Cap)
+			rejected.count(reject)
+		}
+	}
+	for _, e := range examples {
+		for i := 0; c.Normalize && i < len(e.Targets); i++ {
+			e.Targets[i].Advantage /= float32(weight.value())
+		}
+	}
+	metrics["correction/capped"], metrics["correction/rejected"] = capped.value(), rejected.value()
+}

@@ -1,0 +1,67 @@
+// Package credit turns rewards into advantages.
+package credit
+
+import "math"
+
+// A Trace is one attempt, with an entry for each sampled token. Observations have none.
+type Trace struct {
+	Rewards    []float64
+	Advantages []float64 // set by an Estimator
+}
+
+// Total returns the sum of the rewards.
+func (t *Trace) Total() (sum float64) {
+	for _, reward := range t.Rewards {
+		sum += reward
+	}
+	return sum
+}
+
+func (t *Trace) fill(advantage float64) {
+	t.Advantages = make([]float64, len(t.Rewards))
+	for i := range t.Advantages {
+		t.Advantages[i] = advantage
+	}
+}
+
+// An Estimator sets the advantages of a step's traces, which come in groups that share a baseline.
+type Estimator func(groups [][]*Trace)
+
+// GroupRelative is GRPO's estimator: every token gets its trace's total less the group's
+// mean, divided by the group's standard deviation if standardise is set. A trace that is
+// alone has a baseline of 0 and a deviation of 1.
+func GroupRelative(standardise bool) Estimator {
+	return func(groups [][]*Trace) {
+		for _, group := range groups {
+			totals := make([]float64, len(group))
+			for i, trace := range group {
+				totals[i] = trace.Total()
+			}
+			mean, deviation := 0.0, 1.0
+			if len(group) > 1 {
+				mean, deviation = moments(totals)
+			}
+			for i, trace := range group {
+				if standardise {
+					trace.fill((totals[i] - mean) / (deviation + 1e-6))
+				} else {
+					trace.fill(totals[i] - mean)
+				}
+			}
+		}
+	}
+}
+
+// moments returns the mean and the standard deviation, with Bessel's correction. Summing
+// differences from the first value makes equal values equal their mean exactly.
+func moments(values []float64) (mean, deviation float64) {
+	n := float64(len(values))
+	for _, value := range values {
+		mean += (value - values[0]) / n
+	}
+	mean += values[0]
+	for _, value := range values {
+		deviation += (value - mean) * (value - mean) / (n - 1)
+	}
+	return mean, math.Sqrt(deviation)
+}

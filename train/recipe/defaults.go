@@ -1,0 +1,70 @@
+package recipe
+
+import (
+	"fmt"
+
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/rollout"
+)
+
+const agentPrompt = `Find the answer to the question below. You have a search engine.
+Begin every step by reasoning between <think> and </think>. Then do one of two things:
+- To look something up, write a query between <search> and </search>. The results will follow between <information> and </information>.
+- To finish, write the answer, in as few words as you can, between <answer> and </answer>.
+
+Question: {question}`
+
+const briefly = "Reason between <think> and </think>, then write the answer, in as few words as you can, between <answer> and </answer>."
+
+// defaults has the papers' sizes on a GPU. On a CPU they are cut so that a step of a
+// small model takes minutes.
+func defaults(gpu bool) Settings {
+	s := Settings{
+		Recipe: "search-r1", Seed: 1, Steps: 500, Questions: 512, Samples: 5, Temperature: 1,
+		Episode: rollout.Protocol{
+			Prompt:       agentPrompt,
+			Observation:  "\n\n<information>{passages}</information>\n\n",
+			Passage:      "Doc {number}(Title: {title}) {text}\n",
+			Reminder:     "\nThat was neither a search nor an answer. I must put a query in search tags, or the answer in answer tags.\n",
+			ForcedAnswer: "\nThere is no room to go on, so I answer now.\n<answer>",
+			Turns:        4, Top: 3, TurnTokens: 500, ObservationTokens: 500, AnswerTokens: 32,
+			OnFullContext: rollout.ForceAnswer,
+		},
+		Credit: Credit{Standardize: true},
+		Loss: Loss{
+			ClipLow: 0.2, ClipHigh: 0.2, DualClip: 3, KLEstimator: lm.K3,
+			Aggregation: train.Aggregation{Mode: train.TokenMean},
+			Correction:  train.Correction{Level: "off", Cap: 2, RejectBy: "k1"},
+		},
+		Optimizer: Optimizer{LearningRate: 1e-6, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, WeightDecay: 0.01, MaxGradientNorm: 1, MiniBatches: 1},
+		LoRA:      LoRA{Alpha: 32},
+		Engine:    Engine{Precision: "bfloat16", Slots: 32, DecodeChunk: 16, MicroBatch: 4096, SharePrefixes: true},
+		Eval: eval.Settings{
+			RAGPrompt:    "{passages}\n\nAnswer the question below with the help of these passages. " + briefly + "\n\nQuestion: {question}",
+			ClosedPrompt: "Answer the question below. " + briefly + "\n\nQuestion: {question}",
+		},
+		Save: Save{Every: 25, Keep: 2},
+	}
+	if !gpu {
+		s.Steps, s.Questions, s.Save.Every = 50, 3, 10
+		s.Episode.TurnTokens, s.Episode.ObservationTokens = 96, 320
+		s.Engine = Engine{Precision: "float32", Slots: 16, DecodeChunk: 8, MicroBatch: 2048, SharePrefixes: true}
+	}
+	return s
+}
+
+// FitContext settles a context of 0: the device's default, or the model's limit if that is
+// less. It refuses a context that is longer than the model was made for.
+func (s *Settings) FitContext(gpu bool, modelLimit int) error {
+	switch {
+	case s.Episode.Context > modelLimit:
+		return fmt.Errorf("episode.context is %d, but the model was made for at most %d tokens", s.Episode.Context, modelLimit)
+	case s.Episode.Context == 0 && gpu:
+		s.Episode.Context = min(4096, modelLimit)
+	case s.Episode.Context == 0:
+		s.Episode.Context = min(2048, modelLimit)
+	}
+	return nil
+}

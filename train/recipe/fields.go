@@ -1,0 +1,82 @@
+package recipe
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+)
+
+// A field is one setting within a Settings.
+type field struct {
+	key   string
+	value reflect.Value
+}
+
+func (s *Settings) fields() []field { return fieldsOf("", reflect.ValueOf(s).Elem()) }
+
+func fieldsOf(prefix string, section reflect.Value) (fields []field) {
+	for i := range section.NumField() {
+		key, value := prefix+section.Type().Field(i).Tag.Get("yaml"), section.Field(i)
+		if value.Kind() == reflect.Struct {
+			fields = append(fields, fieldsOf(key+".", value)...)
+		} else {
+			fields = append(fields, field{key, value})
+		}
+	}
+	return fields
+}
+
+func (s *Settings) field(key string) (reflect.Value, error) {
+	distance := func(f field) int {
+		// A key may be right but for its section.
+		return min(levenshtein.ComputeDistance(key, f.key), 1+levenshtein.ComputeDistance(lastPart(key), lastPart(f.key)))
+	}
+	fields := s.fields()
+	if i := slices.IndexFunc(fields, func(f field) bool { return f.key == key }); i >= 0 {
+		return fields[i].value, nil
+	}
+	nearest := slices.MinFunc(fields, func(a, b field) int { return distance(a) - distance(b) })
+	return reflect.Value{}, fmt.Errorf("unknown setting %q; did you mean %s?", key, nearest.key)
+}
+
+func lastPart(key string) string { return key[strings.LastIndex(key, ".")+1:] }
+
+// YAML returns a config file that holds every setting.
+func (s Settings) YAML() ([]byte, error) {
+	var document yaml.Node
+	document.Kind = yaml.MappingNode
+	for _, f := range s.fields() {
+		value := &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: f.value.String()}
+		// Block scalars lose the white space at the ends of a prompt.
+		if f.value.Kind() != reflect.String {
+			if err := value.Encode(f.value.Interface()); err != nil {
+				return nil, err
+			}
+		}
+		insert(&document, strings.Split(f.key, "."), value)
+	}
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err := errors.Join(encoder.Encode(&document), encoder.Close())
+	return text.Bytes(), err
+}
+
+// insert relies on a section's keys coming together.
+func insert(mapping *yaml.Node, key []string, value *yaml.Node) {
+	n := len(mapping.Content)
+	if n == 0 || mapping.Content[n-2].Value != key[0] {
+		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key[0]}, &yaml.Node{Kind: yaml.MappingNode})
+	}
+	if last := len(mapping.Content) - 1; len(key) == 1 {
+		mapping.Content[last] = value
+	} else {
+		insert(mapping.Content[last], key[1:], value)
+	}
+}

@@ -1,0 +1,139 @@
+package recipe
+
+import (
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// An Override is one setting's value, and where the user wrote it.
+type Override struct {
+	key, origin string
+	value       *yaml.Node
+}
+
+// Load applies the overrides, in order, to the device's defaults and the preset of the recipe that they choose.
+func Load(gpu bool, overrides ...Override) (Settings, error) {
+	s, chosen := defaults(gpu), defaults(gpu)
+	if err := chosen.apply(overrides); err != nil {
+		return s, err
+	}
+	m, err := methodNamed(chosen.Recipe)
+	if err != nil {
+		return s, err
+	}
+	m.preset(&s, gpu)
+	if err := s.apply(overrides); err != nil {
+		return s, err
+	}
+	return s, s.Validate()
+}
+
+// Set makes an override of a key and a value of its type.
+func Set(key string, value any) Override {
+	o := Override{key: key, origin: "the command line", value: &yaml.Node{}}
+	if err := o.value.Encode(value); err != nil {
+		panic(err)
+	}
+	return o
+}
+
+// ParseSet reads "key=value". Text is taken as it is, unless it is in double quotes, which allow \n.
+func ParseSet(text string) (Override, error) {
+	key, value, found := strings.Cut(text, "=")
+	if !found {
+		return Override{}, fmt.Errorf("--set %s: write key=value", text)
+	}
+	o := Set(strings.TrimSpace(key), value)
+	o.origin = "--set " + text
+	var s Settings
+	target, err := s.field(o.key)
+	if err == nil && (target.Kind() != reflect.String || strings.HasPrefix(value, `"`)) {
+		err = yaml.Unmarshal([]byte(value), o.value)
+	}
+	if err != nil {
+		return o, fmt.Errorf("%s: %w", o.origin, err)
+	}
+	return o, nil
+}
+
+// ReadConfig reads a YAML file. Keys may be nested, or joined by dots.
+func ReadConfig(path string) ([]Override, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if len(document.Content) == 0 {
+		return nil, nil
+	}
+	if document.Content[0].Kind != yaml.MappingNode {
+		return nil, fmt.Errorf("%s:%d: expected lines of key: value", path, document.Content[0].Line)
+	}
+	overrides := flatten(path, "", document.Content[0])
+	for i, o := range overrides {
+		if first := slices.IndexFunc(overrides, func(other Override) bool { return other.key == o.key }); first < i {
+			return nil, fmt.Errorf("%s: %s is already set at %s", o.origin, o.key, overrides[first].origin)
+		}
+	}
+	return overrides, nil
+}
+
+func flatten(path, prefix string, mapping *yaml.Node) (overrides []Override) {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if key := prefix + pair[0].Value; pair[1].Kind == yaml.MappingNode {
+			overrides = append(overrides, flatten(path, key+".", pair[1])...)
+		} else {
+			overrides = append(overrides, Override{key, fmt.Sprintf("%s:%d", path, pair[0].Line), pair[1]})
+		}
+	}
+	return overrides
+}
+
+// Within keeps the overrides whose keys are in one of these sections.
+func Within(overrides []Override, sections ...string) []Override {
+	return slices.DeleteFunc(slices.Clone(overrides), func(o Override) bool {
+		section, _, _ := strings.Cut(o.key, ".")
+		return !slices.Contains(sections, section)
+	})
+}
+
+func (s *Settings) apply(overrides []Override) error {
+	for _, o := range overrides {
+		target, err := s.field(o.key)
+		if err == nil {
+			err = decode(o, target)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", o.origin, err)
+		}
+	}
+	return nil
+}
+
+func decode(o Override, target reflect.Value) error {
+	value := o.value
+	if value.Kind == yaml.DocumentNode {
+		value = value.Content[0]
+	}
+	isNull, isFraction := value.ShortTag() == "!!null", value.ShortTag() == "!!float"
+	if target.Kind() == reflect.Slice && value.Kind == yaml.ScalarNode {
+		value = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{value}}
+	}
+	// YAML would let both pass: the one by changing nothing, the other by rounding.
+	if isNull || isFraction && (target.CanInt() || target.CanUint()) || value.Decode(target.Addr().Interface()) != nil {
+		wanted := map[reflect.Kind]string{
+			reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.Uint64: "a whole number",
+			reflect.Float64: "a number", reflect.String: "text", reflect.Slice: "a list of files",
+		}
+		return fmt.Errorf("%s must be %s", o.key, wanted[target.Kind()])
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+// Package recipe holds the settings of a run, and builds each method from them.
+package recipe
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/reward"
+	"github.com/forage/forage/train/rollout"
+)
+
+// Settings is everything that decides a run. docs/settings.md describes each key.
+type Settings struct {
+	Recipe string   `yaml:"recipe"`
+	Model  string   `yaml:"model"`
+	Data   []string `yaml:"data"`
+	Index  string   `yaml:"index"`
+
+	Seed          uint64  `yaml:"seed"`
+	Deterministic bool    `yaml:"deterministic"`
+	Steps         int     `yaml:"steps"`
+	Questions     int     `yaml:"questions"` // a step
+	Samples       int     `yaml:"samples"`   // a question
+	Temperature   float64 `yaml:"temperature"`
+
+	Episode   rollout.Protocol `yaml:"episode"`
+	Reward    Reward           `yaml:"reward"`
+	Credit    Credit           `yaml:"credit"`
+	Loss      Loss             `yaml:"loss"`
+	Optimizer Optimizer        `yaml:"optimizer"`
+	LoRA      LoRA             `yaml:"lora"`
+	Engine    Engine           `yaml:"engine"`
+	Eval      eval.Settings    `yaml:"eval"`
+	Save      Save             `yaml:"save"`
+}
+
+// Reward holds the terms that are added to a recipe's own.
+type Reward struct {
+	Format reward.Format `yaml:"format"`
+	// Shuffle deals a step's rewards out at random: a control, under which nothing should be learned.
+	Shuffle bool `yaml:"shuffle"`
+}
+
+// Credit says how rewards become advantages.
+type Credit struct {
+	Standardize bool `yaml:"standardize"`
+}
+
+// Loss holds the numbers of lm.Objective, and how tokens are weighed.
+type Loss struct {
+	ClipLow      float64           `yaml:"clip_low"`
+	ClipHigh     float64           `yaml:"clip_high"`
+	ClipNegative float64           `yaml:"clip_negative"`
+	DualClip     float64           `yaml:"dual_clip"`
+	Entropy      float64           `yaml:"entropy"`
+	KL           float64           `yaml:"kl"`
+	KLEstimator  lm.KLEstimator    `yaml:"kl_estimator"`
+	Aggregation  train.Aggregation `yaml:"aggregation"`
+	Correction   train.Correction  `yaml:"correction"`
+}
+
+// Optimizer holds AdamW and its schedule.
+type Optimizer struct {
+	LearningRate    float64 `yaml:"learning_rate"`
+	WarmUp          float64 `yaml:"warm_up"`
+	Beta1           float64 `yaml:"beta1"`
+	Beta2           float64 `yaml:"beta2"`
+	Epsilon         float64 `yaml:"epsilon"`
+	WeightDecay     float64 `yaml:"weight_decay"`
+	MaxGradientNorm float64 `yaml:"max_gradient_norm"`
+	MiniBatches     int     `yaml:"mini_batches"`
+}
+
+// LoRA is off while its rank is 0.
+type LoRA struct {
+	Rank  int     `yaml:"rank"`
+	Alpha float64 `yaml:"alpha"`
+}
+
+// Engine trades memory for speed.
+type Engine struct {
+	Precision     string `yaml:"precision"`
+	Slots         int    `yaml:"slots"`
+	DecodeChunk   int    `yaml:"decode_chunk"`
+	MicroBatch    int    `yaml:"micro_batch"`
+	SharePrefixes bool   `yaml:"share_prefixes"`
+}
+
+// Save says which checkpoints a run keeps. The last step is always saved.
+type Save struct {
+	Every int `yaml:"every"`
+	Keep  int `yaml:"keep"`
+}
+
+// Validate names the first setting that is wrong.
+func (s Settings) Validate() error {
+	for _, setting := range s.fields() {
+		if v := setting.value; v.CanInt() && v.Int() < 0 || v.CanFloat() && !(v.Float() >= 0 && v.Float() < 1e30) {
+			return fmt.Errorf("%s is %v, and must be a number that is not negative", setting.key, v)
+		}
+	}
+	for _, rule := range []struct {
+		holds   bool
+		message string
+	}{
+		{s.Steps > 0, "steps must be at least 1"},
+		{s.Questions > 0, "questions must be at least 1"},
+		{s.Samples > 0, "samples must be at least 1"},
+		{s.Temperature > 0, "temperature must be positive; eval.temperature is the one that can be 0"},
+		{s.Loss.ClipLow <= 1 && s.Loss.ClipNegative <= 1, "loss.clip_low and loss.clip_negative must be at most 1"},
+		{s.Loss.DualClip == 0 || s.Loss.DualClip > 1, "loss.dual_clip must be above 1, or 0 to turn it off"},
+		{slices.Contains(lm.KLEstimators(), s.Loss.KLEstimator), fmt.Sprint("loss.kl_estimator must be one of ", lm.KLEstimators())},
+		{s.Optimizer.WarmUp <= 1, "optimizer.warm_up is a share of the steps, and must be at most 1"},
+		{s.Optimizer.Beta1 < 1 && s.Optimizer.Beta2 < 1, "optimizer.beta1 and optimizer.beta2 must be below 1"},
+		{s.Optimizer.Epsilon > 0, "optimizer.epsilon must be positive"},
+		{s.Optimizer.MiniBatches > 0, "optimizer.mini_batches must be at least 1"},
+		{s.LoRA.Alpha > 0, "lora.alpha must be positive"},
+		{s.Engine.Precision == "float32" || s.Engine.Precision == "bfloat16", "engine.precision must be float32 or bfloat16"},
+		{s.Engine.Slots > 0 && s.Engine.DecodeChunk > 0, "engine.slots and engine.decode_chunk must be at least 1"},
+		{s.Save.Every > 0 && s.Save.Keep > 0, "save.every and save.keep must be at least 1"},
+	} {
+		if !rule.holds {
+			return errors.New(rule.message)
+		}
+	}
+	for _, section := range []struct {
+		key string
+		err error
+	}{
+		{"episode", s.Episode.Validate()},
+		{"loss.aggregation", s.Loss.Aggregation.Validate()},
+		{"loss.correction", s.Loss.Correction.Validate()},
+		{"eval", s.Eval.Validate()},
+	} {
+		if section.err != nil {
+			return fmt.Errorf("%s.%w", section.key, section.err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+// Package reward scores attempts. It reads parsed actions and hits, never the episode's
+// text, so tags in a prompt or a passage cannot change a score.
+package reward
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/forage/forage/train/rollout"
+)
+
+// Score applies a measure such as ExactMatch to an attempt's answer. No answer scores 0.
+func Score(a rollout.Attempt, measure func(prediction string, gold []string) float64) float64 {
+	answer, given := a.Answer()
+	if !given {
+		return 0
+	}
+	return measure(answer, a.Task.Answers)
+}
+
+var (
+	tag       = regexp.MustCompile(`</?(think|search|information|answer)>`)
+	tidyTurn  = regexp.MustCompile(`(?s)^\s*<think>.*</think>\s*(<search>.*</search>|<answer>.*</answer>)\s*$`)
+	tagsATurn = 4
+)
+
+// WellFormed reports whether every action is one thought and then one call, with only
+// white space around them, and the last call is an answer that was not forced.
+func WellFormed(a rollout.Attempt) bool {
+	return a.Last.End == rollout.Answered && !slices.ContainsFunc(a.Turns(), func(t *rollout.Turn) bool {
+		return !tidyTurn.MatchString(t.Text) || len(tag.FindAllString(t.Text, -1)) != tagsATurn
+	})
+}
+
+// Format holds the weights of the format reward of Search-R1's follow-up (arXiv 2505.15117).
+type Format struct {
+	Structure float64 `yaml:"structure"` // for a well-formed episode
+	Answer    float64 `yaml:"answer"`    // for a wrong answer in an ill-formed one
+	Retrieval float64 `yaml:"retrieval"` // for a wrong, well-formed one that was shown a gold answer
+}
+
+// Of returns what the format reward adds to an attempt's exact match.
+func (f Format) Of(a rollout.Attempt) float64 {
+	_, answered := a.Answer()
+	switch isRight, isTidy := Score(a, ExactMatch) == 1, WellFormed(a); {
+	case !answered || isRight && isTidy:
+		return 0
+	case isRight:
+		return -f.Structure
+	case !isTidy:
+		return f.Answer
+	case sawAnswer(a):
+		return f.Structure + f.Retrieval
+	}
+	return f.Structure
+}
+
+func sawAnswer(a rollout.Attempt) bool {
+	for _, turn := range a.Turns() {
+		for _, hit := range turn.Hits {
+			if SubstringMatch(hit.Title+" "+hit.Text, a.Task.Answers) == 1 {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,71 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/dataset"
+)
+
+// A Demonstration is an episode to imitate. It holds no prompt and no tokens, so it suits
+// any model and protocol. A Record can be read as one.
+type Demonstration struct {
+	ID       records.Text `json:"id,omitempty"`
+	Question string       `json:"question"`
+	Turns    []Move       `json:"turns"`
+}
+
+// A Move is an action and, if that is a search, what it found.
+type Move struct {
+	Action string       `json:"action"`
+	Hits   []search.Hit `json:"hits,omitempty"`
+}
+
+// ReadDemonstrations replays each demonstration in a file as if it had been sampled.
+func (e *Env) ReadDemonstrations(ctx context.Context, path string) (attempts []Attempt, err error) {
+	err = records.Read(path, func(d Demonstration, _ int) error {
+		attempt, err := e.replay(ctx, d)
+		attempts = append(attempts, attempt)
+		return err
+	})
+	if err == nil && len(attempts) == 0 {
+		err = fmt.Errorf("%s holds no demonstrations", path)
+	}
+	return attempts, err
+}
+
+func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
+	if d.Question == "" || len(d.Turns) == 0 {
+		return Attempt{}, errors.New(`a demonstration needs a "question" and "turns"; forage synth demos makes them from questions`)
+	}
+	task := &Task{Question: dataset.Question{ID: string(d.ID), Text: d.Question}}
+	root, err := e.Root(ctx, task, 0)
+	if err != nil {
+		return Attempt{}, err
+	}
+	last := root
+	for i, move := range d.Turns {
+		last = &Turn{Parent: last, Text: move.Action, Call: parseCall(move.Action)}
+		if last.Action.Tokens, err = e.Tokenizer.Encode(move.Action); err != nil {
+			return Attempt{}, err
+		}
+		switch isLast := i == len(d.Turns)-1; {
+		case isLast && last.Call.Tool == Answer:
+			last.End = Answered
+		case !isLast && last.Call.Tool == Search:
+			err = e.observe(last, move.Hits)
+		default:
+			err = fmt.Errorf("turn %d is out of place: every action but the last must hold a search, and the last an answer", i+1)
+		}
+		if err != nil {
+			return Attempt{}, err
+		}
+	}
+	if last.length() > e.Context {
+		return Attempt{}, fmt.Errorf("the episode has %d tokens, more than the context of %d: raise episode.context", last.length(), e.Context)
+	}
+	return Attempt{Task: task, First: last.Path()[1], Last: last}, nil
+}

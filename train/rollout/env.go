@@ -1,0 +1,174 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/forage/forage/internal/template"
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/search"
+)
+
+// An Env is where episodes are played. Training, evaluation and asking all use it, so
+// that they see the same tokens. It is safe for concurrent use.
+type Env struct {
+	Protocol
+	Sampler     lm.Sampler
+	Tokenizer   lm.Tokenizer
+	Searcher    search.Searcher
+	Temperature float64
+
+	// Watch, if set, is given the tokens of actions and observations as they come.
+	Watch func(tokens []int32)
+}
+
+// Root starts a tree with a task's prompt, which must leave room for an action.
+func (e *Env) Root(ctx context.Context, task *Task, seed lm.Seed) (*Turn, error) {
+	root := &Turn{Seed: seed}
+	if template.Has(e.Prompt, "passages") {
+		if err := e.search(ctx, root, task.Text); err != nil {
+			return nil, err
+		}
+	}
+	messages := []lm.Message{{Role: "user", Content: template.Fill(e.Prompt, "question", task.Text, "passages", e.passages(root.Hits))}}
+	if e.System != "" {
+		messages = append([]lm.Message{{Role: "system", Content: e.System}}, messages...)
+	}
+	var err error
+	if root.Observation, err = e.Tokenizer.Prompt(messages); err != nil {
+		return nil, err
+	}
+	room, err := e.room(root)
+	if err == nil && room < 1 {
+		err = task.errorf("the prompt has %d tokens, which leaves no room to answer in a context of %d: raise episode.context", root.length(), e.Context)
+	}
+	return root, err
+}
+
+// room returns how many tokens an action after t can have before the context is full.
+func (e *Env) room(t *Turn) (int, error) {
+	room := e.Context - t.length()
+	if e.OnFullContext != ForceAnswer || t.forcesAnswer {
+		return room, nil
+	}
+	forced, err := e.Tokenizer.Encode(e.ForcedAnswer)
+	return room - len(forced) - e.AnswerTokens, err
+}
+
+// Branch samples the next actions after parent that the numbers name, from one prefill.
+// The sampler keeps them cached until ctx ends, so give each episode a context of its own.
+func (e *Env) Branch(ctx context.Context, parent *Turn, numbers ...int) ([]*Turn, error) {
+	room, err := e.room(parent)
+	if err != nil {
+		return nil, err
+	}
+	request := lm.Request{
+		Context: parent.Tokens(), MaxTokens: min(e.TurnTokens, room),
+		Temperature: e.Temperature, Stop: StopStrings(), KeepUntil: ctx.Done(),
+	}
+	opened := ""
+	if parent.forcesAnswer {
+		opened, request.MaxTokens = Answer.opening(), min(e.AnswerTokens, room)
+	}
+	for _, number := range numbers {
+		request.Seeds = append(request.Seeds, parent.Seed.Derive(number))
+	}
+	if e.Watch != nil {
+		request.Watch = func(_ int, tokens []int32) { e.Watch(tokens) }
+	}
+	actions, err := e.Sampler.Sample(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	turns := make([]*Turn, len(actions))
+	for i, action := range actions {
+		text := e.Tokenizer.Decode(action.Tokens)
+		turns[i] = &Turn{Parent: parent, Seed: request.Seeds[i], Action: action, Text: text, Call: parseCall(opened + text)}
+	}
+	return turns, nil
+}
+
+// Execute replies to a turn's action, or ends the episode there.
+func (e *Env) Execute(ctx context.Context, t *Turn) error {
+	room, err := e.room(t)
+	switch {
+	case err != nil:
+	case t.Parent.forcesAnswer:
+		t.End = ContextFull
+	case t.Call.Tool == Answer:
+		t.End = Answered
+	case room < 1:
+		err = e.overflow(t)
+	case len(t.Path())-1 > e.Turns:
+		t.End = OutOfTurns
+	default:
+		if t.Call.Tool == Search {
+			err = e.search(ctx, t, t.Call.Argument)
+		} else {
+			t.Observation, err = e.Tokenizer.Encode(e.Reminder)
+		}
+		if err == nil && len(t.Observation) >= room {
+			err = e.overflow(t)
+		}
+	}
+	if err == nil && e.Watch != nil {
+		e.Watch(t.Observation)
+	}
+	return err
+}
+
+func (e *Env) search(ctx context.Context, t *Turn, query string) error {
+	hits, err := e.Searcher.Search(ctx, query, e.Top)
+	if err != nil {
+		return fmt.Errorf("searching for %q: %w", query, err)
+	}
+	return e.observe(t, hits)
+}
+
+// overflow takes back the reply to t, for which there is no room.
+func (e *Env) overflow(t *Turn) (err error) {
+	t.Hits, t.Trimmed, t.Observation = nil, false, nil
+	if t.forcesAnswer = e.OnFullContext == ForceAnswer; t.forcesAnswer {
+		t.Observation, err = e.Tokenizer.Encode(e.ForcedAnswer)
+	} else {
+		t.End = ContextFull
+	}
+	return err
+}
+
+// Play plays a task to the end n times, all at once, so that searching overlaps decoding.
+func (e *Env) Play(ctx context.Context, task *Task, seed lm.Seed, n int) (Group, error) {
+	root, err := e.Root(ctx, task, seed)
+	if err != nil {
+		return nil, err
+	}
+	group := make(Group, n)
+	return group, Each(ctx, n, func(ctx context.Context, i int) error {
+		ctx, over := context.WithCancel(ctx)
+		defer over()
+		last := root
+		for last.End == "" {
+			turns, err := e.Branch(ctx, last, i)
+			if err != nil {
+				return err
+			}
+			last = turns[0]
+			if err := e.Execute(ctx, last); err != nil {
+				return err
+			}
+		}
+		group[i] = Attempt{Task: task, First: last.Path()[1], Last: last, Excluded: last.End == ContextFull && e.OnFullContext == LeaveOut}
+		return nil
+	})
+}
+
+// Each runs work for 0 to n−1, all at once, and returns the first error, which cancels the rest.
+func Each(ctx context.Context, n int, work func(ctx context.Context, i int) error) error {
+	running, ctx := errgroup.WithContext(ctx)
+	for i := range n {
+		running.Go(func() error { return work(ctx, i) })
+	}
+	return running.Wait()
+}

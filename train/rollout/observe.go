@@ -1,0 +1,79 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/forage/forage/internal/template"
+	"github.com/forage/forage/search"
+)
+
+// observe shows hits to a turn, within the limit for an observation. The longest passages
+// are cut first, then the last ones are left out; the wording around them always stays.
+func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
+	for t.Hits = slices.Clone(hits); ; t.Trimmed = true {
+		text := template.Fill(e.Observation, "passages", e.passages(t.Hits))
+		if t.Observation, err = e.Tokenizer.Encode(text); err != nil {
+			return err
+		}
+		excess := len(t.Observation) - e.ObservationTokens
+		if excess <= 0 {
+			return nil
+		}
+		if len(t.Hits) == 0 {
+			return fmt.Errorf("an observation of %d tokens has no room for a passage", e.ObservationTokens)
+		}
+		if !shorten(t.Hits, excess*len(text)/len(t.Observation)) {
+			t.Hits = slices.Clone(hits[:len(t.Hits)-1])
+		}
+	}
+}
+
+func (e *Env) passages(hits []search.Hit) string {
+	var text strings.Builder
+	for i, hit := range hits {
+		text.WriteString(template.Fill(e.Passage, "number", strconv.Itoa(i+1), "title", hit.Title, "text", hit.Text))
+	}
+	return strings.TrimSpace(text.String())
+}
+
+// shorten cuts the passages to a common length that saves about this many bytes.
+// It reports false if one would be left with no text.
+func shorten(hits []search.Hit, bytes int) bool {
+	limit := 0
+	for _, hit := range hits {
+		limit = max(limit, len(hit.Text))
+	}
+	for saved := 0; saved < max(bytes, 1) && limit > 0; {
+		limit--
+		for _, hit := range hits {
+			if len(hit.Text) > limit {
+				saved++
+			}
+		}
+	}
+	for i, hit := range hits {
+		if len(hit.Text) > limit {
+			if hits[i].Text = cut(hit.Text, limit); hits[i].Text == "" {
+				return false
+			}
+		}
+	}
+	return limit > 0
+}
+
+// cut ends text within limit bytes: between words if one ends near there, and never inside a character.
+func cut(text string, limit int) string {
+	const longWord = 24
+	for limit > 0 && !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	if space := strings.LastIndexFunc(text[:limit+1], unicode.IsSpace); space > 0 && limit-space < longWord {
+		limit = space
+	}
+	return text[:limit]
+}

@@ -1,0 +1,62 @@
+package rollout
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/forage/forage/internal/template"
+)
+
+// A Protocol is the wording and the limits of an episode.
+type Protocol struct {
+	System       string `yaml:"system"`        // if empty, the chat template's own
+	Prompt       string `yaml:"prompt"`        // takes {question}; with {passages}, the question is searched first
+	Observation  string `yaml:"observation"`   // takes {passages}
+	Passage      string `yaml:"passage"`       // takes {number}, {title} and {text}
+	Reminder     string `yaml:"reminder"`      // follows an invalid action
+	ForcedAnswer string `yaml:"forced_answer"` // opens an answer when the context is full
+
+	Turns             int `yaml:"turns"` // that get a reply; one more follows, for the answer
+	Top               int `yaml:"top"`   // passages a search
+	TurnTokens        int `yaml:"turn_tokens"`
+	ObservationTokens int `yaml:"observation_tokens"`
+	AnswerTokens      int `yaml:"answer_tokens"` // held back for a forced answer
+	Context           int `yaml:"context"`       // tokens of a whole episode
+
+	OnFullContext FullContext `yaml:"on_full_context"`
+}
+
+// FullContext says what becomes of an episode that fills its context.
+type FullContext string
+
+// The choices for a full context.
+const (
+	ForceAnswer FullContext = "answer" // the policy is made to answer at once
+	ScoreZero   FullContext = "zero"   // it ends with no answer
+	LeaveOut    FullContext = "drop"   // it ends with no answer, and is not trained
+)
+
+// Validate names the first field that is wrong, by its key.
+func (p Protocol) Validate() error {
+	switch {
+	case p.Turns < 0:
+		return errors.New("turns must not be negative")
+	case min(p.Top, p.TurnTokens, p.ObservationTokens, p.AnswerTokens) < 1:
+		return errors.New("top, turn_tokens, observation_tokens and answer_tokens must be at least 1")
+	case p.OnFullContext != ForceAnswer && p.OnFullContext != ScoreZero && p.OnFullContext != LeaveOut:
+		return fmt.Errorf("on_full_context is %q, and must be answer, zero or drop", p.OnFullContext)
+	case !strings.HasSuffix(strings.TrimSpace(p.ForcedAnswer), Answer.opening()):
+		return errors.New("forced_answer must end with " + Answer.opening())
+	}
+	for _, t := range [][]string{
+		{"prompt", p.Prompt, "question", "passages"},
+		{"observation", p.Observation, "passages"},
+		{"passage", p.Passage, "text", "title", "number"},
+	} {
+		if err := template.Check(t[1], t[2], t[3:]...); err != nil {
+			return fmt.Errorf("%s %w", t[0], err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+// Package rollout plays episodes in which a model thinks, searches and answers.
+//
+// Episodes form a tree of turns, so a fork costs nothing. Tokens are only ever appended:
+// what was sampled is never decoded and encoded again, and whether a token is trained
+// follows from the field that holds it, not from what it spells.
+package rollout
+
+import (
+	"slices"
+
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/search"
+)
+
+// A Turn is one action of the policy and the reply to it. The root of a tree has no
+// action, and holds the prompt as its observation.
+type Turn struct {
+	Parent *Turn
+	Seed   lm.Seed // follows from the turn's place in its tree
+
+	Action lm.Completion // as sampled: the only tokens ever trained
+	Text   string        // of the action
+	Call   Call
+
+	Hits        []search.Hit // what the policy really saw
+	Trimmed     bool         // whether hits were shortened or left out to fit
+	Observation []int32      // context only, forced tokens included
+
+	Reward float64 // a process reward, placed on the action's last token
+	End    EndReason
+
+	forcesAnswer bool // the observation opens an answer
+}
+
+// An EndReason says why an episode ended. It is empty while the episode goes on.
+type EndReason string
+
+// The ways in which an episode ends.
+const (
+	Answered    EndReason = "answered"
+	OutOfTurns  EndReason = "out_of_turns"
+	ContextFull EndReason = "context_full" // with or without a forced answer
+)
+
+// Path returns the turns from the root to t.
+func (t *Turn) Path() []*Turn {
+	var path []*Turn
+	for ; t != nil; t = t.Parent {
+		path = append(path, t)
+	}
+	slices.Reverse(path)
+	return path
+}
+
+// Tokens returns everything from the prompt to the end of t's observation.
+func (t *Turn) Tokens() []int32 {
+	tokens := make([]int32, 0, t.length())
+	for _, turn := range t.Path() {
+		tokens = append(append(tokens, turn.Action.Tokens...), turn.Observation...)
+	}
+	return tokens
+}
+
+func (t *Turn) length() (n int) {
+	for ; t != nil; t = t.Parent {
+		n += len(t.Action.Tokens) + len(t.Observation)
+	}
+	return n
+}
