@@ -13,7 +13,7 @@ type object = map[string]any
 // tokens are the world's words.
 func DescribeModel(dir string) error {
 	special := []string{"<|unknown|>", "<|user|>", "<|assistant|>", "<|end|>"}
-	words := append(strings.Fields("<think> </think> <search> </search> <information> </information> <answer> </answer> what is the of ? . again"), thoughts...)
+	words := append(strings.Fields("<think> </think> <search> </search> <information> </information> <answer> </answer> what is the of ? . again"), fillers...)
 	for k := range kinds {
 		words = append(words, relations[k][0].name, relations[k][1].name)
 		for number := range 2 * wordsAHalf {

@@ -18,6 +18,7 @@ type Question struct {
 	Hops       []hop       `json:"question_decomposition"`
 
 	subject *entity
+	chain   []fact
 }
 
 type paragraph struct {
@@ -54,7 +55,7 @@ func questions(split string, subjects []*entity, random *rand.Rand) (list []Ques
 }
 
 func ask(subject *entity, chain ...fact) Question {
-	q, phrase, about := Question{subject: subject}, subject.name, subject.name
+	q, phrase, about := Question{subject: subject, chain: chain}, subject.name, subject.name
 	for i, f := range chain {
 		q.Paragraphs = append(q.Paragraphs, paragraph{Index: i, Text: f.passage.Text, Supporting: true})
 		q.Hops = append(q.Hops, hop{about + " >> " + f.relation, f.object.name, i})
@@ -64,19 +65,17 @@ func ask(subject *entity, chain ...fact) Question {
 	return q
 }
 
-var thoughts = []string{"hmm", "well", "so", "now"}
+var fillers = []string{"hmm", "well", "so", "now"}
 
-// Demonstrations returns the episodes of a sloppy teacher. It takes the name from the
-// question and ignores the rest: it follows one or two relations at random, and answers
-// with the last name that it read. That teaches the format and copying, but not what to ask.
+// Demonstrations returns the episodes of a sloppy teacher. It mutters a word of the question,
+// then ignores it: from the question's name it follows one or two relations at random, and
+// answers with the last name that it read. That teaches the format and copying, but not what
+// to ask. Without the muttering the model learns to take one relation for another, and
+// reinforcement learning cannot tell them apart again.
 func (w *World) Demonstrations(count int) []rollout.Demonstration {
 	random, training := w.random("teacher"), w.Training()
-	think := func() string {
-		words := thoughts[random.IntN(len(thoughts))]
-		if random.IntN(2) == 0 {
-			words += " " + thoughts[random.IntN(len(thoughts))]
-		}
-		return "<think> " + words + " </think>"
+	think := func(q Question) string {
+		return fmt.Sprintf("<think> %s %s </think>", fillers[random.IntN(len(fillers))], q.chain[random.IntN(len(q.chain))].relation)
 	}
 	list := make([]rollout.Demonstration, count)
 	for i := range list {
@@ -84,10 +83,10 @@ func (w *World) Demonstrations(count int) []rollout.Demonstration {
 		d, at := rollout.Demonstration{Question: q.Text}, q.subject
 		for range 1 + random.IntN(2) {
 			f := at.facts[random.IntN(2)]
-			action := fmt.Sprintf("%s <search> %s %s </search>", think(), f.relation, at.name)
+			action := fmt.Sprintf("%s <search> %s %s </search>", think(q), f.relation, at.name)
 			d.Turns, at = append(d.Turns, rollout.Move{Action: action, Hits: []search.Hit{{Document: f.passage}}}), f.object
 		}
-		d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf("%s <answer> %s </answer>", think(), at.name)})
+		d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf("%s <answer> %s </answer>", think(q), at.name)})
 		list[i] = d
 	}
 	return list
