@@ -63,7 +63,9 @@ func (c *cache) copyBlocks(copies []blockCopy) {
 			for i, whole := range layer {
 				shape := whole.Shape()
 				blocks := Reshape(whole, shape.Dim(0), shape.Dim(1)/c.piece, -1)
-				layer[i] = ReshapeWithShape(device.Overwrite(blocks, to, Gather(blocks, from)), shape)
+				// Fused with the write, the read would need a copy of the whole cache.
+				moved := OptimizationBarrier(Gather(blocks, from))
+				layer[i] = ReshapeWithShape(device.Overwrite(blocks, to, moved), shape)
 			}
 			return layer
 		})
