@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
@@ -27,7 +28,14 @@ type Env struct {
 // Root starts a tree with a task's prompt, which must leave room for an action.
 func (e *Env) Root(ctx context.Context, task *Task, seed lm.Seed) (*Turn, error) {
 	root := &Turn{Seed: seed}
+	// Limits that no observation fits are refused here, and not at the first search.
+	if err := e.observe(root, nil); err != nil {
+		return nil, err
+	}
 	if template.Has(e.Prompt, "passages") {
+		if e.Searcher == nil {
+			return nil, errors.New("episode.prompt holds {passages}, but there is no index to search")
+		}
 		if err := e.search(ctx, root, task.Text); err != nil {
 			return nil, err
 		}

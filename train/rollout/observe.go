@@ -25,7 +25,7 @@ func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
 			return nil
 		}
 		if len(t.Hits) == 0 {
-			return fmt.Errorf("an observation of %d tokens has no room for a passage", e.ObservationTokens)
+			return fmt.Errorf("an observation of %d tokens has no room for a passage: raise episode.observation_tokens", e.ObservationTokens)
 		}
 		if !shorten(t.Hits, excess*len(text)/len(t.Observation)) {
 			t.Hits = slices.Clone(hits[:len(t.Hits)-1])

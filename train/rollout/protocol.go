@@ -32,7 +32,7 @@ type FullContext string
 
 // The choices for a full context.
 const (
-	ForceAnswer FullContext = "answer" // the policy is made to answer at once
+	ForceAnswer FullContext = "answer" // the policy is made to answer at once, even after its last turn
 	ScoreZero   FullContext = "zero"   // it ends with no answer
 	LeaveOut    FullContext = "drop"   // it ends with no answer, and is not trained
 )

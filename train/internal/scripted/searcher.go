@@ -1,0 +1,36 @@
+package scripted
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/forage/forage/search"
+)
+
+// A Searcher gives the same result for every query.
+type Searcher struct {
+	Hits []search.Hit
+	Err  error
+
+	mu      sync.Mutex
+	Queries []string
+}
+
+// Finds returns a searcher that finds these passages, under the titles A, B and so on.
+func Finds(passages ...string) *Searcher {
+	s := &Searcher{}
+	for i, text := range passages {
+		name := string(rune('A' + i))
+		s.Hits = append(s.Hits, search.Hit{Document: search.Document{ID: name, Title: name, Text: text}})
+	}
+	return s
+}
+
+// Search implements search.Searcher.
+func (s *Searcher) Search(_ context.Context, query string, top int) ([]search.Hit, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.Queries = append(s.Queries, query)
+	return slices.Clone(s.Hits[:min(top, len(s.Hits))]), s.Err
+}
