@@ -99,6 +99,9 @@ func (l *Loop) rate(step int) float64 {
 
 // score fills in the log-probabilities that the objective compares the policy with.
 func (l *Loop) score(ctx context.Context, examples []*example) error {
+	if len(examples) == 0 {
+		return nil
+	}
 	o := l.UpdateObjective()
 	fill := func(under lm.Weights, set func(*lm.Target, float32)) error {
 		logProbs, err := l.Learner.Score(ctx, sequencesOf(examples), under, o.Temperature)
