@@ -41,8 +41,21 @@ func (s *Settings) field(key string) (reflect.Value, error) {
 	if i := slices.IndexFunc(fields, func(f field) bool { return f.key == key }); i >= 0 {
 		return fields[i].value, nil
 	}
+	if inner := firstKeyIn(key); inner != "" {
+		return reflect.Value{}, fmt.Errorf("%s is a section: set one of its keys, such as %s", key, inner)
+	}
 	nearest := slices.MinFunc(fields, func(a, b field) int { return distance(a) - distance(b) })
 	return reflect.Value{}, fmt.Errorf("unknown setting %q; did you mean %s?", key, nearest.key)
+}
+
+// firstKeyIn returns "" for a key that is not a section.
+func firstKeyIn(section string) string {
+	for _, f := range new(Settings).fields() {
+		if strings.HasPrefix(f.key, section+".") {
+			return f.key
+		}
+	}
+	return ""
 }
 
 func lastPart(key string) string { return key[strings.LastIndex(key, ".")+1:] }
@@ -52,20 +65,33 @@ func (s Settings) YAML() ([]byte, error) {
 	var document yaml.Node
 	document.Kind = yaml.MappingNode
 	for _, f := range s.fields() {
-		value := &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: f.value.String()}
-		// Block scalars lose the white space at the ends of a prompt.
-		if f.value.Kind() != reflect.String {
-			if err := value.Encode(f.value.Interface()); err != nil {
-				return nil, err
-			}
-		}
-		insert(&document, strings.Split(f.key, "."), value)
+		insert(&document, strings.Split(f.key, "."), nodeOf(f.value))
 	}
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	err := errors.Join(encoder.Encode(&document), encoder.Close())
 	return text.Bytes(), err
+}
+
+// nodeOf takes a value of a setting's type. It quotes all text, since the block scalars that
+// YAML would choose lose white space at their ends, and cannot be read if they start with a tab.
+func nodeOf(value reflect.Value) *yaml.Node {
+	node := &yaml.Node{}
+	switch value.Kind() {
+	case reflect.String:
+		node.Kind, node.Style, node.Value = yaml.ScalarNode, yaml.DoubleQuotedStyle, value.String()
+	case reflect.Slice:
+		node.Kind = yaml.SequenceNode
+		for i := range value.Len() {
+			node.Content = append(node.Content, nodeOf(value.Index(i)))
+		}
+	default:
+		if err := node.Encode(value.Interface()); err != nil {
+			panic(err)
+		}
+	}
+	return node
 }
 
 // insert relies on a section's keys coming together.

@@ -1,7 +1,10 @@
 package recipe
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"reflect"
 	"slices"
@@ -35,11 +38,7 @@ func Load(gpu bool, overrides ...Override) (Settings, error) {
 
 // Set makes an override of a key and a value of its type.
 func Set(key string, value any) Override {
-	o := Override{key: key, origin: "the command line", value: &yaml.Node{}}
-	if err := o.value.Encode(value); err != nil {
-		panic(err)
-	}
-	return o
+	return Override{key: key, origin: "the command line", value: nodeOf(reflect.ValueOf(value))}
 }
 
 // ParseSet reads "key=value". Text is taken as it is, unless it is in double quotes, which allow \n.
@@ -67,9 +66,15 @@ func ReadConfig(path string) ([]Override, error) {
 	if err != nil {
 		return nil, err
 	}
-	var document yaml.Node
-	if err := yaml.Unmarshal(text, &document); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	var document, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for _, node := range []*yaml.Node{&document, &second} {
+		if err := decoder.Decode(node); err != nil && !errors.Is(err, io.EOF) {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	if len(second.Content) > 0 && !isNull(second.Content[0]) {
+		return nil, fmt.Errorf("%s:%d: expected one YAML document, and another starts here", path, second.Line)
 	}
 	if len(document.Content) == 0 {
 		return nil, nil
@@ -88,14 +93,20 @@ func ReadConfig(path string) ([]Override, error) {
 
 func flatten(path, prefix string, mapping *yaml.Node) (overrides []Override) {
 	for pair := range slices.Chunk(mapping.Content, 2) {
-		if key := prefix + pair[0].Value; pair[1].Kind == yaml.MappingNode {
-			overrides = append(overrides, flatten(path, key+".", pair[1])...)
-		} else {
-			overrides = append(overrides, Override{key, fmt.Sprintf("%s:%d", path, pair[0].Line), pair[1]})
+		key, value := prefix+pair[0].Value, pair[1]
+		_, unknown := new(Settings).field(key)
+		switch isMapping := value.Kind == yaml.MappingNode; {
+		case firstKeyIn(key) != "" && (isMapping || isNull(value)),
+			unknown != nil && isMapping && len(value.Content) > 0: // a misspelt section, whose keys give the best hint
+			overrides = append(overrides, flatten(path, key+".", value)...)
+		default:
+			overrides = append(overrides, Override{key, fmt.Sprintf("%s:%d", path, pair[0].Line), value})
 		}
 	}
 	return overrides
 }
+
+func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
 // Within keeps the overrides whose keys are in one of these sections.
 func Within(overrides []Override, sections ...string) []Override {
@@ -123,12 +134,12 @@ func decode(o Override, target reflect.Value) error {
 	if value.Kind == yaml.DocumentNode {
 		value = value.Content[0]
 	}
-	isNull, isFraction := value.ShortTag() == "!!null", value.ShortTag() == "!!float"
-	if target.Kind() == reflect.Slice && value.Kind == yaml.ScalarNode {
+	isMissing, isFraction := isNull(value), value.ShortTag() == "!!float"
+	if target.Kind() == reflect.Slice && value.Kind == yaml.ScalarNode && value.Value != "" {
 		value = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{value}}
 	}
 	// YAML would let both pass: the one by changing nothing, the other by rounding.
-	if isNull || isFraction && (target.CanInt() || target.CanUint()) || value.Decode(target.Addr().Interface()) != nil {
+	if isMissing || isFraction && (target.CanInt() || target.CanUint()) || value.Decode(target.Addr().Interface()) != nil {
 		wanted := map[reflect.Kind]string{
 			reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.Uint64: "a whole number",
 			reflect.Float64: "a number", reflect.String: "text", reflect.Slice: "a list of files",

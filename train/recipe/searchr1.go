@@ -4,11 +4,13 @@ package recipe
 //   - the prompt and the reminder are our own words, and the retriever is the user's;
 //   - the sampled tokens are trained, not a cut and re-encoded copy of their text;
 //   - the answer comes from the last action alone, never from the prompt's tags;
+//   - of a tag that is opened twice, the later one counts;
 //   - a long observation is cut inside its passages, and a long episode is ended, not cut;
 //   - one normaliser serves a whole mini-batch, whatever the micro-batches.
 
 import (
 	"context"
+	"errors"
 
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/credit"
@@ -25,6 +27,9 @@ func searchR1Preset(s *Settings, gpu bool) {
 }
 
 func searchR1(_ context.Context, s Settings, env *rollout.Env, tasks []*rollout.Task) (train.Recipe, error) {
+	if len(tasks) == 0 {
+		return train.Recipe{}, errors.New("there are no questions to train on")
+	}
 	score := func(a *rollout.Attempt) {
 		a.Reward = []rollout.Part{{Name: "em", Value: reward.Score(*a, reward.ExactMatch)}}
 		if s.Reward.Format != (reward.Format{}) {

@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"context"
+	"errors"
 
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/rollout"
@@ -29,6 +30,9 @@ func supervised(ctx context.Context, s Settings, env *rollout.Env, _ []*rollout.
 		for _, attempt := range attempts {
 			groups = append(groups, rollout.Group{attempt})
 		}
+	}
+	if len(groups) == 0 {
+		return train.Recipe{}, errors.New("there are no demonstrations to train on")
 	}
 	objective := s.objective()
 	objective.Likelihood, objective.Temperature = true, 1
