@@ -11,6 +11,10 @@ import (
 
 // CheckUnused refuses a path that holds anything. An empty folder holds nothing.
 func CheckUnused(path string) error {
+	if path == "" {
+		return errors.New("the output's name is empty")
+	}
+	path = filepath.Clean(path) // as Dir will write it
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -61,12 +65,16 @@ func Dir(dir string, fill func(staging string) error) error {
 
 // Replace writes a file, over any that is there.
 func Replace(path string, contents []byte) error {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder: name a file", path)
+	}
 	staging := stagingFor(path)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
+	defer os.Remove(staging)
 	if err := os.WriteFile(staging, contents, 0o644); err != nil {
-		return errors.Join(err, os.Remove(staging))
+		return err
 	}
 	return os.Rename(staging, path)
 }
