@@ -102,14 +102,19 @@ func Open(dir string) (*Run, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is not a run: it has no %s", dir, manifestFile)
 	}
+	// The version is read alone, since another may give the other fields other types.
+	var format struct{ Version int }
+	if err == nil {
+		err = json.Unmarshal(text, &format)
+	}
+	if err == nil && format.Version != version {
+		return nil, fmt.Errorf("%s has format version %d, and this release of Forage reads %d", path, format.Version, version)
+	}
 	if err == nil {
 		err = json.Unmarshal(text, &r.Manifest)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if r.Manifest.Version != version {
-		return nil, fmt.Errorf("%s has format version %d, and this release of Forage reads %d", path, r.Manifest.Version, version)
 	}
 	return r, nil
 }
@@ -124,8 +129,13 @@ func (r *Run) Lock() error {
 	return err
 }
 
-// Close gives up the lock.
-func (r *Run) Close() error { return r.lock.Close() }
+// Close gives up the lock, if it was taken.
+func (r *Run) Close() error {
+	if r.lock == nil {
+		return nil
+	}
+	return r.lock.Close()
+}
 
 // ConfigPath returns the file of the run's settings.
 func (r *Run) ConfigPath() string { return filepath.Join(r.Dir, configFile) }

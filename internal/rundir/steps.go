@@ -24,15 +24,16 @@ func (r *Run) rolloutsFile(step int) string {
 	return filepath.Join(r.Dir, rolloutsDir, fmt.Sprintf(stepName, step)+".jsonl.gz")
 }
 
-// stepsIn lists the steps that have an entry in a subfolder, in order.
-func (r *Run) stepsIn(subfolder string) (steps []int, err error) {
-	entries, err := os.ReadDir(filepath.Join(r.Dir, subfolder))
+// stepsWith lists, in order, the steps whose path exists. Entries of other names, such as
+// a user's copies, are not the run's.
+func stepsWith(path func(step int) string) (steps []int, err error) {
+	entries, err := os.ReadDir(filepath.Dir(path(0)))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	}
 	for _, entry := range entries {
 		var step int
-		if _, err := fmt.Sscanf(entry.Name(), "step-%d", &step); err == nil {
+		if _, err := fmt.Sscanf(entry.Name(), "step-%d", &step); err == nil && entry.Name() == filepath.Base(path(step)) {
 			steps = append(steps, step)
 		}
 	}
@@ -42,7 +43,7 @@ func (r *Run) stepsIn(subfolder string) (steps []int, err error) {
 
 // Latest returns the last checkpoint's step and folder, or 0 and "" if there is none.
 func (r *Run) Latest() (step int, dir string, err error) {
-	steps, err := r.stepsIn(checkpointsDir)
+	steps, err := stepsWith(r.checkpointDir)
 	if len(steps) == 0 {
 		return 0, "", err
 	}
@@ -56,7 +57,7 @@ func (r *Run) SaveCheckpoint(step, keep int, write func(dir string) error) error
 	if err := whole.Dir(r.checkpointDir(step), write); err != nil {
 		return err
 	}
-	steps, err := r.stepsIn(checkpointsDir)
+	steps, err := stepsWith(r.checkpointDir)
 	for _, old := range steps[:max(len(steps)-keep, 0)] {
 		err = errors.Join(err, os.RemoveAll(r.checkpointDir(old)))
 	}
@@ -106,7 +107,7 @@ func (r *Run) Rewind(step int) (metrics map[string]float64, err error) {
 	if int(metrics["step"]) != step {
 		return nil, fmt.Errorf("%s:%d: the log is damaged before the checkpoint of step %d", path, int(metrics["step"])+1, step)
 	}
-	steps, err := r.stepsIn(rolloutsDir)
+	steps, err := stepsWith(r.rolloutsFile)
 	for _, later := range steps {
 		if later > step {
 			err = errors.Join(err, os.Remove(r.rolloutsFile(later)))
