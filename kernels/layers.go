@@ -3,14 +3,35 @@
 package kernels
 
 import (
+	"math"
+
 	"github.com/gomlx/compute/dtypes"
 	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/forage/forage/internal/device"
 )
 
 // Linear returns x·weightᵀ, computed in the weight's type: [tokens, in] and [out, in]
 // give [tokens, out].
-func Linear(x, weight *Node) *Node {
-	return Einsum("ti,oi->to", ConvertDType(x, weight.DType()), weight)
+func Linear(x, weight *Node) *Node { return linear(x, weight, weight.DType()) }
+
+func linear(x, weight *Node, result dtypes.DType) *Node {
+	x = ConvertDType(x, weight.DType())
+	if tokens := x.Shape().Dim(0); !device.IsCPU(x.Graph()) || tokens == 1 || tokens > fewTokens {
+		return product(x, 1, weight, 1, result)
+	}
+	// The CPU repacks a product's right operand at every call, which for few tokens costs
+	// more than the arithmetic. So the weight goes on the left, and an operation that
+	// changes nothing keeps XLA from folding the transposes back.
+	pin := func(x *Node) *Node { return MaxScalar(x, hidden) }
+	return Transpose(pin(product(weight, 1, pin(Transpose(x, 0, 1)), 0, result)), 0, 1)
+}
+
+const fewTokens = 512
+
+// product contracts an axis of each matrix.
+func product(a *Node, aAxis int, b *Node, bAxis int, result dtypes.DType) *Node {
+	return Dot(a, b).WithOutputDType(result).General([]int{aAxis}, nil, []int{bAxis}, nil)
 }
 
 // RMSNorm scales the last axis of x to unit root mean square, then by weight, in float32.
@@ -20,21 +41,29 @@ func RMSNorm(x, weight *Node, epsilon float64) *Node {
 	return Mul(Mul(x, Reciprocal(rootMeanSquare)), ExpandLeftToRank(toFloat32(weight), x.Rank()))
 }
 
-// Rotary returns the function that rotates heads, [tokens, heads, dim], to the tokens'
-// positions, in float32. Element i is paired with element i + dim/2, as in transformers.
-func Rotary(positions *Node, frequencies []float32) func(heads *Node) *Node {
+// RotaryTable returns the cosines, then the sines, of each position's angles: [positions, dim].
+// XLA would compute them again for every head and every reader of a key.
+func RotaryTable(positions int, frequencies []float32) []float32 {
 	half := len(frequencies)
-	angles := Mul(Reshape(toFloat32(positions), -1, 1, 1), Reshape(Const(positions.Graph(), frequencies), 1, 1, half))
-	// Without the barrier XLA computes the sines again for every head.
-	tables := OptimizationBarriers(Cos(angles), Sin(angles))
-	cos, sin := StopGradient(tables[0]), StopGradient(tables[1])
-	return func(heads *Node) *Node {
-		halves := Split(toFloat32(heads), 2, 2)
-		return Concatenate([]*Node{
-			Sub(Mul(halves[0], cos), Mul(halves[1], sin)),
-			Add(Mul(halves[1], cos), Mul(halves[0], sin)),
-		}, 2)
+	table := make([]float32, positions*2*half)
+	for position := range positions {
+		for i, frequency := range frequencies {
+			sin, cos := math.Sincos(float64(float32(position) * frequency)) // rounded as in transformers
+			table[position*2*half+i], table[position*2*half+half+i] = float32(cos), float32(sin)
+		}
 	}
+	return table
+}
+
+// Rotate turns heads, [tokens, heads, dim], by the tokens' rows of a RotaryTable, in float32.
+// Element i is paired with element i + dim/2.
+func Rotate(heads, rotations *Node) *Node {
+	halves, trig := Split(toFloat32(heads), 2, 2), Split(InsertAxes(rotations, 1), 2, 2)
+	cos, sin := trig[0], trig[1]
+	return Concatenate([]*Node{
+		Sub(Mul(halves[0], cos), Mul(halves[1], sin)),
+		Add(Mul(halves[1], cos), Mul(halves[0], sin)),
+	}, 2)
 }
 
 // Rows returns table[indices[i]] for every i.

@@ -73,6 +73,7 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 		}
 	}()
 	defer device.Catch(&err)
+	layout.LoadRotary(d.device, o.Context)
 	if o.Training == nil {
 		transformer.Load(loader, layout.Base(), source, dtype)
 		m.reference = layout

@@ -47,6 +47,7 @@ func (m *Model) loadForTraining(loader *device.Programs, start transformer.Sourc
 		}
 	case t.Reference:
 		m.reference = transformer.New(m.policy.Config, m.policy.Tokens)
+		m.reference.Rotary = m.policy.Rotary
 	}
 	if m.reference != nil {
 		transformer.Load(loader, m.reference.Base(), start, dtype)

@@ -4,10 +4,17 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gomlx/go-xla/compute/xla"
 	"github.com/gomlx/go-xla/stablehlo"
 	xlashapes "github.com/gomlx/go-xla/types/shapes"
 	"github.com/gomlx/gomlx/core/graph"
 )
+
+// IsCPU reports whether g is being built for the CPU.
+func IsCPU(g *graph.Graph) bool {
+	backend, isXLA := g.Backend().(*xla.Backend)
+	return isXLA && backend.IsCPU()
+}
 
 // Overwrite returns array with array[indices[i]...] replaced by updates[i], touching
 // nothing else: GoMLX's ScatterUpdate rewrites the whole array. An index that is out of

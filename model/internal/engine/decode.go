@@ -43,7 +43,7 @@ func (c *cache) decode(active []*slot, stops *stopTable) []lm.Completion {
 		f[seedField], f[seedField+1] = int32(seed), int32(seed>>32)
 	}
 	c.stopTable = stops.refresh(d, c.stopTable)
-	read := []*device.Buffer{device.Upload(d, matrix, rows, fields).Once(), c.stopTable, w.Embedding.Buffers[0], w.Norm.Buffers[0], w.Head.Buffers[0]}
+	read := []*device.Buffer{device.Upload(d, matrix, rows, fields).Once(), c.stopTable, w.Rotary, w.Embedding.Buffers[0], w.Norm.Buffers[0], w.Head.Buffers[0]}
 	for i := range w.Layers {
 		read = append(read, w.LayerBuffers(i)...)
 	}
@@ -64,7 +64,7 @@ func (c *cache) decode(active []*slot, stops *stopTable) []lm.Completion {
 func (c *cache) decodeLoop(in *device.Arguments) []*Node {
 	g, w := in.Graph, c.weights
 	keysValues, matrix, stopTable := in.Take(len(c.keysValues)), in.Next(), in.Next()
-	embedding, norm, head := in.Next(), in.Next(), in.Next()
+	rotary, embedding, norm, head := in.Next(), in.Next(), in.Next(), in.Next()
 	layers := make([]transformer.Layer, len(w.Layers))
 	for i := range layers {
 		layers[i] = w.BindLayer(in)
@@ -89,9 +89,9 @@ func (c *cache) decodeLoop(in *device.Arguments) []*Node {
 			positions := Where(live, Add(start, s[step]), number(0))
 			writeSlots := Where(live, slots, number(c.nowhere()))
 
-			x := transformer.Embed(embedding, s[last])
+			x, rotations := transformer.Embed(embedding, s[last]), kernels.Rows(rotary, positions)
 			for i, layer := range layers {
-				x = layer.Block(x, positions, c.attention(s[cached+2*i:], slots, InsertAxes(positions, -1), writeSlots))
+				x = layer.Block(x, rotations, c.attention(s[cached+2*i:], slots, InsertAxes(positions, -1), writeSlots))
 			}
 			logits := kernels.Logits(kernels.RMSNorm(x, norm, w.Config.NormEpsilon), head, w.Tokens)
 			token, logProb := kernels.Sample(logits, temperatures, seeds, positions)

@@ -86,15 +86,16 @@ func (c *cache) prefill(pieces []piece) {
 	}
 	places := []*device.Buffer{device.Upload(d, slots), device.Upload(d, positions, rows, c.piece), device.Upload(d, writeSlots, rows, c.piece)}
 	defer device.Free(places...)
-	x := c.weights.Embed(c.programs, device.Upload(d, tokens).Once())
-	defer device.Free(x)
+	x, rotations := c.weights.Embed(c.programs, device.Upload(d, tokens).Once(), places[1])
+	defer device.Free(x, rotations)
 
 	for i := range c.weights.Layers {
 		updated := []*device.Buffer{c.keysValues[2*i], c.keysValues[2*i+1], x}
-		c.programs.Run("prefill", updated, slices.Concat(c.weights.LayerBuffers(i), places), func(in *device.Arguments) []*Node {
+		read := slices.Concat(c.weights.LayerBuffers(i), places, []*device.Buffer{rotations})
+		c.programs.Run("prefill", updated, read, func(in *device.Arguments) []*Node {
 			keysValues, x, layer := in.Take(2), in.Next(), c.weights.BindLayer(in)
 			slots, positions, writeSlots := in.Next(), in.Next(), in.Next()
-			x = layer.Block(x, Reshape(positions, -1), c.attention(keysValues, slots, positions, writeSlots))
+			x = layer.Block(x, in.Next(), c.attention(keysValues, slots, positions, writeSlots))
 			return append(keysValues, x)
 		})
 	}

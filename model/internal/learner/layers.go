@@ -12,30 +12,31 @@ import (
 )
 
 // A tree is a padded pack on the device.
-type tree struct{ tokens, positions, visible, ends *device.Buffer }
+type tree struct{ tokens, rotations, visible, ends *device.Buffer }
 
-func (l *Learner) upload(p *pack) tree {
+// embed pads and uploads a pack, and returns the input of the first layer too.
+func (l *Learner) embed(w *transformer.Weights, p *pack) (t tree, x *device.Buffer) {
 	d := l.programs.Device
 	p.padTo(l.sizes.Fit(len(p.tokens)))
 	visible, ends := p.visibility(l.block, l.depths)
 	blocks := len(p.tokens) / l.block
-	return tree{
-		device.Upload(d, p.tokens), device.Upload(d, p.positions),
-		device.Upload(d, visible, blocks, len(visible)/blocks), device.Upload(d, ends, blocks, len(ends)/blocks),
-	}
+	t.visible, t.ends = device.Upload(d, visible, blocks, len(visible)/blocks), device.Upload(d, ends, blocks, len(ends)/blocks)
+	t.tokens = device.Upload(d, p.tokens)
+	x, t.rotations = w.Embed(l.programs, t.tokens, device.Upload(d, p.positions).Once())
+	return t, x
 }
 
-func (t tree) free() { device.Free(t.tokens, t.positions, t.visible, t.ends) }
+func (t tree) free() { device.Free(t.tokens, t.rotations, t.visible, t.ends) }
 
 func blockArguments(w *transformer.Weights, layer int, x *device.Buffer, t tree) []*device.Buffer {
-	return slices.Concat(w.LayerBuffers(layer), []*device.Buffer{x, t.positions, t.visible, t.ends})
+	return slices.Concat(w.LayerBuffers(layer), []*device.Buffer{x, t.rotations, t.visible, t.ends})
 }
 
 // block builds a layer from blockArguments.
 func block(w *transformer.Weights, in *device.Arguments) (layer transformer.Layer, x, y *Node) {
 	layer = w.BindLayer(in)
-	x, positions, visible, ends := in.Next(), in.Next(), in.Next(), in.Next()
-	return layer, x, layer.Block(x, positions, func(q, k, v *Node) *Node {
+	x, rotations, visible, ends := in.Next(), in.Next(), in.Next(), in.Next()
+	return layer, x, layer.Block(x, rotations, func(q, k, v *Node) *Node {
 		return kernels.TreeAttention(q, k, v, visible, ends)
 	})
 }

@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
+
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
@@ -39,7 +42,7 @@ func New(d *device.Device, o Options) *Learner {
 	sizes := device.NewLadder(o.MicroBatch, 2, 4, block)
 	return &Learner{
 		programs: d.Programs(), options: o,
-		block: block, chunk: max(sizes.Top()/8, 32),
+		block: block, chunk: max(sizes.Top()/4, 32),
 		sizes: sizes, depths: device.NewLadder(o.Context, 2, 3, 32),
 	}
 }
@@ -61,9 +64,8 @@ func (l *Learner) Score(ctx context.Context, w *transformer.Weights, batch []lm.
 }
 
 func (l *Learner) score(w *transformer.Weights, p *pack, temperature float64) (logProbs []float32) {
-	tree := l.upload(p)
+	tree, x := l.embed(w, p)
 	defer tree.free()
-	x := w.Embed(l.programs, tree.tokens)
 	for i := range w.Layers {
 		x = l.forward(w, i, x.Once(), tree)
 	}
@@ -97,9 +99,9 @@ func (l *Learner) Accumulate(ctx context.Context, opt *Optimiser, batch []lm.Seq
 }
 
 func (l *Learner) accumulate(w *transformer.Weights, opt *Optimiser, p *pack, o lm.Objective) (measures []measure) {
-	tree := l.upload(p)
+	tree, x := l.embed(w, p)
 	defer tree.free()
-	inputs := []*device.Buffer{w.Embed(l.programs, tree.tokens)}
+	inputs := []*device.Buffer{x}
 	defer func() { device.Free(inputs...) }()
 	for i := range w.Layers {
 		inputs = append(inputs, l.forward(w, i, inputs[i], tree))
@@ -137,10 +139,8 @@ func (l *Learner) WarmUp(opt *Optimiser, o lm.Objective, scored ...*transformer.
 
 	// One layer needs the scratch of any. Of the others, only the inputs are held.
 	w := opt.weights
-	tokens := device.Upload(l.programs.Device, make([]int32, l.sizes.Top()))
-	defer device.Free(tokens)
 	for range w.Layers[1:] {
-		defer device.Free(w.Embed(l.programs, tokens))
+		defer device.Free(l.programs.Zeros(shapes.Make(dtypes.Float32, l.sizes.Top(), w.Config.Width)))
 	}
 	l.accumulate(firstLayer(w), opt, chains(l.sizes.Top(), l.depths.Top()), o)
 }

@@ -20,9 +20,9 @@ type Layer struct {
 // and values [tokens, KV heads, dim]. It alone differs between sampling and training.
 type Attention func(q, k, v *Node) *Node
 
-// Block applies the layer to x, [tokens, width]. The residual stream, norms and rotations
-// are float32; the products have the weights' type.
-func (l Layer) Block(x, positions *Node, attend Attention) *Node {
+// Block applies the layer to x, [tokens, width], given the tokens' rows of the rotary table.
+// The residual stream, norms and rotations are float32; the products have the weights' type.
+func (l Layer) Block(x, rotations *Node, attend Attention) *Node {
 	c, tokens := l.config, x.Shape().Dim(0)
 
 	h := l.norm("input_layernorm", x)
@@ -32,8 +32,7 @@ func (l Layer) Block(x, positions *Node, attend Attention) *Node {
 	if c.QKNorm {
 		q, k = l.norm("self_attn.q_norm", q), l.norm("self_attn.k_norm", k)
 	}
-	rotate := kernels.Rotary(positions, c.Frequencies)
-	mixed := attend(ConvertDType(rotate(q), v.DType()), ConvertDType(rotate(k), v.DType()), v)
+	mixed := attend(ConvertDType(kernels.Rotate(q, rotations), v.DType()), ConvertDType(kernels.Rotate(k, rotations), v.DType()), v)
 	x = Add(x, widen(l.linear("self_attn.o_proj", Reshape(mixed, tokens, -1))))
 
 	h = l.norm("post_attention_layernorm", x)

@@ -8,6 +8,7 @@ import (
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/internal/checkpoint"
 )
 
@@ -21,6 +22,7 @@ type Weights struct {
 	Layers                []*Part
 	Adapters              []*Part // one a layer, or none
 	AdapterScale          float64
+	Rotary                *device.Buffer
 }
 
 // Base returns every part but the adapters, each once.
@@ -74,11 +76,17 @@ func (w *Weights) BindLayer(in *device.Arguments) Layer {
 	return layer
 }
 
-// Embed runs the embedding as a program of its own.
-func (w *Weights) Embed(programs *device.Programs, tokens *device.Buffer) *device.Buffer {
-	return programs.Eval("embed", []*device.Buffer{w.Embedding.Buffers[0], tokens}, func(in *device.Arguments) *Node {
-		return Embed(in.Next(), in.Next())
+// Embed returns what the first Block takes: the tokens' embeddings and their rotations.
+func (w *Weights) Embed(programs *device.Programs, tokens, positions *device.Buffer) (x, rotations *device.Buffer) {
+	results := programs.Run("embed", nil, []*device.Buffer{w.Embedding.Buffers[0], tokens, w.Rotary, positions}, func(in *device.Arguments) []*Node {
+		return []*Node{Embed(in.Next(), in.Next()), kernels.Rows(in.Next(), Reshape(in.Next(), -1))}
 	})
+	return results[0], results[1]
+}
+
+// LoadRotary prepares the model for sequences of this length.
+func (w *Weights) LoadRotary(d *device.Device, context int) {
+	w.Rotary = device.Upload(d, kernels.RotaryTable(context, w.Config.Frequencies), context, w.Config.HeadDim)
 }
 
 // Load puts the parts on the device as dtype.
@@ -102,6 +110,7 @@ func Convert(programs *device.Programs, tensor *device.Buffer, dtype dtypes.DTyp
 
 // Free releases every tensor.
 func (w *Weights) Free() {
+	device.Free(w.Rotary)
 	for _, part := range slices.Concat(w.Base(), w.Adapters) {
 		device.Free(part.Buffers...)
 	}
