@@ -29,7 +29,6 @@ func BenchmarkLoss(b *testing.B) {
 	check(b, err)
 	defer d.Close()
 	programs := d.Programs()
-	defer programs.Free()
 	head := programs.Eval("narrow", []*device.Buffer{noise(d, vocabulary, width).Once()}, func(in *device.Arguments) *Node {
 		if d.Kind == plugin.CUDA {
 			return ConvertDType(in.Next(), dtypes.BFloat16)

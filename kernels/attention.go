@@ -29,7 +29,9 @@ func TreeAttention(q, k, v, visible, ends *Node) *Node {
 	isAncestor := And(LessOrEqual(InsertAxes(visible, 1), query), LessThan(query, InsertAxes(ends, 1)))
 
 	scores := maskedScores(groupHeads(q, blocks, k.Shape().Dim(1)), Rows(k, visible), isAncestor)
-	return ungroupHeads(mix(Softmax(scores), Rows(v, visible)))
+	// Dividing after the product spares several passes over the scores, forward and backward.
+	weights := Exp(Sub(scores, StopGradient(ReduceAndKeep(scores, ReduceMax, -1))))
+	return normalise(toFloat32(mix(weights, Rows(v, visible))), ReduceAndKeep(weights, ReduceSum, -1), q.DType())
 }
 
 // CachedAttention is causal attention over a cache that already holds the queries' own
@@ -69,7 +71,7 @@ func CachedAttention(q, keys, values, slots, positions *Node, span int) *Node {
 				Add(Mul(sum, fade), toFloat32(mix(weights, read(values)))),
 			}
 		})
-	return ungroupHeads(ConvertDType(Div(final[3], final[2]), q.DType()))
+	return normalise(final[3], final[2], q.DType())
 }
 
 // groupHeads gives [blocks, KV heads, group, queries, dim], so that no key is repeated.
@@ -78,8 +80,9 @@ func groupHeads(q *Node, blocks, kvHeads int) *Node {
 	return TransposeAllAxes(Reshape(q, blocks, -1, kvHeads, heads/kvHeads, dim), 0, 2, 3, 1, 4)
 }
 
-func ungroupHeads(x *Node) *Node {
-	shape := x.Shape()
+// normalise divides sums of values by their weights' mass, and undoes groupHeads.
+func normalise(sums, mass *Node, dtype dtypes.DType) *Node {
+	x, shape := ConvertDType(Div(sums, mass), dtype), sums.Shape()
 	return Reshape(TransposeAllAxes(x, 0, 3, 1, 2, 4), -1, shape.Dim(1)*shape.Dim(2), shape.Dim(4))
 }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/gomlx/compute/dtypes"
@@ -30,24 +29,20 @@ func TestQwenCompilesForH100(t *testing.T) {
 	compiler, err := crosscompile.Open(t.Context(), "h100", os.Stderr)
 	check(t, err)
 
-	compiled := map[string]crosscompile.Memory{}
 	for _, training := range []*Training{fullTuning(), {LoRARank: 16, LoRAAlpha: 32}} {
 		fmt.Printf("\n%-52s %10s %10s %10s %10s\n", fmt.Sprintf("LoRA rank %d; MiB", training.LoRARank), "arguments", "in place", "aliased", "scratch")
 		var mostScratch int64
 		d := device.Describe(func(source device.Source) {
-			memory, known := compiled[string(source.StableHLO)]
-			if !known {
-				if memory, err = compiler.Compile(source.StableHLO); err != nil {
-					t.Errorf("%s: %v", source.Name, err)
-				}
-				compiled[string(source.StableHLO)] = memory
-				fmt.Printf("%-52s %10d %10d %10d %10d\n", source.Name, memory.Arguments/mib, source.InPlaceBytes/mib, memory.Aliased/mib, memory.Scratch/mib)
+			memory, err := compiler.Compile(source.StableHLO)
+			if err != nil {
+				t.Errorf("%s: %v", source.Name, err)
 			}
+			fmt.Printf("%-52s %10d %10d %10d %10d\n", source.Name, memory.Arguments/mib, source.InPlaceBytes/mib, memory.Aliased/mib, memory.Scratch/mib)
 			if mostScratch = max(mostScratch, memory.Scratch); memory.Aliased != source.InPlaceBytes {
 				t.Errorf("%s: %d bytes are aliased, of %d that it updates", source.Name, memory.Aliased, source.InPlaceBytes)
 			}
-			if strings.HasPrefix(source.Name, "decode") && memory.Scratch > source.InPlaceBytes/8 {
-				t.Errorf("decode has %d bytes of scratch, enough to hold copies of the cache", memory.Scratch)
+			if (source.Name == "decode" || source.Name == "fork") && memory.Scratch > source.InPlaceBytes/8 {
+				t.Errorf("%s has %d bytes of scratch, enough to hold a copy of some of the cache", source.Name, memory.Scratch)
 			}
 		})
 		stored := func(spec checkpoint.Spec) *device.Buffer {

@@ -23,7 +23,8 @@ type Device struct {
 // DeviceOptions chooses a device.
 type DeviceOptions struct {
 	Kind string // auto (the default), cpu or cuda
-	// Deterministic makes results independent of timing, to the last bit, at a cost in speed.
+	// Deterministic makes results repeatable to the last bit, at a cost in speed, for requests
+	// that are made one at a time or under rollout.Each.
 	Deterministic bool
 	Progress      io.Writer // where a download is reported; may be nil
 }
@@ -54,7 +55,6 @@ func (d *Device) Close() { d.device.Close() }
 // Test compiles and runs a small product, which finds a missing compiler or library.
 func (d *Device) Test() (err error) {
 	programs := d.device.Programs()
-	defer programs.Free()
 	defer device.Catch(&err)
 	const size = 64
 	halves := device.Upload(d.device, slices.Repeat([]float32{0.5}, size*size), size, size).Once()

@@ -25,7 +25,6 @@ func Export(d *Device, c *Checkpoint, dir, precision string) (err error) {
 		return err
 	}
 	programs := d.device.Programs()
-	defer programs.Free()
 	defer device.Catch(&err)
 	source := c.source(programs)
 	return writeWeights(dir, c.config, dtype, func(file io.Writer, spec checkpoint.Spec) error {

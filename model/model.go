@@ -48,7 +48,6 @@ type Model struct {
 // Load puts a checkpoint on a device. The checkpoint must stay open as long as the model.
 func Load(d *Device, c *Checkpoint, o Options) (*Model, error) {
 	loader := d.device.Programs()
-	defer loader.Free()
 	return load(d, c, c.layout(), c.source(loader), loader, o)
 }
 
@@ -132,7 +131,6 @@ func (m *Model) Close() {
 	defer m.weightsInUse.Unlock()
 	if m.engine != nil {
 		m.engine.Close()
-		m.learner.Free()
 	}
 	if m.optimiser != nil {
 		m.optimiser.Free()

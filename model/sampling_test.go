@@ -8,9 +8,10 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
+	"time"
 
+	"github.com/forage/forage/internal/lockstep"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -73,28 +74,26 @@ func TestDecodePrefillAndTrainerAgree(t *testing.T) {
 	}
 }
 
-// play runs 12 episodes of three uneven turns at once, four to a prompt.
+// play runs 12 episodes of three uneven turns at once, four to a prompt, with searches of random length.
 func play(t *testing.T, m *Model) (episodes [12][]lm.Completion) {
 	t.Helper()
-	var running sync.WaitGroup
-	for i := range episodes {
-		running.Go(func() {
-			over := make(chan struct{})
-			defer close(over)
-			tokens := slices.Concat(text(0, 20), text(uint64(1+i/4), 5+9*(i/4)))
-			for turn := range 3 {
-				r := lm.Request{Context: tokens, Seeds: []lm.Seed{lm.Seed(i)}, MaxTokens: 3 + (5*i+turn)%17, Temperature: 1, KeepUntil: over}
-				completions, err := m.Sample(t.Context(), r)
-				if err != nil {
-					t.Error(err)
-					return
-				}
-				episodes[i] = append(episodes[i], completions[0])
-				tokens = slices.Concat(tokens, completions[0].Tokens, text(uint64(100+i), 1+i))
+	m.engine.Forget()
+	check(t, lockstep.Each(t.Context(), len(episodes), func(ctx context.Context, i int) error {
+		over := make(chan struct{})
+		defer close(over)
+		tokens := slices.Concat(text(0, 20), text(uint64(1+i/4), 5+9*(i/4)))
+		for turn := range 3 {
+			time.Sleep(rand.N(2 * time.Millisecond))
+			r := lm.Request{Context: tokens, Seeds: []lm.Seed{lm.Seed(i)}, MaxTokens: 3 + (5*i+turn)%17, Temperature: 1, KeepUntil: over}
+			completions, err := m.Sample(ctx, r)
+			if err != nil {
+				return err
 			}
-		})
-	}
-	running.Wait()
+			episodes[i] = append(episodes[i], completions[0])
+			tokens = slices.Concat(tokens, completions[0].Tokens, text(uint64(100+i), 1+i))
+		}
+		return nil
+	}))
 	return episodes
 }
 
@@ -114,7 +113,7 @@ func TestSamplesDoNotDependOnSlotsOrChunk(t *testing.T) {
 func TestDeterministicSamplesMatchToTheBit(t *testing.T) {
 	m := openOn(t, testDevice(t, true), fixture("qwen2"), Options{Slots: 5})
 	want := play(t, m)
-	for range 30 { // each time with goroutines in another order, and other prefixes cached
+	for range 30 {
 		for i, got := range play(t, m) {
 			if !reflect.DeepEqual(got, want[i]) {
 				t.Fatalf("episode %d is\n%v, and was\n%v", i, got, want[i])

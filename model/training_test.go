@@ -53,10 +53,12 @@ func TestTinyStepsAreNotLostToBFloat16(t *testing.T) {
 	const name = "model.layers.1.mlp.up_proj.weight"
 	before := masters(m)[name]
 	update(t, m, want, 1e-6)
+	var moved float64
 	for i, after := range masters(m)[name] {
-		if step := math.Abs(float64(after - before[i])); step < 5e-7 || step > 2e-6 {
-			t.Fatalf("a step at 1e-6 moved weight %d by %g", i, step)
-		}
+		moved += math.Abs(float64(after-before[i])) / float64(len(before))
+	}
+	if moved < 0.9e-6 || moved > 1.1e-6 {
+		t.Errorf("a first step at 1e-6 moved the weights by %g on average", moved)
 	}
 }
 

@@ -6,6 +6,7 @@ package device
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gomlx/compute"
 	"github.com/gomlx/go-xla/compute/xla"
 	"github.com/gomlx/go-xla/pjrt"
 
@@ -27,7 +29,9 @@ type Device struct {
 
 	backend *xla.Backend
 	record  func(Source) // set if the device is only described
-	running sync.Mutex
+
+	running     sync.Mutex
+	executables map[[sha256.Size]byte]compute.Executable // by the hash of their text
 
 	compiled, buffers, bytes, peakBytes atomic.Int64
 }
@@ -54,7 +58,7 @@ func Open(ctx context.Context, kind plugin.Kind, deterministic bool, progress io
 		return nil, fmt.Errorf("%s is a plugin for %s, not for %s", found.Path, platform, kind)
 	}
 	setPlatform(backend, kind)
-	return &Device{Kind: kind, Name: found.Name, backend: backend}, nil
+	return &Device{Kind: kind, Name: found.Name, backend: backend, executables: map[[sha256.Size]byte]compute.Executable{}}, nil
 }
 
 // A Source is a program as it would be given to the compiler.
@@ -67,11 +71,16 @@ type Source struct {
 // Describe returns a GPU that is not there. Its buffers are only shapes and read as
 // zeros, and its programs are handed to record instead of being compiled and run.
 func Describe(record func(Source)) *Device {
-	return &Device{Kind: plugin.CUDA, Name: "described GPU", backend: absentBackend(), record: record}
+	return &Device{Kind: plugin.CUDA, Name: "described GPU", backend: absentBackend(), record: record, executables: map[[sha256.Size]byte]compute.Executable{}}
 }
 
-// Close releases the plugin's client. Every buffer and program must be freed first.
-func (d *Device) Close() { d.backend.Finalize() }
+// Close releases the plugin's client. Every buffer must be freed first.
+func (d *Device) Close() {
+	for _, executable := range d.executables {
+		executable.Finalize()
+	}
+	d.backend.Finalize()
+}
 
 // Usage counts what a device has done and what it holds.
 type Usage struct {

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -10,7 +11,8 @@ import (
 	"github.com/gomlx/gomlx/core/graph"
 )
 
-// Programs compiles, keeps and runs the programs of one owner.
+// Programs builds and runs the programs of one owner, whose names it tells apart.
+// Owners that build the same graph share its compiled form, which lives as long as the device.
 type Programs struct {
 	Device     *Device
 	compiled   map[string]*executable
@@ -19,6 +21,7 @@ type Programs struct {
 
 type executable struct {
 	compute.Executable
+	name    string
 	results []shapes.Shape
 }
 
@@ -103,16 +106,6 @@ func (p *Programs) Zeros(shape shapes.Shape) *Buffer {
 	return p.Eval("zeros "+shape.String(), nil, func(in *Arguments) *graph.Node { return graph.Zeros(in.Graph, shape) })
 }
 
-// Free releases the compiled programs.
-func (p *Programs) Free() {
-	for _, program := range p.compiled {
-		if program.Executable != nil {
-			program.Finalize()
-		}
-	}
-	clear(p.compiled)
-}
-
 func (d *Device) compile(name string, args []*Buffer, updated int, body Body) *executable {
 	g := graph.NewGraph(d.backend, "program")
 	in := &Arguments{Graph: g}
@@ -128,20 +121,23 @@ func (d *Device) compile(name string, args []*Buffer, updated int, body Body) *e
 	if len(in.nodes) > 0 {
 		panic(fmt.Errorf("%s leaves %d arguments unread", name, len(in.nodes)))
 	}
-	program := &executable{}
+	program := &executable{name: name}
 	for _, result := range outputs[updated:] {
 		program.results = append(program.results, result.Shape())
 	}
 	d.compiled.Add(1)
-	if d.record != nil {
-		source.StableHLO = programText(g, outputs)
-		d.record(source)
-		return program
+	source.StableHLO = programText(g, outputs)
+	key := sha256.Sum256(source.StableHLO)
+	if _, known := d.executables[key]; !known {
+		var err error
+		if d.executables[key] = nil; d.record != nil {
+			d.record(source)
+		} else if d.executables[key], err = builderOf(g).Compile(); err != nil {
+			delete(d.executables, key)
+			panic(fmt.Errorf("compiling %s: %w", name, err))
+		}
 	}
-	if err := g.Compile(outputs...); err != nil {
-		panic(fmt.Errorf("compiling %s: %w", name, err))
-	}
-	program.Executable = g.Executable()
+	program.Executable = d.executables[key]
 	return program
 }
 

@@ -44,8 +44,10 @@ func nodeOf(g *graph.Graph, value *stablehlo.Value) *graph.Node {
 	return n
 }
 
+func builderOf(g *graph.Graph) compute.Builder { return *field[compute.Builder](g, "builder") }
+
 func mainOf(g *graph.Graph) *stablehlo.Function {
-	return *field[*stablehlo.Function]((*field[compute.Builder](g, "builder")).Main(), "fn")
+	return *field[*stablehlo.Function](builderOf(g).Main(), "fn")
 }
 
 // ownedBy returns the same value in a form that go-xla accepts within fn.
@@ -65,8 +67,7 @@ func aliasOutput(parameter *graph.Node, output int) {
 
 func programText(g *graph.Graph, outputs []*graph.Node) []byte {
 	g.CurrentFunc().Return(outputs, nil)
-	builder := *field[compute.Builder](g, "builder")
-	return must((*field[*stablehlo.Builder](builder, "builder")).Build())
+	return must((*field[*stablehlo.Builder](builderOf(g), "builder")).Build())
 }
 
 func platformOf(backend *xla.Backend) string {
@@ -86,4 +87,19 @@ func absentBackend() *xla.Backend {
 	*field[compute.Capabilities](backend, "capabilities") = xla.Capabilities.Clone()
 	setPlatform(backend, plugin.CUDA)
 	return backend
+}
+
+// Address returns where b is in the device's memory. It changes unless an update is in place.
+func (b *Buffer) Address() uintptr {
+	return uintptr(must((*field[*pjrt.Buffer](b.data, "pjrtBuffer")).UnsafePointer()))
+}
+
+// Scratch returns, by name, the most working memory that a run of each program takes.
+func (p *Programs) Scratch() map[string]int64 {
+	scratch := map[string]int64{}
+	for _, program := range p.compiled {
+		stats := (*field[*pjrt.LoadedExecutable](program.Executable, "exec")).OnDeviceMemoryUsageStats
+		scratch[program.name] = max(scratch[program.name], stats.Temporary)
+	}
+	return scratch
 }

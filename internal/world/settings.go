@@ -38,7 +38,7 @@ func WarmStart() []recipe.Override {
 // Reinforcement returns the settings with which it then learns what to search for.
 func Reinforcement() []recipe.Override {
 	return shared(
-		recipe.Set("steps", 200),
+		recipe.Set("steps", 300),
 		recipe.Set("questions", 16),
 		recipe.Set("samples", 8),
 		recipe.Set("optimizer.learning_rate", 5e-4),

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/forage/forage/internal/lockstep"
 	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
@@ -172,11 +171,9 @@ func (e *Env) Play(ctx context.Context, task *Task, seed lm.Seed, n int) (Group,
 	})
 }
 
-// Each runs work for 0 to n−1, all at once, and returns the first error, which cancels the rest.
+// Each runs work for 0 to n−1, all at once, and returns the first error, which cancels the
+// rest. Start concurrent episodes with it, nested as you like: a deterministic sampler waits
+// for all of them before each round, so they must not wait for one another.
 func Each(ctx context.Context, n int, work func(ctx context.Context, i int) error) error {
-	running, ctx := errgroup.WithContext(ctx)
-	for i := range n {
-		running.Go(func() error { return work(ctx, i) })
-	}
-	return running.Wait()
+	return lockstep.Each(ctx, n, work)
 }

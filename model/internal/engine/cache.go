@@ -32,10 +32,6 @@ func newCache(d *device.Device, w *transformer.Weights, o Options) *cache {
 		c.piece, c.span, c.pieces = 64, 512, device.NewLadder(64, 4, 3, 1)
 	}
 	c.rows = device.NewLadder(o.Slots, 4, 3, 1)
-	if o.Deterministic {
-		// Rows left over after the last whole vector or tile are rounded differently.
-		c.pieces, c.rows = c.pieces[1:2], device.NewLadder(o.Slots, 1, 1, 16)
-	}
 	return c
 }
 
@@ -53,7 +49,6 @@ func (c *cache) allocate() {
 func (c *cache) free() {
 	device.Free(c.keysValues...)
 	device.Free(c.stopTable)
-	c.programs.Free()
 }
 
 func (c *cache) warmUp(stops *stopTable) {

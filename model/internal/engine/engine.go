@@ -5,6 +5,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/lockstep"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
 )
@@ -23,8 +25,8 @@ type Options struct {
 	Slots       int // rows decoded at once
 	Context     int // the longest row
 	DecodeChunk int // tokens decoded between visits to the queue
-	// Deterministic makes a completion depend on its request alone, to the last bit. There
-	// is one shape for each program, and sampled tokens are prefilled before they are extended.
+	// Deterministic holds each round back until the callers' crowd is still, and admits rows
+	// by seed. Rounding depends on a batch's shape and order, which then do not depend on timing.
 	Deterministic bool
 }
 
@@ -49,6 +51,7 @@ type Engine struct {
 type job struct {
 	lm.Request
 	cancelled   <-chan struct{}
+	crowd       *lockstep.Crowd
 	stopState   int8
 	completions []lm.Completion
 	unfinished  int
@@ -66,8 +69,12 @@ type row struct {
 // New starts an engine. The cache is allocated on first use.
 func New(d *device.Device, w *transformer.Weights, vocabulary Vocabulary, o Options) *Engine {
 	c := newCache(d, w, o)
+	patience := 250 * time.Millisecond
+	if o.Deterministic {
+		patience = 0 // by the time of a round, whoever is coming back has come
+	}
 	e := &Engine{
-		options: o, weights: w, stops: newStopTable(vocabulary, w.Tokens), cache: c, slots: newSlots(o.Slots, c.piece/2),
+		options: o, weights: w, stops: newStopTable(vocabulary, w.Tokens), cache: c, slots: newSlots(o.Slots, c.piece/2, patience),
 		arrivals: make(chan *job, 1024), stopped: make(chan struct{}),
 	}
 	go e.run()
@@ -112,7 +119,7 @@ func (e *Engine) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, err
 		return nil, err
 	}
 	j := &job{
-		Request: r, cancelled: ctx.Done(), stopState: state,
+		Request: r, cancelled: ctx.Done(), crowd: lockstep.Of(ctx), stopState: state,
 		completions: make([]lm.Completion, len(r.Seeds)), unfinished: len(r.Seeds), result: make(chan error, 1),
 	}
 	e.arrivals <- j
@@ -140,33 +147,40 @@ func (e *Engine) run() {
 	}
 }
 
-// receive queues what has arrived, waiting if there is nothing to decode.
+// receive queues what has arrived, and returns when it is time for a round.
 // It returns false once the engine is closed.
 func (e *Engine) receive() bool {
-	if e.slots.active == 0 {
+	queued := len(e.waiting)
+	for mustWait := e.slots.active == 0; mustWait || len(e.arrivals) > 0 || e.isEarly(); mustWait = false {
 		var retry <-chan time.Time
-		if len(e.waiting) > 0 {
-			retry = time.After(200 * time.Microsecond) // every slot is being kept for an episode
+		if len(e.waiting)+e.slots.active > 0 {
+			retry = time.After(100 * time.Microsecond) // the end of an episode sends no signal
 		}
 		select {
 		case j, open := <-e.arrivals:
 			if !open {
 				return false
 			}
-			e.enqueue(j)
+			for i := range j.Seeds {
+				e.waiting = append(e.waiting, &row{job: j, index: i, tokens: slices.Clone(j.Context), stopState: j.stopState})
+			}
+			j.crowd.Add(-1)
 		case <-retry:
 		}
 	}
-	for range len(e.arrivals) {
-		e.enqueue(<-e.arrivals)
+	if e.options.Deterministic {
+		slices.SortStableFunc(e.waiting[queued:], func(a, b *row) int {
+			return cmp.Or(cmp.Compare(a.job.Seeds[0], b.job.Seeds[0]), slices.Compare(a.tokens, b.tokens))
+		})
 	}
 	return true
 }
 
-func (e *Engine) enqueue(j *job) {
-	for i := range j.Seeds {
-		e.waiting = append(e.waiting, &row{job: j, index: i, tokens: slices.Clone(j.Context), stopState: j.stopState})
-	}
+// isEarly reports whether a deterministic round must wait for requests that are yet to come.
+func (e *Engine) isEarly() bool {
+	isMoving := func(r *row) bool { return r != nil && !r.job.crowd.IsStill() }
+	return e.options.Deterministic &&
+		(slices.ContainsFunc(e.waiting, isMoving) || slices.ContainsFunc(e.slots.all, func(s *slot) bool { return isMoving(s.row) }))
 }
 
 func (e *Engine) advance() (err error) {
@@ -174,7 +188,7 @@ func (e *Engine) advance() (err error) {
 	e.abandon(func(r *row) bool { return isClosed(r.job.cancelled) })
 
 	var waves [][]fill
-	waves, e.waiting = e.slots.admit(e.waiting, time.Now())
+	waves, e.waiting = e.slots.admit(e.waiting)
 	for _, wave := range waves {
 		e.prefilled.Add(int64(e.cache.fill(wave)))
 	}
@@ -198,9 +212,7 @@ func (e *Engine) extend(s *slot, sampled lm.Completion) {
 	if r.job.Watch != nil {
 		r.job.Watch(r.index, sampled.Tokens)
 	}
-	if !e.options.Deterministic {
-		s.cached = r.tokens[:len(r.tokens)-1]
-	}
+	s.cached = r.tokens[:len(r.tokens)-1]
 	r.stopState = e.stops.follow(r.stopState, sampled.Tokens)
 	switch {
 	case r.stopState == endedByToken:
@@ -212,12 +224,13 @@ func (e *Engine) extend(s *slot, sampled lm.Completion) {
 	default:
 		return
 	}
-	e.slots.release(s, time.Now())
+	e.slots.release(s)
 	e.finish(r)
 }
 
 func (e *Engine) finish(r *row) {
 	if r.job.unfinished--; r.job.unfinished == 0 {
+		r.job.crowd.Add(1)
 		r.job.result <- e.failure
 	}
 }
@@ -226,7 +239,7 @@ func (e *Engine) finish(r *row) {
 func (e *Engine) abandon(unwanted func(*row) bool) {
 	for _, s := range e.slots.busy() {
 		if r := s.row; unwanted(r) {
-			e.slots.release(s, time.Time{})
+			e.slots.release(s)
 			e.finish(r)
 		}
 	}

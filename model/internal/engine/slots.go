@@ -13,9 +13,6 @@ import (
 // current round have run. A row's last token is never among them: decoding starts from
 // it, so that every row, a fork included, draws its own first token.
 
-// patience is how long a slot is kept for an episode while other rows wait.
-const patience = 250 * time.Millisecond
-
 type slot struct {
 	index  int
 	cached []int32
@@ -23,6 +20,7 @@ type slot struct {
 
 	keepUntil <-chan struct{}
 	idleSince time.Time
+	lastUse   int // orders slots without a clock
 	readyIn   int // the first wave of this round that may copy from it
 }
 
@@ -37,11 +35,13 @@ type fill struct {
 type slots struct {
 	all       []*slot
 	active    int
-	worthCopy int // the fewest tokens that a copy must save
+	releases  int
+	worthCopy int           // the fewest tokens that a copy must save
+	patience  time.Duration // how long a slot is kept for an episode while other rows wait
 }
 
-func newSlots(count, worthCopy int) *slots {
-	s := &slots{worthCopy: worthCopy}
+func newSlots(count, worthCopy int, patience time.Duration) *slots {
+	s := &slots{worthCopy: worthCopy, patience: patience}
 	for i := range count {
 		s.all = append(s.all, &slot{index: i})
 	}
@@ -52,21 +52,21 @@ func (s *slots) busy() []*slot {
 	return slices.DeleteFunc(slices.Clone(s.all), func(t *slot) bool { return t.row == nil })
 }
 
-func (s *slots) release(t *slot, now time.Time) {
-	t.keepUntil, t.idleSince, t.row = t.row.job.KeepUntil, now, nil
-	s.active--
+func (s *slots) release(t *slot) {
+	s.active, s.releases = s.active-1, s.releases+1
+	t.keepUntil, t.idleSince, t.lastUse, t.row = t.row.job.KeepUntil, time.Now(), s.releases, nil
 }
 
 func (s *slots) forget() {
 	for _, t := range s.all {
-		t.cached, t.keepUntil = nil, nil
+		t.cached, t.keepUntil, t.lastUse = nil, nil, 0
 	}
 }
 
 // admit gives slots to as many rows as it can: first to those for which one was kept,
 // then in order of arrival. Waves of fills must run in order, since a later one copies
 // what an earlier one computes. Within a wave, copies come first, in order.
-func (s *slots) admit(rows []*row, now time.Time) (waves [][]fill, waiting []*row) {
+func (s *slots) admit(rows []*row) (waves [][]fill, waiting []*row) {
 	kept := map[<-chan struct{}]bool{}
 	for _, t := range s.all {
 		t.readyIn = 0
@@ -90,7 +90,7 @@ func (s *slots) admit(rows []*row, now time.Time) (waves [][]fill, waiting []*ro
 		return kept[r.job.KeepUntil] && place(r, func(t *slot) bool { return t.keepUntil == r.job.KeepUntil })
 	})
 	isFree := func(t *slot) bool { return t.keepUntil == nil || isClosed(t.keepUntil) }
-	isOverdue := func(t *slot) bool { return now.Sub(t.idleSince) > patience }
+	isOverdue := func(t *slot) bool { return time.Since(t.idleSince) >= s.patience }
 	for len(rows) > 0 && (place(rows[0], isFree) || place(rows[0], isOverdue)) {
 		rows = rows[1:]
 	}
@@ -105,7 +105,7 @@ func (s *slots) bestIdle(r *row, eligible func(*slot) bool) (best *slot) {
 		if t.row != nil || !eligible(t) {
 			continue
 		}
-		if shared := transformer.SharedPrefix(t.cached, r.tokens); shared > most || shared == most && t.idleSince.Before(best.idleSince) {
+		if shared := transformer.SharedPrefix(t.cached, r.tokens); shared > most || shared == most && t.lastUse < best.lastUse {
 			best, most = t, shared
 		}
 	}

@@ -47,9 +47,6 @@ func New(d *device.Device, o Options) *Learner {
 	}
 }
 
-// Free releases the learner's programs.
-func (l *Learner) Free() { l.programs.Free() }
-
 // Score returns each target's log-probability under w.
 func (l *Learner) Score(ctx context.Context, w *transformer.Weights, batch []lm.Sequence, temperature float64) [][]float32 {
 	l.validate(w, batch)

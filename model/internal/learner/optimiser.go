@@ -116,5 +116,4 @@ func (o *Optimiser) Free() {
 	for _, s := range o.States {
 		device.Free(s.Master, s.Gradient, s.Mean, s.MeanSquare)
 	}
-	o.programs.Free()
 }
