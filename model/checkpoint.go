@@ -44,10 +44,17 @@ var hubName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*(@.+)?$`)
 // Find opens a checkpoint folder or a LoRA adapter's folder, or downloads a hub model
 // named "owner/name" or "owner/name@revision". progress may be nil.
 func Find(ctx context.Context, name string, progress io.Writer) (*Checkpoint, error) {
+	return findUnder(ctx, name, progress, nil)
+}
+
+// findUnder is Find for the base model of the adapters in these folders.
+func findUnder(ctx context.Context, name string, progress io.Writer, adapters []os.FileInfo) (*Checkpoint, error) {
 	info, err := os.Stat(name)
 	switch {
+	case err == nil && slices.ContainsFunc(adapters, func(a os.FileInfo) bool { return os.SameFile(a, info) }):
+		return nil, fmt.Errorf("%s is its own base model", name)
 	case err == nil && info.IsDir():
-		return openFolder(ctx, name, progress)
+		return openFolder(ctx, name, progress, append(adapters, info))
 	case err == nil:
 		return nil, fmt.Errorf("%s is a file: name the folder that holds the model", name)
 	case !hubName.MatchString(name):
@@ -58,6 +65,9 @@ func Find(ctx context.Context, name string, progress io.Writer) (*Checkpoint, er
 		return err
 	})
 	if err != nil {
+		if _, statErr := os.Stat(filepath.Dir(name)); statErr == nil { // a mistyped path, most likely
+			err = fmt.Errorf("there is no folder %s, and as a hub name: %w", name, err)
+		}
 		return nil, err
 	}
 	c, err := openWhole(dir)
@@ -69,7 +79,7 @@ func Find(ctx context.Context, name string, progress io.Writer) (*Checkpoint, er
 	return c, nil
 }
 
-func openFolder(ctx context.Context, dir string, progress io.Writer) (*Checkpoint, error) {
+func openFolder(ctx context.Context, dir string, progress io.Writer, adapters []os.FileInfo) (*Checkpoint, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -81,10 +91,7 @@ func openFolder(ctx context.Context, dir string, progress io.Writer) (*Checkpoin
 	if described == nil {
 		return openWhole(dir)
 	}
-	if described.Base == dir {
-		return nil, fmt.Errorf("the adapter %s names itself as its base model", dir)
-	}
-	c, err := Find(ctx, pinned(described.Base, described.Revision), progress)
+	c, err := findUnder(ctx, pinned(described.Base, described.Revision), progress, adapters)
 	if err != nil {
 		return nil, fmt.Errorf("the base model of the adapter %s: %w", dir, err)
 	}

@@ -1,15 +1,19 @@
 package model
 
 import (
+	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/shareddata"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/lm"
 )
 
 func TestDamagedCheckpointsAreRefusedByName(t *testing.T) {
@@ -53,7 +57,7 @@ func TestDamagedCheckpointsAreRefusedByName(t *testing.T) {
 
 func TestAnExportStopsAtEveryEndToken(t *testing.T) {
 	dir := t.TempDir()
-	check(t, Export(testDevice(t, false), find(t, fixture("qwen3")), dir, "bfloat16"))
+	check(t, Export(t.Context(), testDevice(t, false), find(t, fixture("qwen3")), dir, "bfloat16"))
 	var generation struct {
 		End []int32 `json:"eos_token_id"`
 	}
@@ -85,5 +89,16 @@ func TestQwen3IsLaidOutAsItsAuthorsShipIt(t *testing.T) {
 	_, err = checkpoint.ReadConfig(shareddata.Path(t, "qwen/Qwen3.5-0.8B/config.json"))
 	if err == nil || !strings.Contains(err.Error(), `"qwen3_5" is not supported`) {
 		t.Errorf("Qwen3.5 gave %v", err)
+	}
+}
+
+func TestWeightsThatAreNotFiniteGiveAnError(t *testing.T) {
+	m := open(t, fixture("qwen3"), Options{Slots: 3})
+	device.Free(m.policy.Norm.Buffers[0])
+	m.policy.Norm.Buffers[0] = device.Upload(testDevice(t, false).device, slices.Repeat([]float32{float32(math.NaN())}, m.policy.Config.Width))
+	_, sampling := m.Sample(t.Context(), lm.Request{Context: text(1, 5), Seeds: seeds(4), MaxTokens: 3, Temperature: 1})
+	_, scoring := m.Score(t.Context(), []lm.Sequence{predicting(text(1, 5), 1)}, lm.Policy, 1)
+	if !errors.Is(sampling, transformer.ErrNotFinite) || !errors.Is(scoring, transformer.ErrNotFinite) {
+		t.Errorf("got %v and %v", sampling, scoring)
 	}
 }

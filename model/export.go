@@ -1,6 +1,7 @@
 package model
 
 import (
+	"context"
 	"encoding/binary"
 	"io"
 	"path/filepath"
@@ -16,7 +17,7 @@ import (
 // Export writes a checkpoint into an existing folder as a plain Hugging Face model, with
 // any adapter merged in. The precision is float32, bfloat16 or float16. The device holds
 // one tensor at a time.
-func Export(d *Device, c *Checkpoint, dir, precision string) (err error) {
+func Export(ctx context.Context, d *Device, c *Checkpoint, dir, precision string) (err error) {
 	dtype, err := parsePrecision(precision)
 	if err != nil {
 		return err
@@ -28,6 +29,7 @@ func Export(d *Device, c *Checkpoint, dir, precision string) (err error) {
 	defer device.Catch(&err)
 	source := c.source(programs)
 	return writeWeights(dir, c.config, dtype, func(file io.Writer, spec checkpoint.Spec) error {
+		device.Check(ctx.Err())
 		_, err := file.Write(device.Take[byte](transformer.Convert(programs, source(spec), dtype)))
 		return err
 	})

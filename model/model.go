@@ -131,6 +131,7 @@ func (m *Model) Close() {
 	defer m.weightsInUse.Unlock()
 	if m.engine != nil {
 		m.engine.Close()
+		m.engine = nil
 	}
 	if m.optimiser != nil {
 		m.optimiser.Free()

@@ -141,7 +141,7 @@ func TestSamplesFollowTheSoftmax(t *testing.T) {
 	for token, logProb := range score(t, m, lm.Policy, temperature, batch...) {
 		pooledCount, pooledMean = pooledCount+counts[token], pooledMean+draws*math.Exp(float64(logProb))
 		if pooledMean >= 10 {
-			chiSquared += math.Pow(pooledCount-pooledMean, 2) / pooledMean
+			chiSquared += (pooledCount - pooledMean) * (pooledCount - pooledMean) / pooledMean
 			bins, pooledCount, pooledMean = bins+1, 0, 0
 		}
 	}

@@ -17,8 +17,6 @@ import (
 
 const optimiserFile = "optimizer.safetensors"
 
-var errFrozen = errors.New("the model was not loaded for training")
-
 // Training says what is trained, and how.
 type Training struct {
 	AdamW           kernels.AdamW
@@ -64,19 +62,20 @@ func (m *Model) loadForTraining(loader *device.Programs, start transformer.Sourc
 	}
 }
 
-// Update implements lm.Learner. If it fails or is cancelled, the weights are unchanged.
+// Update implements lm.Learner. If it is cancelled, or refuses the batch or its gradient, the
+// weights are unchanged.
 func (m *Model) Update(ctx context.Context, batch []lm.Sequence, o lm.Objective, learningRate float64) (update lm.Update, err error) {
-	err = m.train(func() {
-		isApplied := false
-		defer func() {
-			if !isApplied {
-				m.optimiser.ClearGradient()
-			}
-		}()
+	m.weightsInUse.Lock()
+	defer m.weightsInUse.Unlock()
+	err = m.attempt(func() {
 		update = m.learner.Accumulate(ctx, m.optimiser, batch, o)
-		update.GradientNorm, isApplied = m.optimiser.Step(learningRate), true
+		update.GradientNorm = m.optimiser.Step(learningRate)
 		m.engine.Forget()
 	})
+	if err != nil {
+		// If the device has failed this fails too, and the first error is the one that says why.
+		_ = m.attempt(func() { m.optimiser.ClearGradient() })
+	}
 	return update, err
 }
 
@@ -110,12 +109,16 @@ func (m *Model) Save(dir string) error {
 }
 
 // train runs work with the weights to itself.
-func (m *Model) train(work func()) (err error) {
-	if m.optimiser == nil {
-		return errFrozen
-	}
+func (m *Model) train(work func()) error {
 	m.weightsInUse.Lock()
 	defer m.weightsInUse.Unlock()
+	return m.attempt(work)
+}
+
+func (m *Model) attempt(work func()) (err error) {
+	if m.optimiser == nil {
+		return errors.New("the model was not loaded for training")
+	}
 	defer device.Catch(&err)
 	work()
 	return nil

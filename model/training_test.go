@@ -113,7 +113,7 @@ func TestResumedTrainingMatchesUnbroken(t *testing.T) {
 			trained := score(t, unbroken, lm.Policy, 1, want.everyToken()...)
 
 			exported := t.TempDir()
-			check(t, Export(testDevice(t, false), find(t, resume.Resume), exported, "float32"))
+			check(t, Export(t.Context(), testDevice(t, false), find(t, resume.Resume), exported, "float32"))
 			assertClose(t, "export", score(t, open(t, exported, Options{}), lm.Policy, 1, want.everyToken()...), trained, 1e-4)
 
 			resumed := open(t, fixture("qwen2"), Options{Training: resume})

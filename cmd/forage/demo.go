@@ -84,6 +84,9 @@ func (d demo) settings(user []recipe.Override) (warm, reinforced recipe.Settings
 	if err != nil {
 		return warm, reinforced, err
 	}
+	if err := reinforced.FitContext(d.isGPU(), world.MaxContext); err != nil {
+		return warm, reinforced, usageError{err}
+	}
 	warm, err = d.session.settings(slices.Concat(world.WarmStart(), recipe.Within(user, "seed", "deterministic", "episode", "engine"))...)
 	warm.Model, warm.Data = d.path("start"), []string{d.path("demonstrations.jsonl")}
 	reinforced.Model, reinforced.Data, reinforced.Index = d.path("warm"), []string{d.path("train.jsonl")}, d.path("index")

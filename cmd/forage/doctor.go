@@ -33,6 +33,9 @@ func doctorCommand() *cli.Command {
 }
 
 func installPlugin(c *cli.Context) (err error) {
+	if err := expect(c, 0, 0, "install"); err != nil {
+		return err
+	}
 	kind, dir := plugin.Kind(c.String("device")), c.String("install")
 	if kind == "auto" {
 		if kind, err = plugin.Choose("auto"); err != nil {

@@ -41,7 +41,7 @@ func export(c *cli.Context) error {
 		if err := s.openDevice(false); err != nil {
 			return err
 		}
-		return model.Export(s.device, checkpoint, staging, precision)
+		return model.Export(s.ctx, s.device, checkpoint, staging, precision)
 	})
 	if err != nil {
 		return err

@@ -26,10 +26,11 @@ func run(args []string) int {
 
 	app := newApp()
 	err := app.RunContext(ctx, append(args[:1:1], flagsFirst(app.Commands, args[1:])...))
+	_, isHelpError := errors.AsType[cli.ExitCoder](err) // from asking for help on what is no command
 	switch _, isUsage := errors.AsType[usageError](err); {
 	case err == nil:
 		return 0
-	case isUsage:
+	case isUsage || isHelpError:
 		fmt.Fprintln(os.Stderr, "forage:", err)
 		return 2
 	case ctx.Err() != nil:
@@ -51,7 +52,6 @@ func newApp() *cli.App {
 		OnUsageError:              wrongFlag,
 		ExitErrHandler:            func(*cli.Context, error) {},
 		DisableSliceFlagSeparator: true,
-		HideHelpCommand:           true,
 	}
 	prepare(app.Commands)
 	return app

@@ -33,15 +33,15 @@ func scoreTexts(c *cli.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	checkpoint, err := s.find(settings.Model)
+	checkpoint, _, err := s.findModel(&settings)
 	if err != nil {
 		return err
 	}
-	texts, err := readTexts(c.Args().First(), checkpoint)
+	texts, err := readTexts(c.Args().First(), checkpoint, settings.Episode.Context)
 	if err != nil {
 		return err
 	}
-	settings.Episode.Context = 2
+	settings.Episode.Context = 2 // short texts then get small programs
 	for _, text := range texts {
 		settings.Episode.Context = max(settings.Episode.Context, len(text.Tokens))
 	}
@@ -67,14 +67,14 @@ func scoreTexts(c *cli.Context, s *session) error {
 	return nil
 }
 
-func readTexts(path string, checkpoint *model.Checkpoint) (texts []lm.Sequence, err error) {
+func readTexts(path string, checkpoint *model.Checkpoint, context int) (texts []lm.Sequence, err error) {
 	err = records.Read(path, func(row struct{ Text *string }, _ int) error {
 		if row.Text == nil {
 			return errors.New(`the row has no "text"`)
 		}
 		tokens, err := checkpoint.Tokenizer.EncodeDocument(*row.Text)
-		if len(tokens) > checkpoint.MaxContext() {
-			return fmt.Errorf("the text has %d tokens, and the model was made for at most %d", len(tokens), checkpoint.MaxContext())
+		if len(tokens) > context {
+			return fmt.Errorf("the text has %d tokens, more than the context of %d: raise episode.context", len(tokens), context)
 		}
 		text := lm.Sequence{Tokens: tokens}
 		for position := 1; position < len(tokens); position++ {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -42,6 +43,9 @@ func (s *session) startRun(settings recipe.Settings, dir string, printEvery int)
 	}
 	config, err := t.settings.YAML()
 	if err != nil {
+		return nil, err
+	}
+	if err := rundir.Pin(t.settings.Model); err != nil {
 		return nil, err
 	}
 	run, err := rundir.Create(dir, config, t.manifest)
@@ -145,11 +149,11 @@ func (t *training) loadModel(resume string) (err error) {
 	note("Model: %s in %s; compiling", s.Model, s.Engine.Precision)
 	if s.Recipe != recipe.Supervised {
 		note("An action stops at %s, or at the end tokens %v", strings.Join(rollout.StopStrings(), " or "), t.checkpoint.EndTokens)
-		if err := t.model.WarmUpSampling(); err != nil {
+		if err := cmp.Or(t.model.WarmUpSampling(), t.ctx.Err()); err != nil {
 			return err
 		}
 	}
-	return t.model.WarmUpTraining(t.loop.UpdateObjective())
+	return cmp.Or(t.model.WarmUpTraining(t.loop.UpdateObjective()), t.ctx.Err())
 }
 
 // train takes the steps after those done, and returns the last one's metrics.

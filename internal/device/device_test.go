@@ -24,7 +24,9 @@ func openCPU(t *testing.T) (*Device, *Programs) {
 	return d, d.Programs()
 }
 
-func overwrite(in *Arguments) []*graph.Node { return []*graph.Node{Overwrite(in.Next(), in.Next(), in.Next())} }
+func overwrite(in *Arguments) []*graph.Node {
+	return []*graph.Node{Overwrite(in.Next(), in.Next(), in.Next())}
+}
 
 func TestOverwriteIsExactAndInPlace(t *testing.T) {
 	d, programs := openCPU(t)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/whole"
@@ -52,14 +53,31 @@ func (r *Run) Latest() (step int, dir string, err error) {
 }
 
 // SaveCheckpoint has write fill a step's folder, which appears only when it is whole.
-// Then it removes all but the last keep.
+// Then it removes all but the last keep, and those that are pinned.
 func (r *Run) SaveCheckpoint(step, keep int, write func(dir string) error) error {
 	if err := whole.Dir(r.checkpointDir(step), write); err != nil {
 		return err
 	}
 	steps, err := stepsWith(r.checkpointDir)
 	for _, old := range steps[:max(len(steps)-keep, 0)] {
-		err = errors.Join(err, os.RemoveAll(r.checkpointDir(old)))
+		if _, absent := os.Stat(filepath.Join(r.checkpointDir(old), pinFile)); absent != nil {
+			err = errors.Join(err, os.RemoveAll(r.checkpointDir(old)))
+		}
+	}
+	return err
+}
+
+const pinFile = "PINNED"
+
+// Pin keeps a run from ever removing a checkpoint that another run starts from. It does
+// nothing to a model that is no run's checkpoint, or that this user cannot write to.
+func Pin(checkpoint string) error {
+	if filepath.Base(filepath.Dir(checkpoint)) != checkpointsDir || !Is(filepath.Dir(filepath.Dir(checkpoint))) {
+		return nil
+	}
+	err := os.WriteFile(filepath.Join(checkpoint, pinFile), []byte("Another run starts from this checkpoint, and needs it.\n"), 0o644)
+	if errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return nil
 	}
 	return err
 }

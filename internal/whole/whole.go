@@ -7,7 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
+
+// partial marks what is still being written.
+const partial = ".partial"
 
 // CheckUnused refuses a path that holds anything. An empty folder holds nothing.
 func CheckUnused(path string) error {
@@ -26,7 +30,7 @@ func CheckUnused(path string) error {
 		return fmt.Errorf("%s already exists: choose another name, or remove it", path)
 	}
 	entries, err := os.ReadDir(path)
-	if err == nil && len(entries) > 0 {
+	if err == nil && slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != partial }) {
 		err = fmt.Errorf("%s is not empty: choose another folder, or remove it", path)
 	}
 	return err
@@ -43,7 +47,7 @@ func Dir(dir string, fill func(staging string) error) error {
 	_, err := os.Stat(dir)
 	exists, staging := err == nil, stagingFor(dir)
 	if exists {
-		staging = filepath.Join(dir, ".partial")
+		staging = filepath.Join(dir, partial)
 	}
 	// What is there can only be left from a process that was killed.
 	if err := errors.Join(os.RemoveAll(staging), os.MkdirAll(staging, 0o755)); err != nil {
@@ -80,5 +84,5 @@ func Replace(path string, contents []byte) error {
 }
 
 func stagingFor(path string) string {
-	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".partial")
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+partial)
 }

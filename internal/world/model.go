@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// MaxContext is the longest episode that the model is made for.
+const MaxContext = 128
+
 type object = map[string]any
 
 // DescribeModel writes the config and tokenizer of a Qwen3 of about 84,000 parameters, whose
@@ -35,7 +38,7 @@ func DescribeModel(dir string) error {
 			"architectures": []string{"Qwen3ForCausalLM"}, "model_type": "qwen3", "vocab_size": len(vocabulary),
 			"num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 128,
 			"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16,
-			"max_position_embeddings": 128, "rope_theta": 10000, "tie_word_embeddings": true, "eos_token_id": vocabulary["<|end|>"],
+			"max_position_embeddings": MaxContext, "rope_theta": 10000, "tie_word_embeddings": true, "eos_token_id": vocabulary["<|end|>"],
 		},
 		"tokenizer.json": {
 			"version": "1.0", "added_tokens": added, "decoder": spaces,

@@ -146,7 +146,9 @@ def optimise(model: Any) -> dict[str, torch.Tensor]:
 
 
 def gradients_of(model: Any) -> dict[str, torch.Tensor]:
-    return {f"gradient.{n.replace('.default', '')}": p.grad.clone() for n, p in model.named_parameters() if p.requires_grad}
+    return {
+        f"gradient.{n.replace('.default', '')}": p.grad.clone() for n, p in model.named_parameters() if p.requires_grad
+    }
 
 
 def write_expected(folder: Path, model: Any, size: int, with_steps: bool) -> None:
@@ -180,7 +182,12 @@ def write_random_models() -> None:
         (
             "llama",
             transformers.LlamaConfig(
-                **SHAPE, tie_word_embeddings=True, head_dim=12, attention_bias=True, mlp_bias=True, rope_parameters=LLAMA3_ROPE
+                **SHAPE,
+                tie_word_embeddings=True,
+                head_dim=12,
+                attention_bias=True,
+                mlp_bias=True,
+                rope_parameters=LLAMA3_ROPE,
             ),
             torch.float32,
             "1GB",

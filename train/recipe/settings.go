@@ -121,6 +121,8 @@ func (s Settings) Validate() error {
 		{s.LoRA.Alpha > 0, "lora.alpha must be positive"},
 		{s.Engine.Precision == "float32" || s.Engine.Precision == "bfloat16", "engine.precision must be float32 or bfloat16"},
 		{s.Engine.Slots > 0 && s.Engine.DecodeChunk > 0, "engine.slots and engine.decode_chunk must be at least 1"},
+		{max(s.Engine.Slots, s.Engine.DecodeChunk, s.Samples) <= 1<<16, "samples, engine.slots and engine.decode_chunk must be at most 65536"},
+		{max(s.Engine.MicroBatch, s.Questions) <= 1<<20, "questions and engine.micro_batch must be at most 1048576"},
 		{s.Save.Every > 0 && s.Save.Keep > 0, "save.every and save.keep must be at least 1"},
 	} {
 		if !rule.holds {

@@ -10,8 +10,8 @@ import (
 	"github.com/gomlx/compute/dtypes"
 )
 
-// TokenizerFiles are the files that describe a tokenizer. Only the first is always there.
-var TokenizerFiles = []string{"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}
+// tokenizerFiles are the files that describe a tokenizer. Only the first is always there.
+var tokenizerFiles = []string{"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}
 
 var torchNames = map[dtypes.DType]string{dtypes.Float32: "float32", dtypes.Float16: "float16", dtypes.BFloat16: "bfloat16"}
 
@@ -19,7 +19,7 @@ var torchNames = map[dtypes.DType]string{dtypes.Float32: "float32", dtypes.Float
 // from. The generation config stops where Forage does, and drops the original's sampling
 // defaults, under which the model was not trained.
 func WriteCompanions(from, to string, weights dtypes.DType, endTokens []int32) error {
-	for _, name := range TokenizerFiles {
+	for _, name := range tokenizerFiles {
 		text, err := os.ReadFile(filepath.Join(from, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -81,7 +82,7 @@ func New(d *device.Device, w *transformer.Weights, vocabulary Vocabulary, o Opti
 	return e
 }
 
-// Close stops the engine and frees its cache. No Sample may be in progress.
+// Close stops the engine and frees its cache. Call it once, with no Sample in progress.
 func (e *Engine) Close() {
 	close(e.arrivals)
 	<-e.stopped
@@ -197,6 +198,11 @@ func (e *Engine) advance() (err error) {
 		return nil
 	}
 	for i, sampled := range e.cache.decode(active, e.stops) {
+		// What the device picks among NaNs is arbitrary, and need not be a token.
+		isNaN := func(x float32) bool { return math.IsNaN(float64(x)) }
+		if len(sampled.Tokens) == 0 || slices.ContainsFunc(sampled.LogProbs, isNaN) || e.weights.CheckTokens(sampled.Tokens) != nil {
+			return transformer.ErrNotFinite
+		}
 		e.decoded.Add(int64(len(sampled.Tokens)))
 		e.extend(active[i], sampled)
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gomlx/compute/dtypes"
@@ -23,7 +24,7 @@ type Options struct {
 	NoSharing  bool // compute each sequence alone
 }
 
-// A Learner is not safe for concurrent use. It panics as package device does.
+// A Learner panics as package device does. Only Score may be called concurrently.
 type Learner struct {
 	programs *device.Programs
 	options  Options
@@ -42,7 +43,7 @@ func New(d *device.Device, o Options) *Learner {
 	sizes := device.NewLadder(o.MicroBatch, 2, 4, block)
 	return &Learner{
 		programs: d.Programs(), options: o,
-		block: block, chunk: max(sizes.Top()/4, 32),
+		block: block, chunk: min(max(sizes.Top()/4, 32), 1024),
 		sizes: sizes, depths: device.NewLadder(o.Context, 2, 3, 32),
 	}
 }
@@ -54,6 +55,9 @@ func (l *Learner) Score(ctx context.Context, w *transformer.Weights, batch []lm.
 	for _, p := range split(batch, l.sizes, !l.options.NoSharing) {
 		device.Check(ctx.Err())
 		for i, logProb := range l.score(w, p, temperature) {
+			if math.IsNaN(float64(logProb)) {
+				panic(transformer.ErrNotFinite)
+			}
 			logProbs[p.targets[i].sequence][p.targets[i].index] = logProb
 		}
 	}

@@ -1,6 +1,7 @@
 package transformer
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,9 @@ import (
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/internal/checkpoint"
 )
+
+// ErrNotFinite reports logits that are NaN or infinite.
+var ErrNotFinite = errors.New("the model's output is not finite: its weights are damaged, or training has diverged")
 
 // Weights is a model on the device, in the type that it computes with. The sampler and
 // the learner read the same buffers, and the optimiser overwrites them.

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/urfave/cli/v2"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"forage": main}) }
+
+// TestScripts runs the command as a user would. $MODELS holds tiny random checkpoints.
+func TestScripts(t *testing.T) {
+	models, err := filepath.Abs("../../model/testdata")
+	cache, cacheErr := os.UserCacheDir()
+	if err := errors.Join(err, cacheErr); err != nil {
+		t.Fatal(err)
+	}
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			// The plugin may have to be fetched, by whatever route this machine has.
+			env.Vars = append(os.Environ(), env.Vars...)
+			env.Vars = append(env.Vars, "MODELS="+models, "XDG_CACHE_HOME="+cache, "CUDA_VISIBLE_DEVICES=", "HF_HUB_OFFLINE=1")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"refused": refused},
+	})
+}
+
+// refused STATUS MESSAGE ARGS... expects forage to exit with a status and one message.
+func refused(ts *testscript.TestScript, _ bool, args []string) {
+	exit, failed := errors.AsType[*exec.ExitError](ts.Exec("forage", args[2:]...))
+	if !failed || exit.String() != "exit status "+args[0] {
+		ts.Fatalf("got %v, want exit status %s", exit, args[0])
+	}
+	before, message, _ := strings.Cut(ts.ReadFile("stderr"), "forage: ")
+	if !strings.Contains(message, args[1]) || strings.Count(message, "\n") != 1 || strings.Contains(before, "step ") || ts.ReadFile("stdout") != "" {
+		ts.Fatalf("want one line with %q, before any training", args[1])
+	}
+}
+
+func TestTheDemoLearnsToSearch(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes minutes")
+	}
+	var progress bytes.Buffer
+	demo := exec.CommandContext(t.Context(), "forage", "demo", "--device", "cpu", "--seed", "2", "--json")
+	demo.Dir, demo.Stderr = t.TempDir(), &progress
+	output, err := demo.Output()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, &progress)
+	}
+	var got map[string]any
+	if err := json.Unmarshal(output, &got); err != nil {
+		t.Fatal(err)
+	}
+	t.Logf("%s", output)
+	value := func(key string) float64 { return got[key].(float64) }
+	if value("em_after") < max(0.9, value("em_before")+0.5) || value("em_without_search") >= 0.05 || value("format_rate_before") < 0.9 {
+		t.Errorf("the demo fell short:\n%s", &progress)
+	}
+
+	// The first command that it suggests must answer the question that it showed.
+	shown := regexp.MustCompile(`(?s)\?  \((.*?)\).*forage ask (.*?) "(.*?)"`).FindStringSubmatch(progress.String())
+	ask := exec.CommandContext(t.Context(), "forage", append(strings.Fields("ask --device cpu "+shown[2]), shown[3])...)
+	ask.Dir = demo.Dir
+	if answer, err := ask.Output(); err != nil || string(answer) != shown[1]+"\n" {
+		t.Errorf("ask gave %q and %v, want %q", answer, err, shown[1])
+	}
+}
+
+func TestTheDocsUseCommandsAndFlagsThatExist(t *testing.T) {
+	pages, _ := filepath.Glob("../../docs/*.md")
+	calls := 0
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, call := range regexp.MustCompile("(?m)(?:^|`)(?:bin/)?forage ([^`#\n]+)").FindAllStringSubmatch(strings.ReplaceAll(string(text), "\\\n", ""), -1) {
+			app := newApp()
+			doNothing(app.Commands)
+			if err := app.Run(append([]string{"forage"}, flagsFirst(app.Commands, strings.Fields(call[1]))...)); err != nil {
+				t.Errorf("%s: forage %s: %v", page, call[1], err)
+			}
+			calls++
+		}
+	}
+	if calls < 10 {
+		t.Errorf("found only %d commands", calls)
+	}
+}
+
+func doNothing(commands []*cli.Command) {
+	for _, command := range commands {
+		if doNothing(command.Subcommands); command.Subcommands == nil {
+			command.Action = func(*cli.Context) error { return nil }
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package learner
+
+import (
+	"io"
+	"testing"
+
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/kernels"
+	"github.com/forage/forage/model/internal/checkpoint"
+	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/lm"
+)
+
+func TestNoProgramHoldsLogitsForAWholeMicroBatch(t *testing.T) {
+	const tokens, vocabulary = 32768, 151936
+	d, err := device.Open(t.Context(), plugin.CPU, false, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	config, err := checkpoint.ReadConfig("../../testdata/qwen3/config.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	config.Vocabulary = vocabulary
+	w, loader := transformer.New(config, vocabulary), d.Programs()
+	zeros := func(spec checkpoint.Spec) *device.Buffer {
+		return loader.Zeros(shapes.Make(dtypes.Float32, spec.Dims...))
+	}
+	w.LoadRotary(d, 512)
+	transformer.Load(loader, w.Base(), zeros, dtypes.Float32)
+
+	l, opt := New(d, Options{Context: 512, MicroBatch: tokens}), NewOptimiser(d, w, zeros, kernels.AdamW{}, 0)
+	l.programs.Rehearse(func() { l.accumulate(w, opt, chains(tokens, 512), lm.Objective{Entropy: 0.1}) })
+	scratch := l.programs.Scratch()
+	if scratch["head backward, clipped + entropy"] == 0 {
+		t.Fatalf("the head is not among %v", scratch)
+	}
+	for name, bytes := range scratch {
+		if bytes > 4*tokens*vocabulary/4 {
+			t.Errorf("%s takes %d MiB, over a quarter of one array of all the logits", name, bytes>>20)
+		}
+	}
+}
