@@ -30,11 +30,7 @@ func ask(c *cli.Context, s *session) error {
 	if task.Text == "" {
 		return usagef(c, "the question is empty")
 	}
-	user, err := overrides(c)
-	if err != nil {
-		return err
-	}
-	settings, err := s.settingsToUse(user...)
+	settings, err := s.settingsToUse(c)
 	if err != nil {
 		return err
 	}

@@ -36,11 +36,7 @@ func evaluate(c *cli.Context, s *session) error {
 			return usagef(c, "%v", err)
 		}
 	}
-	user, err := overrides(c)
-	if err != nil {
-		return err
-	}
-	settings, err := s.settingsToUse(user...)
+	settings, err := s.settingsToUse(c)
 	if err != nil {
 		return err
 	}

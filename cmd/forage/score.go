@@ -25,11 +25,7 @@ func scoreTexts(c *cli.Context, s *session) error {
 	if err := expect(c, 1, 1, "model"); err != nil {
 		return err
 	}
-	user, err := overrides(c)
-	if err != nil {
-		return err
-	}
-	settings, err := s.settings(user...)
+	settings, err := s.settingsToUse(c)
 	if err != nil {
 		return err
 	}

@@ -74,9 +74,13 @@ func (s *session) settings(overrides ...recipe.Override) (recipe.Settings, error
 	return settings, nil
 }
 
-// settingsToUse is for a command that uses a model. If that is a run, the model is spoken
+// settingsToUse is for a command that does not train. If its model is a run, that is spoken
 // to as it was trained, unless the user says otherwise.
-func (s *session) settingsToUse(user ...recipe.Override) (recipe.Settings, error) {
+func (s *session) settingsToUse(c *cli.Context) (recipe.Settings, error) {
+	user, err := overrides(c)
+	if err != nil {
+		return recipe.Settings{}, err
+	}
 	settings, err := s.settings(user...)
 	if err != nil || !rundir.Is(settings.Model) {
 		return settings, err

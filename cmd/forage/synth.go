@@ -37,11 +37,7 @@ func synthDemos(c *cli.Context, s *session) error {
 	if err := expect(c, 0, 0, "data", "out"); err != nil {
 		return err
 	}
-	user, err := overrides(c)
-	if err != nil {
-		return err
-	}
-	settings, err := s.settings(user...)
+	settings, err := s.settingsToUse(c)
 	if err != nil {
 		return err
 	}
