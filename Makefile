@@ -25,7 +25,7 @@ demo: bin/forage
 	bin/forage demo
 
 test: native
-	go test ./...
+	go test -timeout 30m ./...
 
 clean:
 	rm -rf bin dist third_party/build

@@ -39,14 +39,14 @@ type Device struct {
 // Open loads the plugin for kind, fetching it on first use. With deterministic, XLA
 // avoids GPU kernels whose order of summation varies; only a process's first Open decides that.
 func Open(ctx context.Context, kind plugin.Kind, deterministic bool, progress io.Writer) (*Device, error) {
-	found, err := plugin.Prepare(ctx, kind, progress)
-	if err != nil {
-		return nil, err
-	}
 	if deterministic && kind == plugin.CUDA {
 		if err := os.Setenv("XLA_FLAGS", os.Getenv("XLA_FLAGS")+" --xla_gpu_deterministic_ops=true"); err != nil {
 			return nil, err
 		}
+	}
+	found, err := plugin.Prepare(ctx, kind, progress)
+	if err != nil {
+		return nil, err
 	}
 	xla.EnableAutoInstall(false)
 	backend, err := xla.NewWithOptions(found.Config+",tf32=false", nil)
