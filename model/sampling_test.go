@@ -123,7 +123,7 @@ func TestDeterministicSamplesMatchToTheBit(t *testing.T) {
 }
 
 func TestSamplesFollowTheSoftmax(t *testing.T) {
-	const draws, temperature = 20000, 1.3
+	const draws, temperature = 20000, 0.5
 	m := open(t, fixture("qwen2"), Options{Slots: 256, Context: 16})
 	prompt, counts := text(3, 6), make([]float64, m.policy.Tokens)
 	for _, c := range sample(t, m, lm.Request{Context: prompt, Seeds: seeds(draws), MaxTokens: 1, Temperature: temperature}) {

@@ -125,6 +125,9 @@ func (d demo) compare(c *cli.Context, settings recipe.Settings) error {
 	if err != nil {
 		return err
 	}
+	// The teacher tosses coins, so greedy decoding of the warm start scores anything from 0.1
+	// to 0.3 on a hair's difference. Sampling measures the policy itself.
+	settings.Eval.Temperature = settings.Temperature
 	var results []eval.Result
 	var env *rollout.Env
 	for _, name := range []string{"warm", "run", ""} {
@@ -159,7 +162,7 @@ func (d demo) compare(c *cli.Context, settings recipe.Settings) error {
 	return report(c, map[string]any{
 		"em_before": before.EM, "em_after": after.EM, "em_without_search": blind.EM, "n": after.N,
 		"format_rate_before": before.FormatRate, "corpus": searched.name, "documents": searched.Len(),
-	}, "Exact match on %d held-out questions, searching %s:\n  %.2f before reinforcement learning\n  %.2f after it\n  %.2f after it, with searches that find nothing",
+	}, "Exact match of sampled answers to %d held-out questions, searching %s:\n  %.2f before reinforcement learning\n  %.2f after it\n  %.2f after it, with searches that find nothing",
 		after.N, searched, before.EM, after.EM, blind.EM)
 }
 
