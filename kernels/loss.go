@@ -96,6 +96,15 @@ func divergence(d *Node, estimator lm.KLEstimator) *Node {
 // ValueLoss is PPO's loss for a critic: half the larger squared error of the values and
 // of the values kept within clip of the old ones.
 func ValueLoss(values, oldValues, returns, clip *Node) *Node {
-	near := Min(Max(values, Sub(oldValues, clip)), Add(oldValues, clip))
-	return MulScalar(Max(Square(Sub(values, returns)), Square(Sub(near, returns))), 0.5)
+	near := StopGradient(nearOld(values, oldValues, clip))
+	return MulScalar(Square(Sub(Where(IsValueClipped(values, oldValues, returns, clip), near, values), returns)), 0.5)
+}
+
+// IsValueClipped reports where the clip stops the gradient of ValueLoss.
+func IsValueClipped(values, oldValues, returns, clip *Node) *Node {
+	return GreaterThan(Abs(Sub(nearOld(values, oldValues, clip), returns)), Abs(Sub(values, returns)))
+}
+
+func nearOld(values, oldValues, clip *Node) *Node {
+	return Min(Max(values, Sub(oldValues, clip)), Add(oldValues, clip))
 }

@@ -31,8 +31,8 @@ type Options struct {
 	Training *Training // nil for a model that is only sampled and scored
 }
 
-// A Model implements lm.Sampler and lm.Learner on one set of weights. It is safe for
-// concurrent use: an update waits for the samples in progress.
+// A Model implements lm.Sampler and lm.Learner on one set of weights, and lm.Critic on
+// another. It is safe for concurrent use: an update waits for the samples in progress.
 type Model struct {
 	checkpoint *Checkpoint
 	training   *Training
@@ -41,6 +41,9 @@ type Model struct {
 	engine            *engine.Engine
 	learner           *learner.Learner
 	optimiser         *learner.Optimiser
+
+	critic          *transformer.Weights
+	criticOptimiser *learner.Optimiser
 
 	weightsInUse sync.RWMutex
 }
@@ -133,11 +136,14 @@ func (m *Model) Close() {
 		m.engine.Close()
 		m.engine = nil
 	}
-	if m.optimiser != nil {
-		m.optimiser.Free()
+	for _, optimiser := range []*learner.Optimiser{m.optimiser, m.criticOptimiser} {
+		if optimiser != nil {
+			optimiser.Free()
+		}
 	}
-	if m.reference != nil {
-		m.reference.Free()
+	for _, weights := range []*transformer.Weights{m.policy, m.reference, m.critic} {
+		if weights != nil {
+			weights.Free()
+		}
 	}
-	m.policy.Free()
 }

@@ -3,6 +3,7 @@ package model
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 
 	"github.com/gomlx/compute/dtypes"
@@ -29,20 +30,18 @@ type Training struct {
 
 	// Reference keeps a copy of the starting weights, to score under. LoRA needs no copy.
 	Reference bool
+	// Critic adds a value head on a second copy of the starting weights, or under LoRA on a second adapter.
+	Critic bool
 	// Resume is a folder written by Save, from the same checkpoint and settings.
 	Resume string
 }
 
 func (m *Model) loadForTraining(loader *device.Programs, start transformer.Source, dtype dtypes.DType) {
-	t, d := m.training, loader.Device
-	trained, weightsFile := start, checkpoint.WeightsFile
+	t, trained := m.training, start
 	switch {
 	case t.LoRARank > 0:
 		m.reference, m.policy = m.policy, m.policy.WithAdapter(t.LoRARank, t.LoRAAlpha)
-		weightsFile = checkpoint.AdapterWeightsFile
-		trained = func(spec checkpoint.Spec) *device.Buffer {
-			return device.Upload(d, transformer.Initial(spec, t.Seed), spec.Dims...)
-		}
+		trained = transformer.Untrained(loader.Device, t.Seed)
 	case t.Reference:
 		m.reference = transformer.New(m.policy.Config, m.policy.Tokens)
 		m.reference.Rotary = m.policy.Rotary
@@ -50,36 +49,62 @@ func (m *Model) loadForTraining(loader *device.Programs, start transformer.Sourc
 	if m.reference != nil {
 		transformer.Load(loader, m.reference.Base(), start, dtype)
 	}
+	m.optimiser = m.startTraining(loader, m.policy, "", dtype, trained)
+	if t.Critic {
+		m.loadCritic(loader, start, dtype)
+	}
+}
+
+// startTraining loads w's trained tensors from source or, on resuming, from a folder within what was saved.
+func (m *Model) startTraining(loader *device.Programs, w *transformer.Weights, folder string, dtype dtypes.DType, source transformer.Source) *learner.Optimiser {
+	t := m.training
 	if t.Resume != "" {
-		tensors, err := checkpoint.OpenTensors(filepath.Join(t.Resume, weightsFile))
+		tensors, err := checkpoint.OpenTensors(filepath.Join(t.Resume, folder, t.weightsFile()))
 		device.Check(err)
-		trained = transformer.Stored(d, tensors)
+		source = transformer.Stored(loader.Device, tensors)
 	}
-	transformer.Load(loader, m.policy.Trained(), trained, dtype)
-	m.optimiser = learner.NewOptimiser(d, m.policy, trained, t.AdamW, t.MaxGradientNorm)
+	transformer.Load(loader, w.Trained(), source, dtype)
+	optimiser := learner.NewOptimiser(loader.Device, w, source, t.AdamW, t.MaxGradientNorm)
 	if t.Resume != "" {
-		device.Check(m.optimiser.RestoreMoments(filepath.Join(t.Resume, optimiserFile)))
+		if err := optimiser.RestoreMoments(filepath.Join(t.Resume, folder, optimiserFile)); err != nil {
+			optimiser.Free()
+			panic(err)
+		}
 	}
+	return optimiser
+}
+
+func (t *Training) weightsFile() string {
+	if t.LoRARank > 0 {
+		return checkpoint.AdapterWeightsFile
+	}
+	return checkpoint.WeightsFile
 }
 
 // Update implements lm.Learner. If it is cancelled, or refuses the batch or its gradient, the
 // weights are unchanged.
 func (m *Model) Update(ctx context.Context, batch []lm.Sequence, o lm.Objective, learningRate float64) (update lm.Update, err error) {
-	m.weightsInUse.Lock()
-	defer m.weightsInUse.Unlock()
-	err = m.attempt(func() {
+	err = m.step(m.optimiser, func() {
 		update = m.learner.Accumulate(ctx, m.optimiser, batch, o)
 		update.GradientNorm = m.optimiser.Step(learningRate)
 		m.engine.Forget()
 	})
-	if err != nil {
-		// If the device has failed this fails too, and the first error is the one that says why.
-		_ = m.attempt(func() { m.optimiser.ClearGradient() })
-	}
 	return update, err
 }
 
-// WarmUpTraining compiles all that Score and Update can need for an objective, and tries
+// step is train for work that leaves a gradient behind if it fails.
+func (m *Model) step(optimiser *learner.Optimiser, work func()) error {
+	m.weightsInUse.Lock()
+	defer m.weightsInUse.Unlock()
+	err := m.attempt(work)
+	if err != nil {
+		// If the device has failed this fails too, and the first error is the one that says why.
+		_ = m.attempt(optimiser.ClearGradient)
+	}
+	return err
+}
+
+// WarmUpTraining compiles all that scoring and updating can need for an objective, and tries
 // the largest micro-batch, so that a shortage of memory shows before the first step.
 func (m *Model) WarmUpTraining(o lm.Objective) error {
 	return m.train(func() {
@@ -88,23 +113,31 @@ func (m *Model) WarmUpTraining(o lm.Objective) error {
 			scored = append(scored, m.reference)
 		}
 		m.learner.WarmUp(m.optimiser, o, scored...)
+		if m.critic != nil {
+			m.learner.WarmUpCritic(m.criticOptimiser)
+		}
 	})
 }
 
 // Save writes the trained weights and the optimiser's state into an existing folder, which
 // Find and Training.Resume both take. It is a float32 Hugging Face checkpoint, or under
-// LoRA a PEFT adapter that names its base model.
+// LoRA a PEFT adapter that names its base model. A critic gets a folder inside.
 func (m *Model) Save(dir string) error {
 	return m.train(func() {
-		c, weightsFile := m.checkpoint, checkpoint.WeightsFile
+		c := m.checkpoint
 		if t := m.training; t.LoRARank > 0 {
-			weightsFile = checkpoint.AdapterWeightsFile
 			device.Check(checkpoint.WriteAdapter(dir, c.name, c.revision, t.LoRARank, t.LoRAAlpha))
 		} else {
 			device.Check(checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens))
 		}
-		device.Check(m.optimiser.SaveWeights(filepath.Join(dir, weightsFile)))
-		device.Check(m.optimiser.SaveMoments(filepath.Join(dir, optimiserFile)))
+		save := func(optimiser *learner.Optimiser, dir string) {
+			device.Check(optimiser.SaveWeights(filepath.Join(dir, m.training.weightsFile())))
+			device.Check(optimiser.SaveMoments(filepath.Join(dir, optimiserFile)))
+		}
+		if save(m.optimiser, dir); m.critic != nil {
+			device.Check(os.MkdirAll(filepath.Join(dir, criticDir), 0o755))
+			save(m.criticOptimiser, filepath.Join(dir, criticDir))
+		}
 	})
 }
 

@@ -33,6 +33,7 @@ type Target struct {
 	Advantage        float32
 	OldLogProb       float32 // unused if the objective is on policy
 	ReferenceLogProb float32 // unused if the objective has no KL term
+	OldValue, Return float32 // read only by a Critic
 }
 
 // An Objective is the loss at one target:

@@ -16,8 +16,19 @@ import (
 // The head runs only at targets, a chunk of them at a time, because logits for a whole
 // micro-batch would be larger than everything else in it.
 
-// A measure is what the head reports of one target.
-type measure struct{ logProb, entropy, kl, clipped, loss float32 }
+// A measure is what a head reports of one target. The output is its log-probability or value.
+type measure struct{ output, entropy, kl, clipped, loss float32 }
+
+func stackMeasures(output, entropy, kl, clipped, loss *Node) *Node {
+	return Stack([]*Node{output, entropy, kl, clipped, loss}, 1)
+}
+
+func takeMeasures(stacked *device.Buffer) (measures []measure) {
+	for m := range slices.Chunk(device.Take[float32](stacked), 5) {
+		measures = append(measures, measure{m[0], m[1], m[2], m[3], m[4]})
+	}
+	return measures
+}
 
 // column uploads one field of a chunk's targets, padded with zeros.
 func column[T int32 | float32](l *Learner, chunk []target, field func(target) T) *device.Buffer {
@@ -54,52 +65,48 @@ func newHead(w *transformer.Weights, in *device.Arguments) head {
 	return h
 }
 
-func (l *Learner) headScore(w *transformer.Weights, x *device.Buffer, chunk []target, temperature float64) []float32 {
-	logProbs := l.programs.Eval("head score", l.headArguments(w, x, chunk, temperature), func(in *device.Arguments) *Node {
-		return newHead(w, in).logProbs
-	})
-	return device.Take[float32](logProbs)[:len(chunk)]
+func (l *Learner) headScore(w *transformer.Weights, temperature float64) reader {
+	return func(x *device.Buffer, chunk []target) *device.Buffer {
+		return l.programs.Eval("head score", l.headArguments(w, x, chunk, temperature), func(in *device.Arguments) *Node {
+			return newHead(w, in).logProbs
+		})
+	}
 }
 
-// headBackward adds the chunk's gradient to dx and, unless they are frozen, to those of
-// the last norm and the head.
-func (l *Learner) headBackward(w *transformer.Weights, opt *Optimiser, x, dx *device.Buffer, chunk []target, o lm.Objective) []measure {
-	updated := []*device.Buffer{dx}
-	if w.Adapters == nil {
-		updated = append(updated, opt.States[w.Norm].Gradient, opt.States[w.Head].Gradient)
-	}
-	read := slices.Concat(l.headArguments(w, x, chunk, cmp.Or(o.Temperature, 1)), []*device.Buffer{
-		column(l, chunk, func(t target) float32 { return t.Weight }),
-		column(l, chunk, func(t target) float32 { return t.Advantage }),
-		column(l, chunk, func(t target) float32 { return t.OldLogProb }),
-		column(l, chunk, func(t target) float32 { return t.ReferenceLogProb }),
-		device.Upload(l.programs.Device, kernels.Coefficients(o)).Once(),
-	})
-	results := l.programs.Run("head backward, "+form(o), updated, read, func(in *device.Arguments) []*Node {
-		totals := in.Take(len(updated))
-		h := newHead(w, in)
-		weights := in.Next()
-		losses := kernels.Loss(kernels.Targets{
-			LogProbs: h.logProbs, Entropy: h.entropyOfToken,
-			Advantages: in.Next(), OldLogProbs: in.Next(), ReferenceLogProbs: in.Next(),
-		}, o, in.Next())
-
-		dLogits := Gradient(ReduceAllSum(Mul(losses.Total, weights)), h.logits)[0]
-		dNormed, dWeight := kernels.LogitsBackward(dLogits, h.normed, h.weight)
-		gradients := Gradient(ReduceAllSum(Mul(h.normed, StopGradient(dNormed))), h.picked, h.norm)
-
-		outputs := []*Node{addRows(totals[0], h.rows, gradients[0])}
+func (l *Learner) headBackward(opt *Optimiser, o lm.Objective) teacher {
+	w := opt.weights
+	return func(x, dx *device.Buffer, chunk []target) *device.Buffer {
+		updated := []*device.Buffer{dx}
 		if w.Adapters == nil {
-			outputs = append(outputs, Add(totals[1], flatten(gradients[1:])), Add(totals[2], Reshape(dWeight, -1)))
+			updated = append(updated, opt.States[w.Norm].Gradient, opt.States[w.Head].Gradient)
 		}
-		return append(outputs, Stack([]*Node{h.logProbs, h.entropyOfToken, losses.KL, losses.Clipped, losses.Total}, 1))
-	})
+		read := slices.Concat(l.headArguments(w, x, chunk, cmp.Or(o.Temperature, 1)), []*device.Buffer{
+			column(l, chunk, func(t target) float32 { return t.Weight }),
+			column(l, chunk, func(t target) float32 { return t.Advantage }),
+			column(l, chunk, func(t target) float32 { return t.OldLogProb }),
+			column(l, chunk, func(t target) float32 { return t.ReferenceLogProb }),
+			device.Upload(l.programs.Device, kernels.Coefficients(o)).Once(),
+		})
+		return l.programs.Run("head backward, "+form(o), updated, read, func(in *device.Arguments) []*Node {
+			totals := in.Take(len(updated))
+			h := newHead(w, in)
+			weights := in.Next()
+			losses := kernels.Loss(kernels.Targets{
+				LogProbs: h.logProbs, Entropy: h.entropyOfToken,
+				Advantages: in.Next(), OldLogProbs: in.Next(), ReferenceLogProbs: in.Next(),
+			}, o, in.Next())
 
-	measures := make([]measure, 0, l.chunk)
-	for m := range slices.Chunk(device.Take[float32](results[0]), 5) {
-		measures = append(measures, measure{m[0], m[1], m[2], m[3], m[4]})
+			dLogits := Gradient(ReduceAllSum(Mul(losses.Total, weights)), h.logits)[0]
+			dNormed, dWeight := kernels.LogitsBackward(dLogits, h.normed, h.weight)
+			gradients := Gradient(ReduceAllSum(Mul(h.normed, StopGradient(dNormed))), h.picked, h.norm)
+
+			outputs := []*Node{addRows(totals[0], h.rows, gradients[0])}
+			if w.Adapters == nil {
+				outputs = append(outputs, Add(totals[1], flatten(gradients[1:])), Add(totals[2], Reshape(dWeight, -1)))
+			}
+			return append(outputs, stackMeasures(h.logProbs, h.entropyOfToken, losses.KL, losses.Clipped, losses.Total))
+		})[0]
 	}
-	return measures[:len(chunk)]
 }
 
 // form names the terms of an objective, which decide its graph.

@@ -34,7 +34,7 @@ func TestNoProgramHoldsLogitsForAWholeMicroBatch(t *testing.T) {
 	transformer.Load(loader, w.Base(), zeros, dtypes.Float32)
 
 	l, opt := New(d, Options{Context: 512, MicroBatch: tokens}), NewOptimiser(d, w, zeros, kernels.AdamW{}, 0)
-	l.programs.Rehearse(func() { l.accumulate(w, opt, chains(tokens, 512), lm.Objective{Entropy: 0.1}) })
+	l.programs.Rehearse(func() { l.train(w, opt, chains(tokens, 512), l.headBackward(opt, lm.Objective{Entropy: 0.1})) })
 	scratch := l.programs.Scratch()
 	if scratch["head backward, clipped + entropy"] == 0 {
 		t.Fatalf("the head is not among %v", scratch)

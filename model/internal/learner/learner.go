@@ -24,7 +24,7 @@ type Options struct {
 	NoSharing  bool // compute each sequence alone
 }
 
-// A Learner panics as package device does. Only Score may be called concurrently.
+// A Learner panics as package device does. Only Score and Values may be called concurrently.
 type Learner struct {
 	programs *device.Programs
 	options  Options
@@ -50,21 +50,47 @@ func New(d *device.Device, o Options) *Learner {
 
 // Score returns each target's log-probability under w.
 func (l *Learner) Score(ctx context.Context, w *transformer.Weights, batch []lm.Sequence, temperature float64) [][]float32 {
-	l.validate(w, batch)
-	logProbs := perTarget(batch)
-	for _, p := range split(batch, l.sizes, !l.options.NoSharing) {
-		device.Check(ctx.Err())
-		for i, logProb := range l.score(w, p, temperature) {
-			if math.IsNaN(float64(logProb)) {
-				panic(transformer.ErrNotFinite)
-			}
-			logProbs[p.targets[i].sequence][p.targets[i].index] = logProb
-		}
-	}
-	return logProbs
+	return l.readBatch(ctx, w, batch, l.headScore(w, cmp.Or(temperature, 1)))
 }
 
-func (l *Learner) score(w *transformer.Weights, p *pack, temperature float64) (logProbs []float32) {
+// Accumulate adds the gradient of the batch's loss to the optimiser's.
+func (l *Learner) Accumulate(ctx context.Context, opt *Optimiser, batch []lm.Sequence, o lm.Objective) lm.Update {
+	return l.trainBatch(ctx, opt, batch, l.headBackward(opt, o))
+}
+
+// WarmUp compiles every program that Score and Accumulate can need for this objective,
+// then runs the largest, so that a shortage of memory shows before the first step.
+func (l *Learner) WarmUp(opt *Optimiser, o lm.Objective, scored ...*transformer.Weights) {
+	l.warmUp(opt, l.headBackward(opt, o), func(p *pack) {
+		for _, w := range scored {
+			l.read(firstLayer(w), p, l.headScore(w, 1))
+		}
+	})
+}
+
+// A reader gives a number for each of a chunk's targets, from the last layer's output x.
+type reader func(x *device.Buffer, chunk []target) *device.Buffer
+
+// A teacher adds the gradient of a chunk's loss to dx and to those of the trained tensors
+// above the last layer. It returns the result of stackMeasures.
+type teacher func(x, dx *device.Buffer, chunk []target) *device.Buffer
+
+func (l *Learner) readBatch(ctx context.Context, w *transformer.Weights, batch []lm.Sequence, head reader) [][]float32 {
+	l.validate(w, batch)
+	numbers := perTarget(batch)
+	for _, p := range split(batch, l.sizes, !l.options.NoSharing) {
+		device.Check(ctx.Err())
+		for i, number := range l.read(w, p, head) {
+			if math.IsNaN(float64(number)) {
+				panic(transformer.ErrNotFinite)
+			}
+			numbers[p.targets[i].sequence][p.targets[i].index] = number
+		}
+	}
+	return numbers
+}
+
+func (l *Learner) read(w *transformer.Weights, p *pack, head reader) (numbers []float32) {
 	tree, x := l.embed(w, p)
 	defer tree.free()
 	for i := range w.Layers {
@@ -72,21 +98,20 @@ func (l *Learner) score(w *transformer.Weights, p *pack, temperature float64) (l
 	}
 	defer device.Free(x)
 	for chunk := range slices.Chunk(p.targets, l.chunk) {
-		logProbs = append(logProbs, l.headScore(w, x, chunk, cmp.Or(temperature, 1))...)
+		numbers = append(numbers, device.Take[float32](head(x, chunk))[:len(chunk)]...)
 	}
-	return logProbs
+	return numbers
 }
 
-// Accumulate adds the gradient of the batch's loss to the optimiser's.
-func (l *Learner) Accumulate(ctx context.Context, opt *Optimiser, batch []lm.Sequence, o lm.Objective) lm.Update {
+func (l *Learner) trainBatch(ctx context.Context, opt *Optimiser, batch []lm.Sequence, head teacher) lm.Update {
 	l.validate(opt.weights, batch)
 	update, targets := lm.Update{LogProbs: perTarget(batch)}, 0.0
 	for _, p := range split(batch, l.sizes, !l.options.NoSharing) {
 		device.Check(ctx.Err())
 		update.Tokens += len(p.tokens)
-		for i, m := range l.accumulate(opt.weights, opt, p, o) {
+		for i, m := range l.train(opt.weights, opt, p, head) {
 			t := p.targets[i]
-			update.LogProbs[t.sequence][t.index] = m.logProb
+			update.LogProbs[t.sequence][t.index] = m.output
 			update.Loss += float64(t.Weight) * float64(m.loss)
 			update.Entropy += float64(m.entropy)
 			update.KL += float64(m.kl)
@@ -99,7 +124,7 @@ func (l *Learner) Accumulate(ctx context.Context, opt *Optimiser, batch []lm.Seq
 	return update
 }
 
-func (l *Learner) accumulate(w *transformer.Weights, opt *Optimiser, p *pack, o lm.Objective) (measures []measure) {
+func (l *Learner) train(w *transformer.Weights, opt *Optimiser, p *pack, head teacher) (measures []measure) {
 	tree, x := l.embed(w, p)
 	defer tree.free()
 	inputs := []*device.Buffer{x}
@@ -112,7 +137,7 @@ func (l *Learner) accumulate(w *transformer.Weights, opt *Optimiser, p *pack, o 
 	dx := l.programs.Zeros(output.Shape)
 	defer device.Free(dx)
 	for chunk := range slices.Chunk(p.targets, l.chunk) {
-		measures = append(measures, l.headBackward(w, opt, output, dx, chunk, o)...)
+		measures = append(measures, takeMeasures(head(output, dx, chunk))[:len(chunk)]...)
 	}
 	for i := range slices.Backward(w.Layers) {
 		l.backward(w, i, opt, inputs[i], dx, tree)
@@ -123,16 +148,12 @@ func (l *Learner) accumulate(w *transformer.Weights, opt *Optimiser, p *pack, o 
 	return measures
 }
 
-// WarmUp compiles every program that Score and Accumulate can need for this objective,
-// then runs the largest, so that a shortage of memory shows before the first step.
-func (l *Learner) WarmUp(opt *Optimiser, o lm.Objective, scored ...*transformer.Weights) {
+func (l *Learner) warmUp(opt *Optimiser, head teacher, read func(*pack)) {
 	l.programs.Rehearse(func() {
 		for _, size := range l.sizes {
 			for _, depth := range l.depths {
-				for _, w := range scored {
-					l.score(firstLayer(w), chains(size, depth), 1)
-				}
-				l.accumulate(firstLayer(opt.weights), opt, chains(size, depth), o)
+				read(chains(size, depth))
+				l.train(firstLayer(opt.weights), opt, chains(size, depth), head)
 			}
 		}
 	})
@@ -143,7 +164,7 @@ func (l *Learner) WarmUp(opt *Optimiser, o lm.Objective, scored ...*transformer.
 	for range w.Layers[1:] {
 		defer device.Free(l.programs.Zeros(shapes.Make(dtypes.Float32, l.sizes.Top(), w.Config.Width)))
 	}
-	l.accumulate(firstLayer(w), opt, chains(l.sizes.Top(), l.depths.Top()), o)
+	l.train(firstLayer(w), opt, chains(l.sizes.Top(), l.depths.Top()), head)
 }
 
 func firstLayer(w *transformer.Weights) *transformer.Weights {

@@ -96,6 +96,21 @@ func (w *Weights) WithAdapter(rank int, alpha float64) *Weights {
 	return &adapted
 }
 
+// valuePrefix is what transformers calls the head of a token classifier.
+const valuePrefix = "score."
+
+// WithValueHead returns a model that shares w's tensors, but ends in one number a token.
+// Its head is not yet loaded.
+func (w *Weights) WithValueHead() *Weights {
+	critic := *w
+	critic.Head = nil
+	critic.Value = &Part{Prefix: valuePrefix, Specs: []checkpoint.Spec{{Name: "weight", Dims: []int{1, w.Config.Width}}, {Name: "bias", Dims: []int{1}}}}
+	return &critic
+}
+
+// IsValueHead reports whether a tensor belongs to a critic's head.
+func IsValueHead(spec checkpoint.Spec) bool { return strings.HasPrefix(spec.Name, valuePrefix) }
+
 // factors returns the two tensors of a projection's adapter: down, then up.
 func factors(projection checkpoint.Spec, rank int) []checkpoint.Spec {
 	name := strings.TrimSuffix(projection.Name, ".weight")

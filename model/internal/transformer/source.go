@@ -44,6 +44,11 @@ func Merged(programs *device.Programs, base Source, adapter *checkpoint.Adapter,
 	}
 }
 
+// Untrained gives each tensor its Initial values.
+func Untrained(d *device.Device, seed lm.Seed) Source {
+	return func(spec checkpoint.Spec) *device.Buffer { return device.Upload(d, Initial(spec, seed), spec.Dims...) }
+}
+
 // Initial returns the values of a tensor before any training, drawn as transformers and PEFT draw them.
 func Initial(spec checkpoint.Spec, seed lm.Seed) []float32 {
 	random := rand.New(rand.NewPCG(uint64(seed.Derive(spec.Name)), 0))

@@ -23,6 +23,7 @@ type Weights struct {
 	Tokens int // how many rows of the head are tokens; the rest are padding
 
 	Embedding, Norm, Head *Part // Head is Embedding if they are tied
+	Value                 *Part // a critic has this, and no Head
 	Layers                []*Part
 	Adapters              []*Part // one a layer, or none
 	AdapterScale          float64
@@ -32,18 +33,24 @@ type Weights struct {
 // Base returns every part but the adapters, each once.
 func (w *Weights) Base() []*Part {
 	parts := slices.Concat([]*Part{w.Embedding}, w.Layers, []*Part{w.Norm})
-	if w.Head != w.Embedding {
-		parts = append(parts, w.Head)
+	switch {
+	case w.Value != nil:
+		return append(parts, w.Value)
+	case w.Head != w.Embedding:
+		return append(parts, w.Head)
 	}
 	return parts
 }
 
-// Trained returns the adapters if there are any, and otherwise everything.
+// Trained returns everything, or if there are adapters, those and any value head.
 func (w *Weights) Trained() []*Part {
-	if w.Adapters != nil {
-		return w.Adapters
+	switch {
+	case w.Adapters == nil:
+		return w.Base()
+	case w.Value != nil:
+		return append(slices.Clip(w.Adapters), w.Value)
 	}
-	return w.Base()
+	return w.Adapters
 }
 
 // DType returns the type of the loaded weights.

@@ -1,0 +1,58 @@
+package model
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gomlx/compute/dtypes"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/checkpoint"
+	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/lm"
+)
+
+// criticDir holds the critic within a saved model.
+const criticDir = "critic"
+
+var errNoCritic = errors.New("the model was loaded without a critic")
+
+// loadCritic starts from the same weights as the policy, under a head that says 0.
+func (m *Model) loadCritic(loader *device.Programs, start transformer.Source, dtype dtypes.DType) {
+	t := m.training
+	trunk := transformer.New(m.policy.Config, m.policy.Tokens)
+	trunk.Rotary = m.policy.Rotary
+	if t.LoRARank > 0 {
+		trunk, start = m.reference.WithAdapter(t.LoRARank, t.LoRAAlpha), transformer.Untrained(loader.Device, t.Seed.Derive(criticDir))
+	}
+	m.critic = trunk.WithValueHead()
+	m.criticOptimiser = m.startTraining(loader, m.critic, criticDir, dtype, func(spec checkpoint.Spec) *device.Buffer {
+		if transformer.IsValueHead(spec) {
+			return device.Upload(loader.Device, make([]float32, spec.Size()), spec.Dims...)
+		}
+		return start(spec)
+	})
+}
+
+// Values implements lm.Critic.
+func (m *Model) Values(ctx context.Context, batch []lm.Sequence) (_ [][]float32, err error) {
+	m.weightsInUse.RLock()
+	defer m.weightsInUse.RUnlock()
+	if m.critic == nil {
+		return nil, errNoCritic
+	}
+	defer device.Catch(&err)
+	return m.learner.Values(ctx, m.critic, batch), nil
+}
+
+// UpdateValues implements lm.Critic. If it fails, the critic is unchanged.
+func (m *Model) UpdateValues(ctx context.Context, batch []lm.Sequence, clip, learningRate float64) (update lm.ValueUpdate, err error) {
+	if m.critic == nil {
+		return update, errNoCritic
+	}
+	err = m.step(m.criticOptimiser, func() {
+		update = m.learner.AccumulateValues(ctx, m.criticOptimiser, batch, clip)
+		update.GradientNorm = m.criticOptimiser.Step(learningRate)
+	})
+	return update, err
+}
