@@ -1,0 +1,57 @@
+package chat
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/forage/forage/internal/template"
+)
+
+// Settings say which model to ask, and what to do when it fails.
+type Settings struct {
+	Model       string `yaml:"model"`
+	URL         string `yaml:"url"`          // of a server, or "" for a local model
+	KeyVariable string `yaml:"key_variable"` // names the environment variable that holds the server's key
+
+	Timeout     float64 `yaml:"timeout"` // seconds, of one attempt
+	Retries     int     `yaml:"retries"`
+	Concurrency int     `yaml:"concurrency"`
+	Context     int     `yaml:"context"` // tokens, of a local model; 0 leaves it to the command
+	Cache       string  `yaml:"cache"`   // a folder, or ""
+
+	Corrections    int     `yaml:"corrections"` // further tries after an unreadable reply
+	Correction     string  `yaml:"correction"`  // the message that asks for one; takes {cause}
+	MaxFailureRate float64 `yaml:"max_failure_rate"`
+}
+
+// Defaults returns the settings for a local model with no cache.
+func Defaults() Settings {
+	return Settings{
+		KeyVariable: "OPENAI_API_KEY", Timeout: 120, Retries: 4, Concurrency: 16, Corrections: 1, MaxFailureRate: 0.2,
+		Correction: "Your reply could not be read: {cause}. Reply again, in exactly the form that was asked for.",
+	}
+}
+
+// Validate returns an error that starts with the key at fault. The URL's form is checked by remote.NewChat.
+func (s Settings) Validate() error {
+	switch {
+	case s.URL != "" && s.Model == "":
+		return errors.New("url needs chat.model, the name that the server knows the model by")
+	case !(s.Timeout > 0 && s.Timeout <= 86400):
+		return errors.New("timeout must be positive, and at most 86400 seconds")
+	case s.Retries < 0:
+		return errors.New("retries must be at least 0")
+	case s.Concurrency < 1:
+		return errors.New("concurrency must be at least 1")
+	case s.Context < 0:
+		return errors.New("context must be at least 0")
+	case s.Corrections < 0:
+		return errors.New("corrections must be at least 0")
+	case !(s.MaxFailureRate >= 0 && s.MaxFailureRate <= 1):
+		return errors.New("max_failure_rate must be from 0 to 1")
+	}
+	if err := template.Check(s.Correction, "cause"); err != nil {
+		return fmt.Errorf("correction %w", err)
+	}
+	return nil
+}
