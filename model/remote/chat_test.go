@@ -117,6 +117,7 @@ func TestPassingFailuresAreRetried(t *testing.T) {
 			}
 			_, err := m.Reply(t.Context(), question)
 			expectFailure(t, err, false, want)
+			m.listener.Close() // waits for the handlers
 			if len(m.bodies) != 6 || len(m.waits) != 4 || m.waits[0] < firstBackOff || m.waits[1] < 2*firstBackOff {
 				t.Error(len(m.bodies), "requests, waits", m.waits)
 			}
