@@ -62,7 +62,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			if from, to := layerOf(path), layerOf(reached); from != "" && to != "" && !isBeneath(to, from) {
 				t.Errorf("%s reaches %s, which is not beneath it", path, reached)
 			}
-			isPure := within(path, module+"train") || within(path, module+"model/lm")
+			isPure := within(path, module+"train") || within(path, module+"model/lm") || within(path, module+"model/remote")
 			if r := packages[reached]; isPure && !r.Standard && len(r.CgoFiles) > 0 {
 				t.Errorf("%s reaches cgo, in %s", path, reached)
 			}

@@ -20,12 +20,17 @@ type Recipe struct {
 	Collect   func(ctx context.Context, step int) ([]rollout.Group, error)
 	Credit    credit.Estimator // nil for a likelihood objective
 	Objective lm.Objective
+	// RewardKL times a token's log-ratio of the policy to the reference is taken from its reward.
+	RewardKL float64
+	// Valuation is nil unless Credit reads a critic's values.
+	Valuation *Valuation
 }
 
 // A Loop trains a learner by a recipe.
 type Loop struct {
 	Recipe
 	Learner lm.Learner
+	Critic  lm.Critic // needed only with a Valuation
 
 	Steps        int
 	LearningRate float64
@@ -43,12 +48,15 @@ type Step struct {
 }
 
 // UpdateObjective returns the objective as the learner is given it. With one update a step
-// and no correction, old log-probabilities need no pass of their own.
+// and nothing else that reads them, old log-probabilities need no pass of their own.
 func (l *Loop) UpdateObjective() lm.Objective {
 	o := l.Objective
-	o.OnPolicy = l.MiniBatches <= 1 && !l.Correction.isOn()
+	o.OnPolicy = l.MiniBatches <= 1 && !l.Correction.isOn() && l.RewardKL == 0
 	return o
 }
+
+// NeedsReference reports whether the learner will be asked to score under lm.Reference.
+func (r Recipe) NeedsReference() bool { return r.Objective.KL != 0 || r.RewardKL != 0 }
 
 // Run takes the steps from first to the last, and calls after with each.
 func (l *Loop) Run(ctx context.Context, first int, after func(Step) error) error {
@@ -65,7 +73,7 @@ func (l *Loop) Run(ctx context.Context, first int, after func(Step) error) error
 }
 
 func (l *Loop) step(ctx context.Context, number int) (Step, error) {
-	metrics := Metrics{"step": float64(number), "learning_rate": l.rate(number)}
+	metrics := Metrics{"step": float64(number), "learning_rate": l.ramp(number, l.WarmUp) * l.LearningRate}
 	clock := time.Now()
 	lap := func(phase string) { metrics["seconds/"+phase], clock = time.Since(clock).Seconds(), time.Now() }
 
@@ -82,22 +90,23 @@ func (l *Loop) step(ctx context.Context, number int) (Step, error) {
 	lap("score")
 
 	if l.Credit != nil {
-		l.credit(examples)
+		metrics.describeEpisodes(groups)
+		l.credit(examples, metrics)
 		l.Correction.apply(slices.Concat(examples...), metrics)
-		metrics.describeEpisodes(groups, examples)
 	}
-	if err := l.update(ctx, examples, metrics); err != nil {
+	if err := l.update(ctx, number, examples, metrics); err != nil {
 		return Step{}, err
 	}
 	lap("update")
 	return Step{number, groups, metrics}, nil
 }
 
-func (l *Loop) rate(step int) float64 {
-	return l.LearningRate * min(1, float64(step)/max(1, math.Floor(l.WarmUp*float64(l.Steps))))
+// ramp rises to 1 over a share of the steps.
+func (l *Loop) ramp(step int, share float64) float64 {
+	return min(1, float64(step)/max(1, math.Floor(share*float64(l.Steps))))
 }
 
-// score fills in the log-probabilities that the objective compares the policy with.
+// score fills in the log-probabilities that the objective compares the policy with, and the values.
 func (l *Loop) score(ctx context.Context, examples []*example) error {
 	if len(examples) == 0 {
 		return nil
@@ -112,7 +121,12 @@ func (l *Loop) score(ctx context.Context, examples []*example) error {
 		}
 		return err
 	}
-	if o.KL != 0 {
+	if l.Valuation != nil {
+		if err := l.value(ctx, examples); err != nil {
+			return err
+		}
+	}
+	if l.NeedsReference() {
 		if err := fill(lm.Reference, func(t *lm.Target, logProb float32) { t.ReferenceLogProb = logProb }); err != nil {
 			return err
 		}
@@ -123,7 +137,14 @@ func (l *Loop) score(ctx context.Context, examples []*example) error {
 	return fill(lm.Policy, func(t *lm.Target, logProb float32) { t.OldLogProb = logProb })
 }
 
-func (l *Loop) credit(groups [][]*example) {
+func (l *Loop) credit(groups [][]*example, metrics Metrics) {
+	examples := slices.Concat(groups...)
+	if l.Valuation == nil {
+		metrics.describeGroups(groups)
+	}
+	if l.RewardKL != 0 {
+		l.chargeKL(examples, metrics)
+	}
 	traces := make([][]*credit.Trace, len(groups))
 	for i, group := range groups {
 		for _, e := range group {
@@ -131,18 +152,43 @@ func (l *Loop) credit(groups [][]*example) {
 		}
 	}
 	l.Credit(traces)
-	for _, e := range slices.Concat(groups...) {
+	for _, e := range examples {
 		for i, advantage := range e.trace.Advantages {
 			e.Targets[i].Advantage = float32(advantage)
 		}
+		for i, target := range e.trace.Returns {
+			e.Targets[i].Return = float32(target)
+		}
 	}
+	metrics.describeAdvantages(examples)
 }
 
-func (l *Loop) update(ctx context.Context, groups [][]*example, metrics Metrics) error {
-	o, count := l.UpdateObjective(), min(max(l.MiniBatches, 1), len(groups))
+func (l *Loop) chargeKL(examples []*example, metrics Metrics) {
+	var kl mean
+	for _, e := range examples {
+		for i, t := range e.Targets {
+			logRatio := float64(t.OldLogProb - t.ReferenceLogProb)
+			e.trace.Rewards[i] -= l.RewardKL * logRatio
+			kl.add(logRatio)
+		}
+	}
+	metrics["kl"] = kl.value()
+}
+
+func (l *Loop) update(ctx context.Context, step int, groups [][]*example, metrics Metrics) error {
+	batches := make([][]*example, min(max(l.MiniBatches, 1), len(groups)))
+	for i := range batches {
+		batches[i] = slices.Concat(groups[i*len(groups)/len(batches) : (i+1)*len(groups)/len(batches)]...)
+	}
+	if l.Valuation != nil {
+		if err := l.updateCritic(ctx, step, batches, metrics); err != nil || step <= l.Valuation.HeadStart {
+			metrics["updates"] = 0
+			return err
+		}
+	}
+	o := l.UpdateObjective()
 	var updates []lm.Update
-	for i := range count {
-		examples := slices.Concat(groups[i*len(groups)/count : (i+1)*len(groups)/count]...)
+	for _, examples := range batches {
 		batch := l.Aggregation.weigh(examples)
 		update, err := l.Learner.Update(ctx, batch, o, metrics["learning_rate"])
 		if err != nil {

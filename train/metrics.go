@@ -25,6 +25,17 @@ func (m *mean) count(happened bool) {
 
 func (m *mean) value() float64 { return m.sum / max(m.n, 1) }
 
+type spread struct{ values, squares mean }
+
+func (s *spread) add(value float64) {
+	s.values.add(value)
+	s.squares.add(value * value)
+}
+
+func (s *spread) variance() float64 {
+	return max(0, s.squares.value()-s.values.value()*s.values.value())
+}
+
 // means averages whatever is measured under each name.
 type means map[string]*mean
 
@@ -41,7 +52,7 @@ func (m means) writeTo(metrics Metrics) {
 	}
 }
 
-func (metrics Metrics) describeEpisodes(groups []rollout.Group, examples [][]*example) {
+func (metrics Metrics) describeEpisodes(groups []rollout.Group) {
 	m := means{}
 	for _, a := range slices.Concat(groups...) {
 		total, tokens, isTruncated := a.Outcome(), 0, a.Last.End == rollout.ContextFull
@@ -53,11 +64,14 @@ func (metrics Metrics) describeEpisodes(groups []rollout.Group, examples [][]*ex
 				m.of("trimmed_rate").count(turn.Trimmed)
 			}
 		}
-		for _, part := range a.Reward {
+		for _, part := range a.Parts() {
 			m.of("reward/" + part.Name).add(part.Value)
 		}
 		m.of("reward").add(total)
 		m.of("em").add(reward.Score(a, reward.ExactMatch))
+		if len(a.Task.Gold) > 0 {
+			m.of("recall").add(reward.Recall(a))
+		}
 		m.of("searches").add(float64(a.Searches()))
 		m.of("action_tokens").add(float64(tokens))
 		m.of("format_rate").count(reward.WellFormed(a))
@@ -65,10 +79,29 @@ func (metrics Metrics) describeEpisodes(groups []rollout.Group, examples [][]*ex
 		m.of("context_full_rate").count(a.Last.End == rollout.ContextFull)
 		m.of("excluded_rate").count(a.Excluded)
 	}
+	m.writeTo(metrics)
+}
+
+// describeGroups counts the groups that hold no comparison.
+func (metrics Metrics) describeGroups(examples [][]*example) {
+	m := means{}
 	for _, group := range examples {
 		m.of("zero_variance_groups").count(!slices.ContainsFunc(group, func(e *example) bool { return e.trace.Total() != group[0].trace.Total() }))
 	}
 	m.writeTo(metrics)
+}
+
+// describeAdvantages measures the signal that reaches the update.
+func (metrics Metrics) describeAdvantages(examples []*example) {
+	var all spread
+	var nonzero mean
+	for _, e := range examples {
+		for _, advantage := range e.trace.Advantages {
+			all.add(advantage)
+			nonzero.count(advantage != 0)
+		}
+	}
+	metrics["advantage/variance"], metrics["advantage/nonzero_rate"] = all.variance(), nonzero.value()
 }
 
 func (metrics Metrics) describeUpdates(updates []lm.Update, o lm.Objective) {

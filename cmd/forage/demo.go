@@ -127,7 +127,7 @@ func (d demo) compare(c *cli.Context, settings recipe.Settings) error {
 	}
 	// The teacher tosses coins, so greedy decoding of the warm start scores anything from 0.1
 	// to 0.3 on a hair's difference. Sampling measures the policy itself.
-	settings.Eval.Temperature = settings.Temperature
+	settings.Eval.Temperature, settings.Eval.Samples = settings.Temperature, 1
 	var results []eval.Result
 	var env *rollout.Env
 	for _, name := range []string{"warm", "run", ""} {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -19,6 +21,7 @@ func evalCommand() *cli.Command {
 		Flags: withSettings(
 			modelFlag(), dataFlag("questions"), indexFlag(),
 			&cli.StringFlag{Name: "mode", Value: "agent", Usage: "any of `agent,rag,closed`"},
+			countFlag("samples", "play each question `K` times, for pass@k; at temperature 1 unless eval.temperature is set", "1"),
 			countFlag("limit", "score only the first `N` questions of each file", "all"),
 		),
 		Action: withSession(evaluate),
@@ -69,9 +72,7 @@ func evaluate(c *cli.Context, s *session) error {
 			if mode != eval.Closed {
 				line.Corpus, line.Documents, help = searched.name, searched.Len(), searched.String()
 			}
-			err = report(c, line, "%s, %s, %s\n  n %d  em %.3f %.3f  f1 %.3f %.3f  searches %.1f  well formed %.0f%%",
-				file.Path, mode, help, r.N, r.EM, r.EMInterval, r.F1, r.F1Interval, r.Searches, 100*r.FormatRate)
-			if err != nil {
+			if err := report(c, line, "%s, %s, %s\n%s", file.Path, mode, help, describeResult(r)); err != nil {
 				return err
 			}
 		}
@@ -85,6 +86,28 @@ type scored struct {
 	eval.Result
 	Corpus    string `json:"corpus,omitempty"`
 	Documents int    `json:"documents,omitempty"`
+}
+
+func describeResult(r eval.Result) string {
+	recall := func(share *float64) string {
+		if share == nil {
+			return ""
+		}
+		return fmt.Sprintf("  recall %.3f", *share)
+	}
+	text := fmt.Sprintf("  n %d  em %.3f %.3f  f1 %.3f %.3f%s  searches %.1f  well formed %.0f%%",
+		r.N, r.EM, r.EMInterval, r.F1, r.F1Interval, recall(r.Recall), r.Searches, 100*r.FormatRate)
+	if r.Samples > 1 {
+		text += "\n"
+		for _, k := range slices.Sorted(maps.Keys(r.PassAt)) {
+			text += fmt.Sprintf("  pass@%d %.3f", k, r.PassAt[k])
+		}
+	}
+	for _, hops := range slices.Sorted(maps.Keys(r.ByHops)) {
+		share := r.ByHops[hops]
+		text += fmt.Sprintf("\n  %d-hop  n %d  em %.3f  f1 %.3f%s", hops, share.N, share.EM, share.F1, recall(share.Recall))
+	}
+	return text
 }
 
 // loadAgent loads the settings' model for sampling.
@@ -105,5 +128,5 @@ func (s *session) score(settings recipe.Settings, env *rollout.Env, mode eval.Mo
 	}
 	bar := newBar("Scoring", len(tasks))
 	defer bar.Close()
-	return eval.Run(s.ctx, env, tasks, lm.Seed(settings.Seed), func() { _ = bar.Add(1) })
+	return eval.Repeat(s.ctx, env, tasks, settings.Eval.Samples, lm.Seed(settings.Seed), func() { _ = bar.Add(1) })
 }

@@ -55,9 +55,12 @@ func overrides(c *cli.Context) (list []recipe.Override, err error) {
 		}
 	}
 	for _, name := range []string{"recipe", "model", "index", "steps", "seed"} {
-		if c.IsSet(name) {
+		if _, isList := c.Value(name).(cli.StringSlice); c.IsSet(name) && !isList {
 			list = append(list, recipe.Set(name, c.Value(name)))
 		}
+	}
+	if c.IsSet("samples") {
+		list = append(list, recipe.Set("eval.samples", c.Int("samples")))
 	}
 	if c.IsSet("data") {
 		list = append(list, recipe.Set("data", c.StringSlice("data")))

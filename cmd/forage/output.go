@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -41,6 +42,18 @@ func newBar(title string, total int) *progressbar.ProgressBar {
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
 }
 
+// progress returns a function to call after each item. Away from a terminal it notes each tenth.
+func progress(title string, total int) func() {
+	bar, isDrawn := newBar(title, total), term.IsTerminal(int(os.Stderr.Fd()))
+	var done atomic.Int64
+	return func() {
+		_ = bar.Add(1)
+		if n := int(done.Add(1)); !isDrawn && n*10/total > (n-1)*10/total {
+			note("%s: %d of %d", title, n, total)
+		}
+	}
+}
+
 // stepLine leads with what shows learning. With centred advantages the loss is about 0
 // whatever happens, so it is shown only where there is no reward.
 func stepLine(m train.Metrics) string {
@@ -61,6 +74,7 @@ func stepLine(m train.Metrics) string {
 	show("invalid", "invalid_rate", "%.0f%%", 100)
 	show("truncated", "truncated_rate", "%.0f%%", 100)
 	show("zero-variance", "zero_variance_groups", "%.0f%%", 100)
+	show("value loss", "critic/loss", "%.3f", 1)
 	show("entropy", "entropy", "%.2f", 1)
 	show("kl", "kl", "%.4f", 1)
 	show("gap", "gap/mean", "%.0e", 1)

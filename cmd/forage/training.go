@@ -140,12 +140,12 @@ func (t *training) loadModel(resume string) (err error) {
 		AdamW:           kernels.AdamW{Beta1: o.Beta1, Beta2: o.Beta2, Epsilon: o.Epsilon, WeightDecay: o.WeightDecay},
 		MaxGradientNorm: o.MaxGradientNorm,
 		LoRARank:        s.LoRA.Rank, LoRAAlpha: s.LoRA.Alpha, Seed: lm.Seed(s.Seed),
-		Reference: s.Loss.KL != 0, Resume: resume,
+		Reference: t.loop.NeedsReference(), Critic: t.loop.Valuation != nil, Resume: resume,
 	})
 	if err != nil {
 		return err
 	}
-	t.env.Sampler, t.loop.Learner = t.model, t.model
+	t.env.Sampler, t.loop.Learner, t.loop.Critic = t.model, t.model, t.model
 	note("Model: %s in %s; compiling", s.Model, s.Engine.Precision)
 	if s.Recipe != recipe.Supervised {
 		note("An action stops at %s, or at the end tokens %v", strings.Join(rollout.StopStrings(), " or "), t.checkpoint.EndTokens)

@@ -2,12 +2,14 @@
 package whole
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // partial marks what is still being written.
@@ -34,6 +36,18 @@ func CheckUnused(path string) error {
 		err = fmt.Errorf("%s is not empty: choose another folder, or remove it", path)
 	}
 	return err
+}
+
+// CheckFileUnused refuses a path at which Replace would fail, or lose something.
+func CheckFileUnused(path string) error {
+	return cmp.Or(CheckUnused(path), checkNoFolder(path))
+}
+
+func checkNoFolder(path string) error {
+	if info, err := os.Stat(path); err == nil && info.IsDir() || strings.HasSuffix(path, "/") {
+		return fmt.Errorf("%s is a folder: name a file", path)
+	}
+	return nil
 }
 
 // Dir has fill write into a folder beside dir, which then takes dir's name.
@@ -69,8 +83,8 @@ func Dir(dir string, fill func(staging string) error) error {
 
 // Replace writes a file, over any that is there.
 func Replace(path string, contents []byte) error {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return fmt.Errorf("%s is a folder: name a file", path)
+	if err := checkNoFolder(path); err != nil {
+		return err
 	}
 	staging := stagingFor(path)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {

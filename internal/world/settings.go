@@ -42,6 +42,7 @@ func Reinforcement() []recipe.Override {
 		recipe.Set("questions", 16),
 		recipe.Set("samples", 8),
 		recipe.Set("optimizer.learning_rate", 5e-4),
+		recipe.Set("critic.learning_rate", 2e-3),
 		recipe.Set("loss.kl", 0.05),
 		recipe.Set("loss.entropy", 0),
 	)

@@ -1,12 +1,17 @@
 // Package credit turns rewards into advantages.
 package credit
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // A Trace is one attempt, with an entry for each sampled token. Observations have none.
 type Trace struct {
 	Rewards    []float64
+	Values     []float64 // a critic's, if there is one
 	Advantages []float64 // set by an Estimator
+	Returns    []float64 // what the critic should have said; set by an Estimator that reads Values
 }
 
 // Total returns the sum of the rewards.
@@ -49,6 +54,26 @@ func GroupRelative(standardise bool) Estimator {
 				}
 			}
 		}
+	}
+}
+
+// LeaveOneOut is RLOO's estimator: every token gets its trace's total less the mean of the
+// others in its group, or just that total if there are none.
+func LeaveOneOut(groups [][]*Trace) {
+	GroupRelative(false)(groups)
+	for _, group := range groups {
+		for _, trace := range group {
+			if n := float64(len(group)); n > 1 {
+				trace.fill(trace.Advantages[0] * n / (n - 1))
+			}
+		}
+	}
+}
+
+// Reinforce gives every token its trace's total, with no baseline.
+func Reinforce(groups [][]*Trace) {
+	for _, trace := range slices.Concat(groups...) {
+		trace.fill(trace.Total())
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package dataset reads question files: MuSiQue, HotpotQA, 2WikiMultiHopQA,
-// FlashRAG's versions of them, and plain rows of a question and its answers.
+// FlashRAG's versions of them, StepSearch's, and plain rows of a question and its answers.
 package dataset
 
 import (
@@ -12,8 +12,8 @@ import (
 // A File is the content of one question file.
 type File struct {
 	Path string
-	// Format is "musique", "hotpotqa", "2wiki", "flashrag", "plain" where no row
-	// shows any of these, or "mixed" where the rows show several.
+	// Format is "musique", "hotpotqa", "2wiki", "flashrag", "stepsearch", "plain" where
+	// no row shows any of these, or "mixed" where the rows show several.
 	Format    string
 	Questions []Question
 	// Paragraphs are the distinct paragraphs in the file, gold or not, in order
@@ -29,6 +29,9 @@ type Question struct {
 	Gold    []search.Document // the supporting paragraphs that the row holds, if any
 	Hops    []Hop
 	Line    int // where the row starts
+
+	Keys       [][]string        // StepSearch's reference queries, for each sub-question that has any
+	Paragraphs []search.Document // all that the row holds, gold or not
 }
 
 // A Hop is one step of MuSiQue's decomposition of a question.
@@ -49,9 +52,9 @@ func Read(path string) (*File, error) {
 		if err != nil {
 			return err
 		}
+		question.Paragraphs = paragraphs.add(row.paragraphs()...)
 		file.Questions = append(file.Questions, question)
 		file.Format = combineFormats(file.Format, row.format())
-		paragraphs.add(row.paragraphs()...)
 		return nil
 	})
 	if err != nil {

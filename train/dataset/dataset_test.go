@@ -38,6 +38,18 @@ var (
 	cork = newParagraph("Cork", "Cork is a city.")
 )
 
+func TestStepSearchRows(t *testing.T) {
+	file := mustRead(t, write(t, `{"question":"q","final_answer":"Avon","answer_aliases":["River Avon"],
+		"sub_searchs":[["Ada born"," ","Ada born"],[],"Bath river"],"sub_support_docs":[{"title":"Bath","paragraph_text":"Bath is on the Avon."}]}`))
+	want := Question{
+		ID: "0", Text: "q", Answers: []string{"Avon", "River Avon"}, Line: 1,
+		Keys: [][]string{{"Ada born"}, {"Bath river"}}, Gold: documents{bath}, Paragraphs: documents{bath},
+	}
+	if file.Format != "stepsearch" || !reflect.DeepEqual(file.Questions[0], want) {
+		t.Errorf("got %+v", file)
+	}
+}
+
 func TestFormats(t *testing.T) {
 	for _, c := range []struct {
 		name, format, row string
@@ -106,7 +118,7 @@ func TestFormats(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			path := write(t, "", c.row)
 			want := &File{Path: path, Format: c.format, Paragraphs: c.paragraphs, Questions: []Question{
-				{ID: "x", Text: "q", Answers: []string{"Avon", "River Avon"}, Gold: c.gold, Hops: c.hops, Line: 2},
+				{ID: "x", Text: "q", Answers: []string{"Avon", "River Avon"}, Gold: c.gold, Hops: c.hops, Line: 2, Paragraphs: c.paragraphs},
 			}}
 			if got := mustRead(t, path); !reflect.DeepEqual(got, want) {
 				t.Errorf("got  %+v\nwant %+v", got, want)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 
 	"github.com/forage/forage/search"
 )
@@ -18,17 +19,22 @@ func newParagraph(title, text string) search.Document {
 // A pool keeps distinct documents in order of first appearance.
 type pool struct {
 	documents []search.Document
-	seen      map[string]bool
+	places    map[string]int
 }
 
-func (p *pool) add(documents ...search.Document) {
-	if p.seen == nil {
-		p.seen = map[string]bool{}
+// add returns the pool's own copies of the documents, so that equal texts share their memory.
+func (p *pool) add(documents ...search.Document) (kept []search.Document) {
+	if p.places == nil {
+		p.places = map[string]int{}
 	}
 	for _, document := range documents {
-		if !p.seen[document.ID] {
-			p.seen[document.ID] = true
+		if _, seen := p.places[document.ID]; !seen {
+			p.places[document.ID] = len(p.documents)
 			p.documents = append(p.documents, document)
 		}
+		if document = p.documents[p.places[document.ID]]; !slices.Contains(kept, document) {
+			kept = append(kept, document)
+		}
 	}
+	return kept
 }

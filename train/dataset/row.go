@@ -31,6 +31,11 @@ type row struct {
 	Facts     supportingTitles `json:"supporting_facts"`
 	Evidences any              `json:"evidences"` // only 2Wiki has these
 
+	// StepSearch's.
+	FinalAnswer records.Texts      `json:"final_answer"`
+	Keys        []records.Texts    `json:"sub_searchs"`
+	Support     []musiqueParagraph `json:"sub_support_docs"`
+
 	// FlashRAG moves a data set's own fields here.
 	Metadata struct {
 		Decomposition []musiqueHop     `json:"question_decomposition"`
@@ -55,18 +60,33 @@ func (r row) question(position, line int) (Question, error) {
 		Gold:    r.gold(hops),
 		Hops:    hops,
 		Line:    line,
+		Keys:    r.keys(),
 	}, nil
 }
 
 // answers leaves out blank ones, which would reward saying nothing.
 func (r row) answers() []string {
-	var answers []string
-	for _, text := range slices.Concat(r.GoldenAnswers, r.Answer, r.Answers, r.Aliases) {
-		if answer := string(text); !isBlank(answer) && !slices.Contains(answers, answer) {
-			answers = append(answers, answer)
+	return distinct(slices.Concat(r.GoldenAnswers, r.Answer, r.Answers, r.FinalAnswer, r.Aliases))
+}
+
+// keys leaves out a sub-question that has none, since no search could earn its share.
+func (r row) keys() (keys [][]string) {
+	for _, texts := range r.Keys {
+		if queries := distinct(texts); queries != nil {
+			keys = append(keys, queries)
 		}
 	}
-	return answers
+	return keys
+}
+
+// distinct leaves out what is blank or repeated.
+func distinct(texts records.Texts) (kept []string) {
+	for _, text := range texts {
+		if !isBlank(string(text)) && !slices.Contains(kept, string(text)) {
+			kept = append(kept, string(text))
+		}
+	}
+	return kept
 }
 
 func (r row) hops() []Hop {
@@ -90,6 +110,9 @@ func (r row) gold(hops []Hop) []search.Document {
 			gold.add(paragraph.document())
 		}
 	}
+	for _, paragraph := range r.Support {
+		gold.add(paragraph.document())
+	}
 	gold.add(r.Context.titled(r.Facts)...)
 	gold.add(r.Metadata.Context.titled(r.Metadata.Facts)...)
 	return gold.documents
@@ -97,7 +120,7 @@ func (r row) gold(hops []Hop) []search.Document {
 
 func (r row) paragraphs() []search.Document {
 	var paragraphs []search.Document
-	for _, paragraph := range r.Paragraphs {
+	for _, paragraph := range slices.Concat(r.Paragraphs, r.Support) {
 		paragraphs = append(paragraphs, paragraph.document())
 	}
 	for _, hop := range slices.Concat(r.Decomposition, r.Metadata.Decomposition) {
@@ -112,6 +135,8 @@ const formatPlain = "plain"
 
 func (r row) format() string {
 	switch {
+	case r.Keys != nil || r.Support != nil:
+		return "stepsearch"
 	case r.GoldenAnswers != nil:
 		return "flashrag"
 	case r.Paragraphs != nil || r.Decomposition != nil:

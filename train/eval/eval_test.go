@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/eval"
 	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/rollout"
@@ -83,5 +84,34 @@ func TestAFailureGivesNoScore(t *testing.T) {
 	}
 	if _, err := eval.Run(t.Context(), env, nil, 1, nil); err == nil {
 		t.Error("no questions gave a score")
+	}
+}
+
+func TestPassAtKRecallAndHops(t *testing.T) {
+	searcher := scripted.Finds("one")
+	found, missed := searcher.Hits[0].Document, search.Document{ID: "other", Text: "other"}
+	tasks := []*rollout.Task{scripted.Task("half", "yes"), scripted.Task("never", "no"), scripted.Task("bare", "no")}
+	tasks[0].Gold, tasks[1].Gold = []search.Document{found}, []search.Document{found, missed}
+	var calls atomic.Int32
+	env := scripted.Env(&scripted.Sampler{Script: func(c scripted.Cue) string {
+		switch {
+		case c.Turn == 0:
+			return "<search>q</search>"
+		case strings.HasPrefix(c.Context, "Q: half") && calls.Add(1) <= 2:
+			return "<answer>yes</answer>"
+		}
+		return "<answer>?</answer>"
+	}}, searcher)
+	r, err := eval.Repeat(t.Context(), env, tasks, 5, 1, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Two of the first question's five are right: 1 − C(3, k) / C(5, k) is 0.4, 0.7, 1 and 1.
+	got := fmt.Sprintf("%.4f %.4f %.2f %d %d", []float64{r.PassAt[1], r.PassAt[2], r.PassAt[4], r.PassAt[5]}, r.EM, *r.Recall, r.WithGold, len(r.Attempts))
+	if want := "[0.1333 0.2333 0.3333 0.3333] 0.1333 0.75 2 15"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if one, two := r.ByHops[1], r.ByHops[2]; len(r.ByHops) != 2 || one.N != 1 || one.EM != 0.4 || *one.Recall != 1 || two.EM != 0 || *two.Recall != 0.5 {
+		t.Errorf("by hops: %+v", r.ByHops)
 	}
 }

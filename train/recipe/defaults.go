@@ -5,8 +5,10 @@ import (
 
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/eval"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/synth"
 )
 
 const agentPrompt = `Find the answer to the question below. You have a search engine.
@@ -32,9 +34,11 @@ func defaults(gpu bool) Settings {
 			Turns:        4, Top: 3, TurnTokens: 500, ObservationTokens: 500, AnswerTokens: 32,
 			OnFullContext: rollout.ForceAnswer,
 		},
-		Credit: Credit{Standardize: true},
+		Reward: Reward{EM: 1, Gate: Gate{Rule: "off", KeepSteps: true}},
+		Credit: Credit{Estimator: "grpo", Standardize: true, Gamma: 1, Lambda: 1, Whiten: true},
+		Critic: train.Valuation{LearningRate: 1e-5, WarmUp: 0.015, Clip: 0.5},
 		Loss: Loss{
-			ClipLow: 0.2, ClipHigh: 0.2, DualClip: 3, KLEstimator: lm.K3,
+			ClipLow: 0.2, ClipHigh: 0.2, DualClip: 3, KLEstimator: lm.K3, KLIn: "auto",
 			Aggregation: train.Aggregation{Mode: train.TokenMean},
 			Correction:  train.Correction{Level: "off", Cap: 2, RejectBy: "k1"},
 		},
@@ -42,9 +46,11 @@ func defaults(gpu bool) Settings {
 		LoRA:      LoRA{Alpha: 32},
 		Engine:    Engine{Precision: "bfloat16", Slots: 32, DecodeChunk: 16, MicroBatch: 4096, SharePrefixes: true},
 		Eval: eval.Settings{
+			Samples:      1,
 			RAGPrompt:    "{passages}\n\nAnswer the question below with the help of these passages. " + briefly + "\n\nQuestion: {question}",
 			ClosedPrompt: "Answer the question below. " + briefly + "\n\nQuestion: {question}",
 		},
+		Chat: chat.Defaults(), Synth: synth.Defaults(),
 		Save: Save{Every: 25, Keep: 2},
 	}
 	if !gpu {

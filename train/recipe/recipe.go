@@ -3,6 +3,7 @@ package recipe
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -21,11 +22,15 @@ type method struct {
 func methodNamed(name string) (method, error) {
 	switch name {
 	case "search-r1":
-		return method{searchR1Preset, searchR1}, nil
+		return method{searchR1Preset, wholeEpisodes}, nil
+	case "s3-r1":
+		return method{s3R1Preset, wholeEpisodes}, nil
+	case "stepsearch":
+		return method{stepSearchPreset, wholeEpisodes}, nil
 	case Supervised:
 		return method{supervisedPreset, supervised}, nil
 	}
-	return method{}, fmt.Errorf("unknown recipe %q: this release has search-r1", name)
+	return method{}, fmt.Errorf("unknown recipe %q: this release has search-r1, s3-r1 and stepsearch", name)
 }
 
 // Loop checks the data and builds the loop that the settings describe. Supervised tuning
@@ -84,22 +89,46 @@ func draw[T any](s Settings, items []T, step int) (drawn []T) {
 	return drawn
 }
 
+// wholeEpisodes is the recipe of the methods that differ only in their settings.
+func wholeEpisodes(_ context.Context, s Settings, env *rollout.Env, tasks []*rollout.Task) (train.Recipe, error) {
+	if len(tasks) == 0 {
+		return train.Recipe{}, errors.New("there are no questions to train on")
+	}
+	return s.reinforcing(func(ctx context.Context, step int) ([]rollout.Group, error) {
+		return s.play(ctx, env, tasks, step)
+	}), s.Reward.check(tasks)
+}
+
 // play plays a step's questions, and rewards each attempt.
-func (s Settings) play(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, step int, score func(*rollout.Attempt)) ([]rollout.Group, error) {
+func (s Settings) play(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, step int) ([]rollout.Group, error) {
 	drawn := draw(s, tasks, step)
 	groups := make([]rollout.Group, len(drawn))
 	err := rollout.Each(ctx, len(drawn), func(ctx context.Context, i int) (err error) {
 		groups[i], err = env.Play(ctx, drawn[i], s.seed("play", step, i), s.Samples)
 		for j := 0; err == nil && j < len(groups[i]); j++ {
-			score(&groups[i][j])
+			s.Reward.score(&groups[i][j])
 		}
 		return err
 	})
 	if err == nil && s.Reward.Shuffle {
-		dealt := slices.Concat(groups...)
-		for i, from := range s.random("shuffle", step).Perm(len(dealt)) {
-			groups[i/s.Samples][i%s.Samples].Reward = dealt[from].Reward
-		}
+		shuffle(groups, s.random("shuffle", step))
 	}
 	return groups, err
+}
+
+// shuffle deals out all that each attempt earned, the rewards of its turns included.
+func shuffle(groups []rollout.Group, random *rand.Rand) {
+	var earned [][]rollout.Part
+	for _, a := range slices.Concat(groups...) {
+		earned = append(earned, a.Parts())
+		for _, turn := range a.Turns() {
+			turn.Reward, turn.Parts = 0, nil
+		}
+	}
+	order := random.Perm(len(earned))
+	for _, group := range groups {
+		for i := range group {
+			group[i].Reward, order = earned[order[0]], order[1:]
+		}
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/search"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/recipe"
@@ -31,8 +32,13 @@ func tasksNamed(letters string) (tasks []*rollout.Task) {
 
 func build(t *testing.T, sampler lm.Sampler, tasks []*rollout.Task, sets ...string) (*train.Loop, error) {
 	t.Helper()
+	return buildOn(t, scripted.Finds("one", "two"), sampler, tasks, sets...)
+}
+
+func buildOn(t *testing.T, searcher search.Searcher, sampler lm.Sampler, tasks []*rollout.Task, sets ...string) (*train.Loop, error) {
+	t.Helper()
 	s := mustLoad(t, "episode.context: 1000\noptimizer.mini_batches: 1\nsteps: 1\nquestions: 1", sets...)
-	env := &rollout.Env{Protocol: s.Episode, Sampler: sampler, Tokenizer: scripted.Tokenizer{}, Searcher: scripted.Finds("one", "two"), Temperature: s.Temperature}
+	env := &rollout.Env{Protocol: s.Episode, Sampler: sampler, Tokenizer: scripted.Tokenizer{}, Searcher: searcher, Temperature: s.Temperature}
 	return s.Loop(t.Context(), env, tasks)
 }
 

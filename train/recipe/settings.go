@@ -8,9 +8,10 @@ import (
 
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/eval"
-	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/synth"
 )
 
 // Settings is everything that decides a run. docs/settings.md describes each key.
@@ -32,22 +33,13 @@ type Settings struct {
 	Credit    Credit           `yaml:"credit"`
 	Loss      Loss             `yaml:"loss"`
 	Optimizer Optimizer        `yaml:"optimizer"`
+	Critic    train.Valuation  `yaml:"critic"`
 	LoRA      LoRA             `yaml:"lora"`
 	Engine    Engine           `yaml:"engine"`
 	Eval      eval.Settings    `yaml:"eval"`
+	Chat      chat.Settings    `yaml:"chat"`
+	Synth     synth.Settings   `yaml:"synth"`
 	Save      Save             `yaml:"save"`
-}
-
-// Reward holds the terms that are added to a recipe's own.
-type Reward struct {
-	Format reward.Format `yaml:"format"`
-	// Shuffle deals a step's rewards out at random: a control, under which nothing should be learned.
-	Shuffle bool `yaml:"shuffle"`
-}
-
-// Credit says how rewards become advantages.
-type Credit struct {
-	Standardize bool `yaml:"standardize"`
 }
 
 // Loss holds the numbers of lm.Objective, and how tokens are weighed.
@@ -59,6 +51,7 @@ type Loss struct {
 	Entropy      float64           `yaml:"entropy"`
 	KL           float64           `yaml:"kl"`
 	KLEstimator  lm.KLEstimator    `yaml:"kl_estimator"`
+	KLIn         string            `yaml:"kl_in"` // loss, reward, or auto: the reward under ppo
 	Aggregation  train.Aggregation `yaml:"aggregation"`
 	Correction   train.Correction  `yaml:"correction"`
 }
@@ -109,11 +102,17 @@ func (s Settings) Validate() error {
 	}{
 		{s.Steps > 0, "steps must be at least 1"},
 		{s.Questions > 0, "questions must be at least 1"},
-		{s.Samples > 0, "samples must be at least 1"},
+		{s.Samples > 0 && s.Eval.Samples > 0, "samples and eval.samples must be at least 1"},
 		{s.Temperature > 0, "temperature must be positive; eval.temperature is the one that can be 0"},
 		{s.Loss.ClipLow <= 1 && s.Loss.ClipNegative <= 1, "loss.clip_low and loss.clip_negative must be at most 1"},
 		{s.Loss.DualClip == 0 || s.Loss.DualClip > 1, "loss.dual_clip must be above 1, or 0 to turn it off"},
 		{slices.Contains(lm.KLEstimators(), s.Loss.KLEstimator), fmt.Sprint("loss.kl_estimator must be one of ", lm.KLEstimators())},
+		{slices.Contains([]string{"auto", "loss", "reward"}, s.Loss.KLIn), "loss.kl_in must be auto, loss or reward"},
+		{gateRules[s.Reward.Gate.Rule] != nil, "reward.gate.rule must be off, deliberate or answered"},
+		{s.Credit.estimator() != nil, "credit.estimator must be grpo, rloo, reinforce or ppo"},
+		{s.Credit.Gamma <= 1 && s.Credit.Lambda <= 1, "credit.gamma and credit.lambda must be at most 1"},
+		{s.Critic.Clip > 0, "critic.clip must be positive"},
+		{s.Critic.WarmUp <= 1, "critic.warm_up is a share of the steps, and must be at most 1; critic.head_start counts steps"},
 		{s.Optimizer.WarmUp <= 1, "optimizer.warm_up is a share of the steps, and must be at most 1"},
 		{s.Optimizer.Beta1 < 1 && s.Optimizer.Beta2 < 1, "optimizer.beta1 and optimizer.beta2 must be below 1"},
 		{s.Optimizer.Epsilon > 0, "optimizer.epsilon must be positive"},
@@ -121,7 +120,7 @@ func (s Settings) Validate() error {
 		{s.LoRA.Alpha > 0, "lora.alpha must be positive"},
 		{s.Engine.Precision == "float32" || s.Engine.Precision == "bfloat16", "engine.precision must be float32 or bfloat16"},
 		{s.Engine.Slots > 0 && s.Engine.DecodeChunk > 0, "engine.slots and engine.decode_chunk must be at least 1"},
-		{max(s.Engine.Slots, s.Engine.DecodeChunk, s.Samples) <= 1<<16, "samples, engine.slots and engine.decode_chunk must be at most 65536"},
+		{max(s.Engine.Slots, s.Engine.DecodeChunk, s.Samples, s.Eval.Samples, s.Synth.Questions.Rollouts) <= 1<<16, "samples, eval.samples, synth.questions.rollouts, engine.slots and engine.decode_chunk must be at most 65536"},
 		{max(s.Engine.MicroBatch, s.Questions) <= 1<<20, "questions and engine.micro_batch must be at most 1048576"},
 		{s.Save.Every > 0 && s.Save.Keep > 0, "save.every and save.keep must be at least 1"},
 	} {
@@ -137,6 +136,8 @@ func (s Settings) Validate() error {
 		{"loss.aggregation", s.Loss.Aggregation.Validate()},
 		{"loss.correction", s.Loss.Correction.Validate()},
 		{"eval", s.Eval.Validate()},
+		{"chat", s.Chat.Validate()},
+		{"synth", s.Synth.Validate()},
 	} {
 		if section.err != nil {
 			return fmt.Errorf("%s.%w", section.key, section.err)

@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/forage/forage/train/dataset"
 )
@@ -18,6 +19,25 @@ func (t *Task) errorf(format string, args ...any) error {
 		format, args = "%s:%d: "+format, append([]any{t.File, t.Line}, args...)
 	}
 	return fmt.Errorf(format, args...)
+}
+
+// Places names where the first few tasks are written, for an error.
+func Places(tasks []*Task) string {
+	const most = 10
+	var text strings.Builder
+	for i, t := range tasks[:min(len(tasks), most)] {
+		if i > 0 {
+			text.WriteString(", ")
+		}
+		if i == 0 || t.File != tasks[i-1].File {
+			text.WriteString(t.File + ":")
+		}
+		fmt.Fprint(&text, t.Line)
+	}
+	if len(tasks) > most {
+		fmt.Fprintf(&text, " and %d more", len(tasks)-most)
+	}
+	return text.String()
 }
 
 // Tasks returns a task for each question of the files.
@@ -71,10 +91,25 @@ func (a Attempt) Outcome() (sum float64) {
 	return sum
 }
 
+// Parts returns the terms of the reward and of the turns' rewards, summed by name.
+func (a Attempt) Parts() []Part {
+	parts := slices.Clone(a.Reward)
+	for _, turn := range a.Turns() {
+		for _, part := range turn.Parts {
+			if i := slices.IndexFunc(parts, func(p Part) bool { return p.Name == part.Name }); i >= 0 {
+				parts[i].Value += part.Value
+			} else {
+				parts = append(parts, part)
+			}
+		}
+	}
+	return parts
+}
+
 // Searches counts the searches that were run and shown.
 func (a Attempt) Searches() (n int) {
 	for _, turn := range a.Turns() {
-		if turn.Call.Tool == Search && turn.End == "" && !turn.forcesAnswer {
+		if turn.Searched() {
 			n++
 		}
 	}

@@ -39,7 +39,7 @@ func (e *Env) Root(ctx context.Context, task *Task, seed lm.Seed) (*Turn, error)
 			return nil, err
 		}
 	}
-	messages := []lm.Message{{Role: "user", Content: template.Fill(e.Prompt, "question", task.Text, "passages", e.passages(root.Hits))}}
+	messages := []lm.Message{{Role: "user", Content: template.Fill(e.Prompt, "question", task.Text, "passages", e.Passages(root.Hits))}}
 	if e.System != "" {
 		messages = append([]lm.Message{{Role: "system", Content: e.System}}, messages...)
 	}
@@ -136,7 +136,7 @@ func (e *Env) search(ctx context.Context, t *Turn, query string) error {
 
 // overflow takes back the reply to t, for which there is no room.
 func (e *Env) overflow(t *Turn) (err error) {
-	t.Hits, t.Trimmed, t.Observation = nil, false, nil
+	t.Hits, t.Uncut, t.Trimmed, t.Observation = nil, nil, false, nil
 	if t.forcesAnswer = e.OnFullContext == ForceAnswer; t.forcesAnswer {
 		t.Observation, err = e.Tokenizer.Encode(e.ForcedAnswer)
 	} else {

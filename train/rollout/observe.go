@@ -16,12 +16,13 @@ import (
 // are cut first, then the last ones are left out; the wording around them always stays.
 func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
 	for t.Hits = slices.Clone(hits); ; t.Trimmed = true {
-		text := template.Fill(e.Observation, "passages", e.passages(t.Hits))
+		text := template.Fill(e.Observation, "passages", e.Passages(t.Hits))
 		if t.Observation, err = e.Tokenizer.Encode(text); err != nil {
 			return err
 		}
 		excess := len(t.Observation) - e.ObservationTokens
 		if excess <= 0 {
+			t.Uncut = hits[:len(t.Hits)]
 			return nil
 		}
 		if len(t.Hits) == 0 {
@@ -33,10 +34,11 @@ func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
 	}
 }
 
-func (e *Env) passages(hits []search.Hit) string {
+// Passages words hits as the policy reads them.
+func (p Protocol) Passages(hits []search.Hit) string {
 	var text strings.Builder
 	for i, hit := range hits {
-		text.WriteString(template.Fill(e.Passage, "number", strconv.Itoa(i+1), "title", hit.Title, "text", hit.Text))
+		text.WriteString(template.Fill(p.Passage, "number", strconv.Itoa(i+1), "title", hit.Title, "text", hit.Text))
 	}
 	return strings.TrimSpace(text.String())
 }

@@ -27,6 +27,7 @@ type TurnRecord struct {
 	Finish            lm.Finish    `json:"finish,omitempty"`
 	ActionTokens      []int32      `json:"action_tokens"`
 	ObservationTokens []int32      `json:"observation_tokens,omitempty"`
+	Parts             []Part       `json:"reward_parts,omitempty"`
 }
 
 // Record flattens the attempt.
@@ -37,7 +38,7 @@ func (a Attempt) Record() Record {
 	}
 	r.Answer, _ = a.Answer()
 	for _, t := range a.Turns() {
-		r.Turns = append(r.Turns, TurnRecord{t.Text, t.Call, t.Hits, t.Reward, t.Action.Finish, t.Action.Tokens, t.Observation})
+		r.Turns = append(r.Turns, TurnRecord{t.Text, t.Call, t.Hits, t.Reward, t.Action.Finish, t.Action.Tokens, t.Observation, t.Parts})
 	}
 	return r
 }

@@ -23,10 +23,12 @@ type Turn struct {
 	Call   Call
 
 	Hits        []search.Hit // what the policy really saw
+	Uncut       []search.Hit // each of Hits as it was found
 	Trimmed     bool         // whether hits were shortened or left out to fit
 	Observation []int32      // context only, forced tokens included
 
 	Reward float64 // a process reward, placed on the action's last token
+	Parts  []Part  // the terms of Reward that Earn added
 	End    EndReason
 
 	forcesAnswer bool // the observation opens an answer
@@ -41,6 +43,14 @@ const (
 	OutOfTurns  EndReason = "out_of_turns"
 	ContextFull EndReason = "context_full" // with or without a forced answer
 )
+
+// Earn adds a named term to the turn's reward.
+func (t *Turn) Earn(name string, value float64) {
+	t.Reward, t.Parts = t.Reward+value, append(t.Parts, Part{name, value})
+}
+
+// Searched reports whether the action was a search that was run and shown.
+func (t *Turn) Searched() bool { return t.Call.Tool == Search && t.End == "" && !t.forcesAnswer }
 
 // Path returns the turns from the root to t.
 func (t *Turn) Path() []*Turn {

@@ -4,10 +4,7 @@ package synth
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/search"
@@ -16,12 +13,8 @@ import (
 	"github.com/forage/forage/train/rollout"
 )
 
-// A Reason says why an item was dropped. It is empty for one that is kept.
-type Reason string
-
 // The reasons for which a question gives no demonstration.
 const (
-	NoEvidence       Reason = "no_gold_documents"
 	TooManyHops      Reason = "more_hops_than_turns"
 	EvidenceNotFound Reason = "gold_document_not_retrieved"
 )
@@ -43,7 +36,7 @@ func Demonstrate(ctx context.Context, q dataset.Question, searcher search.Search
 		if err != nil {
 			return d, "", err
 		}
-		if !slices.ContainsFunc(hits, func(hit search.Hit) bool { return isSame(hit.Document, *hop.Gold) }) {
+		if !reward.Holds(hits, *hop.Gold) {
 			return d, EvidenceNotFound, nil
 		}
 		d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf("<think>%sI need to search.</think>\n<search>%s</search>", learned, hop.Question), Hits: hits})
@@ -55,28 +48,24 @@ func Demonstrate(ctx context.Context, q dataset.Question, searcher search.Search
 	return d, "", nil
 }
 
-var earlierAnswer = regexp.MustCompile(`#\d+`)
+// Demonstrations is Demonstrate for every task.
+func (p Pipeline) Demonstrations(ctx context.Context, tasks []*rollout.Task, searcher search.Searcher) (Yield[rollout.Demonstration], error) {
+	return follow(ctx, p, tasks, nil, func(ctx context.Context, t *trail[rollout.Demonstration]) error {
+		d, reason, err := Demonstrate(ctx, t.Question, searcher, p.Protocol)
+		if reason == "" {
+			t.kept = append(t.kept, d)
+		} else {
+			t.drop(reason, nil, "")
+		}
+		return err
+	})
+}
 
-// hopsOf returns hops whose questions stand alone. MuSiQue writes "#1 >> spouse" for the
-// spouse of the first hop's answer.
+// hopsOf falls back on a hop for each gold document.
 func hopsOf(q dataset.Question) []dataset.Hop {
-	hops := slices.Clone(q.Hops)
-	for i := range hops {
-		text := earlierAnswer.ReplaceAllStringFunc(hops[i].Question, func(reference string) string {
-			if n, _ := strconv.Atoi(reference[1:]); n >= 1 && n <= i {
-				return hops[n-1].Answer
-			}
-			return reference
-		})
-		hops[i].Question = strings.Join(strings.Fields(strings.ReplaceAll(text, ">>", " ")), " ")
-	}
+	hops := q.FilledHops()
 	for i := 0; len(q.Hops) == 0 && i < len(q.Gold); i++ {
 		hops = append(hops, dataset.Hop{Question: q.Gold[i].Title, Gold: &q.Gold[i]})
 	}
 	return hops
-}
-
-// isSame matches by id, or by wording when the index was built from another file.
-func isSame(a, b search.Document) bool {
-	return a.ID == b.ID || reward.Normalize(a.Title) == reward.Normalize(b.Title) && reward.Normalize(a.Text) == reward.Normalize(b.Text)
 }

@@ -3,6 +3,7 @@ package scripted
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/forage/forage/search"
@@ -33,4 +34,19 @@ func (s *Searcher) Search(_ context.Context, query string, top int) ([]search.Hi
 	defer s.mu.Unlock()
 	s.Queries = append(s.Queries, query)
 	return slices.Clone(s.Hits[:min(top, len(s.Hits))]), s.Err
+}
+
+// A Shelf finds, in order, the passages whose title is a word of the query.
+type Shelf []search.Document
+
+// Search implements search.Searcher.
+func (s Shelf) Search(_ context.Context, query string, top int) (hits []search.Hit, _ error) {
+	for _, word := range strings.Fields(query) {
+		for _, document := range s {
+			if document.Title == word {
+				hits = append(hits, search.Hit{Document: document})
+			}
+		}
+	}
+	return hits[:min(top, len(hits))], nil
 }

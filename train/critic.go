@@ -1,0 +1,51 @@
+package train
+
+import (
+	"context"
+	"slices"
+)
+
+// Valuation says how a critic is trained.
+type Valuation struct {
+	LearningRate float64 `yaml:"learning_rate"`
+	WarmUp       float64 `yaml:"warm_up"`    // the share of the steps over which the rate rises from 0
+	HeadStart    int     `yaml:"head_start"` // the first steps, in which the policy is not updated
+	Clip         float64 `yaml:"clip"`       // how far a value may move from the old one before its gradient stops
+}
+
+func (l *Loop) value(ctx context.Context, examples []*example) error {
+	values, err := l.Critic.Values(ctx, sequencesOf(examples))
+	for i, row := range values {
+		for j, value := range row {
+			examples[i].Targets[j].OldValue = value
+			examples[i].trace.Values = append(examples[i].trace.Values, float64(value))
+		}
+	}
+	return err
+}
+
+func (l *Loop) updateCritic(ctx context.Context, step int, batches [][]*example, metrics Metrics) error {
+	m := means{}
+	for _, examples := range batches {
+		u, err := l.Critic.UpdateValues(ctx, l.Aggregation.weigh(examples), l.Valuation.Clip, l.ramp(step, l.Valuation.WarmUp)*l.Valuation.LearningRate)
+		if err != nil {
+			return err
+		}
+		m.of("critic/loss").add(u.Loss)
+		m.of("critic/clipped_rate").add(u.Clipped)
+		m.of("critic/gradient_norm").add(u.GradientNorm)
+	}
+	var returns, misses spread
+	for _, e := range slices.Concat(batches...) {
+		for _, t := range e.Targets {
+			m.of("critic/value").add(float64(t.OldValue))
+			returns.add(float64(t.Return))
+			misses.add(float64(t.Return - t.OldValue))
+		}
+	}
+	if returns.variance() > 1e-12 {
+		metrics["critic/explained_variance"] = 1 - misses.variance()/returns.variance()
+	}
+	m.writeTo(metrics)
+	return nil
+}

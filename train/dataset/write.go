@@ -1,0 +1,55 @@
+package dataset
+
+import (
+	"slices"
+
+	"github.com/forage/forage/search"
+)
+
+// A Row is a question as it is written to a file: MuSiQue's fields, and StepSearch's too if it
+// has keys. Read gives the question back.
+type Row struct {
+	ID         string             `json:"id"`
+	Question   string             `json:"question"`
+	Answer     string             `json:"answer"`
+	Aliases    []string           `json:"answer_aliases"`
+	Paragraphs []writtenParagraph `json:"paragraphs"`
+	Hops       []writtenHop       `json:"question_decomposition,omitempty"`
+
+	FinalAnswer string             `json:"final_answer,omitempty"`
+	Keys        [][]string         `json:"sub_searchs,omitempty"`
+	Support     []writtenParagraph `json:"sub_support_docs,omitempty"`
+}
+
+type writtenParagraph struct {
+	Index      int    `json:"idx"`
+	Title      string `json:"title"`
+	Text       string `json:"paragraph_text"`
+	Supporting bool   `json:"is_supporting"`
+}
+
+type writtenHop struct {
+	Question  string `json:"question"`
+	Answer    string `json:"answer"`
+	Paragraph *int   `json:"paragraph_support_idx"`
+}
+
+// Row lays the question out for writing.
+func (q Question) Row() Row {
+	row := Row{ID: q.ID, Question: q.Text, Answer: q.Answers[0], Aliases: q.Answers[1:], Keys: q.Keys}
+	documents := slices.Concat(q.Gold, slices.DeleteFunc(slices.Clone(q.Paragraphs), func(d search.Document) bool { return slices.Contains(q.Gold, d) }))
+	for i, d := range documents {
+		row.Paragraphs = append(row.Paragraphs, writtenParagraph{i, d.Title, d.Text, i < len(q.Gold)})
+	}
+	for _, hop := range q.Hops {
+		written := writtenHop{Question: hop.Question, Answer: hop.Answer}
+		if hop.Gold != nil {
+			written.Paragraph = new(slices.Index(documents, *hop.Gold))
+		}
+		row.Hops = append(row.Hops, written)
+	}
+	if len(q.Keys) > 0 {
+		row.FinalAnswer, row.Support = row.Answer, row.Paragraphs[:len(q.Gold)]
+	}
+	return row
+}

@@ -1,0 +1,43 @@
+package recipe
+
+import (
+	"context"
+
+	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/credit"
+	"github.com/forage/forage/train/rollout"
+)
+
+// Credit says how rewards become advantages.
+type Credit struct {
+	Estimator   string `yaml:"estimator"`
+	Standardize bool   `yaml:"standardize"` // under grpo
+	// Under ppo.
+	Gamma  float64 `yaml:"gamma"`
+	Lambda float64 `yaml:"lambda"`
+	Whiten bool    `yaml:"whiten"`
+}
+
+const ppo = "ppo"
+
+// estimator returns nil for an unknown name.
+func (c Credit) estimator() credit.Estimator {
+	return map[string]credit.Estimator{
+		"grpo":      credit.GroupRelative(c.Standardize),
+		"rloo":      credit.LeaveOneOut,
+		"reinforce": credit.Reinforce,
+		ppo:         credit.GAE(c.Gamma, c.Lambda, c.Whiten),
+	}[c.Estimator]
+}
+
+// reinforcing trains on what collect returns, by the estimator and the loss that the settings choose.
+func (s Settings) reinforcing(collect func(ctx context.Context, step int) ([]rollout.Group, error)) train.Recipe {
+	r := train.Recipe{Collect: collect, Credit: s.Credit.estimator(), Objective: s.objective()}
+	if s.Credit.Estimator == ppo {
+		r.Valuation = &s.Critic
+	}
+	if s.Loss.KLIn == "reward" || s.Loss.KLIn == "auto" && s.Credit.Estimator == ppo {
+		r.RewardKL, r.Objective.KL = r.Objective.KL, 0
+	}
+	return r
+}

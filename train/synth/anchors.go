@@ -1,0 +1,73 @@
+package synth
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/forage/forage/internal/memo"
+	"github.com/forage/forage/train/reward"
+	"github.com/forage/forage/train/rollout"
+)
+
+// NotHard is why a question with gold documents is no anchor.
+const NotHard Reason = "not_an_anchor"
+
+// A Policy is a model at play, and where its scores are kept.
+type Policy struct {
+	Env      *rollout.Env
+	Cache    string // a folder, or ""
+	Identity string // tells the model and the corpus from all others that may share the cache
+}
+
+// Anchors finds the questions that the policy does worst on, by the mean of its F1 less the
+// variance, hardest first. With no rollouts, it takes questions at random.
+func (p Pipeline) Anchors(ctx context.Context, tasks []*rollout.Task, policy Policy) (Yield[*rollout.Task], error) {
+	type scored struct {
+		*rollout.Task
+		score float64
+	}
+	all, err := follow(ctx, p, tasks, []string{"questions", "with_gold_documents"}, func(ctx context.Context, t *trail[scored]) error {
+		if t.pass("questions"); len(t.Gold) == 0 {
+			t.drop(NoEvidence, nil, "")
+			return nil
+		}
+		t.pass("with_gold_documents")
+		score, err := p.ease(ctx, t.Task, policy)
+		t.kept = []scored{{t.Task, score}}
+		return err
+	})
+	slices.SortStableFunc(all.Kept, func(a, b scored) int { return cmp.Or(cmp.Compare(a.score, b.score), cmp.Compare(a.ID, b.ID)) })
+	count := min(int(math.Ceil(p.Questions.AnchorShare*float64(len(all.Kept))-1e-9)), p.Questions.MaxAnchors)
+	y := Yield[*rollout.Task]{Dropped: all.Dropped, Stages: append(all.Stages, Stage{"anchors", count})}
+	for i, s := range all.Kept {
+		if i < count {
+			y.Kept = append(y.Kept, s.Task)
+		} else {
+			y.Dropped = append(y.Dropped, Drop{ID: s.ID, Question: s.Text, Reason: NotHard, Item: map[string]float64{"score": s.score}})
+		}
+	}
+	return y, err
+}
+
+func (p Pipeline) ease(ctx context.Context, task *rollout.Task, policy Policy) (float64, error) {
+	seed, n := p.Seed.Derive("anchor", task.Text), p.Questions.Rollouts
+	if n == 0 {
+		return float64(seed) / math.MaxUint64, nil
+	}
+	key := []any{policy.Identity, policy.Env.Protocol, policy.Env.Temperature, task.Text, task.Answers, seed, n}
+	scores, _, err := memo.Do(policy.Cache, key, func() (scores []float64, err error) {
+		group, err := policy.Env.Play(ctx, task, seed, n)
+		for i := 0; err == nil && i < n; i++ {
+			scores = append(scores, reward.Score(group[i], reward.F1))
+		}
+		return scores, err
+	})
+	var sum, squares float64
+	for _, score := range scores {
+		sum, squares = sum+score, squares+score*score
+	}
+	mean := sum / float64(n)
+	return mean - (squares/float64(n) - mean*mean), err
+}

@@ -1,0 +1,56 @@
+package synth
+
+const subQuestionPrompt = `Reword each note as one whole question. Keep every name, and do not answer it. Reply with one line that starts with "Question:".
+
+Note: Blue Danube composer
+--- assistant
+Question: Who composed the Blue Danube?
+--- user
+Note: Lake Ohrid located in the administrative territorial entity
+--- assistant
+Question: In which region is Lake Ohrid?
+--- user
+Note: when did Portugal become a republic
+--- assistant
+Question: When did Portugal become a republic?
+--- user
+Note: {step}`
+
+const queriesPrompt = `For each question, write different short queries for a search engine that would find its answer. Do not answer it. Reply with a list, and start each line with "- ".
+
+Write 3 for: Who composed the Blue Danube?
+--- assistant
+- Blue Danube composer
+- who wrote the Blue Danube
+- Blue Danube waltz written by
+--- user
+Write {count} for: {question}`
+
+const examplePassages = `Doc 1(Title: Eiffel Tower) The Eiffel Tower was finished in 1889. It stands in Paris.
+Doc 2(Title: Paris) Paris lies on the Seine, and is the capital of France.`
+
+const newQuestionPrompt = `Read the passages, and write a new question that needs facts from more than one of them. It must ask for something other than the old question does, make sense without the passages, and have a short answer that stands in them. Reply with a line that starts with "Question:" and a line that starts with "Answer:".
+
+` + examplePassages + `
+
+Old question: In which country is the Eiffel Tower?
+--- assistant
+Question: Which river runs through the city where the Eiffel Tower stands?
+Answer: the Seine
+--- user
+{passages}
+
+Old question: {question}`
+
+const readerPrompt = `Answer each question from its passages, in as few words as you can. Reply with one line that starts with "Answer:".
+
+` + examplePassages + `
+
+Question: When was the Eiffel Tower finished?
+--- assistant
+Answer: 1889
+--- user
+{passages}
+
+Question: {question}
+Reply with "Answer:" and a few words.`
