@@ -3,6 +3,10 @@ package model
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 
 	"github.com/gomlx/compute/dtypes"
 
@@ -20,6 +24,11 @@ var errNoCritic = errors.New("the model was loaded without a critic")
 // loadCritic starts from the same weights as the policy, under a head that says 0.
 func (m *Model) loadCritic(loader *device.Programs, start transformer.Source, dtype dtypes.DType) {
 	t := m.training
+	if t.Resume != "" {
+		if _, err := os.Stat(filepath.Join(t.Resume, criticDir)); errors.Is(err, fs.ErrNotExist) {
+			panic(fmt.Errorf("%s was saved without a critic, so training cannot resume from it with one", t.Resume))
+		}
+	}
 	trunk := transformer.New(m.policy.Config, m.policy.Tokens)
 	trunk.Rotary = m.policy.Rotary
 	if t.LoRARank > 0 {

@@ -29,7 +29,7 @@ func TestQwenCompilesForH100(t *testing.T) {
 	compiler, err := crosscompile.Open(t.Context(), "h100", os.Stderr)
 	check(t, err)
 
-	for _, training := range []*Training{fullTuning(), {LoRARank: 16, LoRAAlpha: 32}} {
+	for _, training := range []*Training{fullTuning(), {LoRARank: 16, LoRAAlpha: 32, Critic: true}} {
 		fmt.Printf("\n%-52s %10s %10s %10s %10s\n", fmt.Sprintf("LoRA rank %d; MiB", training.LoRARank), "arguments", "in place", "aliased", "scratch")
 		var mostScratch int64
 		d := device.Describe(func(source device.Source) {
@@ -52,6 +52,7 @@ func TestQwenCompilesForH100(t *testing.T) {
 		m, err := load(&Device{device: d}, find(t, fixture("qwen2")), transformer.New(config, qwenTokens), stored, d.Programs(), options)
 		check(t, err)
 		check(t, m.WarmUpSampling())
+		check(t, m.WarmUpFrozen())
 		check(t, m.WarmUpTraining(lm.Objective{Entropy: 0.001, KL: 0.001, KLEstimator: lm.K3}))
 		m.Close()
 

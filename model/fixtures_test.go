@@ -86,6 +86,10 @@ type expected struct {
 	Loss      float64
 	LogProbs  [][]float32 // of every token but the first
 	tensors   *checkpoint.Tensors
+
+	// Of a critic.
+	Values                      []float32
+	Clip, Clipped, GradientNorm float64
 }
 
 func readJSON(t *testing.T, path string, into any) {
@@ -107,11 +111,11 @@ func readExpected(t *testing.T, name string) (e expected) {
 // named holds a value for each trained tensor.
 type named map[string][]float32
 
-// stored reads the tensors that PyTorch saved under a prefix, for the tensors that m trains.
-func (e expected) stored(t *testing.T, m *Model, prefix string) named {
+// stored reads the tensors that PyTorch saved under a prefix, for the tensors of the parts.
+func (e expected) stored(t *testing.T, parts []*transformer.Part, prefix string) named {
 	t.Helper()
 	values := named{}
-	for _, spec := range transformer.Specs(m.policy.Trained()...) {
+	for _, spec := range transformer.Specs(parts...) {
 		check(t, e.tensors.Read(checkpoint.Spec{Name: prefix + spec.Name, Dims: spec.Dims}, func(raw []byte, shape shapes.Shape) {
 			values[spec.Name] = make([]float32, shape.Size())
 			copy(dtypes.UnsafeByteSlice(values[spec.Name]), raw)
@@ -120,10 +124,10 @@ func (e expected) stored(t *testing.T, m *Model, prefix string) named {
 	return values
 }
 
-// state downloads one of the optimiser's vectors.
-func state(m *Model, vector func(*learner.State) *device.Buffer) named {
+// state downloads one of an optimiser's vectors.
+func state(o *learner.Optimiser, vector func(*learner.State) *device.Buffer) named {
 	values := named{}
-	for part, s := range m.optimiser.States {
+	for part, s := range o.States {
 		flat := device.Download[float32](vector(s))
 		for _, spec := range transformer.Specs(part) {
 			values[spec.Name], flat = flat[:spec.Size()], flat[spec.Size():]
@@ -132,16 +136,17 @@ func state(m *Model, vector func(*learner.State) *device.Buffer) named {
 	return values
 }
 
-func masters(m *Model) named {
-	return state(m, func(s *learner.State) *device.Buffer { return s.Master })
-}
+func master(s *learner.State) *device.Buffer   { return s.Master }
+func gradient(s *learner.State) *device.Buffer { return s.Gradient }
+
+func masters(m *Model) named { return state(m.optimiser, master) }
 
 // gradients returns a batch's gradient before clipping, and leaves the model unchanged.
 func gradients(t *testing.T, m *Model, batch []lm.Sequence, o lm.Objective) (values named, update lm.Update) {
 	t.Helper()
 	check(t, m.train(func() {
 		update = m.learner.Accumulate(t.Context(), m.optimiser, batch, o)
-		values = state(m, func(s *learner.State) *device.Buffer { return s.Gradient })
+		values = state(m.optimiser, gradient)
 		m.optimiser.ClearGradient()
 	}))
 	return values, update

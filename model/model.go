@@ -83,7 +83,7 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 		m.loadForTraining(loader, source, dtype)
 	}
 	m.learner = learner.New(d.device, learner.Options{Context: o.Context, MicroBatch: max(o.MicroBatch, o.Context), NoSharing: o.NoSharing})
-	m.engine = engine.New(d.device, m.policy,
+	m.engine = engine.New(d.device, m.policy, m.reference,
 		engine.Vocabulary{Bytes: c.Tokenizer.Bytes, EndTokens: c.EndTokens},
 		engine.Options{Slots: cmp.Or(o.Slots, 1), Context: o.Context, DecodeChunk: cmp.Or(o.DecodeChunk, 8), Deterministic: d.deterministic})
 	return m, nil
@@ -101,7 +101,7 @@ func parsePrecision(name string) (dtypes.DType, error) {
 func (m *Model) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, error) {
 	m.weightsInUse.RLock()
 	defer m.weightsInUse.RUnlock()
-	return m.engine.Sample(ctx, r)
+	return m.engine.Sample(ctx, r, lm.Policy)
 }
 
 // Score implements lm.Learner.
@@ -111,7 +111,7 @@ func (m *Model) Score(ctx context.Context, batch []lm.Sequence, under lm.Weights
 	weights := m.policy
 	if under == lm.Reference {
 		if weights = m.reference; weights == nil {
-			return nil, errors.New("the model was loaded without a reference")
+			return nil, errNoReference
 		}
 	}
 	defer device.Catch(&err)
@@ -120,11 +120,13 @@ func (m *Model) Score(ctx context.Context, batch []lm.Sequence, under lm.Weights
 
 // WarmUpSampling allocates the cache and compiles all that Sample can need.
 // Without it, each program is compiled when it is first needed.
-func (m *Model) WarmUpSampling() (err error) {
+func (m *Model) WarmUpSampling() error { return m.warmUpEngine(lm.Policy) }
+
+func (m *Model) warmUpEngine(under lm.Weights) (err error) {
 	m.weightsInUse.Lock()
 	defer m.weightsInUse.Unlock()
 	defer device.Catch(&err)
-	m.engine.WarmUp()
+	m.engine.WarmUp(under)
 	return nil
 }
 

@@ -32,7 +32,7 @@ func text(seed uint64, length int) []int32 {
 	return tokens
 }
 
-func sample(t *testing.T, m *Model, r lm.Request) []lm.Completion {
+func sample(t *testing.T, m lm.Sampler, r lm.Request) []lm.Completion {
 	t.Helper()
 	completions, err := m.Sample(t.Context(), r)
 	check(t, err)

@@ -72,9 +72,14 @@ func TestNothingCompilesOrLeaksAfterWarmUp(t *testing.T) {
 					t.Errorf("%d buffers outlive the model", closed.Buffers-empty.Buffers)
 				}
 			})
-			m := open(t, fixture("qwen3"), Options{Slots: 8, Context: 96, MicroBatch: 128, Training: training})
+			m := open(t, fixture("qwen3"), Options{Slots: 8, Context: 96, MicroBatch: 128, Training: withCritic(training)})
 			objective := lm.Objective{OnPolicy: true, KL: 0.1, KLEstimator: lm.K3}
 			check(t, m.WarmUpSampling())
+			before := d.Usage().Compiled
+			check(t, m.WarmUpFrozen())
+			if more := d.Usage().Compiled - before; (more > 0) != (name == "lora") {
+				t.Errorf("the frozen sampler needed %d more programs", more)
+			}
 			check(t, m.WarmUpTraining(objective))
 			warm, warmInPlugin := d.Usage(), device.BuffersAlive()
 
@@ -82,7 +87,7 @@ func TestNothingCompilesOrLeaksAfterWarmUp(t *testing.T) {
 				prompt := text(uint64(step), 1+step*7%70)
 				r := lm.Request{Context: prompt, Seeds: seeds(1 + step%11), MaxTokens: 1 + step%25, Temperature: 1, Stop: []string{"ab"[:1+step%2]}}
 				var batch []lm.Sequence
-				for _, c := range sample(t, m, r) {
+				for _, c := range sample(t, []lm.Sampler{m, m, m.Frozen()}[step%3], r) {
 					batch = append(batch, predicting(slices.Concat(prompt, c.Tokens), len(prompt)))
 				}
 				score(t, m, lm.Reference, 1, batch...)
@@ -90,6 +95,8 @@ func TestNothingCompilesOrLeaksAfterWarmUp(t *testing.T) {
 				objective.ClipHigh = float64(step) / 100
 				_, err := m.Update(t.Context(), batch, objective, 1e-4*float64(step))
 				check(t, err)
+				values(t, m, batch)
+				updateValues(t, m, expected{Batch: batch, Clip: objective.ClipHigh})
 			}
 			if got := d.Usage(); got.Compiled != warm.Compiled || got.Buffers != warm.Buffers || got.Bytes != warm.Bytes {
 				t.Errorf("usage went from %+v to %+v", warm, got)

@@ -10,13 +10,14 @@ import (
 	"github.com/forage/forage/internal/device/plugin"
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/lm"
 )
 
 // A cache holds each layer's keys and values, [slot, position, KV head, dim], and runs
 // the programs that update them in place.
 type cache struct {
 	programs *device.Programs
-	weights  *transformer.Weights
+	weights  [2]*transformer.Weights // by lm.Weights
 	options  Options
 
 	piece        int // tokens in one row of a prefill, and in one block of a copy
@@ -26,8 +27,9 @@ type cache struct {
 	stopTable    *device.Buffer
 }
 
-func newCache(d *device.Device, w *transformer.Weights, o Options) *cache {
-	c := &cache{programs: d.Programs(), weights: w, options: o, piece: 16, span: 64, pieces: device.NewLadder(32, 4, 3, 1)}
+func newCache(d *device.Device, policy, reference *transformer.Weights, o Options) *cache {
+	c := &cache{programs: d.Programs(), options: o, piece: 16, span: 64, pieces: device.NewLadder(32, 4, 3, 1)}
+	c.weights[lm.Policy], c.weights[lm.Reference] = policy, reference
 	if d.Kind == plugin.CUDA {
 		c.piece, c.span, c.pieces = 64, 512, device.NewLadder(64, 4, 3, 1)
 	}
@@ -39,9 +41,10 @@ func newCache(d *device.Device, w *transformer.Weights, o Options) *cache {
 func (c *cache) nowhere() int32 { return int32(c.options.Slots) }
 
 func (c *cache) allocate() {
-	config, length := c.weights.Config, (c.options.Context+c.span-1)/c.span*c.span
+	w := c.weights[lm.Policy]
+	config, length := w.Config, (c.options.Context+c.span-1)/c.span*c.span
 	for len(c.keysValues) < 2*config.Layers {
-		shape := shapes.Make(c.weights.DType(), c.options.Slots, length, config.KVHeads, config.HeadDim)
+		shape := shapes.Make(w.DType(), c.options.Slots, length, config.KVHeads, config.HeadDim)
 		c.keysValues = append(c.keysValues, c.programs.Zeros(shape))
 	}
 }
@@ -51,15 +54,15 @@ func (c *cache) free() {
 	device.Free(c.stopTable)
 }
 
-func (c *cache) warmUp(stops *stopTable) {
+func (c *cache) warmUp(under lm.Weights, stops *stopTable) {
 	c.allocate()
 	c.programs.Rehearse(func() {
 		c.copyBlocks(nil)
 		for _, count := range c.pieces {
-			c.prefill(make([]piece, count))
+			c.prefill(c.weights[under], make([]piece, count))
 		}
 		for _, count := range c.rows {
-			c.decode(slices.Repeat([]*slot{{row: &row{job: placeholder, tokens: []int32{0}}}}, count), stops)
+			c.decode(c.weights[under], slices.Repeat([]*slot{{row: &row{job: placeholder, tokens: []int32{0}}}}, count), stops)
 		}
 	})
 }

@@ -30,8 +30,8 @@ const (
 var placeholder = &job{Request: lm.Request{Seeds: []lm.Seed{0}}}
 
 // decode samples up to a chunk of tokens for each slot's row.
-func (c *cache) decode(active []*slot, stops *stopTable) []lm.Completion {
-	d, w, rows := c.programs.Device, c.weights, c.rows.Fit(len(active))
+func (c *cache) decode(w *transformer.Weights, active []*slot, stops *stopTable) []lm.Completion {
+	d, rows := c.programs.Device, c.rows.Fit(len(active))
 	matrix := make([]int32, rows*fields)
 	for i, s := range active {
 		r, f := s.row, matrix[i*fields:]
@@ -47,7 +47,7 @@ func (c *cache) decode(active []*slot, stops *stopTable) []lm.Completion {
 	for i := range w.Layers {
 		read = append(read, w.LayerBuffers(i)...)
 	}
-	results := c.programs.Run("decode", c.keysValues, read, c.decodeLoop)
+	results := c.programs.Run("decode", c.keysValues, read, func(in *device.Arguments) []*Node { return c.decodeLoop(w, in) })
 	tokens, logProbs := device.Take[int32](results[0]), device.Take[float32](results[1])
 
 	sampled := make([]lm.Completion, len(active))
@@ -61,8 +61,8 @@ func (c *cache) decode(active []*slot, stops *stopTable) []lm.Completion {
 
 // decodeLoop runs steps until every row has stopped or spent its budget. Its results are
 // the tokens, −1 once a row has stopped, and their log-probabilities: [step, row].
-func (c *cache) decodeLoop(in *device.Arguments) []*Node {
-	g, w := in.Graph, c.weights
+func (c *cache) decodeLoop(w *transformer.Weights, in *device.Arguments) []*Node {
+	g := in.Graph
 	keysValues, matrix, stopTable := in.Take(len(c.keysValues)), in.Next(), in.Next()
 	rotary, embedding, norm, head := in.Next(), in.Next(), in.Next(), in.Next()
 	layers := make([]transformer.Layer, len(w.Layers))

@@ -1,7 +1,8 @@
 // Package engine samples from a model with continuous batching.
 //
 // One goroutine owns the cache. In each round it gives slots to waiting rows, fills in
-// their contexts, and decodes a few tokens for every row that has a slot.
+// their contexts, and decodes a few tokens for every row that has a slot: those under
+// the policy's weights, then those under the reference's.
 package engine
 
 import (
@@ -31,10 +32,10 @@ type Options struct {
 	Deterministic bool
 }
 
-// An Engine implements lm.Sampler.
+// An Engine samples under a policy and its reference, with one cache.
 type Engine struct {
 	options Options
-	weights *transformer.Weights
+	rank    int64
 	stops   *stopTable
 	cache   *cache
 	slots   *slots
@@ -43,7 +44,8 @@ type Engine struct {
 	stopped  chan struct{}
 	round    sync.Mutex // held while the goroutine uses the cache and the slots
 	waiting  []*row
-	failure  error // once the device has failed, the cache cannot be trusted
+	finished []*job // in this round
+	failure  error  // once the device has failed, the cache cannot be trusted
 
 	prefilled, decoded atomic.Int64
 }
@@ -51,6 +53,7 @@ type Engine struct {
 // A job is a request on its way through the engine.
 type job struct {
 	lm.Request
+	under       lm.Weights
 	cancelled   <-chan struct{}
 	crowd       *lockstep.Crowd
 	stopState   int8
@@ -67,15 +70,15 @@ type row struct {
 	stopState int8
 }
 
-// New starts an engine. The cache is allocated on first use.
-func New(d *device.Device, w *transformer.Weights, vocabulary Vocabulary, o Options) *Engine {
-	c := newCache(d, w, o)
+// New starts an engine. The reference may be nil. The cache is allocated on first use.
+func New(d *device.Device, policy, reference *transformer.Weights, vocabulary Vocabulary, o Options) *Engine {
+	c := newCache(d, policy, reference, o)
 	patience := 250 * time.Millisecond
 	if o.Deterministic {
 		patience = 0 // by the time of a round, whoever is coming back has come
 	}
 	e := &Engine{
-		options: o, weights: w, stops: newStopTable(vocabulary, w.Tokens), cache: c, slots: newSlots(o.Slots, c.piece/2, patience),
+		options: o, rank: ranks.Add(1), stops: newStopTable(vocabulary, policy.Tokens), cache: c, slots: newSlots(o.Slots, c.piece/2, patience),
 		arrivals: make(chan *job, 1024), stopped: make(chan struct{}),
 	}
 	go e.run()
@@ -89,26 +92,27 @@ func (e *Engine) Close() {
 	e.cache.free()
 }
 
-// Forget drops every cached prefix, as is needed once the weights have changed.
-// No Sample may be in progress.
+// Forget drops every cached prefix, as is needed once the policy has changed. The reference's
+// go too, or a resumed run would round differently. No Sample may be in progress.
 func (e *Engine) Forget() {
 	e.round.Lock()
 	defer e.round.Unlock()
 	e.slots.forget()
 }
 
-// WarmUp allocates the cache and compiles every program. It panics as package device does.
-func (e *Engine) WarmUp() {
+// WarmUp allocates the cache and compiles every program for these weights.
+// It panics as package device does.
+func (e *Engine) WarmUp(under lm.Weights) {
 	e.round.Lock()
 	defer e.round.Unlock()
-	e.cache.warmUp(e.stops)
+	e.cache.warmUp(under, e.stops)
 }
 
 // Tokens returns how many tokens have been prefilled and how many sampled.
 func (e *Engine) Tokens() (prefilled, decoded int64) { return e.prefilled.Load(), e.decoded.Load() }
 
-// Sample implements lm.Sampler.
-func (e *Engine) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, error) {
+// Sample is lm.Sampler's, under the given weights.
+func (e *Engine) Sample(ctx context.Context, r lm.Request, under lm.Weights) ([]lm.Completion, error) {
 	switch {
 	case len(r.Context) == 0 || len(r.Seeds) == 0 || r.MaxTokens < 1 || !(r.Temperature >= 0):
 		return nil, errors.New("a request needs a context, a seed, room for a token and a temperature that is not negative")
@@ -116,11 +120,11 @@ func (e *Engine) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, err
 		return nil, fmt.Errorf("%d tokens and up to %d more do not fit the context of %d", len(r.Context), r.MaxTokens, e.options.Context)
 	}
 	state, err := e.stops.start(r.Stop)
-	if err = errors.Join(err, e.weights.CheckTokens(r.Context), ctx.Err()); err != nil {
+	if err = errors.Join(err, e.cache.weights[under].CheckTokens(r.Context), ctx.Err()); err != nil {
 		return nil, err
 	}
 	j := &job{
-		Request: r, cancelled: ctx.Done(), crowd: lockstep.Of(ctx), stopState: state,
+		Request: r, under: under, cancelled: ctx.Done(), crowd: lockstep.Of(ctx), stopState: state,
 		completions: make([]lm.Completion, len(r.Seeds)), unfinished: len(r.Seeds), result: make(chan error, 1),
 	}
 	e.arrivals <- j
@@ -144,8 +148,21 @@ func (e *Engine) run() {
 		if e.failure != nil {
 			e.abandon(func(*row) bool { return true })
 		}
+		e.deliver()
 		e.round.Unlock()
 	}
+}
+
+// deliver wakes the round's callers. All count as moving before any moves, or the crowd
+// could be still in between, and another engine start early.
+func (e *Engine) deliver() {
+	for _, j := range e.finished {
+		turns.leave(j.crowd, e.rank)
+	}
+	for _, j := range e.finished {
+		j.result <- e.failure
+	}
+	e.finished = nil
 }
 
 // receive queues what has arrived, and returns when it is time for a round.
@@ -165,13 +182,13 @@ func (e *Engine) receive() bool {
 			for i := range j.Seeds {
 				e.waiting = append(e.waiting, &row{job: j, index: i, tokens: slices.Clone(j.Context), stopState: j.stopState})
 			}
-			j.crowd.Add(-1)
+			turns.join(j.crowd, e.rank)
 		case <-retry:
 		}
 	}
 	if e.options.Deterministic {
 		slices.SortStableFunc(e.waiting[queued:], func(a, b *row) int {
-			return cmp.Or(cmp.Compare(a.job.Seeds[0], b.job.Seeds[0]), slices.Compare(a.tokens, b.tokens))
+			return cmp.Or(cmp.Compare(a.job.Seeds[0], b.job.Seeds[0]), slices.Compare(a.tokens, b.tokens), cmp.Compare(a.job.under, b.job.under))
 		})
 	}
 	return true
@@ -179,9 +196,9 @@ func (e *Engine) receive() bool {
 
 // isEarly reports whether a deterministic round must wait for requests that are yet to come.
 func (e *Engine) isEarly() bool {
-	isMoving := func(r *row) bool { return r != nil && !r.job.crowd.IsStill() }
+	mustWait := func(r *row) bool { return r != nil && !turns.isDue(r.job.crowd, e.rank) }
 	return e.options.Deterministic &&
-		(slices.ContainsFunc(e.waiting, isMoving) || slices.ContainsFunc(e.slots.all, func(s *slot) bool { return isMoving(s.row) }))
+		(slices.ContainsFunc(e.waiting, mustWait) || slices.ContainsFunc(e.slots.all, func(s *slot) bool { return mustWait(s.row) }))
 }
 
 func (e *Engine) advance() (err error) {
@@ -193,20 +210,25 @@ func (e *Engine) advance() (err error) {
 	for _, wave := range waves {
 		e.prefilled.Add(int64(e.cache.fill(wave)))
 	}
-	active := e.slots.busy()
+	e.decode(lm.Policy)
+	e.decode(lm.Reference)
+	return nil
+}
+
+func (e *Engine) decode(under lm.Weights) {
+	w, active := e.cache.weights[under], slices.DeleteFunc(e.slots.busy(), func(s *slot) bool { return s.under != under })
 	if len(active) == 0 {
-		return nil
+		return
 	}
-	for i, sampled := range e.cache.decode(active, e.stops) {
+	for i, sampled := range e.cache.decode(w, active, e.stops) {
 		// What the device picks among NaNs is arbitrary, and need not be a token.
 		isNaN := func(x float32) bool { return math.IsNaN(float64(x)) }
-		if len(sampled.Tokens) == 0 || slices.ContainsFunc(sampled.LogProbs, isNaN) || e.weights.CheckTokens(sampled.Tokens) != nil {
-			return transformer.ErrNotFinite
+		if len(sampled.Tokens) == 0 || slices.ContainsFunc(sampled.LogProbs, isNaN) || w.CheckTokens(sampled.Tokens) != nil {
+			panic(transformer.ErrNotFinite)
 		}
 		e.decoded.Add(int64(len(sampled.Tokens)))
 		e.extend(active[i], sampled)
 	}
-	return nil
 }
 
 // extend records what a slot's row sampled, and ends the row if that stopped it.
@@ -236,8 +258,7 @@ func (e *Engine) extend(s *slot, sampled lm.Completion) {
 
 func (e *Engine) finish(r *row) {
 	if r.job.unfinished--; r.job.unfinished == 0 {
-		r.job.crowd.Add(1)
-		r.job.result <- e.failure
+		e.finished = append(e.finished, r.job)
 	}
 }
 

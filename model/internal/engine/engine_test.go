@@ -30,9 +30,9 @@ func TestTheCacheIsUpdatedInPlace(t *testing.T) {
 	transformer.Load(d.Programs(), w.Base(), func(spec checkpoint.Spec) *device.Buffer {
 		return device.Upload(d, transformer.Initial(spec, 1), spec.Dims...)
 	}, dtypes.Float32)
-	e := New(d, w, Vocabulary{Bytes: func(int32) []byte { return nil }}, Options{Slots: 16, Context: 16384, DecodeChunk: 4})
+	e := New(d, w, nil, Vocabulary{Bytes: func(int32) []byte { return nil }}, Options{Slots: 16, Context: 16384, DecodeChunk: 4})
 	defer e.Close()
-	e.WarmUp()
+	e.WarmUp(lm.Policy)
 	addresses := func() (list []uintptr) {
 		for _, b := range e.cache.keysValues {
 			list = append(list, b.Address())
@@ -41,7 +41,7 @@ func TestTheCacheIsUpdatedInPlace(t *testing.T) {
 	}
 
 	before := addresses()
-	if _, err := e.Sample(t.Context(), lm.Request{Context: make([]int32, 100), Seeds: []lm.Seed{1, 2, 3}, MaxTokens: 9, Temperature: 1}); err != nil {
+	if _, err := e.Sample(t.Context(), lm.Request{Context: make([]int32, 100), Seeds: []lm.Seed{1, 2, 3}, MaxTokens: 9, Temperature: 1}, lm.Policy); err != nil {
 		t.Fatal(err)
 	}
 	if after := addresses(); !slices.Equal(after, before) {
@@ -92,7 +92,7 @@ func TestAKeptSlotWaitsForItsEpisodeUntilPatienceEnds(t *testing.T) {
 	s.admit([]*row{newRow(episode, 1, 2, 3)})
 	s.release(s.all[0])
 
-	stranger := newRow(nil, 9, 9)
+	stranger := newRow(make(chan struct{}), 9, 9)
 	if _, waiting := s.admit([]*row{stranger}); len(waiting) != 1 {
 		t.Fatal("a stranger took the slot")
 	}
@@ -104,5 +104,11 @@ func TestAKeptSlotWaitsForItsEpisodeUntilPatienceEnds(t *testing.T) {
 	s.patience = 0
 	if _, waiting := s.admit([]*row{stranger}); len(waiting) != 0 {
 		t.Error("the slot was never given up")
+	}
+	s.release(s.all[0])
+	s.patience = time.Hour
+	other := newRow(episode, 1, 2)
+	if _, waiting := s.admit([]*row{other, newRow(nil, 7, 7)}); len(waiting) != 1 || waiting[0] != other {
+		t.Error("a row of no episode was left to wait")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/transformer"
 )
 
 // blocksPerCopy is the one size of the copying program.
@@ -25,29 +26,35 @@ type blockCopy struct{ from, to, block int32 }
 func (c *cache) fill(wave []fill) (prefilled int) {
 	c.allocate()
 	var copies []blockCopy
-	var pieces []piece
+	var pieces [len(c.weights)][]piece
 	for _, f := range wave {
 		for start := 0; f.from != f.slot && start < f.have; start += c.piece {
 			copies = append(copies, blockCopy{int32(f.from), int32(f.slot), int32(start / c.piece)})
 		}
 		for start := f.have; start < len(f.tokens); start += c.piece {
-			pieces = append(pieces, piece{f.slot, start, f.tokens[start:min(start+c.piece, len(f.tokens))]})
+			pieces[f.under] = append(pieces[f.under], piece{f.slot, start, f.tokens[start:min(start+c.piece, len(f.tokens))]})
 		}
 		prefilled += len(f.tokens) - f.have
 	}
 	for batch := range slices.Chunk(copies, blocksPerCopy) {
 		c.copyBlocks(batch)
 	}
+	for under, w := range c.weights {
+		c.prefillAll(w, pieces[under])
+	}
+	return prefilled
+}
+
+func (c *cache) prefillAll(w *transformer.Weights, pieces []piece) {
 	for len(pieces) > 0 {
 		// Several small calls cost less than one that is mostly padding.
 		count := min(len(pieces), c.pieces.Top())
 		if rung := slices.Index(c.pieces, c.pieces.Fit(count)); rung > 0 && 3*count < 2*c.pieces[rung] {
 			count = c.pieces[rung-1]
 		}
-		c.prefill(pieces[:count])
+		c.prefill(w, pieces[:count])
 		pieces = pieces[count:]
 	}
-	return prefilled
 }
 
 func (c *cache) copyBlocks(copies []blockCopy) {
@@ -73,7 +80,7 @@ func (c *cache) copyBlocks(copies []blockCopy) {
 }
 
 // prefill caches the pieces' keys and values, a layer at a time. It computes no logits.
-func (c *cache) prefill(pieces []piece) {
+func (c *cache) prefill(w *transformer.Weights, pieces []piece) {
 	d, rows := c.programs.Device, c.pieces.Fit(len(pieces))
 	slots, tokens, positions := make([]int32, rows), make([]int32, rows*c.piece), make([]int32, rows*c.piece)
 	writeSlots := slices.Repeat([]int32{c.nowhere()}, rows*c.piece)
@@ -86,14 +93,14 @@ func (c *cache) prefill(pieces []piece) {
 	}
 	places := []*device.Buffer{device.Upload(d, slots), device.Upload(d, positions, rows, c.piece), device.Upload(d, writeSlots, rows, c.piece)}
 	defer device.Free(places...)
-	x, rotations := c.weights.Embed(c.programs, device.Upload(d, tokens).Once(), places[1])
+	x, rotations := w.Embed(c.programs, device.Upload(d, tokens).Once(), places[1])
 	defer device.Free(x, rotations)
 
-	for i := range c.weights.Layers {
+	for i := range w.Layers {
 		updated := []*device.Buffer{c.keysValues[2*i], c.keysValues[2*i+1], x}
-		read := slices.Concat(c.weights.LayerBuffers(i), places, []*device.Buffer{rotations})
+		read := slices.Concat(w.LayerBuffers(i), places, []*device.Buffer{rotations})
 		c.programs.Run("prefill", updated, read, func(in *device.Arguments) []*Node {
-			keysValues, x, layer := in.Take(2), in.Next(), c.weights.BindLayer(in)
+			keysValues, x, layer := in.Take(2), in.Next(), w.BindLayer(in)
 			slots, positions, writeSlots := in.Next(), in.Next(), in.Next()
 			x = layer.Block(x, in.Next(), c.attention(keysValues, slots, positions, writeSlots))
 			return append(keysValues, x)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/lm"
 )
 
 // This file decides which row gets which slot. It is bookkeeping, with no tensors.
@@ -16,12 +17,21 @@ import (
 type slot struct {
 	index  int
 	cached []int32
-	row    *row // nil if idle
+	under  lm.Weights // that computed what is cached
+	row    *row       // nil if idle
 
 	keepUntil <-chan struct{}
 	idleSince time.Time
 	lastUse   int // orders slots without a clock
 	readyIn   int // the first wave of this round that may copy from it
+}
+
+// shared returns how many of the tokens the slot holds, as these weights compute them.
+func (t *slot) shared(tokens []int32, under lm.Weights) int {
+	if t.under != under {
+		return 0
+	}
+	return transformer.SharedPrefix(t.cached, tokens)
 }
 
 // A fill brings a slot up to a row's context: tokens[:have] are there, or are copied from
@@ -30,6 +40,7 @@ type fill struct {
 	slot, from int
 	have       int
 	tokens     []int32
+	under      lm.Weights
 }
 
 type slots struct {
@@ -64,8 +75,8 @@ func (s *slots) forget() {
 }
 
 // admit gives slots to as many rows as it can: first to those for which one was kept,
-// then in order of arrival. Waves of fills must run in order, since a later one copies
-// what an earlier one computes. Within a wave, copies come first, in order.
+// then to those of no episode, then in order of arrival. Waves of fills must run in order,
+// since a later one copies what an earlier one computes. Within a wave, copies come first, in order.
 func (s *slots) admit(rows []*row) (waves [][]fill, waiting []*row) {
 	kept := map[<-chan struct{}]bool{}
 	for _, t := range s.all {
@@ -90,6 +101,10 @@ func (s *slots) admit(rows []*row) (waves [][]fill, waiting []*row) {
 		return kept[r.job.KeepUntil] && place(r, func(t *slot) bool { return t.keepUntil == r.job.KeepUntil })
 	})
 	isFree := func(t *slot) bool { return t.keepUntil == nil || isClosed(t.keepUntil) }
+	// A row of no episode, such as a judge's, may be just what a kept slot's episode is waiting for.
+	rows = slices.DeleteFunc(rows, func(r *row) bool {
+		return r.job.KeepUntil == nil && s.active < len(s.all) && (place(r, isFree) || place(r, func(*slot) bool { return true }))
+	})
 	isOverdue := func(t *slot) bool { return time.Since(t.idleSince) >= s.patience }
 	for len(rows) > 0 && (place(rows[0], isFree) || place(rows[0], isOverdue)) {
 		rows = rows[1:]
@@ -105,7 +120,7 @@ func (s *slots) bestIdle(r *row, eligible func(*slot) bool) (best *slot) {
 		if t.row != nil || !eligible(t) {
 			continue
 		}
-		if shared := transformer.SharedPrefix(t.cached, r.tokens); shared > most || shared == most && t.lastUse < best.lastUse {
+		if shared := t.shared(r.tokens, r.job.under); shared > most || shared == most && t.lastUse < best.lastUse {
 			best, most = t, shared
 		}
 	}
@@ -113,17 +128,17 @@ func (s *slots) bestIdle(r *row, eligible func(*slot) bool) (best *slot) {
 }
 
 func (s *slots) assign(t *slot, r *row) (f fill, wave int) {
-	wanted := r.tokens[:len(r.tokens)-1]
-	f = fill{slot: t.index, from: t.index, have: transformer.SharedPrefix(t.cached, wanted), tokens: wanted}
+	wanted, under := r.tokens[:len(r.tokens)-1], r.job.under
+	f = fill{slot: t.index, from: t.index, have: t.shared(wanted, under), tokens: wanted, under: under}
 	best := f.have
 	for _, source := range s.all {
 		// Waiting for a wave costs about what a copy does.
-		shared := transformer.SharedPrefix(source.cached, wanted)
+		shared := source.shared(wanted, under)
 		if worth := shared - s.worthCopy*(1+source.readyIn); worth > best {
 			f.from, f.have, wave, best = source.index, shared, source.readyIn, worth
 		}
 	}
-	t.cached, t.row, t.keepUntil, t.readyIn = wanted, r, nil, wave+1
+	t.cached, t.under, t.row, t.keepUntil, t.readyIn = wanted, under, r, nil, wave+1
 	s.active++
 	return f, wave
 }
