@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -20,13 +21,13 @@ import (
 // SmolLM2-135M's shape, with no end token, so that every sample has its full length.
 const (
 	smolVocabulary = 49152
-	smolConfig     = `{"model_type": "llama", "vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30,
+	smolConfig     = `{"model_type": "llama", "vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": %d,
 		"num_attention_heads": 9, "num_key_value_heads": 3, "max_position_embeddings": 8192, "tie_word_embeddings": true}`
 )
 
 func deviceKind() string { return cmp.Or(os.Getenv("FORAGE_TEST_DEVICE"), "cpu") }
 
-func check(b *testing.B, err error) {
+func check(b testing.TB, err error) {
 	b.Helper()
 	if err != nil {
 		b.Fatal(err)
@@ -48,7 +49,9 @@ func seeds(n int) (list []lm.Seed) {
 	return list
 }
 
-func load(b *testing.B, o model.Options) *model.Model {
+func load(b *testing.B, o model.Options) *model.Model { return loadLayers(b, 30, o) }
+
+func loadLayers(b *testing.B, layers int, o model.Options) *model.Model {
 	dir, words := b.TempDir(), map[string]int{}
 	for id := range smolVocabulary {
 		words[strconv.Itoa(id)] = id
@@ -59,7 +62,7 @@ func load(b *testing.B, o model.Options) *model.Model {
 	})
 	check(b, err)
 	check(b, os.WriteFile(filepath.Join(dir, "tokenizer.json"), tokenizer, 0o644))
-	check(b, os.WriteFile(filepath.Join(dir, "config.json"), []byte(smolConfig), 0o644))
+	check(b, os.WriteFile(filepath.Join(dir, "config.json"), fmt.Appendf(nil, smolConfig, layers), 0o644))
 	check(b, model.Initialise(dir, 1))
 
 	checkpoint, err := model.Find(b.Context(), dir, nil)

@@ -104,6 +104,9 @@ func (m *Model) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, erro
 	return m.engine.Sample(ctx, r, lm.Policy)
 }
 
+// TokensComputed returns how many tokens have been prefilled so far, and how many sampled.
+func (m *Model) TokensComputed() (prefilled, sampled int64) { return m.engine.Tokens() }
+
 // Score implements lm.Learner.
 func (m *Model) Score(ctx context.Context, batch []lm.Sequence, under lm.Weights, temperature float64) (_ [][]float32, err error) {
 	m.weightsInUse.RLock()

@@ -48,6 +48,19 @@ func TestGradientsDoNotDependOnPacking(t *testing.T) {
 	}
 }
 
+func TestCandidatesAfterALongHistoryHaveTheSameGradientsUnshared(t *testing.T) {
+	var batch []lm.Sequence
+	for i := range uint64(5) {
+		batch = append(batch, predicting(slices.Concat(text(9, 1200), text(i, 12)), 1200))
+	}
+	gradientsWith := func(o Options) named {
+		o.Context, o.Training = 1280, fullTuning()
+		values, _ := gradients(t, open(t, fixture("qwen3"), o), batch, lm.Objective{OnPolicy: true})
+		return values
+	}
+	assertTensorsClose(t, gradientsWith(Options{}), gradientsWith(Options{NoSharing: true}), 1e-5)
+}
+
 func TestTinyStepsAreNotLostToBFloat16(t *testing.T) {
 	want, m := readExpected(t, "qwen2"), open(t, fixture("qwen2"), Options{Precision: "bfloat16", Training: fullTuning()})
 	const name = "model.layers.1.mlp.up_proj.weight"

@@ -22,3 +22,13 @@ type Hit struct {
 type Searcher interface {
 	Search(ctx context.Context, query string, top int) ([]Hit, error)
 }
+
+// A Library is a Searcher whose corpus can also be read directly.
+type Library interface {
+	Searcher
+	Len() int
+	// Document returns the passage at a position in the corpus, from 0.
+	Document(position int) (Document, error)
+	// Titled returns the passages with exactly this title, in order. None has the empty title.
+	Titled(ctx context.Context, title string) ([]Document, error)
+}

@@ -58,7 +58,8 @@ func (c Correction) apply(examples []*example, metrics Metrics) {
 		for start := 0; start < len(e.Targets); start += span {
 			x := 0.0
 			for i := start; i < start+span; i++ {
-				x += float64(e.Targets[i].OldLogProb - e.sampled[i])
+				gap, _ := e.gap(i)
+				x += gap
 			}
 			x = min(max(x, -20), 20)
 			w, reject := min(math.Exp(x), c.Cap), c.RejectAbove > 0 && gapMeasures[c.RejectBy](x) > c.RejectAbove

@@ -40,7 +40,7 @@ func withCritic(groups ...rollout.Group) (*train.Loop, *scripted.Learner, *lette
 func TestObservationsLeaveAdvantagesAndReturnsUnchanged(t *testing.T) {
 	for _, observation := range []string{"", "xyzxyz"} {
 		a := attempt(1, "ab", observation, "c")
-		a.First.Earn("gain", 0.4)
+		a.First.Earn(rollout.Part{Name: "gain", Value: 0.4})
 		loop, learner, critic := withCritic(rollout.Group{a})
 		metrics := run(t, loop)
 		// δ = 0 + 0.1 − 0.1, 0.4 + 0.15 − 0.2 and 1 − 0.3; each advantage adds a quarter of the next.

@@ -24,6 +24,8 @@ type Recipe struct {
 	RewardKL float64
 	// Valuation is nil unless Credit reads a critic's values.
 	Valuation *Valuation
+	// Report, if set, adds to a finished step what only the recipe knows.
+	Report func(*Step)
 }
 
 // A Loop trains a learner by a recipe.
@@ -32,12 +34,13 @@ type Loop struct {
 	Learner lm.Learner
 	Critic  lm.Critic // needed only with a Valuation
 
-	Steps        int
-	LearningRate float64
-	WarmUp       float64 // the share of the steps over which the rate rises from 0
-	MiniBatches  int     // updates a step, each on whole groups
-	Aggregation  Aggregation
-	Correction   Correction
+	Steps             int
+	LearningRate      float64
+	WarmUp            float64 // the share of the steps over which the rate rises from 0
+	MiniBatches       int     // updates a step, each on whole groups
+	Aggregation       Aggregation
+	Correction        Correction
+	TrainObservations bool // an ablation: treat what the tools replied as if it had been sampled
 }
 
 // A Step is what one turn of the loop did.
@@ -45,6 +48,10 @@ type Step struct {
 	Number  int
 	Groups  []rollout.Group
 	Metrics Metrics
+
+	Dropped []rollout.Group // played, but not handed to the loop
+	Tasks   []any           // new questions, as rows of a question file
+	Note    string          // for the user
 }
 
 // UpdateObjective returns the objective as the learner is given it. With one update a step
@@ -81,7 +88,7 @@ func (l *Loop) step(ctx context.Context, number int) (Step, error) {
 	if err != nil {
 		return Step{}, err
 	}
-	examples := examplesOf(groups)
+	examples := examplesOf(groups, l.TrainObservations)
 	lap("collect")
 
 	if err := l.score(ctx, slices.Concat(examples...)); err != nil {
@@ -98,7 +105,11 @@ func (l *Loop) step(ctx context.Context, number int) (Step, error) {
 		return Step{}, err
 	}
 	lap("update")
-	return Step{number, groups, metrics}, nil
+	step := Step{Number: number, Groups: groups, Metrics: metrics}
+	if l.Report != nil {
+		l.Report(&step)
+	}
+	return step, nil
 }
 
 // ramp rises to 1 over a share of the steps.

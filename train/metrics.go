@@ -55,31 +55,58 @@ func (m means) writeTo(metrics Metrics) {
 func (metrics Metrics) describeEpisodes(groups []rollout.Group) {
 	m := means{}
 	for _, a := range slices.Concat(groups...) {
-		total, tokens, isTruncated := a.Outcome(), 0, a.Last.End == rollout.ContextFull
-		for _, turn := range a.Turns() {
-			total, tokens = total+turn.Reward, tokens+len(turn.Action.Tokens)
-			isTruncated = isTruncated || turn.Action.Finish == lm.TokenLimit
-			m.of("invalid_rate").count(turn.Call.Tool == rollout.Invalid)
-			if turn.Hits != nil {
-				m.of("trimmed_rate").count(turn.Trimmed)
-			}
+		of := m.of
+		if a.Role == rollout.Proposer {
+			of = func(name string) *mean { return m.of("proposer/" + name) }
 		}
-		for _, part := range a.Parts() {
-			m.of("reward/" + part.Name).add(part.Value)
+		if a.Role != rollout.Trunk {
+			describeActions(a, of)
 		}
-		m.of("reward").add(total)
-		m.of("em").add(reward.Score(a, reward.ExactMatch))
-		if len(a.Task.Gold) > 0 {
-			m.of("recall").add(reward.Recall(a))
+		if a.Role != rollout.Candidate && a.Last.End != rollout.SearchFailed {
+			describeEpisode(a, of)
 		}
-		m.of("searches").add(float64(a.Searches()))
-		m.of("action_tokens").add(float64(tokens))
-		m.of("format_rate").count(reward.WellFormed(a))
-		m.of("truncated_rate").count(isTruncated)
-		m.of("context_full_rate").count(a.Last.End == rollout.ContextFull)
-		m.of("excluded_rate").count(a.Excluded)
 	}
 	m.writeTo(metrics)
+}
+
+// describeActions measures what is rewarded and trained.
+func describeActions(a rollout.Attempt, of func(name string) *mean) {
+	total, tokens := a.Outcome(), 0
+	for _, turn := range a.Turns() {
+		total, tokens = total+turn.Reward, tokens+len(turn.Action.Tokens)
+		of("invalid_rate").count(turn.Call.Tool == rollout.Invalid)
+	}
+	of("action_tokens").add(float64(tokens))
+	of("excluded_rate").count(a.Excluded)
+	if a.Failure != "" {
+		return
+	}
+	for _, part := range a.Parts() {
+		of("reward/" + part.Name).add(part.Value)
+	}
+	of("reward").add(total)
+}
+
+// describeEpisode measures a path from a prompt to its end.
+func describeEpisode(a rollout.Attempt, of func(name string) *mean) {
+	isTruncated := a.Last.End == rollout.ContextFull
+	for _, turn := range a.Turns() {
+		isTruncated = isTruncated || turn.Action.Finish == lm.TokenLimit
+		if turn.Hits != nil {
+			of("trimmed_rate").count(turn.Trimmed)
+		}
+	}
+	of("searches").add(float64(a.Searches()))
+	of("truncated_rate").count(isTruncated)
+	of("context_full_rate").count(a.Last.End == rollout.ContextFull)
+	if a.Role == rollout.Proposer {
+		return
+	}
+	of("em").add(reward.Score(a, reward.ExactMatch))
+	of("format_rate").count(reward.WellFormed(a))
+	if len(a.Task.Gold) > 0 {
+		of("recall").add(reward.Recall(a))
+	}
 }
 
 // describeGroups counts the groups that hold no comparison.
@@ -101,7 +128,9 @@ func (metrics Metrics) describeAdvantages(examples []*example) {
 			nonzero.count(advantage != 0)
 		}
 	}
-	metrics["advantage/variance"], metrics["advantage/nonzero_rate"] = all.variance(), nonzero.value()
+	if len(examples) > 0 {
+		metrics["advantage/variance"], metrics["advantage/nonzero_rate"] = all.variance(), nonzero.value()
+	}
 }
 
 func (metrics Metrics) describeUpdates(updates []lm.Update, o lm.Objective) {
@@ -127,9 +156,11 @@ func (metrics Metrics) describeGap(examples []*example) {
 	var gaps []float64
 	var gap mean
 	for _, e := range examples {
-		for i, t := range e.Targets {
-			gaps = append(gaps, math.Abs(float64(t.OldLogProb-e.sampled[i])))
-			gap.add(gaps[len(gaps)-1])
+		for i := range e.Targets {
+			if x, wasSampled := e.gap(i); wasSampled {
+				gaps = append(gaps, math.Abs(x))
+				gap.add(math.Abs(x))
+			}
 		}
 	}
 	if slices.Sort(gaps); len(gaps) > 0 {

@@ -6,53 +6,87 @@ import (
 	"os"
 	"time"
 
+	"github.com/forage/forage/internal/rundir"
+	"github.com/forage/forage/internal/world"
+	"github.com/forage/forage/model"
+	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/model/remote"
 	"github.com/forage/forage/train/chat"
+	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
 )
 
 // defaultChatContext holds the 40 passages of a retrieval check.
 const defaultChatContext = 8192
 
-// A helper is a frozen model that has been found and checked. A local one is loaded only by open.
+// A helper is a frozen model that has been found and checked, but not loaded.
 type helper struct {
-	name string
-	open func() (*chat.Client, error)
+	name       string
+	server     lm.Chat // or else
+	checkpoint *model.Checkpoint
+	identity   string
 }
 
 // findHelper finds the server or the model that the chat settings name, or else the settings' own model.
-func (s *session) findHelper(settings recipe.Settings) (helper, error) {
+func (s *session) findHelper(settings recipe.Settings) (h *helper, err error) {
 	c := settings.Chat
+	h = &helper{name: cmp.Or(c.Model, settings.Model), identity: c.URL + " " + c.Model}
 	if c.URL != "" {
-		server, err := remote.NewChat(remote.Options{
-			URL: c.URL, Model: c.Model, Key: os.Getenv(c.KeyVariable),
-			Timeout: time.Duration(c.Timeout * float64(time.Second)), Retries: c.Retries, Concurrency: c.Concurrency,
-		})
-		if err != nil {
-			return helper{}, usageError{fmt.Errorf("chat.url: %w", err)}
-		}
-		return helper{c.Model, func() (*chat.Client, error) { return chat.New(server, c.URL+" "+c.Model, c), nil }}, nil
+		h.server, err = newServer(c)
+		return h, err
 	}
-	name := cmp.Or(c.Model, settings.Model)
-	checkpoint, err := s.find(name)
+	if h.checkpoint, err = s.find(h.name); err != nil {
+		return nil, err
+	}
+	if limit := h.checkpoint.MaxContext(); c.Context > limit {
+		return nil, usageError{fmt.Errorf("chat.context is %d, but %s was made for at most %d tokens", c.Context, h.name, limit)}
+	}
+	h.identity, err = h.checkpoint.Fingerprint()
+	return h, err
+}
+
+func newServer(c chat.Settings) (lm.Chat, error) {
+	return remote.NewChat(remote.Options{
+		URL: c.URL, Model: c.Model, Key: os.Getenv(c.KeyVariable),
+		Timeout: time.Duration(c.Timeout * float64(time.Second)), Retries: c.Retries, Concurrency: c.Concurrency,
+	})
+}
+
+// openHelper loads a local helper on its own, with a cache of no more tokens than the policy's.
+func (s *session) openHelper(h *helper, settings recipe.Settings) (*chat.Client, error) {
+	if h.server != nil {
+		return chat.New(h.server, h.identity, settings.Chat), nil
+	}
+	context, e := cmp.Or(settings.Chat.Context, min(defaultChatContext, h.checkpoint.MaxContext())), &settings.Engine
+	e.Slots = min(max(e.Slots*cmp.Or(settings.Episode.Context, 2048)/context, 1), e.Slots)
+	settings.Episode.Context = context
+	loaded, err := s.load(h.checkpoint, settings, nil)
 	if err != nil {
-		return helper{}, err
+		return nil, err
 	}
-	if c.Context > checkpoint.MaxContext() {
-		return helper{}, usageError{fmt.Errorf("chat.context is %d, but %s was made for at most %d tokens", c.Context, name, checkpoint.MaxContext())}
+	return h.through(loaded, context, settings.Chat), nil
+}
+
+func (h *helper) through(sampler lm.Sampler, context int, s chat.Settings) *chat.Client {
+	return chat.New(chat.Local(sampler, h.checkpoint.Tokenizer, context), h.identity, s)
+}
+
+// input describes a local helper for a run's manifest.
+func (h *helper) input() *rundir.Input {
+	if h == nil || h.checkpoint == nil {
+		return nil
 	}
-	return helper{name, func() (*chat.Client, error) {
-		identity, err := checkpoint.Fingerprint()
-		if err != nil {
-			return nil, err
-		}
-		// Its cache is no larger, in tokens, than the policy's.
-		context := cmp.Or(c.Context, min(defaultChatContext, checkpoint.MaxContext()))
-		settings.Engine.Slots = min(max(settings.Engine.Slots*cmp.Or(settings.Episode.Context, 2048)/context, 1), settings.Engine.Slots)
-		settings.Episode.Context = context
-		loaded, err := s.load(checkpoint, settings, nil)
-		return chat.New(chat.Local(loaded, checkpoint.Tokenizer, context), identity, c), err
-	}}, nil
+	return &rundir.Input{Name: h.checkpoint.Name(), SHA256: h.identity}
+}
+
+const demoJudge = "rules that know the facts of the demo's world"
+
+// judgeOf needs no client for the demo's judge.
+func judgeOf(settings recipe.Settings, client *chat.Client) judge.Judge {
+	if settings.Judge.Kind == judge.Demo {
+		return world.New(lm.Seed(settings.Seed)).Judge()
+	}
+	return judge.New(client, settings.Judge)
 }
 
 func describeUsage(u chat.Usage) string {

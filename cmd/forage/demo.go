@@ -1,24 +1,20 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/whole"
 	"github.com/forage/forage/internal/world"
-	"github.com/forage/forage/model"
-	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
-	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
@@ -29,7 +25,7 @@ func demoCommand() *cli.Command {
 		Name: "demo", Usage: "watch a tiny model learn to search a made-up world, offline",
 		UsageText: "forage demo",
 		Flags: withSettings(
-			&cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: "the `METHOD`"},
+			&cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: recipeUsage},
 			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the `N`umber that decides the world, the weights and the samples"},
 			outFlag("a new folder, `DIR`, for all that it makes (default: forage-demo, or the next free name)"),
 		),
@@ -57,57 +53,77 @@ func runDemo(c *cli.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	warm, reinforced, err := d.settings(user)
+	plan, err := d.plan(user)
 	if err != nil {
 		return err
 	}
-	if err := whole.Dir(d.dir, func(staging string) error { return makeWorld(s.ctx, staging, warm) }); err != nil {
+	if err := d.warmUp(plan); err != nil {
 		return err
 	}
-
-	note("\n1. Warm start: from random weights, imitate a teacher that searches at random")
-	if _, err := s.startRun(warm, d.path("warm"), 100); err != nil {
-		return err
-	}
-	note("\n2. Reinforcement learning with %s", reinforced.Recipe)
-	if _, err := s.startRun(reinforced, d.path("run"), 20); err != nil {
+	if err := d.reinforce(plan, d.path("run")); err != nil {
 		return err
 	}
 	note("\n3. Questions about people, cities and companies that training never showed")
-	return d.compare(c, reinforced)
+	return d.compare(c, plan.reinforced)
 }
 
-// settings applies all the user's settings to reinforcement learning, and to the warm start
-// only those that the two must share.
-func (d demo) settings(user []recipe.Override) (warm, reinforced recipe.Settings, err error) {
-	reinforced, err = d.session.settings(slices.Concat(world.Reinforcement(), user)...)
+// A demoPlan holds the settings of each run. Only ZeroSearch has a simulator.
+type demoPlan struct{ warm, simulator, reinforced recipe.Settings }
+
+// plan applies all the user's settings to reinforcement learning, and to the other runs
+// only those that they must share.
+func (d demo) plan(user []recipe.Override) (p demoPlan, err error) {
+	chosen, err := d.settings(recipe.Within(user, "recipe")...)
 	if err != nil {
-		return warm, reinforced, err
+		return p, err
 	}
-	if err := reinforced.FitContext(d.isGPU(), world.MaxContext); err != nil {
-		return warm, reinforced, usageError{err}
+	if p.reinforced, err = d.settings(slices.Concat(world.Reinforcement(chosen.Recipe), user)...); err != nil {
+		return p, err
 	}
-	warm, err = d.session.settings(slices.Concat(world.WarmStart(), recipe.Within(user, "seed", "deterministic", "episode", "engine"))...)
-	warm.Model, warm.Data = d.path("start"), []string{d.path("demonstrations.jsonl")}
-	reinforced.Model, reinforced.Data, reinforced.Index = d.path("warm"), []string{d.path("train.jsonl")}, d.path("index")
-	return warm, reinforced, err
+	r := &p.reinforced
+	if err := r.FitContext(d.isGPU(), world.MaxContext); err != nil {
+		return p, usageError{err}
+	}
+	r.Model, r.Data, r.Index = d.path("warm"), []string{d.path("train.jsonl")}, d.path("index")
+	switch r.Recipe {
+	case recipe.ZeroSearch:
+		r.Index, r.Chat.Model = "", cmp.Or(r.Chat.Model, d.path("simulator"))
+	case recipe.SearchMaster:
+		r.Index, r.Data = d.path("seen-index"), nil
+	}
+	shared := recipe.Within(user, "seed", "deterministic", "episode", "engine")
+	if p.simulator, err = d.settings(slices.Concat(world.Simulator(), shared)...); err != nil {
+		return p, err
+	}
+	p.warm, err = d.settings(slices.Concat(world.WarmStart(r.Recipe), shared)...)
+	p.warm.Model, p.warm.Data = d.path("start"), []string{d.path("demonstrations.jsonl")}
+	return p, err
 }
 
-func makeWorld(ctx context.Context, dir string, warm recipe.Settings) error {
-	path := demo{dir: dir}.path
-	w := world.New(lm.Seed(warm.Seed))
-	err := errors.Join(
-		records.Write(path("corpus.jsonl"), w.Passages),
-		records.Write(path("train.jsonl"), w.Training()),
-		records.Write(path("test.jsonl"), w.HeldOut()),
-		records.Write(path("demonstrations.jsonl"), w.Demonstrations(warm.Steps*warm.Questions)),
-		os.Mkdir(path("start"), 0o755),
-		world.DescribeModel(path("start")),
-		model.Initialise(path("start"), lm.Seed(warm.Seed)),
-	)
-	if err == nil {
-		_, err = bm25.Build(ctx, path("index"), search.ReadCorpus(path("corpus.jsonl")))
+func (d demo) warmUp(p demoPlan) error {
+	isSelfPlay := p.reinforced.Recipe == recipe.SearchMaster
+	if err := whole.Dir(d.dir, func(staging string) error { return makeWorld(d.ctx, staging, p.warm, isSelfPlay) }); err != nil {
+		return err
 	}
+	if note("\n1. Warm start: from random weights, imitate a teacher that searches at random"); isSelfPlay {
+		note("   and one that writes questions about what it has read")
+	}
+	_, err := d.startRun(p.warm, d.path("warm"), 100)
+	return err
+}
+
+func (d demo) reinforce(p demoPlan, out string) error {
+	r := p.reinforced
+	if r.Chat.Model == d.path("simulator") {
+		note("\n   A second tiny model learns to simulate the warm start's real searches, as labelled by %s", demoJudge)
+		if err := d.tuneSimulator(r, p.simulator); err != nil {
+			return err
+		}
+	}
+	if note("\n2. Reinforcement learning with %s", r.Recipe); r.Needs().Judge && r.Judge.Kind == judge.Demo {
+		note("   A tiny model cannot judge, so the judge is %s", demoJudge)
+	}
+	_, err := d.startRun(r, out, 20)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,7 +10,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
 )
@@ -22,6 +25,7 @@ func evalCommand() *cli.Command {
 			modelFlag(), dataFlag("questions"), indexFlag(),
 			&cli.StringFlag{Name: "mode", Value: "agent", Usage: "any of `agent,rag,closed`"},
 			countFlag("samples", "play each question `K` times, for pass@k; at temperature 1 unless eval.temperature is set", "1"),
+			&cli.BoolFlag{Name: "judge", Usage: "also have the model that chat.model names grade the answers", DisableDefaultText: true},
 			countFlag("limit", "score only the first `N` questions of each file", "all"),
 		),
 		Action: withSession(evaluate),
@@ -43,6 +47,14 @@ func evaluate(c *cli.Context, s *session) error {
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(c.StringSlice("set"), func(set string) bool {
+		return strings.HasPrefix(set, "simulator.") || set == "recipe="+recipe.ZeroSearch
+	}) {
+		return usageError{eval.ErrSimulated}
+	}
+	if c.Bool("judge") && settings.Chat.Model == "" {
+		return usagef(c, "--judge needs chat.model, since a model must not grade itself")
+	}
 	files, err := readQuestions(settings.Data)
 	if err != nil {
 		return err
@@ -58,6 +70,17 @@ func evaluate(c *cli.Context, s *session) error {
 		return err
 	}
 
+	var grader *chat.Client
+	if c.Bool("judge") {
+		h, err := s.findHelper(settings)
+		if err == nil {
+			grader, err = s.openHelper(h, settings)
+		}
+		if err != nil {
+			return err
+		}
+	}
+
 	for _, file := range files {
 		tasks := rollout.Tasks(file)
 		if c.IsSet("limit") {
@@ -65,6 +88,9 @@ func evaluate(c *cli.Context, s *session) error {
 		}
 		for _, mode := range modes {
 			r, err := s.score(settings, env, mode, tasks)
+			if err == nil && grader != nil {
+				err = cmp.Or(r.Grade(s.ctx, judge.New(grader, settings.Judge)), grader.Check())
+			}
 			if err != nil {
 				return err
 			}
@@ -97,6 +123,9 @@ func describeResult(r eval.Result) string {
 	}
 	text := fmt.Sprintf("  n %d  em %.3f %.3f  f1 %.3f %.3f%s  searches %.1f  well formed %.0f%%",
 		r.N, r.EM, r.EMInterval, r.F1, r.F1Interval, recall(r.Recall), r.Searches, 100*r.FormatRate)
+	if g := r.Grades; g != nil {
+		text += fmt.Sprintf("\n  judged right %.3f %.3f  n %d  no verdict %d", g.Accuracy, g.Interval, g.N, g.NoVerdict)
+	}
 	if r.Samples > 1 {
 		text += "\n"
 		for _, k := range slices.Sorted(maps.Keys(r.PassAt)) {

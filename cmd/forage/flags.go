@@ -8,6 +8,8 @@ import (
 	"github.com/forage/forage/train/recipe"
 )
 
+const recipeUsage = "the `METHOD`: search-r1, s3-r1, stepsearch, slate, zerosearch or searchmaster"
+
 func jsonFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "json", Usage: "print the result as JSON", DisableDefaultText: true}
 }

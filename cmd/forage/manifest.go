@@ -28,8 +28,14 @@ func (t *training) describeInputs() (err error) {
 		}
 		s.Data[i], t.manifest.Data = input.Name, append(t.manifest.Data, input)
 	}
-	if s.Index != "" {
-		s.Index, err = filepath.Abs(s.Index)
+	if s.Chat.Model != "" && t.helper.input() != nil {
+		t.manifest.Chat = t.helper.input()
+		s.Chat.Model = t.manifest.Chat.Name
+	}
+	for _, path := range []*string{&s.Index, &s.Chat.Cache} {
+		if *path != "" && err == nil {
+			*path, err = filepath.Abs(*path)
+		}
 	}
 	return err
 }

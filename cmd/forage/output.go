@@ -67,12 +67,19 @@ func stepLine(m train.Metrics) string {
 	if _, isRewarded := m["reward"]; !isRewarded {
 		show("loss", "loss", "%.3f", 1)
 	}
+	show("seeds", "seeds/tried", "%.0f", 1)
+	show("kept", "seeds/kept", "%.0f", 1)
+	show("depth", "tasks/depth", "%.1f", 1)
+	show("noise", "noise", "%.2f", 1)
 	show("reward", "reward", "%.2f", 1)
 	show("em", "em", "%.2f", 1)
 	show("grad", "gradient_norm", "%.3f", 1)
 	show("searches", "searches", "%.1f", 1)
 	show("invalid", "invalid_rate", "%.0f%%", 100)
 	show("truncated", "truncated_rate", "%.0f%%", 100)
+	if m["excluded_rate"] > 0 {
+		show("left out", "excluded_rate", "%.0f%%", 100)
+	}
 	show("zero-variance", "zero_variance_groups", "%.0f%%", 100)
 	show("value loss", "critic/loss", "%.3f", 1)
 	show("entropy", "entropy", "%.2f", 1)

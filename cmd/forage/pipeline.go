@@ -73,11 +73,25 @@ func (p *pipeline) beside(ending string) string {
 	return strings.TrimSuffix(p.out, ".jsonl") + ending
 }
 
-func (p *pipeline) hire(h helper) (err error) {
+func (s *session) hire(p *pipeline, h *helper) (err error) {
 	note("Asking %s. Replies are kept in %s, so the same command resumes.", h.name, filepath.Clean(p.settings.Chat.Cache))
-	p.Writer, err = h.open()
+	p.Writer, err = s.openHelper(h, p.settings)
 	p.Label = h.name
 	return err
+}
+
+func (s *session) loadPolicy(p *pipeline) (policy synth.Policy, err error) {
+	checkpoint, env, err := s.findModel(&p.settings)
+	if err != nil {
+		return policy, err
+	}
+	identity, err := checkpoint.Fingerprint()
+	if err != nil {
+		return policy, err
+	}
+	env.Searcher = p.searched[0]
+	env.Sampler, err = s.load(checkpoint, p.settings, nil)
+	return synth.Policy{Env: env, Cache: p.settings.Chat.Cache, Identity: identity + p.searched[0].Fingerprint()}, err
 }
 
 // A yield is what a pipeline made of its input.
@@ -90,6 +104,13 @@ type yield struct {
 	Documents int                  `json:"documents"`
 }
 
+func describeStages(stages []synth.Stage) (text string) {
+	for _, stage := range stages {
+		text += fmt.Sprintf("\n  %d %s", stage.Count, strings.ReplaceAll(stage.Name, "_", " "))
+	}
+	return text
+}
+
 // finish writes what was dropped and then, if anything was kept, the output.
 func finish[T any](c *cli.Context, p *pipeline, y synth.Yield[T], what string) error {
 	summary, dropped := yield{Kept: len(y.Kept), Dropped: map[synth.Reason]int{}, Stages: y.Stages}, p.beside(".dropped.jsonl")
@@ -99,10 +120,7 @@ func finish[T any](c *cli.Context, p *pipeline, y synth.Yield[T], what string) e
 		summary.Documents += searched.Len()
 	}
 	summary.Corpus = strings.Join(names, " and ")
-	text := "searching " + strings.Join(described, " and ")
-	for _, stage := range y.Stages {
-		text += fmt.Sprintf("\n  %d %s", stage.Count, strings.ReplaceAll(stage.Name, "_", " "))
-	}
+	text := "searching " + strings.Join(described, " and ") + describeStages(y.Stages)
 	for _, drop := range y.Dropped {
 		summary.Dropped[drop.Reason]++
 	}

@@ -71,6 +71,12 @@ func (s *session) settings(overrides ...recipe.Override) (recipe.Settings, error
 	if err != nil {
 		return settings, usageError{err}
 	}
+	// Even a URL that goes unused is saved with a run, so it must hold no secret.
+	if settings.Chat.URL != "" {
+		if _, err := newServer(settings.Chat); err != nil {
+			return settings, usageError{fmt.Errorf("chat.url: %w", err)}
+		}
+	}
 	return settings, nil
 }
 
@@ -127,7 +133,11 @@ func (s *session) findModel(settings *recipe.Settings) (*model.Checkpoint, *roll
 	if err := settings.FitContext(s.isGPU(), checkpoint.MaxContext()); err != nil {
 		return nil, nil, usageError{err}
 	}
-	return checkpoint, &rollout.Env{Protocol: settings.Episode, Tokenizer: checkpoint.Tokenizer, Temperature: settings.Temperature}, nil
+	env := &rollout.Env{Protocol: settings.Episode, Tokenizer: checkpoint.Tokenizer, Temperature: settings.Temperature}
+	if end, isNamed := checkpoint.Tokenizer.EndToken(); isNamed {
+		env.EndOfReply = []int32{end}
+	}
+	return checkpoint, env, nil
 }
 
 func (s *session) load(checkpoint *model.Checkpoint, settings recipe.Settings, training *model.Training) (*model.Model, error) {

@@ -4,6 +4,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/synth"
 )
@@ -28,6 +29,11 @@ func synthCommand() *cli.Command {
 			UsageText: "forage synth questions --model runs/a --set chat.model=Qwen/Qwen2.5-7B-Instruct --data musique_train.jsonl --out new.jsonl",
 			Flags:     pipelineFlags(modelFlag(), indexFlag()),
 			Action:    withSession(synthQuestions),
+		}, {
+			Name: "simulator", Usage: "write a model's real searches, judged useful or noisy, for sft to tune ZeroSearch's simulator on",
+			UsageText: "forage synth simulator --model runs/warm --set chat.model=Qwen/Qwen2.5-7B-Instruct --data train.jsonl --index wiki.idx --out searches.jsonl",
+			Flags:     pipelineFlags(modelFlag(), indexFlag()),
+			Action:    withSession(synthSimulator),
 		}},
 	}
 }
@@ -54,7 +60,7 @@ func synthQueries(c *cli.Context, s *session) error {
 		note("No model is named, so each hop's only query is its own text.")
 	} else if writer, err := s.findHelper(p.settings); err != nil {
 		return err
-	} else if err := p.hire(writer); err != nil {
+	} else if err := s.hire(p, writer); err != nil {
 		return err
 	}
 	var searchers []search.Searcher
@@ -85,7 +91,7 @@ func synthQuestions(c *cli.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	if err := p.hire(writer); err != nil {
+	if err := s.hire(p, writer); err != nil {
 		return err
 	}
 	p.Progress = progress("Writing questions", len(anchors.Kept))
@@ -100,18 +106,39 @@ func synthQuestions(c *cli.Context, s *session) error {
 // mineAnchors frees the policy's memory before the writer is loaded.
 func (s *session) mineAnchors(p *pipeline) (y synth.Yield[*rollout.Task], err error) {
 	defer s.unwind(len(s.cleanups))
-	checkpoint, env, err := s.findModel(&p.settings)
+	policy, err := s.loadPolicy(p)
 	if err != nil {
-		return y, err
-	}
-	identity, err := checkpoint.Fingerprint()
-	if err != nil {
-		return y, err
-	}
-	env.Searcher = p.searched[0]
-	if env.Sampler, err = s.load(checkpoint, p.settings, nil); err != nil {
 		return y, err
 	}
 	p.Progress = progress("Playing the questions", len(p.tasks))
-	return p.Anchors(s.ctx, p.tasks, synth.Policy{Env: env, Cache: p.settings.Chat.Cache, Identity: identity + p.searched[0].Fingerprint()})
+	return p.Anchors(s.ctx, p.tasks, policy)
+}
+
+func synthSimulator(c *cli.Context, s *session) error {
+	p, err := s.startPipeline(c)
+	if err != nil {
+		return err
+	}
+	if p.settings.Model == "" {
+		return usagef(c, "--model is required")
+	}
+	if p.Label = demoJudge; p.settings.Judge.Kind == judge.Chat {
+		labeller, err := s.findHelper(p.settings)
+		if err == nil {
+			err = s.hire(p, labeller)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	policy, err := s.loadPolicy(p)
+	if err != nil {
+		return err
+	}
+	p.Progress = progress("Playing and judging", len(p.tasks))
+	y, err := p.Searches(s.ctx, p.tasks, policy, judgeOf(p.settings, p.Writer), p.settings.Simulator)
+	if err != nil {
+		return err
+	}
+	return finish(c, p, y, "searches")
 }

@@ -14,7 +14,7 @@ func trainCommand() *cli.Command {
 		UsageText: "forage train --model Qwen/Qwen2.5-3B-Instruct --data musique_train.jsonl --out runs/a\nforage train --resume runs/a",
 		Flags: withSettings(
 			modelFlag(), dataFlag("questions"), indexFlag(), outFlag("the new run's folder, `RUN`"),
-			&cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: "the `METHOD`"},
+			&cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: recipeUsage},
 			countFlag("steps", "train for `N` steps in all", "the recipe's"),
 			&cli.StringFlag{Name: "resume", Usage: "go on with `RUN` from its last checkpoint"},
 		),
@@ -41,7 +41,11 @@ func start(c *cli.Context, s *session, user []recipe.Override) error {
 		return err
 	case settings.Model == "":
 		return usagef(c, "--model is required")
-	case len(settings.Data) == 0:
+	case settings.Recipe == recipe.SearchMaster && (settings.Index == "" || len(settings.Data) > 0):
+		return usagef(c, "searchmaster writes its own questions: give --index, and no --data")
+	case settings.Recipe == recipe.ZeroSearch && settings.Index != "":
+		return usagef(c, "zerosearch searches a simulator, and would not use --index: keep that for eval")
+	case settings.Recipe != recipe.SearchMaster && len(settings.Data) == 0:
 		return usagef(c, "--data is required")
 	}
 	metrics, err := s.startRun(settings, c.String("out"), 1)
@@ -51,6 +55,12 @@ func start(c *cli.Context, s *session, user []recipe.Override) error {
 	return report(c, metrics, "Saved %s", c.String("out"))
 }
 
+// resumable lists the settings that may change within a run. A server may move, or need more patience.
+var resumable = []string{
+	"steps", "engine", "save", "chat.url", "chat.key_variable", "chat.timeout", "chat.retries", "chat.concurrency",
+	"chat.context", "chat.cache", "chat.corrections", "chat.correction", "chat.max_failure_rate",
+}
+
 func resume(c *cli.Context, s *session, user []recipe.Override) error {
 	if err := expect(c, 0, 0, "resume"); err != nil {
 		return err
@@ -58,8 +68,8 @@ func resume(c *cli.Context, s *session, user []recipe.Override) error {
 	isOther := func(flag string) bool {
 		return !slices.Contains([]string{"resume", "steps", "set", "device", "json"}, flag)
 	}
-	if slices.ContainsFunc(c.LocalFlagNames(), isOther) || len(recipe.Within(user, "steps", "engine", "save")) < len(user) {
-		return usagef(c, "a resumed run keeps its settings: only --steps, --device and the engine and save settings can change")
+	if slices.ContainsFunc(c.LocalFlagNames(), isOther) || len(recipe.Within(user, resumable...)) < len(user) {
+		return usagef(c, "a resumed run keeps its settings: only --steps, --device and the engine, save and chat settings can change, but not chat.model")
 	}
 	metrics, err := s.resumeRun(c.String("resume"), user...)
 	if err != nil {

@@ -1,15 +1,13 @@
 package main
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/whole"
-	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model"
-	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
@@ -26,6 +24,8 @@ type training struct {
 	loop       *train.Loop
 	manifest   rundir.Manifest
 	model      *model.Model
+	helper     *helper // nil unless the recipe asks a model
+	helpers    recipe.Helpers
 }
 
 // startRun trains from the beginning. The folder is made only once all else has proved sound.
@@ -45,7 +45,7 @@ func (s *session) startRun(settings recipe.Settings, dir string, printEvery int)
 	if err != nil {
 		return nil, err
 	}
-	if err := rundir.Pin(t.settings.Model); err != nil {
+	if err := errors.Join(rundir.Pin(t.settings.Model), rundir.Pin(t.settings.Chat.Model)); err != nil {
 		return nil, err
 	}
 	run, err := rundir.Create(dir, config, t.manifest)
@@ -105,70 +105,27 @@ func (s *session) resumeRun(dir string, changes ...recipe.Override) (train.Metri
 	return t.train(run, done)
 }
 
-// readInputs checks the data and the model, and builds the loop.
-func (t *training) readInputs() (err error) {
-	s := &t.settings
-	var tasks []*rollout.Task
-	var searched corpus
-	if s.Recipe != recipe.Supervised {
-		files, err := readQuestions(s.Data)
-		if err != nil {
-			return err
-		}
-		if searched, err = t.openCorpus(s.Index, files); err != nil {
-			return err
-		}
-		tasks = rollout.Tasks(files...)
-		t.manifest.Index = &rundir.Input{Name: searched.name, SHA256: searched.Fingerprint(), Documents: searched.Len()}
-		note("Data: %d questions, searching %s", len(tasks), searched)
-	}
-	if t.checkpoint, t.env, err = t.findModel(s); err != nil {
-		return err
-	}
-	if searched.Index != nil {
-		t.env.Searcher = searched
-	}
-	if t.loop, err = s.Loop(t.ctx, t.env, tasks); err != nil {
-		return err
-	}
-	return t.describeInputs()
-}
-
-func (t *training) loadModel(resume string) (err error) {
-	s, o := t.settings, t.settings.Optimizer
-	t.model, err = t.load(t.checkpoint, s, &model.Training{
-		AdamW:           kernels.AdamW{Beta1: o.Beta1, Beta2: o.Beta2, Epsilon: o.Epsilon, WeightDecay: o.WeightDecay},
-		MaxGradientNorm: o.MaxGradientNorm,
-		LoRARank:        s.LoRA.Rank, LoRAAlpha: s.LoRA.Alpha, Seed: lm.Seed(s.Seed),
-		Reference: t.loop.NeedsReference(), Critic: t.loop.Valuation != nil, Resume: resume,
-	})
-	if err != nil {
-		return err
-	}
-	t.env.Sampler, t.loop.Learner, t.loop.Critic = t.model, t.model, t.model
-	note("Model: %s in %s; compiling", s.Model, s.Engine.Precision)
-	if s.Recipe != recipe.Supervised {
-		note("An action stops at %s, or at the end tokens %v", strings.Join(rollout.StopStrings(), " or "), t.checkpoint.EndTokens)
-		if err := cmp.Or(t.model.WarmUpSampling(), t.ctx.Err()); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(t.model.WarmUpTraining(t.loop.UpdateObjective()), t.ctx.Err())
-}
-
 // train takes the steps after those done, and returns the last one's metrics.
 func (t *training) train(run *rundir.Run, done int) (last train.Metrics, err error) {
 	s, bar := t.settings, newBar("Training", t.settings.Steps-done)
 	defer bar.Close()
+	var before [2]int64
 	err = t.loop.Run(t.ctx, done+1, func(step train.Step) error {
 		last = step.Metrics
+		if prefilled, sampled := t.model.TokensComputed(); s.Recipe != recipe.Supervised {
+			last["prefilled_tokens"], last["sampled_tokens"] = float64(prefilled-before[0]), float64(sampled-before[1])
+			before = [2]int64{prefilled, sampled}
+		}
 		if isFirst := step.Number == done+1; isFirst || step.Number%t.printEvery == 0 {
 			_ = bar.Clear()
 			note("%s", stepLine(last))
 		}
-		_ = bar.Add(1)
+		if _ = bar.Add(1); step.Note != "" {
+			_ = bar.Clear()
+			note("step %3d  %s", step.Number, step.Note)
+		}
 		if s.Recipe != recipe.Supervised {
-			if err := run.SaveRollouts(step.Number, episodesOf(step.Groups)); err != nil {
+			if err := errors.Join(run.SaveRollouts(step.Number, episodesOf(step)), run.AppendTasks(step.Tasks)); err != nil {
 				return err
 			}
 		}
@@ -177,6 +134,10 @@ func (t *training) train(run *rundir.Run, done int) (last train.Metrics, err err
 		}
 		return run.SaveCheckpoint(step.Number, s.Save.Keep, t.model.Save)
 	})
+	if t.helpers.Chat != nil {
+		_ = bar.Clear()
+		note("%s: %s", t.helper.name, describeUsage(t.helpers.Chat.Usage()))
+	}
 	if err != nil {
 		_ = bar.Clear()
 		note("To go on from the last checkpoint: forage train --resume %s", run.Dir)
@@ -185,13 +146,14 @@ func (t *training) train(run *rundir.Run, done int) (last train.Metrics, err err
 	return last, nil
 }
 
-func episodesOf(groups []rollout.Group) (episodes []any) {
-	for i, group := range groups {
+func episodesOf(step train.Step) (episodes []any) {
+	for i, group := range slices.Concat(step.Groups, step.Dropped) {
 		for _, attempt := range group {
 			episodes = append(episodes, struct {
-				Group int `json:"group"`
+				Group   int  `json:"group"`
+				Dropped bool `json:"dropped,omitempty"`
 				rollout.Record
-			}{i, attempt.Record()})
+			}{i, i >= len(step.Groups), attempt.Record()})
 		}
 	}
 	return episodes

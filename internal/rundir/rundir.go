@@ -21,6 +21,7 @@ const (
 	manifestFile   = "manifest.json"
 	configFile     = "config.yaml"
 	metricsFile    = "metrics.jsonl"
+	tasksFile      = "tasks.jsonl"
 	lockFile       = ".lock"
 	rolloutsDir    = "rollouts"
 	checkpointsDir = "checkpoints"
@@ -32,6 +33,7 @@ type Manifest struct {
 	Model    Input             `json:"model"`
 	Data     []Input           `json:"data"`
 	Index    *Input            `json:"index,omitempty"`
+	Chat     *Input            `json:"chat,omitempty"` // a second local model
 	Device   string            `json:"device"`
 	Versions map[string]string `json:"versions"`
 }
@@ -51,6 +53,12 @@ func (m Manifest) Differs(now Manifest) error {
 	then, current := append([]Input{m.Model}, m.Data...), append([]Input{now.Model}, now.Data...)
 	if m.Index != nil {
 		then, current = append(then, *m.Index), append(current, *now.Index)
+	}
+	if (m.Chat == nil) != (now.Chat == nil) {
+		return errors.New("a run cannot change between a local chat model and a server")
+	}
+	if m.Chat != nil {
+		then, current = append(then, *m.Chat), append(current, *now.Chat)
 	}
 	for i := range then {
 		if then[i].SHA256 != current[i].SHA256 {

@@ -200,3 +200,15 @@ func TestRollouts(t *testing.T) {
 		t.Errorf("the rollouts are %q, with error %v", text, err)
 	}
 }
+
+func TestRewindDropsLaterTasks(t *testing.T) {
+	run := create(t)
+	for step := range 2 {
+		check(t, errors.Join(run.AppendTasks([]any{map[string]int{"step": step + 1}}), run.AppendMetrics(map[string]float64{"step": float64(step + 1)})))
+	}
+	_, err := run.Rewind(1)
+	check(t, err)
+	if text, err := os.ReadFile("run/tasks.jsonl"); string(text) != "{\"step\":1}\n" {
+		t.Errorf("the tasks are %q, %v", text, err)
+	}
+}

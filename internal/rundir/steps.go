@@ -131,5 +131,5 @@ func (r *Run) Rewind(step int) (metrics map[string]float64, err error) {
 			err = errors.Join(err, os.Remove(r.rolloutsFile(later)))
 		}
 	}
-	return metrics, errors.Join(err, os.Truncate(path, int64(kept)))
+	return metrics, errors.Join(err, r.rewindTasks(step), os.Truncate(path, int64(kept)))
 }

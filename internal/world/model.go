@@ -13,8 +13,8 @@ const MaxContext = 128
 type object = map[string]any
 
 // DescribeModel writes the config and tokenizer of a Qwen3 of about 84,000 parameters, whose
-// tokens are the world's words.
-func DescribeModel(dir string) error {
+// tokens are the world's words and these.
+func DescribeModel(dir string, more ...string) error {
 	special := []string{"<|unknown|>", "<|user|>", "<|assistant|>", "<|end|>"}
 	words := append(strings.Fields("<think> </think> <search> </search> <information> </information> <answer> </answer> what is the of ? . again"), fillers...)
 	for k := range kinds {
@@ -28,7 +28,7 @@ func DescribeModel(dir string) error {
 		vocabulary[token] = id
 		added = append(added, object{"id": id, "content": token, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false})
 	}
-	for _, word := range words {
+	for _, word := range append(words, more...) {
 		vocabulary["▁"+word] = len(vocabulary)
 	}
 	spaces := object{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": true}

@@ -1,6 +1,9 @@
 package world
 
-import "github.com/forage/forage/train/recipe"
+import (
+	"github.com/forage/forage/train/judge"
+	"github.com/forage/forage/train/recipe"
+)
 
 // shared fits the protocol to the tiny model's vocabulary, and the engine to its size.
 func shared(own ...recipe.Override) []recipe.Override {
@@ -25,19 +28,29 @@ func shared(own ...recipe.Override) []recipe.Override {
 	}, own...)
 }
 
-// WarmStart returns the settings with which the tiny model imitates the teacher.
-func WarmStart() []recipe.Override {
+func tuning(steps int) []recipe.Override {
 	return shared(
 		recipe.Set("recipe", recipe.Supervised),
-		recipe.Set("steps", 400),
+		recipe.Set("steps", steps),
 		recipe.Set("questions", 32),
 		recipe.Set("optimizer.learning_rate", 6e-3),
 	)
 }
 
-// Reinforcement returns the settings with which it then learns what to search for.
-func Reinforcement() []recipe.Override {
-	return shared(
+// WarmStart returns the settings with which the tiny model imitates the teachers of a method.
+func WarmStart(method string) []recipe.Override {
+	if method == recipe.SearchMaster {
+		return tuning(700)
+	}
+	return tuning(400)
+}
+
+// Simulator returns the settings with which a second tiny model imitates the index.
+func Simulator() []recipe.Override { return tuning(700) }
+
+// Reinforcement returns the settings with which the first then learns what to search for.
+func Reinforcement(method string) []recipe.Override {
+	return append(shared(
 		recipe.Set("steps", 300),
 		recipe.Set("questions", 16),
 		recipe.Set("samples", 8),
@@ -45,5 +58,34 @@ func Reinforcement() []recipe.Override {
 		recipe.Set("critic.learning_rate", 2e-3),
 		recipe.Set("loss.kl", 0.05),
 		recipe.Set("loss.entropy", 0),
-	)
+		recipe.Set("judge.kind", judge.Demo),
+	), map[string][]recipe.Override{
+		"slate": {
+			recipe.Set("steps", 150),
+			recipe.Set("samples", 5),
+			recipe.Set("lora.rank", 0),
+		},
+		recipe.ZeroSearch: {
+			recipe.Set("steps", 200),
+			recipe.Set("simulator.tuned", true),
+			recipe.Set("simulator.tuned_prompt", "{question} {answer} {quality} {query}"),
+			recipe.Set("simulator.reply_tokens", 14),
+			recipe.Set("chat.context", 64),
+			recipe.Set("chat.corrections", 0),
+			recipe.Set("synth.simulator.rollouts", 2),
+			recipe.Set("synth.simulator.second_page", 0.2),
+		},
+		recipe.SearchMaster: {
+			recipe.Set("steps", 200),
+			recipe.Set("questions", 8),
+			recipe.Set("episode.tools", "search"),
+			recipe.Set("episode.turn_tokens", 32),
+			recipe.Set("selfplay.prompt", "propose {document}"),
+			recipe.Set("selfplay.proposers", 4),
+			recipe.Set("selfplay.seeds_a_task", 2),
+			recipe.Set("selfplay.min_searches", 1),
+			recipe.Set("selfplay.min_opens", 0),
+			recipe.Set("selfplay.full_depth", 2),
+		},
+	}[method]...)
 }

@@ -162,7 +162,7 @@ func TestTheModelHasATokenForEveryWord(t *testing.T) {
 	check(t, errors.Join(err, json.Unmarshal(definition, &tokenizer)))
 
 	var texts []string
-	for _, overrides := range [][]recipe.Override{world.WarmStart(), world.Reinforcement()} {
+	for _, overrides := range [][]recipe.Override{world.WarmStart("search-r1"), world.Reinforcement("search-r1")} {
 		s, err := recipe.Load(false, overrides...)
 		check(t, err)
 		e := s.Episode

@@ -5,7 +5,6 @@ package bm25
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"sync"
@@ -22,9 +21,10 @@ type Index struct {
 
 	mu      sync.RWMutex    // keeps Close from unmapping what a search is reading
 	segment segment.Segment // nil once closed
-}
 
-var _ search.Searcher = (*Index)(nil)
+	listing sync.Mutex
+	titles  []titled // sorted; nil until first needed
+}
 
 // Open checks and opens an index that [Build] wrote. It takes no lock and writes
 // nothing, so any number of processes may share an index.
@@ -56,7 +56,7 @@ func (x *Index) Search(ctx context.Context, query string, top int) ([]search.Hit
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	if x.segment == nil {
-		return nil, errors.New("the index is closed")
+		return nil, errClosed
 	}
 	best, err := x.rank(ctx, query, top)
 	if err != nil {

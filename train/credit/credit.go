@@ -62,9 +62,10 @@ func GroupRelative(standardise bool) Estimator {
 func LeaveOneOut(groups [][]*Trace) {
 	GroupRelative(false)(groups)
 	for _, group := range groups {
+		n := float64(len(group))
 		for _, trace := range group {
-			if n := float64(len(group)); n > 1 {
-				trace.fill(trace.Advantages[0] * n / (n - 1))
+			for i := range trace.Advantages {
+				trace.Advantages[i] *= n / max(n-1, 1)
 			}
 		}
 	}

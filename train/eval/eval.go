@@ -57,6 +57,9 @@ func (s Settings) Env(env rollout.Env, mode Mode) (*rollout.Env, error) {
 	return &env, nil
 }
 
+// ErrSimulated refuses to score a model that searches a simulator.
+var ErrSimulated = errors.New("a simulator is told the gold answer, so evaluation needs a real index")
+
 // Run plays every task exactly once, and calls played, if it is set, after each.
 func Run(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, seed lm.Seed, played func()) (Result, error) {
 	return Repeat(ctx, env, tasks, 1, seed, played)
@@ -66,6 +69,9 @@ func Run(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, seed lm.S
 func Repeat(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, samples int, seed lm.Seed, played func()) (Result, error) {
 	if len(tasks) == 0 || samples < 1 {
 		return Result{}, errors.New("there are no questions to evaluate on")
+	}
+	if _, isSimulated := env.Searcher.(interface{ KnowsTheAnswer() }); isSimulated {
+		return Result{}, ErrSimulated
 	}
 	groups := make([]rollout.Group, len(tasks))
 	err := rollout.Each(ctx, len(tasks), func(ctx context.Context, i int) (err error) {

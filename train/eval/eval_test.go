@@ -10,9 +10,12 @@ import (
 	"testing"
 
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/eval"
 	"github.com/forage/forage/train/internal/scripted"
+	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/simulator"
 )
 
 func TestEveryQuestionIsScoredOnce(t *testing.T) {
@@ -113,5 +116,27 @@ func TestPassAtKRecallAndHops(t *testing.T) {
 	}
 	if one, two := r.ByHops[1], r.ByHops[2]; len(r.ByHops) != 2 || one.N != 1 || one.EM != 0.4 || *one.Recall != 1 || two.EM != 0 || *two.Recall != 0.5 {
 		t.Errorf("by hops: %+v", r.ByHops)
+	}
+}
+
+func TestAnAnswerWithNoVerdictIsNotCountedWrong(t *testing.T) {
+	env := scripted.Env(&scripted.Sampler{Script: func(c scripted.Cue) string { return "<answer>" + c.Context[3:] + "</answer>" }}, nil)
+	r, err := eval.Run(t.Context(), env, []*rollout.Task{scripted.Task("NYC", "x"), scripted.Task("York", "x"), scripted.Task("odd", "x"), scripted.Task("", "x")}, 1, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := judge.Defaults()
+	s.AnswerPrompt = "{text}"
+	grader := scripted.Chat(func(text string) string {
+		return map[string]string{`"NYC"`: "<score>1</score>", `"York"`: "<score>0</score>"}[text]
+	})
+	if err := r.Grade(t.Context(), judge.New(chat.New(grader, "", chat.Defaults()), s)); err != nil || r.Grades.N != 3 || r.Grades.Accuracy != 1.0/3 || r.Grades.NoVerdict != 1 {
+		t.Errorf("got %+v, %v", r.Grades, err)
+	}
+}
+
+func TestASimulatorIsRefused(t *testing.T) {
+	if _, err := eval.Run(t.Context(), scripted.Env(nil, simulator.Searcher{}), []*rollout.Task{scripted.Task("q", "x")}, 1, nil); !errors.Is(err, eval.ErrSimulated) {
+		t.Errorf("got %v", err)
 	}
 }

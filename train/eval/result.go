@@ -26,6 +26,8 @@ type Result struct {
 	PassAt map[int]float64 `json:"pass_at"`
 	ByHops map[int]Share   `json:"by_hops,omitempty"` // of the questions whose hops are known
 
+	Grades *Grades `json:"judged,omitempty"`
+
 	Attempts []rollout.Attempt `json:"-"` // in the order of the tasks
 }
 

@@ -30,6 +30,18 @@ func (c Credit) estimator() credit.Estimator {
 	}[c.Estimator]
 }
 
+// comparing is the estimator, but one that compares gives nothing to a trace with no others to be compared with.
+func (c Credit) comparing() credit.Estimator {
+	return func(groups [][]*credit.Trace) {
+		c.estimator()(groups)
+		for _, group := range groups {
+			if len(group) == 1 && (c.Estimator == "grpo" || c.Estimator == "rloo") {
+				clear(group[0].Advantages)
+			}
+		}
+	}
+}
+
 // reinforcing trains on what collect returns, by the estimator and the loss that the settings choose.
 func (s Settings) reinforcing(collect func(ctx context.Context, step int) ([]rollout.Group, error)) train.Recipe {
 	r := train.Recipe{Collect: collect, Credit: s.Credit.estimator(), Objective: s.objective()}

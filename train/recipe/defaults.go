@@ -7,7 +7,10 @@ import (
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/selfplay"
+	"github.com/forage/forage/train/simulator"
 	"github.com/forage/forage/train/synth"
 )
 
@@ -33,12 +36,13 @@ func defaults(gpu bool) Settings {
 			ForcedAnswer: "\nThere is no room to go on, so I answer now.\n<answer>",
 			Turns:        4, Top: 3, TurnTokens: 500, ObservationTokens: 500, AnswerTokens: 32,
 			OnFullContext: rollout.ForceAnswer,
+			Tools:         "search", PageTitle: "{title}, page {page} of {pages}", ToolError: "Error: {cause}.",
 		},
 		Reward: Reward{EM: 1, Gate: Gate{Rule: "off", KeepSteps: true}},
 		Credit: Credit{Estimator: "grpo", Standardize: true, Gamma: 1, Lambda: 1, Whiten: true},
 		Critic: train.Valuation{LearningRate: 1e-5, WarmUp: 0.015, Clip: 0.5},
 		Loss: Loss{
-			ClipLow: 0.2, ClipHigh: 0.2, DualClip: 3, KLEstimator: lm.K3, KLIn: "auto",
+			ClipLow: 0.2, ClipHigh: 0.2, DualClip: 3, KLEstimator: lm.K3, KLIn: "auto", MaskObservations: true,
 			Aggregation: train.Aggregation{Mode: train.TokenMean},
 			Correction:  train.Correction{Level: "off", Cap: 2, RejectBy: "k1"},
 		},
@@ -50,7 +54,8 @@ func defaults(gpu bool) Settings {
 			RAGPrompt:    "{passages}\n\nAnswer the question below with the help of these passages. " + briefly + "\n\nQuestion: {question}",
 			ClosedPrompt: "Answer the question below. " + briefly + "\n\nQuestion: {question}",
 		},
-		Chat: chat.Defaults(), Synth: synth.Defaults(),
+		Chat: chat.Defaults(), Judge: judge.Defaults(), Synth: synth.Defaults(),
+		SLATE: SLATE{Truncate: true, ChoiceTemperature: 0.7}, Simulator: simulator.Defaults(), SelfPlay: selfplay.Defaults(),
 		Save: Save{Every: 25, Keep: 2},
 	}
 	if !gpu {

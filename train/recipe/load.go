@@ -108,11 +108,11 @@ func flatten(path, prefix string, mapping *yaml.Node) (overrides []Override) {
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
-// Within keeps the overrides whose keys are in one of these sections.
+// Within keeps the overrides whose keys are among these, or in one of these sections.
 func Within(overrides []Override, sections ...string) []Override {
 	return slices.DeleteFunc(slices.Clone(overrides), func(o Override) bool {
 		section, _, _ := strings.Cut(o.key, ".")
-		return !slices.Contains(sections, section)
+		return !slices.Contains(sections, section) && !slices.Contains(sections, o.key)
 	})
 }
 

@@ -18,6 +18,7 @@ type Reward struct {
 	Gain       float64 `yaml:"gain"`
 	Redundancy float64 `yaml:"redundancy"`
 
+	Judge  Judged        `yaml:"judge"`
 	Format reward.Format `yaml:"format"`
 	Gate   Gate          `yaml:"gate"`
 
@@ -72,8 +73,7 @@ func (r Reward) score(a *rollout.Attempt) {
 		a.Reward = append(a.Reward, rollout.Part{Name: "gain"}, rollout.Part{Name: "redundancy"})
 		if hasGold && (passed || r.Gate.KeepSteps) {
 			for _, round := range reward.Rounds(*a) {
-				round.Turn.Earn("gain", r.Gain*round.Gain)
-				round.Turn.Earn("redundancy", 0-r.Redundancy*round.Redundancy)
+				round.Turn.Earn(rollout.Part{Name: "gain", Value: r.Gain * round.Gain}, rollout.Part{Name: "redundancy", Value: 0 - r.Redundancy*round.Redundancy})
 			}
 		}
 	}

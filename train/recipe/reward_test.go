@@ -52,7 +52,7 @@ func earned(t *testing.T, actions []string, sets ...string) (rollout.Attempt, *t
 func describe(parts []rollout.Part) string {
 	var terms []string
 	for _, part := range parts {
-		terms = append(terms, fmt.Sprint(part.Name, " ", math.Round(part.Value*1e4)/1e4+0))
+		terms = append(terms, fmt.Sprint(part.Name, " ", math.Round(part.Value*1e4)/1e4))
 	}
 	return strings.Join(terms, ", ")
 }

@@ -10,7 +10,10 @@ import (
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/selfplay"
+	"github.com/forage/forage/train/simulator"
 	"github.com/forage/forage/train/synth"
 )
 
@@ -28,32 +31,37 @@ type Settings struct {
 	Samples       int     `yaml:"samples"`   // a question
 	Temperature   float64 `yaml:"temperature"`
 
-	Episode   rollout.Protocol `yaml:"episode"`
-	Reward    Reward           `yaml:"reward"`
-	Credit    Credit           `yaml:"credit"`
-	Loss      Loss             `yaml:"loss"`
-	Optimizer Optimizer        `yaml:"optimizer"`
-	Critic    train.Valuation  `yaml:"critic"`
-	LoRA      LoRA             `yaml:"lora"`
-	Engine    Engine           `yaml:"engine"`
-	Eval      eval.Settings    `yaml:"eval"`
-	Chat      chat.Settings    `yaml:"chat"`
-	Synth     synth.Settings   `yaml:"synth"`
-	Save      Save             `yaml:"save"`
+	Episode   rollout.Protocol   `yaml:"episode"`
+	Reward    Reward             `yaml:"reward"`
+	Credit    Credit             `yaml:"credit"`
+	Loss      Loss               `yaml:"loss"`
+	Optimizer Optimizer          `yaml:"optimizer"`
+	Critic    train.Valuation    `yaml:"critic"`
+	LoRA      LoRA               `yaml:"lora"`
+	Engine    Engine             `yaml:"engine"`
+	Eval      eval.Settings      `yaml:"eval"`
+	Chat      chat.Settings      `yaml:"chat"`
+	Judge     judge.Settings     `yaml:"judge"`
+	SLATE     SLATE              `yaml:"slate"`
+	Simulator simulator.Settings `yaml:"simulator"`
+	SelfPlay  selfplay.Settings  `yaml:"selfplay"`
+	Synth     synth.Settings     `yaml:"synth"`
+	Save      Save               `yaml:"save"`
 }
 
 // Loss holds the numbers of lm.Objective, and how tokens are weighed.
 type Loss struct {
-	ClipLow      float64           `yaml:"clip_low"`
-	ClipHigh     float64           `yaml:"clip_high"`
-	ClipNegative float64           `yaml:"clip_negative"`
-	DualClip     float64           `yaml:"dual_clip"`
-	Entropy      float64           `yaml:"entropy"`
-	KL           float64           `yaml:"kl"`
-	KLEstimator  lm.KLEstimator    `yaml:"kl_estimator"`
-	KLIn         string            `yaml:"kl_in"` // loss, reward, or auto: the reward under ppo
-	Aggregation  train.Aggregation `yaml:"aggregation"`
-	Correction   train.Correction  `yaml:"correction"`
+	ClipLow          float64           `yaml:"clip_low"`
+	ClipHigh         float64           `yaml:"clip_high"`
+	ClipNegative     float64           `yaml:"clip_negative"`
+	DualClip         float64           `yaml:"dual_clip"`
+	Entropy          float64           `yaml:"entropy"`
+	KL               float64           `yaml:"kl"`
+	KLEstimator      lm.KLEstimator    `yaml:"kl_estimator"`
+	KLIn             string            `yaml:"kl_in"` // loss, reward, or auto: the reward under ppo
+	MaskObservations bool              `yaml:"mask_observations"`
+	Aggregation      train.Aggregation `yaml:"aggregation"`
+	Correction       train.Correction  `yaml:"correction"`
 }
 
 // Optimizer holds AdamW and its schedule.
@@ -137,6 +145,9 @@ func (s Settings) Validate() error {
 		{"loss.correction", s.Loss.Correction.Validate()},
 		{"eval", s.Eval.Validate()},
 		{"chat", s.Chat.Validate()},
+		{"judge", s.Judge.Validate()},
+		{"simulator", s.Simulator.Validate()},
+		{"selfplay", s.SelfPlay.Validate()},
 		{"synth", s.Synth.Validate()},
 	} {
 		if section.err != nil {

@@ -20,10 +20,11 @@ func supervisedPreset(s *Settings, gpu bool) {
 	}
 }
 
-func supervised(ctx context.Context, s Settings, env *rollout.Env, _ []*rollout.Task) (train.Recipe, error) {
+func supervised(ctx context.Context, b builder) (train.Recipe, error) {
+	s := b.Settings
 	var groups []rollout.Group
 	for _, path := range s.Data {
-		attempts, err := env.ReadDemonstrations(ctx, path)
+		attempts, err := b.env.ReadDemonstrations(ctx, path)
 		if err != nil {
 			return train.Recipe{}, err
 		}

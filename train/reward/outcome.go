@@ -5,6 +5,7 @@ package reward
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/forage/forage/train/rollout"
 )
@@ -22,13 +23,19 @@ var (
 	tag       = regexp.MustCompile(`</?(think|search|information|answer)>`)
 	tidyTurn  = regexp.MustCompile(`(?s)^\s*<think>.*</think>\s*(<search>.*</search>|<answer>.*</answer>)\s*$`)
 	tagsATurn = 4
+	// An open or a find is held to the rule for a search.
+	asSearch = strings.NewReplacer("<open>", "<search>", "</open>", "</search>", "<find>", "<search>", "</find>", "</search>")
 )
 
 // WellFormed reports whether every action is one thought and then one call, with only
 // white space around them, and the last call is an answer that was not forced.
 func WellFormed(a rollout.Attempt) bool {
 	return a.Last.End == rollout.Answered && !slices.ContainsFunc(a.Turns(), func(t *rollout.Turn) bool {
-		return !tidyTurn.MatchString(t.Text) || len(tag.FindAllString(t.Text, -1)) != tagsATurn
+		text := t.Text
+		if t.Call.Tool == rollout.Open || t.Call.Tool == rollout.Find {
+			text = asSearch.Replace(text)
+		}
+		return !tidyTurn.MatchString(text) || len(tag.FindAllString(text, -1)) != tagsATurn
 	})
 }
 

@@ -58,12 +58,30 @@ type Attempt struct {
 	First, Last *Turn
 	Reward      []Part // logged apart, and summed
 	Excluded    bool   // counted in the metrics, but neither trained nor part of a baseline
+
+	Role      Role
+	Continued bool   // it is the candidate that its trunk went on from
+	Failure   string // why it has no reward
 }
+
+// A Role says what kind of stretch an attempt is. A whole episode on a question has none.
+type Role string
+
+// The roles.
+const (
+	Candidate Role = "candidate" // one of several actions after one history
+	Trunk     Role = "trunk"     // the episode of the continued candidates; measured, but neither rewarded nor trained
+	Proposer  Role = "proposer"  // an episode that ends in a new task
+)
+
+// Fail leaves out an attempt whose reward could not be had.
+func (a *Attempt) Fail(cause error) { a.Reward, a.Excluded, a.Failure = nil, true, cause.Error() }
 
 // A Part is one named term of a reward.
 type Part struct {
 	Name  string  `json:"name"`
 	Value float64 `json:"value"`
+	Note  string  `json:"note,omitempty"` // such as a judge's reason
 }
 
 // A Group holds attempts that share a baseline.
@@ -107,9 +125,12 @@ func (a Attempt) Parts() []Part {
 }
 
 // Searches counts the searches that were run and shown.
-func (a Attempt) Searches() (n int) {
+func (a Attempt) Searches() int { return a.Calls(Search) }
+
+// Calls counts the calls of a tool that got a reply.
+func (a Attempt) Calls(tool Tool) (n int) {
 	for _, turn := range a.Turns() {
-		if turn.Searched() {
+		if turn.ran(tool) {
 			n++
 		}
 	}

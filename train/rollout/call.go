@@ -1,6 +1,9 @@
 package rollout
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A Tool is what an action asks for. Its name is also its tag.
 type Tool string
@@ -8,11 +11,22 @@ type Tool string
 // The tools. An action that holds no complete pair of tags is Invalid.
 const (
 	Search  Tool = "search"
+	Open    Tool = "open"
+	Find    Tool = "find"
 	Answer  Tool = "answer"
 	Invalid Tool = "invalid"
 )
 
-var tools = []Tool{Search, Answer}
+// toolSets lists the values of Protocol.Tools.
+var toolSets = map[string][]Tool{
+	"":                 {Search, Answer},
+	"search":           {Search, Answer},
+	"search,open":      {Search, Open, Answer},
+	"search,open,find": {Search, Open, Find, Answer},
+}
+
+// Offers reports whether the policy may use a tool.
+func (p Protocol) Offers(tool Tool) bool { return slices.Contains(toolSets[p.Tools], tool) }
 
 func (t Tool) opening() string { return "<" + string(t) + ">" }
 func (t Tool) closing() string { return "</" + string(t) + ">" }
@@ -25,9 +39,9 @@ type Call struct {
 
 // parseCall finds the pair of tags that closes first, which is where sampling stops.
 // If its tag was opened twice, the later one counts: a model often names a tag as it thinks.
-func parseCall(text string) Call {
+func (p Protocol) parseCall(text string) Call {
 	call := Call{Tool: Invalid}
-	for _, tool := range tools {
+	for _, tool := range toolSets[p.Tools] {
 		before, _, closed := strings.Cut(text, tool.closing())
 		if start := strings.LastIndex(before, tool.opening()); closed && start >= 0 {
 			call, text = Call{tool, strings.TrimSpace(before[start+len(tool.opening()):])}, before
@@ -36,9 +50,12 @@ func parseCall(text string) Call {
 	return call
 }
 
-// StopStrings returns the tags that end an action.
-func StopStrings() (stops []string) {
-	for _, tool := range tools {
+// StopStrings is Stops for a protocol that only searches.
+func StopStrings() []string { return Protocol{}.Stops() }
+
+// Stops returns the tags that end an action.
+func (p Protocol) Stops() (stops []string) {
+	for _, tool := range toolSets[p.Tools] {
 		stops = append(stops, tool.closing())
 	}
 	return stops

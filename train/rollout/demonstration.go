@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/dataset"
 )
@@ -16,6 +17,8 @@ type Demonstration struct {
 	ID       records.Text `json:"id,omitempty"`
 	Question string       `json:"question"`
 	Turns    []Move       `json:"turns"`
+	// Messages, in place of a question and turns, is a conversation whose last message is imitated.
+	Messages []lm.Message `json:"messages,omitempty"`
 }
 
 // A Move is an action and, if that is a search, what it found.
@@ -38,8 +41,11 @@ func (e *Env) ReadDemonstrations(ctx context.Context, path string) (attempts []A
 }
 
 func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
+	if d.Messages != nil && d.Turns == nil {
+		return e.converse(d)
+	}
 	if d.Question == "" || len(d.Turns) == 0 {
-		return Attempt{}, errors.New(`a demonstration needs a "question" and "turns"; forage synth demos makes them from questions`)
+		return Attempt{}, errors.New(`a demonstration needs a "question" and "turns", or "messages"; forage synth demos makes them from questions`)
 	}
 	task := &Task{Question: dataset.Question{ID: string(d.ID), Text: d.Question}}
 	root, err := e.Root(ctx, task, 0)
@@ -48,22 +54,45 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 	}
 	last := root
 	for i, move := range d.Turns {
-		last = &Turn{Parent: last, Text: move.Action, Call: parseCall(move.Action)}
+		last = &Turn{Parent: last, Text: move.Action, Call: e.parseCall(move.Action)}
 		if last.Action.Tokens, err = e.Tokenizer.Encode(move.Action); err != nil {
 			return Attempt{}, err
 		}
 		switch isLast := i == len(d.Turns)-1; {
 		case isLast && last.Call.Tool == Answer:
 			last.End = Answered
-		case !isLast && last.Call.Tool == Search:
+		case !isLast && last.Call.Tool != Answer && last.Call.Tool != Invalid:
 			err = e.observe(last, move.Hits)
 		default:
-			err = fmt.Errorf("turn %d is out of place: every action but the last must hold a search, and the last an answer", i+1)
+			err = fmt.Errorf("turn %d is out of place: every action but the last must call one of episode.tools, and the last an answer", i+1)
 		}
 		if err != nil {
 			return Attempt{}, err
 		}
 	}
+	return e.imitate(task, last)
+}
+
+func (e *Env) converse(d Demonstration) (_ Attempt, err error) {
+	n := len(d.Messages) - 1
+	switch {
+	case n < 1 || d.Messages[n].Role != "assistant" || d.Messages[n].Content == "":
+		return Attempt{}, errors.New(`"messages" must hold a request, and end with the assistant's reply`)
+	case len(e.EndOfReply) == 0:
+		return Attempt{}, errors.New("the model's tokenizer names no end token, so it cannot learn to end a reply")
+	}
+	last := &Turn{Parent: &Turn{}, Text: d.Messages[n].Content}
+	if last.Parent.Observation, err = e.Tokenizer.Prompt(d.Messages[:n]); err != nil {
+		return Attempt{}, err
+	}
+	if last.Action.Tokens, err = e.Tokenizer.Encode(last.Text); err != nil {
+		return Attempt{}, err
+	}
+	last.Action.Tokens = append(last.Action.Tokens, e.EndOfReply...)
+	return e.imitate(&Task{Question: dataset.Question{ID: string(d.ID)}}, last)
+}
+
+func (e *Env) imitate(task *Task, last *Turn) (Attempt, error) {
 	if last.length() > e.Context {
 		return Attempt{}, fmt.Errorf("the episode has %d tokens, more than the context of %d: raise episode.context", last.length(), e.Context)
 	}

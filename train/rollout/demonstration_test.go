@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/rollout"
 )
@@ -52,4 +53,21 @@ func TestBadDemonstrations(t *testing.T) {
 	}
 	env.Prompt = "{passages} {question}"
 	expectError(t, read(env, row(answer)), "no index to search")
+}
+
+func TestAConversationTrainsItsLastReplyAndItsEnd(t *testing.T) {
+	env, path := scripted.Env(nil, nil), filepath.Join(t.TempDir(), "chat.jsonl")
+	env.EndOfReply = []int32{scripted.End}
+	read := func(messages ...lm.Message) ([]rollout.Attempt, error) {
+		if err := records.Write(path, []rollout.Demonstration{{Messages: messages}}); err != nil {
+			t.Fatal(err)
+		}
+		return env.ReadDemonstrations(t.Context(), path)
+	}
+	attempts, err := read(lm.Message{Role: "user", Content: "a"}, lm.Message{Role: "assistant", Content: "b"})
+	if err != nil || !slices.Equal(attempts[0].First.Parent.Tokens(), []int32{scripted.User, 'a', scripted.Assistant}) || !slices.Equal(attempts[0].Last.Action.Tokens, []int32{'b', scripted.End}) {
+		t.Errorf("got %+v, %v", attempts, err)
+	}
+	_, err = read(lm.Message{Role: "assistant", Content: "b"}, lm.Message{Role: "user", Content: "a"})
+	expectError(t, err, `chat.jsonl:1: "messages" must`)
 }

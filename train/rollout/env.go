@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/forage/forage/internal/lockstep"
 	"github.com/forage/forage/internal/template"
@@ -19,6 +20,7 @@ type Env struct {
 	Tokenizer   lm.Tokenizer
 	Searcher    search.Searcher
 	Temperature float64
+	EndOfReply  []int32 // what follows an assistant's message in a conversation that is imitated
 
 	// Watch, if set, is given the tokens of actions and observations as they come.
 	Watch func(tokens []int32)
@@ -73,7 +75,7 @@ func (e *Env) Branch(ctx context.Context, parent *Turn, numbers ...int) ([]*Turn
 	}
 	request := lm.Request{
 		Context: parent.Tokens(), MaxTokens: min(e.TurnTokens, room),
-		Temperature: e.Temperature, Stop: StopStrings(), KeepUntil: ctx.Done(),
+		Temperature: e.Temperature, Stop: e.Stops(), KeepUntil: ctx.Done(),
 	}
 	opened := ""
 	if parent.forcesAnswer {
@@ -92,7 +94,7 @@ func (e *Env) Branch(ctx context.Context, parent *Turn, numbers ...int) ([]*Turn
 	turns := make([]*Turn, len(actions))
 	for i, action := range actions {
 		text := e.Tokenizer.Decode(action.Tokens)
-		turns[i] = &Turn{Parent: parent, Seed: request.Seeds[i], Action: action, Text: text, Call: parseCall(opened + text)}
+		turns[i] = &Turn{Parent: parent, Seed: request.Seeds[i], Action: action, Text: text, Call: e.parseCall(opened + text)}
 	}
 	return turns, nil
 }
@@ -111,12 +113,9 @@ func (e *Env) Execute(ctx context.Context, t *Turn) error {
 	case len(t.Path())-1 > e.Turns:
 		t.End = OutOfTurns
 	default:
-		if t.Call.Tool == Search {
-			err = e.search(ctx, t, t.Call.Argument)
-		} else {
-			t.Observation, err = e.Tokenizer.Encode(e.Reminder)
-		}
-		if err == nil && len(t.Observation) >= room {
+		if err = e.reply(ctx, t); errors.Is(err, lm.ErrNoReply) {
+			t.End, t.failure, err = SearchFailed, err, nil
+		} else if err == nil && len(t.Observation) >= room {
 			err = e.overflow(t)
 		}
 	}
@@ -126,12 +125,39 @@ func (e *Env) Execute(ctx context.Context, t *Turn) error {
 	return err
 }
 
+func (e *Env) reply(ctx context.Context, t *Turn) (err error) {
+	switch t.Call.Tool {
+	case Search:
+		return e.search(ctx, t, t.Call.Argument)
+	case Open:
+		return e.open(ctx, t)
+	case Find:
+		return e.find(t)
+	}
+	t.Observation, err = e.Tokenizer.Encode(e.Reminder)
+	return err
+}
+
+type seedKey struct{}
+
+// SearchSeed gives a searcher that draws random numbers the seed of the turn that is searching.
+func SearchSeed(ctx context.Context) lm.Seed {
+	seed, _ := ctx.Value(seedKey{}).(lm.Seed)
+	return seed
+}
+
 func (e *Env) search(ctx context.Context, t *Turn, query string) error {
-	hits, err := e.Searcher.Search(ctx, query, e.Top)
+	hits, err := e.Searcher.Search(context.WithValue(ctx, seedKey{}, t.Seed), query, e.Top)
 	if err != nil {
 		return fmt.Errorf("searching for %q: %w", query, err)
 	}
-	return e.observe(t, hits)
+	snippets := slices.Clone(hits)
+	for i := range snippets {
+		snippets[i].Text = snippet(hits[i].Text, e.SnippetLength)
+	}
+	err = e.observe(t, snippets)
+	t.Uncut = hits[:len(t.Hits)]
+	return err
 }
 
 // overflow takes back the reply to t, for which there is no room.
@@ -167,6 +193,9 @@ func (e *Env) Play(ctx context.Context, task *Task, seed lm.Seed, n int) (Group,
 			}
 		}
 		group[i] = Attempt{Task: task, First: last.Path()[1], Last: last, Excluded: last.End == ContextFull && e.OnFullContext == LeaveOut}
+		if last.failure != nil {
+			group[i].Fail(last.failure)
+		}
 		return nil
 	})
 }

@@ -34,11 +34,19 @@ func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
 	}
 }
 
+// Fit returns hits as an observation would show them.
+func (e *Env) Fit(hits []search.Hit) ([]search.Hit, error) {
+	var t Turn
+	err := e.observe(&t, hits)
+	return t.Hits, err
+}
+
 // Passages words hits as the policy reads them.
 func (p Protocol) Passages(hits []search.Hit) string {
 	var text strings.Builder
 	for i, hit := range hits {
-		text.WriteString(template.Fill(p.Passage, "number", strconv.Itoa(i+1), "title", hit.Title, "text", hit.Text))
+		heading := strings.TrimPrefix(hit.Title+". ", ". ")
+		text.WriteString(template.Fill(p.Passage, "number", strconv.Itoa(i+1), "title", hit.Title, "heading", heading, "text", hit.Text))
 	}
 	return strings.TrimSpace(text.String())
 }
@@ -66,6 +74,14 @@ func shorten(hits []search.Hit, bytes int) bool {
 		}
 	}
 	return limit > 0
+}
+
+// snippet is cut for a text of any length. A limit of 0 keeps it all.
+func snippet(text string, limit int) string {
+	if limit == 0 || len(text) <= limit {
+		return text
+	}
+	return cut(text, limit)
 }
 
 // cut ends text within limit bytes: between words if one ends near there, and never inside a character.

@@ -13,7 +13,7 @@ type Protocol struct {
 	System       string `yaml:"system"`        // if empty, the chat template's own
 	Prompt       string `yaml:"prompt"`        // takes {question}; with {passages}, the question is searched first
 	Observation  string `yaml:"observation"`   // takes {passages}
-	Passage      string `yaml:"passage"`       // takes {number}, {title} and {text}
+	Passage      string `yaml:"passage"`       // takes {number}, {title}, {heading} and {text}
 	Reminder     string `yaml:"reminder"`      // follows an invalid action
 	ForcedAnswer string `yaml:"forced_answer"` // opens an answer when the context is full
 
@@ -25,6 +25,11 @@ type Protocol struct {
 	Context           int `yaml:"context"`       // tokens of a whole episode
 
 	OnFullContext FullContext `yaml:"on_full_context"`
+
+	Tools         string `yaml:"tools"`          // search; search,open; or search,open,find
+	SnippetLength int    `yaml:"snippet_length"` // the bytes of a hit that a search shows; 0 is all
+	PageTitle     string `yaml:"page_title"`     // takes {title}, {page} and {pages}
+	ToolError     string `yaml:"tool_error"`     // takes {cause}
 }
 
 // FullContext says what becomes of an episode that fills its context.
@@ -46,14 +51,20 @@ func (p Protocol) Validate() error {
 		return errors.New("top, turn_tokens, observation_tokens and answer_tokens must be at least 1")
 	case p.OnFullContext != ForceAnswer && p.OnFullContext != ScoreZero && p.OnFullContext != LeaveOut:
 		return fmt.Errorf("on_full_context is %q, and must be answer, zero or drop", p.OnFullContext)
+	case toolSets[p.Tools] == nil:
+		return fmt.Errorf("tools is %q, and must be search, search,open or search,open,find", p.Tools)
 	case !strings.HasSuffix(strings.TrimSpace(p.ForcedAnswer), Answer.opening()):
 		return errors.New("forced_answer must end with " + Answer.opening())
 	}
-	for _, t := range [][]string{
+	templates := [][]string{
 		{"prompt", p.Prompt, "question", "passages"},
 		{"observation", p.Observation, "passages"},
-		{"passage", p.Passage, "text", "title", "number"},
-	} {
+		{"passage", p.Passage, "text", "title", "heading", "number"},
+	}
+	if p.Offers(Open) {
+		templates = append(templates, []string{"page_title", p.PageTitle, "page", "pages", "title"}, []string{"tool_error", p.ToolError, "cause"})
+	}
+	for _, t := range templates {
 		if err := template.Check(t[1], t[2], t[3:]...); err != nil {
 			return fmt.Errorf("%s %w", t[0], err)
 		}

@@ -7,15 +7,18 @@ import (
 
 // A Record is an attempt as it is shown and stored.
 type Record struct {
-	ID       string       `json:"id"`
-	Question string       `json:"question"`
-	Gold     []string     `json:"gold,omitempty"`
-	Prompt   []int32      `json:"prompt_tokens"`
-	Turns    []TurnRecord `json:"turns"`
-	Answer   string       `json:"answer"`
-	End      EndReason    `json:"end"`
-	Reward   []Part       `json:"reward,omitempty"`
-	Excluded bool         `json:"excluded,omitempty"`
+	ID        string       `json:"id"`
+	Question  string       `json:"question"`
+	Gold      []string     `json:"gold,omitempty"`
+	Prompt    []int32      `json:"prompt_tokens"`
+	Turns     []TurnRecord `json:"turns"`
+	Answer    string       `json:"answer"`
+	End       EndReason    `json:"end"`
+	Reward    []Part       `json:"reward,omitempty"`
+	Excluded  bool         `json:"excluded,omitempty"`
+	Failure   string       `json:"failure,omitempty"`
+	Role      Role         `json:"role,omitempty"`
+	Continued bool         `json:"continued,omitempty"`
 }
 
 // A TurnRecord is a turn as it is shown and stored.
@@ -34,7 +37,7 @@ type TurnRecord struct {
 func (a Attempt) Record() Record {
 	r := Record{
 		ID: a.Task.ID, Question: a.Task.Text, Gold: a.Task.Answers, Prompt: a.First.Parent.Tokens(),
-		End: a.Last.End, Reward: a.Reward, Excluded: a.Excluded,
+		End: a.Last.End, Reward: a.Reward, Excluded: a.Excluded, Failure: a.Failure, Role: a.Role, Continued: a.Continued,
 	}
 	r.Answer, _ = a.Answer()
 	for _, t := range a.Turns() {

@@ -7,6 +7,7 @@ package rollout
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
@@ -23,7 +24,7 @@ type Turn struct {
 	Call   Call
 
 	Hits        []search.Hit // what the policy really saw
-	Uncut       []search.Hit // each of Hits as it was found
+	Uncut       []search.Hit // the passages behind Hits, whole; after a search, one for each
 	Trimmed     bool         // whether hits were shortened or left out to fit
 	Observation []int32      // context only, forced tokens included
 
@@ -31,7 +32,9 @@ type Turn struct {
 	Parts  []Part  // the terms of Reward that Earn added
 	End    EndReason
 
-	forcesAnswer bool // the observation opens an answer
+	forcesAnswer bool  // the observation opens an answer
+	failure      error // of its search
+	opened       *book // by this turn
 }
 
 // An EndReason says why an episode ended. It is empty while the episode goes on.
@@ -39,18 +42,35 @@ type EndReason string
 
 // The ways in which an episode ends.
 const (
-	Answered    EndReason = "answered"
-	OutOfTurns  EndReason = "out_of_turns"
-	ContextFull EndReason = "context_full" // with or without a forced answer
+	Answered     EndReason = "answered"
+	OutOfTurns   EndReason = "out_of_turns"
+	ContextFull  EndReason = "context_full"  // with or without a forced answer
+	SearchFailed EndReason = "search_failed" // a simulator gave no usable reply
 )
 
-// Earn adds a named term to the turn's reward.
-func (t *Turn) Earn(name string, value float64) {
-	t.Reward, t.Parts = t.Reward+value, append(t.Parts, Part{name, value})
+// Earn adds named terms to the turn's reward.
+func (t *Turn) Earn(parts ...Part) {
+	for _, part := range parts {
+		t.Reward, t.Parts = t.Reward+part.Value, append(t.Parts, part)
+	}
 }
 
+// Field returns the text between the action's last pair of these tags, or "".
+func (t *Turn) Field(tag string) string {
+	before := t.Text[:max(strings.LastIndex(t.Text, "</"+tag+">"), 0)]
+	if start := strings.LastIndex(before, "<"+tag+">"); start >= 0 {
+		return strings.TrimSpace(before[start+len(tag)+2:])
+	}
+	return ""
+}
+
+// Thought returns what the action thinks.
+func (t *Turn) Thought() string { return t.Field("think") }
+
 // Searched reports whether the action was a search that was run and shown.
-func (t *Turn) Searched() bool { return t.Call.Tool == Search && t.End == "" && !t.forcesAnswer }
+func (t *Turn) Searched() bool { return t.ran(Search) }
+
+func (t *Turn) ran(tool Tool) bool { return t.Call.Tool == tool && t.End == "" && !t.forcesAnswer }
 
 // Path returns the turns from the root to t.
 func (t *Turn) Path() []*Turn {

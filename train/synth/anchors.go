@@ -6,20 +6,12 @@ import (
 	"math"
 	"slices"
 
-	"github.com/forage/forage/internal/memo"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
 
 // NotHard is why a question with gold documents is no anchor.
 const NotHard Reason = "not_an_anchor"
-
-// A Policy is a model at play, and where its scores are kept.
-type Policy struct {
-	Env      *rollout.Env
-	Cache    string // a folder, or ""
-	Identity string // tells the model and the corpus from all others that may share the cache
-}
 
 // Anchors finds the questions that the policy does worst on, by the mean of its F1 less the
 // variance, hardest first. With no rollouts, it takes questions at random.
@@ -52,18 +44,11 @@ func (p Pipeline) Anchors(ctx context.Context, tasks []*rollout.Task, policy Pol
 }
 
 func (p Pipeline) ease(ctx context.Context, task *rollout.Task, policy Policy) (float64, error) {
-	seed, n := p.Seed.Derive("anchor", task.Text), p.Questions.Rollouts
+	n := p.Questions.Rollouts
 	if n == 0 {
-		return float64(seed) / math.MaxUint64, nil
+		return float64(p.Seed.Derive("anchor", task.Text)) / math.MaxUint64, nil
 	}
-	key := []any{policy.Identity, policy.Env.Protocol, policy.Env.Temperature, task.Text, task.Answers, seed, n}
-	scores, _, err := memo.Do(policy.Cache, key, func() (scores []float64, err error) {
-		group, err := policy.Env.Play(ctx, task, seed, n)
-		for i := 0; err == nil && i < n; i++ {
-			scores = append(scores, reward.Score(group[i], reward.F1))
-		}
-		return scores, err
-	})
+	scores, err := remember(ctx, p, policy, task, "anchor", n, func(a rollout.Attempt) float64 { return reward.Score(a, reward.F1) })
 	var sum, squares float64
 	for _, score := range scores {
 		sum, squares = sum+score, squares+score*score

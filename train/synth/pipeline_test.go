@@ -15,7 +15,9 @@ import (
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/internal/scripted"
+	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/simulator"
 	"github.com/forage/forage/train/synth"
 )
 
@@ -152,5 +154,28 @@ func TestNewQuestionsPassEveryCheckAndResume(t *testing.T) {
 	p.Questions.MinOracleF1, p.Questions.MinRetrievalF1 = 0, 0
 	if y, _ = p.NewQuestions(t.Context(), anchors, library); len(y.Kept) != 3 || calls.Load() != 5+3+2 {
 		t.Errorf("%d are kept with no checks, and three runs made %d calls", len(y.Kept), calls.Load())
+	}
+}
+
+func TestSearchesAreLabelledAndWordedAsTheSimulatorIsAsked(t *testing.T) {
+	p := pipelineWith("", func(prompt string) string {
+		if strings.HasSuffix(prompt, `"Ada odd"`) {
+			return "1"
+		}
+		return map[bool]string{true: "<score>1</score>", false: "<score>0</score>"}[strings.Contains(prompt, "Avon")]
+	})
+	env := scripted.Env(scripted.Says("<search>Bath Ada</search>", "<search>Bath Ada</search>", "<search>Ada odd</search>", "<search>Cork</search>"), library)
+	env.Top = 1
+	s := simulator.Settings{TunedPrompt: "{count} {quality}: {query}, {answer}"}
+	label := func() (synth.Yield[synth.Search], error) {
+		return p.Searches(t.Context(), []*rollout.Task{twoHops("a", "")}, synth.Policy{Env: env}, judge.New(p.Writer, judge.Defaults()), s)
+	}
+	y, err := label()
+	expectYield(t, y, err, "[{questions 1} {searches 3} {useful 1} {noisy 0}]", "a unreadable_reply, a no_results")
+	p.Simulator.SecondPage = 1
+	second, err := label()
+	if got := fmt.Sprint(y.Kept[0].Messages, second.Kept[0].Messages); err != nil ||
+		got != "[{user 1 useful: Bath Ada, Avon} {assistant Doc 1: Bath. On the Avon.}] [{user 1 noisy: Bath Ada, Avon} {assistant Doc 1: Ada. Born in Bath.}]" {
+		t.Error(got, err)
 	}
 }

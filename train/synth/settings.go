@@ -13,6 +13,14 @@ type Settings struct {
 	ReplyTokens int              `yaml:"reply_tokens"`
 	Queries     QuerySettings    `yaml:"queries"`
 	Questions   QuestionSettings `yaml:"questions"`
+	Simulator   SearchSettings   `yaml:"simulator"`
+}
+
+// SearchSettings are those of Searches.
+type SearchSettings struct {
+	Rollouts int `yaml:"rollouts"`
+	// SecondPage is the share of the queries that take the results after the first: a source of noisy ones.
+	SecondPage float64 `yaml:"second_page"`
 }
 
 // QuerySettings are those of SearchKeys.
@@ -40,7 +48,7 @@ type QuestionSettings struct {
 // Defaults has the papers' numbers where they give any. The prompts teach by example, which small models need.
 func Defaults() Settings {
 	return Settings{
-		Temperature: 0.7, ReplyTokens: 256,
+		Temperature: 0.7, ReplyTokens: 256, Simulator: SearchSettings{Rollouts: 1},
 		Queries: QuerySettings{Count: 5, QuestionPrompt: subQuestionPrompt, Prompt: queriesPrompt},
 		Questions: QuestionSettings{
 			Rollouts: 8, AnchorShare: 0.5, MaxAnchors: 10000, MaxSimilarity: 0.7, MinOracleF1: 0.8, MinRetrievalF1: 0.7, Top: 40,
@@ -54,6 +62,8 @@ func (s Settings) Validate() error {
 	switch q := s.Questions; {
 	case min(s.ReplyTokens, s.Queries.Count, q.MaxAnchors, q.Top) < 1:
 		return errors.New("reply_tokens, queries.count, questions.max_anchors and questions.top must be at least 1")
+	case s.Simulator.Rollouts < 1 || s.Simulator.Rollouts > 1<<16 || s.Simulator.SecondPage > 1:
+		return errors.New("simulator.rollouts must be from 1 to 65536, and simulator.second_page at most 1")
 	case q.AnchorShare <= 0 || max(q.AnchorShare, q.MinOracleF1, q.MinRetrievalF1) > 1:
 		return errors.New("questions.anchor_share must be above 0, and it and the least F1s at most 1")
 	}

@@ -78,11 +78,12 @@ func (s *slots) forget() {
 // then to those of no episode, then in order of arrival. Waves of fills must run in order,
 // since a later one copies what an earlier one computes. Within a wave, copies come first, in order.
 func (s *slots) admit(rows []*row) (waves [][]fill, waiting []*row) {
-	kept := map[<-chan struct{}]bool{}
+	holders := map[<-chan struct{}]int{} // how many slots hold each episode's history
 	for _, t := range s.all {
-		t.readyIn = 0
-		if t.row == nil && t.keepUntil != nil {
-			kept[t.keepUntil] = true
+		if t.readyIn = 0; t.row == nil {
+			holders[t.keepUntil]++
+		} else {
+			holders[t.row.job.KeepUntil]++
 		}
 	}
 	place := func(r *row, eligible func(*slot) bool) bool {
@@ -90,6 +91,8 @@ func (s *slots) admit(rows []*row) (waves [][]fill, waiting []*row) {
 		if t == nil {
 			return false
 		}
+		holders[t.keepUntil]--
+		holders[r.job.KeepUntil]++
 		f, wave := s.assign(t, r)
 		if wave == len(waves) {
 			waves = append(waves, nil)
@@ -98,15 +101,19 @@ func (s *slots) admit(rows []*row) (waves [][]fill, waiting []*row) {
 		return true
 	}
 	rows = slices.DeleteFunc(rows, func(r *row) bool {
-		return kept[r.job.KeepUntil] && place(r, func(t *slot) bool { return t.keepUntil == r.job.KeepUntil })
+		episode := r.job.KeepUntil
+		return episode != nil && holders[episode] > 0 && place(r, func(t *slot) bool { return t.keepUntil == episode })
 	})
 	isFree := func(t *slot) bool { return t.keepUntil == nil || isClosed(t.keepUntil) }
+	isSpare := func(t *slot) bool { return holders[t.keepUntil] > 1 }
+	// The last copy of a history goes only if most slots would otherwise stand idle.
+	placeAfter := func(r *row, patience time.Duration) bool {
+		return s.active < len(s.all) && (place(r, isFree) || place(r, isSpare) ||
+			2*s.active < len(s.all) && place(r, func(t *slot) bool { return time.Since(t.idleSince) >= patience }))
+	}
 	// A row of no episode, such as a judge's, may be just what a kept slot's episode is waiting for.
-	rows = slices.DeleteFunc(rows, func(r *row) bool {
-		return r.job.KeepUntil == nil && s.active < len(s.all) && (place(r, isFree) || place(r, func(*slot) bool { return true }))
-	})
-	isOverdue := func(t *slot) bool { return time.Since(t.idleSince) >= s.patience }
-	for len(rows) > 0 && (place(rows[0], isFree) || place(rows[0], isOverdue)) {
+	rows = slices.DeleteFunc(rows, func(r *row) bool { return r.job.KeepUntil == nil && placeAfter(r, 0) })
+	for len(rows) > 0 && placeAfter(rows[0], s.patience) {
 		rows = rows[1:]
 	}
 	return waves, rows

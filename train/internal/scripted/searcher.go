@@ -50,3 +50,14 @@ func (s Shelf) Search(_ context.Context, query string, top int) (hits []search.H
 	}
 	return hits[:min(top, len(hits))], nil
 }
+
+// Len implements search.Library.
+func (s Shelf) Len() int { return len(s) }
+
+// Document implements search.Library.
+func (s Shelf) Document(position int) (search.Document, error) { return s[position], nil }
+
+// Titled implements search.Library.
+func (s Shelf) Titled(_ context.Context, title string) ([]search.Document, error) {
+	return slices.DeleteFunc(slices.Clone(s), func(d search.Document) bool { return d.Title != title || title == "" }), nil
+}

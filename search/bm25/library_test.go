@@ -1,0 +1,36 @@
+package bm25
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/forage/forage/internal/shareddata"
+	"github.com/forage/forage/search"
+)
+
+func TestTitledFindsWhatAScanDoes(t *testing.T) {
+	path, dir := shareddata.Path(t, "corpus/flashrag_sample_data.jsonl"), filepath.Join(t.TempDir(), "index")
+	_, built := Build(t.Context(), dir, search.ReadCorpus(path))
+	x, err := Open(dir)
+	if err := errors.Join(built, err); err != nil {
+		t.Fatal(err)
+	}
+	defer x.Close()
+	byTitle := map[string][]search.Document{}
+	for document := range search.ReadCorpus(path) {
+		byTitle[document.Title] = append(byTitle[document.Title], document)
+	}
+	byTitle[""], byTitle["No such title"] = nil, nil
+	longest := 0
+	for title, want := range byTitle {
+		if got, err := x.Titled(t.Context(), title); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%q: %d passages and %v, want %d", title, len(got), err, len(want))
+		}
+		longest = max(longest, len(want))
+	}
+	if _, err := x.Document(x.Len()); err == nil || longest < 2 {
+		t.Errorf("past the end: %v; the longest document has %d passages", err, longest)
+	}
+}

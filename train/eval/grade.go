@@ -1,0 +1,53 @@
+package eval
+
+import (
+	"context"
+	"errors"
+
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/judge"
+	"github.com/forage/forage/train/rollout"
+)
+
+// Grades is a judge's view of a result. An answer with no verdict is counted apart, and not as wrong.
+type Grades struct {
+	N         int        `json:"n"` // questions with a verdict
+	Accuracy  float64    `json:"accuracy"`
+	Interval  [2]float64 `json:"interval"`
+	NoVerdict int        `json:"no_verdict"` // answers
+}
+
+// Grade has a judge say which of a result's answers are right.
+func (r *Result) Grade(ctx context.Context, j judge.Judge) error {
+	right, failures := make([]bool, len(r.Attempts)), make([]error, len(r.Attempts))
+	err := rollout.Each(ctx, len(right), func(ctx context.Context, i int) error {
+		if right[i], _, failures[i] = judge.IsRight(ctx, j, r.Attempts[i]); errors.Is(failures[i], lm.ErrNoReply) {
+			return nil
+		}
+		return failures[i]
+	})
+	if err != nil {
+		return err
+	}
+	var grades Grades
+	var accuracies []float64
+	for first := 0; first < len(right); first += r.Samples {
+		var correct, judged float64
+		for i := first; i < first+r.Samples; i++ {
+			if failures[i] != nil {
+				grades.NoVerdict++
+			} else if judged++; right[i] {
+				correct++
+			}
+		}
+		if judged > 0 {
+			accuracies = append(accuracies, correct/judged)
+		}
+	}
+	if accuracies == nil {
+		return errors.Join(errors.New("the judge gave no verdict at all"), failures[0])
+	}
+	grades.N, grades.Accuracy, grades.Interval = len(accuracies), mean(accuracies), interval(accuracies)
+	r.Grades = &grades
+	return nil
+}

@@ -1,0 +1,56 @@
+package judge
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/forage/forage/internal/template"
+)
+
+// The kinds of judge.
+const (
+	Chat = "chat" // the model of the chat settings
+	Demo = "demo" // rules that know the facts of the demo's world
+)
+
+// Settings say who judges, and how a model is asked. Each prompt but the last takes {text},
+// and may take {question}, {gold}, {history} and {passages}.
+type Settings struct {
+	Kind              string `yaml:"kind"`
+	ReplyTokens       int    `yaml:"reply_tokens"`
+	HistoryCharacters int    `yaml:"history_characters"` // of each earlier observation
+
+	ThinkPrompt   string `yaml:"think_prompt"`
+	QueryPrompt   string `yaml:"query_prompt"`
+	AnswerPrompt  string `yaml:"answer_prompt"`
+	ResultsPrompt string `yaml:"results_prompt"`
+	TaskPrompt    string `yaml:"task_prompt"`
+	GuessPrompt   string `yaml:"guess_prompt"` // takes {question}
+}
+
+// Defaults returns the settings for a chat model.
+func Defaults() Settings {
+	return Settings{
+		Kind: Chat, ReplyTokens: 256, HistoryCharacters: 300,
+		ThinkPrompt: thinkPrompt, QueryPrompt: queryPrompt, AnswerPrompt: answerPrompt, ResultsPrompt: resultsPrompt, TaskPrompt: taskPrompt, GuessPrompt: guessPrompt,
+	}
+}
+
+// Validate names the first field that is wrong, by its key.
+func (s Settings) Validate() error {
+	switch {
+	case s.Kind != Chat && s.Kind != Demo:
+		return fmt.Errorf("kind is %q, and must be chat or demo", s.Kind)
+	case s.ReplyTokens < 1:
+		return errors.New("reply_tokens must be at least 1")
+	}
+	for _, t := range [][2]string{{"think", s.ThinkPrompt}, {"query", s.QueryPrompt}, {"answer", s.AnswerPrompt}, {"results", s.ResultsPrompt}, {"task", s.TaskPrompt}} {
+		if err := template.Check(t[1], "text", "question", "gold", "history", "passages"); err != nil {
+			return fmt.Errorf("%s_prompt %w", t[0], err)
+		}
+	}
+	if err := template.Check(s.GuessPrompt, "question"); err != nil {
+		return fmt.Errorf("guess_prompt %w", err)
+	}
+	return nil
+}

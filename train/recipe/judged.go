@@ -1,0 +1,69 @@
+package recipe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/judge"
+	"github.com/forage/forage/train/rollout"
+)
+
+// Judged holds the weights of a judge's scores, which are given to each turn.
+type Judged struct {
+	Think  float64 `yaml:"think"`
+	Query  float64 `yaml:"query"`
+	Answer float64 `yaml:"answer"`
+	// Bonus, times the share of the turns that are left, goes to a turn that answers.
+	Bonus float64 `yaml:"bonus"`
+}
+
+func (w Judged) asks() bool { return w.Think+w.Query+w.Answer > 0 }
+
+// rate scores a turn's thought and its call, at the same time. With no thought, or no valid
+// call, that part gets −1 and the judge is not asked.
+func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t *rollout.Turn) ([]rollout.Part, error) {
+	w, path := s.Reward.Judge, t.Path()
+	type term struct {
+		aspect judge.Aspect
+		weight float64
+		text   string
+	}
+	terms := []term{{judge.Thinking, w.Think, t.Thought()}, {judge.Query, w.Query, t.Call.Argument}}
+	if t.Call.Tool == rollout.Answer {
+		terms[1].aspect, terms[1].weight = judge.Answer, w.Answer
+	}
+	parts, failures := make([]rollout.Part, 2), make([]error, 2)
+	err := rollout.Each(ctx, 2, func(ctx context.Context, i int) (err error) {
+		term, verdict := terms[i], judge.Verdict{Score: -1}
+		if term.weight != 0 && term.text != "" {
+			verdict, err = j.Rate(ctx, judge.Case{Aspect: term.aspect, Text: term.text, Question: task.Text, Gold: task.Answers, History: path[1 : len(path)-1]})
+		}
+		parts[i] = rollout.Part{Name: string(term.aspect), Value: 0 + term.weight*float64(verdict.Score), Note: verdict.Reason}
+		if errors.Is(err, lm.ErrNoReply) { // which must not cancel the other call, or timing would decide what is cached
+			failures[i], err = err, nil
+		}
+		return err
+	})
+	if left := s.Episode.Turns - (len(path) - 1); t.Call.Tool == rollout.Answer && w.Bonus != 0 {
+		parts = append(parts, rollout.Part{Name: "bonus", Value: w.Bonus * float64(max(left, 0)) / float64(max(s.Episode.Turns, 1))})
+	}
+	return parts, cmp.Or(err, failures[0], failures[1])
+}
+
+// rateTurns gives every turn of a whole episode its scores.
+func (s Settings) rateTurns(ctx context.Context, j judge.Judge, a *rollout.Attempt) error {
+	turns := a.Turns()
+	failures := make([]error, len(turns))
+	err := rollout.Each(ctx, len(turns), func(ctx context.Context, i int) error {
+		parts, err := s.rate(ctx, j, a.Task, turns[i])
+		if errors.Is(err, lm.ErrNoReply) {
+			failures[i] = err
+			return nil
+		}
+		turns[i].Earn(parts...)
+		return err
+	})
+	return excuse(a, cmp.Or(err, cmp.Or(failures...)))
+}

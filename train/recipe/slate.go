@@ -1,0 +1,155 @@
+package recipe
+
+// SLATE (arXiv 2602.23440): at each step, k candidates from one history are judged and compared,
+// and one is continued. Beyond Search-R1's departures:
+//   - candidates are decoded freely, not inside forced tags, so a missing thought or call scores −1;
+//   - a candidate with no verdict is left out, where the authors' code scores it 0;
+//   - the bonus counts steps from 1, as the paper does;
+//   - the loss is a mean over a step's candidates, not a sum over an episode's steps: a matter of scale;
+//   - the action after the last search is free, not forced. It is neither judged nor trained.
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/credit"
+	"github.com/forage/forage/train/rollout"
+)
+
+// SLATE holds how candidates are sampled and chosen.
+type SLATE struct {
+	Truncate bool `yaml:"truncate"` // without it, whole episodes are judged and compared
+	// ChoiceTemperature divides the advantages in the softmax that picks a candidate; 0 picks the best.
+	ChoiceTemperature float64 `yaml:"choice_temperature"`
+}
+
+func slatePreset(s *Settings, gpu bool) {
+	searchR1Preset(s, gpu)
+	s.Reward.EM, s.Reward.Judge = 0, Judged{Think: 1, Query: 1, Answer: 1, Bonus: 0.1}
+	s.Loss.Entropy, s.Loss.Aggregation.Mode = 0, train.SeqMeanTokenMean
+	s.LoRA, s.Optimizer.MiniBatches = LoRA{Rank: 16, Alpha: 64}, 1
+	s.Episode.Observation = "\n<information>{passages}</information>\n"
+	s.Engine.MicroBatch *= 2 // so that a whole tree fits, and its history is trained once
+	if gpu {
+		s.Questions = 32
+	}
+}
+
+func slate(ctx context.Context, b builder) (train.Recipe, error) {
+	if !b.SLATE.Truncate {
+		return wholeEpisodes(ctx, b)
+	}
+	if r := b.Reward; r.Recall+r.Keys+r.Gain+r.Redundancy+r.Format.Structure+r.Format.Answer+r.Format.Retrieval > 0 || r.Gate.Rule != "off" || b.Episode.Turns < 1 {
+		return train.Recipe{}, errors.New("a candidate is one action, so it needs episode.turns of 1 or more, and can earn only reward.judge, reward.em and reward.f1; for the other terms, set slate.truncate=false")
+	}
+	r := b.reinforcing(func(ctx context.Context, step int) ([]rollout.Group, error) {
+		drawn := draw(b.Settings, b.tasks, step)
+		trees := make([][]rollout.Group, len(drawn))
+		// With no more trees than this growing at once, the sampler never has to drop a history.
+		workers := min(len(drawn), max(b.Engine.Slots/2, 1))
+		err := rollout.Each(ctx, workers, func(ctx context.Context, first int) (err error) {
+			for i := first; err == nil && i < len(drawn); i += workers {
+				trees[i], err = b.growTree(ctx, drawn[i], step, i)
+			}
+			return err
+		})
+		return b.shuffled(slices.Concat(trees...), step), err
+	})
+	r.Credit = b.Credit.comparing()
+	return r, nil
+}
+
+// growTree returns a group of candidates for each step, and then the trunk.
+func (b builder) growTree(ctx context.Context, task *rollout.Task, step, place int) (groups []rollout.Group, err error) {
+	ctx, over := context.WithCancel(ctx)
+	defer over()
+	last, err := b.env.Root(ctx, task, b.seed("play", step, place))
+	if err != nil {
+		return nil, err
+	}
+	numbers := make([]int, b.Samples)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	for last.End == "" {
+		isJudged := len(groups) < b.Episode.Turns
+		if !isJudged {
+			numbers = numbers[:1]
+		}
+		candidates, err := b.env.Branch(ctx, last, numbers...)
+		if err != nil {
+			return nil, err
+		}
+		chosen := 0
+		if isJudged {
+			group, err := b.judgeCandidates(ctx, task, candidates)
+			if err != nil {
+				return nil, err
+			}
+			chosen = choose(chances(group, b.SLATE.ChoiceTemperature), b.random("choice", last.Seed))
+			group[chosen].Continued, groups = true, append(groups, group)
+		}
+		last = candidates[chosen]
+		if err := b.env.Execute(ctx, last); err != nil {
+			return nil, err
+		}
+	}
+	return append(groups, rollout.Group{{Task: task, First: last.Path()[1], Last: last, Role: rollout.Trunk}}), nil
+}
+
+func (b builder) judgeCandidates(ctx context.Context, task *rollout.Task, candidates []*rollout.Turn) (rollout.Group, error) {
+	group := make(rollout.Group, len(candidates))
+	return group, rollout.Each(ctx, len(group), func(ctx context.Context, i int) error {
+		a := &group[i]
+		*a = rollout.Attempt{Task: task, First: candidates[i], Last: candidates[i], Role: rollout.Candidate}
+		b.Reward.score(a)
+		parts, err := b.rate(ctx, b.helpers.Judge, task, a.Last)
+		a.Reward = append(a.Reward, parts...)
+		return excuse(a, err)
+	})
+}
+
+// chances is the softmax of the standardised rewards. A candidate with no verdict has no chance, unless none has one.
+func chances(group rollout.Group, temperature float64) []float64 {
+	var traces []*credit.Trace
+	var judged []int
+	for i, a := range group {
+		if !a.Excluded {
+			traces, judged = append(traces, &credit.Trace{Rewards: []float64{a.Outcome()}}), append(judged, i)
+		}
+	}
+	weights := make([]float64, len(group))
+	if len(traces) == 0 {
+		weights[0] = 1
+		return weights
+	}
+	credit.GroupRelative(true)([][]*credit.Trace{traces})
+	best := slices.MaxFunc(traces, func(a, b *credit.Trace) int { return slices.Compare(a.Advantages, b.Advantages) })
+	sum := 0.0
+	for i, trace := range traces {
+		if trace == best {
+			weights[judged[i]] = 1
+		} else if temperature > 0 {
+			weights[judged[i]] = math.Exp((trace.Advantages[0] - best.Advantages[0]) / temperature)
+		}
+		sum += weights[judged[i]]
+	}
+	for i := range weights {
+		weights[i] /= sum
+	}
+	return weights
+}
+
+func choose(chances []float64, random *rand.Rand) int {
+	left := random.Float64()
+	for i, chance := range chances {
+		if left -= chance; left < 0 {
+			return i
+		}
+	}
+	return slices.Index(chances, slices.Max(chances)) // their sum was rounded down
+}

@@ -1,0 +1,95 @@
+package simulator
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/forage/forage/internal/template"
+)
+
+// Settings say how a simulator is asked. Each prompt takes {query}, and may take {question},
+// {answer}, {count} and {quality}.
+type Settings struct {
+	Tuned        bool       `yaml:"tuned"` // it was tuned on TunedPrompt, and needs no example
+	Temperature  float64    `yaml:"temperature"`
+	ReplyTokens  int        `yaml:"reply_tokens"`
+	Curriculum   Curriculum `yaml:"noise"`
+	UsefulPrompt string     `yaml:"useful_prompt"`
+	NoisyPrompt  string     `yaml:"noisy_prompt"`
+	TunedPrompt  string     `yaml:"tuned_prompt"`
+}
+
+// A Curriculum raises the chance of noise, slowly at first.
+type Curriculum struct {
+	Start float64 `yaml:"start"`
+	End   float64 `yaml:"end"`
+	Base  float64 `yaml:"base"`  // of the exponential; 1 is a straight line
+	Steps int     `yaml:"steps"` // that it takes; 0 means the run's
+}
+
+// At returns the chance at a step, counted from 1, of a run of this many.
+func (c Curriculum) At(step, steps int) float64 {
+	if c.Steps > 0 {
+		steps = c.Steps
+	}
+	share := min(float64(step)/float64(steps), 1)
+	if c.Base != 1 {
+		share = (math.Pow(c.Base, share) - 1) / (c.Base - 1)
+	}
+	return c.Start + share*(c.End-c.Start)
+}
+
+// Defaults has the numbers of ZeroSearch's code.
+func Defaults() Settings {
+	return Settings{
+		Temperature: 0.8, ReplyTokens: 600, Curriculum: Curriculum{End: 0.5, Base: 4},
+		UsefulPrompt: usefulPrompt, NoisyPrompt: noisyPrompt, TunedPrompt: tunedPrompt,
+	}
+}
+
+// Validate names the first field that is wrong, by its key.
+func (s Settings) Validate() error {
+	switch c := s.Curriculum; {
+	case s.ReplyTokens < 1:
+		return errors.New("reply_tokens must be at least 1")
+	case max(c.Start, c.End) > 1 || c.Base <= 0:
+		return errors.New("noise.start and noise.end must be at most 1, and noise.base positive")
+	}
+	for _, t := range [][2]string{{"useful", s.UsefulPrompt}, {"noisy", s.NoisyPrompt}, {"tuned", s.TunedPrompt}} {
+		if err := template.Check(t[1], "query", "question", "answer", "count", "quality"); err != nil {
+			return fmt.Errorf("%s_prompt %w", t[0], err)
+		}
+	}
+	return nil
+}
+
+const role = `Act as a search engine. For each query, write short documents of about 30 words, each on a line that starts with "Doc 1:", "Doc 2:" and so on. `
+
+const usefulPrompt = role + `They should hold what the query asks for, and agree with the answer that the searcher is after.
+
+The searcher's question: Where was the author of Emma born?
+Its answer: Steventon
+Write 2 for the query: Jane Austen birthplace
+--- assistant
+Doc 1: Jane Austen was born in 1775 at the rectory of Steventon, a village in Hampshire.
+Doc 2: Steventon is best known as the place where Austen spent her first twenty-five years.
+--- user
+The searcher's question: {question}
+Its answer: {answer}
+Write {count} for the query: {query}`
+
+const noisyPrompt = role + `They should be near the subject, but not hold what the query asks for.
+
+Write 2 for the query: Jane Austen birthplace
+--- assistant
+Doc 1: Several of Jane Austen's novels have been filmed, some of them many times.
+Doc 2: Writers' houses are popular with visitors, and many are now museums.
+--- user
+Write {count} for the query: {query}`
+
+const tunedPrompt = role + `Useful documents hold what the query asks for, and noisy ones do not.
+
+The searcher's question: {question}
+Its answer: {answer}
+Write {count} {quality} documents for the query: {query}`
