@@ -107,6 +107,13 @@ func (m *Model) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, erro
 // TokensComputed returns how many tokens have been prefilled so far, and how many sampled.
 func (m *Model) TokensComputed() (prefilled, sampled int64) { return m.engine.Tokens() }
 
+// Forget drops the cached prefixes, as Update does. What is cached decides how a sample is rounded.
+func (m *Model) Forget() {
+	m.weightsInUse.Lock()
+	defer m.weightsInUse.Unlock()
+	m.engine.Forget()
+}
+
 // Score implements lm.Learner.
 func (m *Model) Score(ctx context.Context, batch []lm.Sequence, under lm.Weights, temperature float64) (_ [][]float32, err error) {
 	m.weightsInUse.RLock()

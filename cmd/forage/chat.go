@@ -19,12 +19,13 @@ import (
 // defaultChatContext holds the 40 passages of a retrieval check.
 const defaultChatContext = 8192
 
-// A helper is a frozen model that has been found and checked, but not loaded.
+// A helper is a frozen model that has been found and checked.
 type helper struct {
 	name       string
 	server     lm.Chat // or else
 	checkpoint *model.Checkpoint
 	identity   string
+	loaded     *model.Model // once opened, if it has an engine of its own
 }
 
 // findHelper finds the server or the model that the chat settings name, or else the settings' own model.
@@ -64,6 +65,7 @@ func (s *session) openHelper(h *helper, settings recipe.Settings) (*chat.Client,
 	if err != nil {
 		return nil, err
 	}
+	h.loaded = loaded
 	return h.through(loaded, context, settings.Chat), nil
 }
 

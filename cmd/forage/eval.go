@@ -88,17 +88,18 @@ func evaluate(c *cli.Context, s *session) error {
 		}
 		for _, mode := range modes {
 			r, err := s.score(settings, env, mode, tasks)
-			if err == nil && grader != nil {
-				err = cmp.Or(r.Grade(s.ctx, judge.New(grader, settings.Judge)), grader.Check())
-			}
 			if err != nil {
 				return err
+			}
+			var ungraded error // which does not hold back the other scores
+			if grader != nil {
+				ungraded = cmp.Or(r.Grade(s.ctx, judge.New(grader, settings.Judge)), grader.Check())
 			}
 			line, help := scored{File: file.Path, Mode: mode, Result: r}, "no corpus"
 			if mode != eval.Closed {
 				line.Corpus, line.Documents, help = searched.name, searched.Len(), searched.String()
 			}
-			if err := report(c, line, "%s, %s, %s\n%s", file.Path, mode, help, describeResult(r)); err != nil {
+			if err := cmp.Or(report(c, line, "%s, %s, %s\n%s", file.Path, mode, help, describeResult(r)), ungraded); err != nil {
 				return err
 			}
 		}

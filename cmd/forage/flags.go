@@ -10,6 +10,10 @@ import (
 
 const recipeUsage = "the `METHOD`: search-r1, s3-r1, stepsearch, slate, zerosearch or searchmaster"
 
+func warmStartFlag() cli.Flag {
+	return &cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: "the `METHOD` that the warm start is for, whose prompts and tools are used"}
+}
+
 func jsonFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "json", Usage: "print the result as JSON", DisableDefaultText: true}
 }

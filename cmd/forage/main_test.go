@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"os"
 	"os/exec"
@@ -45,36 +43,6 @@ func refused(ts *testscript.TestScript, _ bool, args []string) {
 	before, message, _ := strings.Cut(ts.ReadFile("stderr"), "forage: ")
 	if !strings.Contains(message, args[1]) || strings.Count(message, "\n") != 1 || strings.Contains(before, "step ") || ts.ReadFile("stdout") != "" {
 		ts.Fatalf("want one line with %q, before any training", args[1])
-	}
-}
-
-func TestTheDemoLearnsToSearch(t *testing.T) {
-	if testing.Short() {
-		t.Skip("takes minutes")
-	}
-	var progress bytes.Buffer
-	demo := exec.CommandContext(t.Context(), "forage", "demo", "--device", "cpu", "--seed", "2", "--json")
-	demo.Dir, demo.Stderr = t.TempDir(), &progress
-	output, err := demo.Output()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, &progress)
-	}
-	var got map[string]any
-	if err := json.Unmarshal(output, &got); err != nil {
-		t.Fatal(err)
-	}
-	t.Logf("%s", output)
-	value := func(key string) float64 { return got[key].(float64) }
-	if value("em_after") < max(0.9, value("em_before")+0.5) || value("em_without_search") >= 0.05 || value("format_rate_before") < 0.9 {
-		t.Errorf("the demo fell short:\n%s", &progress)
-	}
-
-	// The first command that it suggests must answer the question that it showed.
-	shown := regexp.MustCompile(`(?s)\?  \((.*?)\).*forage ask (.*?) "(.*?)"`).FindStringSubmatch(progress.String())
-	ask := exec.CommandContext(t.Context(), "forage", append(strings.Fields("ask --device cpu "+shown[2]), shown[3])...)
-	ask.Dir = demo.Dir
-	if answer, err := ask.Output(); err != nil || string(answer) != shown[1]+"\n" {
-		t.Errorf("ask gave %q and %v, want %q", answer, err, shown[1])
 	}
 }
 

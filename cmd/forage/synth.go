@@ -5,6 +5,7 @@ import (
 
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/judge"
+	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/synth"
 )
@@ -15,7 +16,7 @@ func synthCommand() *cli.Command {
 		Subcommands: []*cli.Command{{
 			Name: "demos", Usage: "write episodes for sft, from gold evidence and real searches",
 			UsageText: "forage synth demos --data musique_train.jsonl --out demos.jsonl",
-			Flags:     pipelineFlags(indexFlag()),
+			Flags:     pipelineFlags(indexFlag(), warmStartFlag()),
 			Action:    withSession(synthDemos),
 		}, {
 			Name: "queries", Usage: "write StepSearch's reference queries for each hop",
@@ -44,7 +45,7 @@ func synthDemos(c *cli.Context, s *session) error {
 		return err
 	}
 	p.Progress = progress("Searching", len(p.tasks))
-	y, err := p.Demonstrations(s.ctx, p.tasks, p.searched[0])
+	y, err := p.Demonstrations(s.ctx, p.tasks, p.searched[0], p.settings.Recipe == recipe.SearchMaster)
 	if err != nil {
 		return err
 	}

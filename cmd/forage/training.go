@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -110,8 +111,14 @@ func (t *training) train(run *rundir.Run, done int) (last train.Metrics, err err
 	s, bar := t.settings, newBar("Training", t.settings.Steps-done)
 	defer bar.Close()
 	var before [2]int64
+	hasTrained := done > 0
 	err = t.loop.Run(t.ctx, done+1, func(step train.Step) error {
 		last = step.Metrics
+		hasTrained = hasTrained || last["updates"] > 0 || step.Number <= s.Critic.HeadStart
+		// A resumed run starts with nothing cached, and is to match this one.
+		if t.model.Forget(); s.Deterministic && t.helper != nil && t.helper.loaded != nil {
+			t.helper.loaded.Forget()
+		}
 		if prefilled, sampled := t.model.TokensComputed(); s.Recipe != recipe.Supervised {
 			last["prefilled_tokens"], last["sampled_tokens"] = float64(prefilled-before[0]), float64(sampled-before[1])
 			before = [2]int64{prefilled, sampled}
@@ -137,6 +144,10 @@ func (t *training) train(run *rundir.Run, done int) (last train.Metrics, err err
 	if t.helpers.Chat != nil {
 		_ = bar.Clear()
 		note("%s: %s", t.helper.name, describeUsage(t.helpers.Chat.Usage()))
+		err = cmp.Or(err, t.helpers.Chat.Check())
+	}
+	if err == nil && !hasTrained {
+		return nil, fmt.Errorf("%s: no step had anything to train on, so the model is unchanged", run.Dir)
 	}
 	if err != nil {
 		_ = bar.Clear()

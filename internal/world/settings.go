@@ -40,13 +40,13 @@ func tuning(steps int) []recipe.Override {
 // WarmStart returns the settings with which the tiny model imitates the teachers of a method.
 func WarmStart(method string) []recipe.Override {
 	if method == recipe.SearchMaster {
-		return tuning(700)
+		return tuning(500)
 	}
 	return tuning(400)
 }
 
 // Simulator returns the settings with which a second tiny model imitates the index.
-func Simulator() []recipe.Override { return tuning(700) }
+func Simulator() []recipe.Override { return tuning(500) }
 
 // Reinforcement returns the settings with which the first then learns what to search for.
 func Reinforcement(method string) []recipe.Override {
@@ -76,8 +76,9 @@ func Reinforcement(method string) []recipe.Override {
 			recipe.Set("synth.simulator.second_page", 0.2),
 		},
 		recipe.SearchMaster: {
-			recipe.Set("steps", 200),
+			recipe.Set("steps", 100),
 			recipe.Set("questions", 8),
+			recipe.Set("selfplay.max_empty_steps", 0), // in so small a world the solver soon solves everything
 			recipe.Set("episode.tools", "search"),
 			recipe.Set("episode.turn_tokens", 32),
 			recipe.Set("selfplay.prompt", "propose {document}"),

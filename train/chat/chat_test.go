@@ -57,6 +57,7 @@ func TestHowAnAskEnds(t *testing.T) {
 		usage        Usage
 	}{
 		{"7", "", 7, nil, Usage{Asked: 1, Calls: 1, PromptTokens: 10, ReplyTokens: 1}},
+		{"<think>8</think>7", "", 7, nil, Usage{Asked: 1, Calls: 1, PromptTokens: 10, ReplyTokens: 1}},
 		{"seven,7", "", 7, nil, Usage{Asked: 1, Calls: 2, PromptTokens: 20, ReplyTokens: 2}},
 		{"a,b,7", `no number; the reply starts "b"`, 0, ErrUnreadable, Usage{Asked: 1, Unreadable: 1, Calls: 2, PromptTokens: 20, ReplyTokens: 2}},
 		{"a, \n", "it is empty", 0, ErrUnreadable, Usage{Asked: 1, Unreadable: 1, Calls: 2, PromptTokens: 20, ReplyTokens: 2}},
@@ -135,6 +136,35 @@ func TestTooManyFailuresStopTheJob(t *testing.T) {
 		if _, err := ask(t, client, "1"); stoppedAt != c.stopsAt || (stoppedAt > 0 && (err == nil || client.Usage() != before)) {
 			t.Errorf("%+v: stopped at %d, and then %v", c, stoppedAt, err)
 		}
+	}
+}
+
+func TestFailuresThatFinishTogetherAreNotTakenForAHighRate(t *testing.T) {
+	const total, slow = 1000, 100
+	var started, quick, all sync.WaitGroup
+	started.Add(total)
+	quick.Add(total - slow)
+	s := Defaults()
+	s.Corrections = 0
+	client := New(scripted.Chat(func(message string) string {
+		started.Done()
+		if started.Wait(); message == "slow" {
+			quick.Wait()
+		}
+		return message
+	}), "p", s)
+	for i := range total {
+		all.Go(func() {
+			if i < slow {
+				_, _ = ask(t, client, "slow")
+				return
+			}
+			defer quick.Done()
+			_, _ = ask(t, client, "1")
+		})
+	}
+	if all.Wait(); client.Check() != nil || client.Usage().Unreadable != slow {
+		t.Error(client.Check(), client.Usage())
 	}
 }
 

@@ -35,14 +35,12 @@ func New(c lm.Chat, identity string, s Settings) *Client {
 // other, such as too many of those, should end the job.
 func Ask[T any](ctx context.Context, c *Client, r lm.ChatRequest, read func(lm.Reply) (T, error)) (T, error) {
 	var none T
-	if err := c.tally.stopped(); err != nil {
+	outcome, err := c.tally.start()
+	if err != nil {
 		return none, err
 	}
 	value, err := converse(ctx, c, r, read)
-	if err == nil || errors.Is(err, lm.ErrNoReply) {
-		err = c.tally.finish(err)
-	}
-	if err != nil {
+	if err := c.tally.finish(outcome, err); err != nil {
 		return none, err
 	}
 	return value, nil
@@ -60,6 +58,7 @@ func converse[T any](ctx context.Context, c *Client, r lm.ChatRequest, read func
 		if err != nil {
 			return value, err
 		}
+		reply.Text = withoutReasoning(reply.Text)
 		cause := errors.New("it is empty")
 		if strings.TrimSpace(reply.Text) != "" {
 			value, cause = read(reply)
@@ -77,6 +76,14 @@ func converse[T any](ctx context.Context, c *Client, r lm.ChatRequest, read func
 			{Role: "user", Content: template.Fill(c.settings.Correction, "cause", cause.Error())},
 		})
 	}
+}
+
+// withoutReasoning leaves out what a reasoning model thinks before it replies.
+func withoutReasoning(text string) string {
+	if _, after, isOver := strings.Cut(text, "</think>"); isOver || strings.HasPrefix(strings.TrimSpace(text), "<think>") {
+		return after
+	}
+	return text
 }
 
 func (c *Client) reply(ctx context.Context, r lm.ChatRequest) (lm.Reply, error) {

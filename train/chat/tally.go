@@ -26,15 +26,22 @@ const (
 	fewest = 20  // so that one early failure does not stop a run
 )
 
+type outcome struct {
+	isOver  bool
+	failure error
+}
+
 // A tally counts, and says when there have been too many failures.
 type tally struct {
 	limit float64
 
-	mu     sync.Mutex
-	usage  Usage
-	recent [window]error // a ring, with nil for a success
-	last   error
-	stop   error
+	mu    sync.Mutex
+	usage Usage
+	// Asks in the order in which they started, since failures tend to finish together. One in flight counts as a success.
+	recent                       []*outcome
+	inFlight, failed, unreadable int // of those
+	last                         error
+	stop                         error
 }
 
 func (t *tally) called(r lm.Reply) {
@@ -51,33 +58,50 @@ func (t *tally) cached() {
 	t.usage.Cached++
 }
 
-// finish records how an Ask ended, and returns the error that it is to end with.
-func (t *tally) finish(failure error) error {
+// start returns where an Ask's outcome goes, or the error that has stopped the job.
+func (t *tally) start() (*outcome, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.recent[t.usage.Asked%window], t.last = failure, cmp.Or(failure, t.last)
-	t.usage.Asked++
-	if errors.Is(failure, ErrUnreadable) {
-		t.usage.Unreadable++
-	} else if failure != nil {
-		t.usage.Failed++
+	if t.stop != nil {
+		return nil, t.stop
 	}
+	t.recent, t.inFlight = append(t.recent, &outcome{}), t.inFlight+1
+	for len(t.recent) > max(window, t.inFlight) && t.recent[0].isOver {
+		count(t.recent[0].failure, -1, &t.failed, &t.unreadable)
+		t.recent = t.recent[1:]
+	}
+	return t.recent[len(t.recent)-1], nil
+}
+
+func count(failure error, n int, failed, unreadable *int) {
+	if errors.Is(failure, ErrUnreadable) {
+		*unreadable += n
+	} else if failure != nil {
+		*failed += n
+	}
+}
+
+// finish records how an Ask ended, and returns the error that it is to end with.
+func (t *tally) finish(o *outcome, err error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if o.isOver, t.inFlight = true, t.inFlight-1; err != nil && !errors.Is(err, lm.ErrNoReply) {
+		return err
+	}
+	o.failure, t.last = err, cmp.Or(err, t.last)
+	t.usage.Asked++
+	count(err, 1, &t.usage.Failed, &t.usage.Unreadable)
+	count(err, 1, &t.failed, &t.unreadable)
 	if t.stop == nil && t.usage.Asked >= fewest {
 		t.stop = t.excess()
 	}
-	return cmp.Or(t.stop, failure)
+	return cmp.Or(t.stop, err)
 }
 
 func (t *tally) totals() Usage {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.usage
-}
-
-func (t *tally) stopped() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.stop
 }
 
 func (t *tally) check() error {
@@ -88,14 +112,7 @@ func (t *tally) check() error {
 
 // excess quotes the last failure and does not wrap it, or callers would take it for one more to skip.
 func (t *tally) excess() error {
-	asked, failed, unreadable := min(t.usage.Asked, window), 0, 0
-	for _, failure := range t.recent {
-		if errors.Is(failure, ErrUnreadable) {
-			unreadable++
-		} else if failure != nil {
-			failed++
-		}
-	}
+	asked, failed, unreadable := len(t.recent), t.failed, t.unreadable
 	if asked == 0 || float64(failed+unreadable)/float64(asked) <= t.limit {
 		return nil
 	}

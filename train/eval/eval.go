@@ -48,7 +48,7 @@ func (s Settings) Env(env rollout.Env, mode Mode) (*rollout.Env, error) {
 	switch mode {
 	case Agent:
 	case RAG:
-		env.Prompt, env.Turns = s.RAGPrompt, 0
+		env.Prompt, env.Turns, env.SnippetLength = s.RAGPrompt, 0, 0
 	case Closed:
 		env.Prompt, env.Turns = s.ClosedPrompt, 0
 	default:

@@ -46,8 +46,7 @@ func (m model) Guess(ctx context.Context, question string) (string, error) {
 		if r.CutOff {
 			return "", errTooLong
 		}
-		parts := strings.Split(r.Text, "</think>")
-		return strings.TrimSpace(parts[len(parts)-1]), nil
+		return strings.TrimSpace(r.Text), nil
 	})
 }
 

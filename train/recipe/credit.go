@@ -45,6 +45,9 @@ func (c Credit) comparing() credit.Estimator {
 // reinforcing trains on what collect returns, by the estimator and the loss that the settings choose.
 func (s Settings) reinforcing(collect func(ctx context.Context, step int) ([]rollout.Group, error)) train.Recipe {
 	r := train.Recipe{Collect: collect, Credit: s.Credit.estimator(), Objective: s.objective()}
+	if needs := s.Needs(); s.Samples > 1 && (needs.Judge || needs.Chat) { // whose failures can leave an episode alone
+		r.Credit = s.Credit.comparing()
+	}
 	if s.Credit.Estimator == ppo {
 		r.Valuation = &s.Critic
 	}

@@ -18,16 +18,31 @@ type field struct {
 	value reflect.Value
 }
 
-func (s *Settings) fields() []field { return fieldsOf("", reflect.ValueOf(s).Elem()) }
+// A place is where a key's value lies within any Settings.
+type place struct {
+	key   string
+	index []int
+}
 
-func fieldsOf(prefix string, section reflect.Value) (fields []field) {
-	for i := range section.NumField() {
-		key, value := prefix+section.Type().Field(i).Tag.Get("yaml"), section.Field(i)
-		if value.Kind() == reflect.Struct {
-			fields = append(fields, fieldsOf(key+".", value)...)
+var places = placesIn(place{}, reflect.TypeFor[Settings]())
+
+func placesIn(section place, t reflect.Type) (list []place) {
+	for i := range t.NumField() {
+		f := t.Field(i)
+		p := place{strings.TrimPrefix(section.key+"."+f.Tag.Get("yaml"), "."), append(slices.Clip(section.index), i)}
+		if f.Type.Kind() == reflect.Struct {
+			list = append(list, placesIn(p, f.Type)...)
 		} else {
-			fields = append(fields, field{key, value})
+			list = append(list, p)
 		}
+	}
+	return list
+}
+
+func (s *Settings) fields() []field {
+	fields := make([]field, len(places))
+	for i, p := range places {
+		fields[i] = field{p.key, reflect.ValueOf(s).Elem().FieldByIndex(p.index)}
 	}
 	return fields
 }
@@ -50,7 +65,7 @@ func (s *Settings) field(key string) (reflect.Value, error) {
 
 // firstKeyIn returns "" for a key that is not a section.
 func firstKeyIn(section string) string {
-	for _, f := range new(Settings).fields() {
+	for _, f := range places {
 		if strings.HasPrefix(f.key, section+".") {
 			return f.key
 		}

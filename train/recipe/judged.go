@@ -17,12 +17,14 @@ type Judged struct {
 	Answer float64 `yaml:"answer"`
 	// Bonus, times the share of the turns that are left, goes to a turn that answers.
 	Bonus float64 `yaml:"bonus"`
+	// Sum adds up a whole episode's scores for thoughts and queries, which pays for length, instead of averaging them.
+	Sum bool `yaml:"sum"`
 }
 
 func (w Judged) asks() bool { return w.Think+w.Query+w.Answer > 0 }
 
-// rate scores a turn's thought and its call, at the same time. With no thought, or no valid
-// call, that part gets −1 and the judge is not asked.
+// rate scores a turn's thought and its call, at the same time. With no thought, or no call
+// that can be run, that part gets −1 and the judge is not asked.
 func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t *rollout.Turn) ([]rollout.Part, error) {
 	w, path := s.Reward.Judge, t.Path()
 	type term struct {
@@ -37,7 +39,7 @@ func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t
 	parts, failures := make([]rollout.Part, 2), make([]error, 2)
 	err := rollout.Each(ctx, 2, func(ctx context.Context, i int) (err error) {
 		term, verdict := terms[i], judge.Verdict{Score: -1}
-		if term.weight != 0 && term.text != "" {
+		if term.weight != 0 && term.text != "" && (i == 0 || t.End != rollout.OutOfTurns) {
 			verdict, err = j.Rate(ctx, judge.Case{Aspect: term.aspect, Text: term.text, Question: task.Text, Gold: task.Answers, History: path[1 : len(path)-1]})
 		}
 		parts[i] = rollout.Part{Name: string(term.aspect), Value: 0 + term.weight*float64(verdict.Score), Note: verdict.Reason}
@@ -56,11 +58,20 @@ func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t
 func (s Settings) rateTurns(ctx context.Context, j judge.Judge, a *rollout.Attempt) error {
 	turns := a.Turns()
 	failures := make([]error, len(turns))
+	counts := map[judge.Aspect]int{judge.Thinking: len(turns), judge.Query: len(turns)}
+	if a.Last.Call.Tool == rollout.Answer {
+		counts[judge.Query]--
+	}
 	err := rollout.Each(ctx, len(turns), func(ctx context.Context, i int) error {
 		parts, err := s.rate(ctx, j, a.Task, turns[i])
 		if errors.Is(err, lm.ErrNoReply) {
 			failures[i] = err
 			return nil
+		}
+		for j, part := range parts {
+			if n := counts[judge.Aspect(part.Name)]; n > 0 && !s.Reward.Judge.Sum {
+				parts[j].Value /= float64(n)
+			}
 		}
 		turns[i].Earn(parts...)
 		return err

@@ -108,6 +108,14 @@ func flatten(path, prefix string, mapping *yaml.Node) (overrides []Override) {
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
+// Overrides returns what would give any other settings these values.
+func (s Settings) Overrides() (all []Override) {
+	for _, f := range s.fields() {
+		all = append(all, Set(f.key, f.value.Interface()))
+	}
+	return all
+}
+
 // Within keeps the overrides whose keys are among these, or in one of these sections.
 func Within(overrides []Override, sections ...string) []Override {
 	return slices.DeleteFunc(slices.Clone(overrides), func(o Override) bool {

@@ -56,9 +56,11 @@ func (s Settings) Loop(ctx context.Context, env *rollout.Env, tasks []*rollout.T
 // LoopWith is Loop for settings that may need a judge or a simulator.
 func (s Settings) LoopWith(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, helpers *Helpers) (*train.Loop, error) {
 	m, err := methodNamed(s.Recipe)
-	switch {
+	switch err = cmp.Or(err, s.Validate()); {
 	case err != nil:
 		return nil, err
+	case s.Needs().Questions && s.Reward.isSilent():
+		return nil, errors.New("every weight under reward is 0, so there is nothing to learn from")
 	case s.Needs().Questions && len(tasks) == 0:
 		return nil, errors.New("there are no questions to train on")
 	}

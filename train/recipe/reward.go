@@ -41,6 +41,10 @@ var gateRules = map[string]func(rollout.Attempt) bool{
 	"answered":   func(a rollout.Attempt) bool { _, given := a.Answer(); return given },
 }
 
+func (r Reward) isSilent() bool {
+	return r.Gate.Penalty == 0 && r == Reward{Gate: r.Gate, AllowMissing: r.AllowMissing, Shuffle: r.Shuffle}
+}
+
 // score rewards an attempt and its searches. Every term that has a weight is named, even if it is 0.
 func (r Reward) score(a *rollout.Attempt) {
 	passed, hasGold := gateRules[r.Gate.Rule](*a), len(a.Task.Gold) > 0

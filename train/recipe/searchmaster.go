@@ -51,7 +51,7 @@ func searchMaster(_ context.Context, b builder) (train.Recipe, error) {
 	switch {
 	case !isLibrary || library.Len() == 0:
 		return train.Recipe{}, errors.New("searchmaster draws its seeds from an index, and has none")
-	case b.Reward != (Reward{Gate: b.Reward.Gate, Shuffle: b.Reward.Shuffle}) || b.Reward.Gate.Rule != "off":
+	case !b.Reward.isSilent() || b.Reward.Gate.Rule != "off":
 		return train.Recipe{}, errors.New("searchmaster's rewards are set under selfplay, and those under reward must stay 0")
 	case b.SelfPlay.MinOpens > 0 && !b.env.Offers(rollout.Open) || b.SelfPlay.MinSearches+b.SelfPlay.MinOpens > b.Episode.Turns:
 		return train.Recipe{}, errors.New("with these episode.tools and episode.turns, no proposer can meet selfplay.min_searches and selfplay.min_opens")

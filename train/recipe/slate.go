@@ -46,6 +46,9 @@ func slate(ctx context.Context, b builder) (train.Recipe, error) {
 	if r := b.Reward; r.Recall+r.Keys+r.Gain+r.Redundancy+r.Format.Structure+r.Format.Answer+r.Format.Retrieval > 0 || r.Gate.Rule != "off" || b.Episode.Turns < 1 {
 		return train.Recipe{}, errors.New("a candidate is one action, so it needs episode.turns of 1 or more, and can earn only reward.judge, reward.em and reward.f1; for the other terms, set slate.truncate=false")
 	}
+	if !b.Loss.MaskObservations || b.Episode.OnFullContext == rollout.LeaveOut {
+		return train.Recipe{}, errors.New("loss.mask_observations=false and episode.on_full_context=drop apply to whole episodes, and so need slate.truncate=false")
+	}
 	r := b.reinforcing(func(ctx context.Context, step int) ([]rollout.Group, error) {
 		drawn := draw(b.Settings, b.tasks, step)
 		trees := make([][]rollout.Group, len(drawn))

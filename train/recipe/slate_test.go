@@ -83,7 +83,11 @@ func TestSLATEsAblations(t *testing.T) {
 2 trunk: untrained
 `)
 	rehearse(t, honest(), scripted.Finds("x"), verdicts, tasks, "recipe=slate", "samples=1", "slate.truncate=false").expect(t, `
-0 : think 2, query 1, answer 1, bonus 0.05; A 4.0500; Q[<think>good</think><search>Ada</search>](x)[<think>good</think><answer>Avon</answer>]
+0 : think 1, query 1, answer 1, bonus 0.05; A 3.0500; Q[<think>good</think><search>Ada</search>](x)[<think>good</think><answer>Avon</answer>]
+`)
+	// Searching for ever earns less than answering, and the search that is never run is not judged.
+	rehearse(t, scripted.Says(firstCandidates[0]), scripted.Finds("x"), verdicts, tasks, "recipe=slate", "samples=1", "slate.truncate=false", "episode.turns=1").expect(t, `
+0 : think 1, query 0; A 1.0000; Q[<think>good</think><search>Ada</search>](x)[<think>good</think><search>Ada</search>]
 `)
 	guesses := inTurn([]string{"<answer>Avon</answer>", "<answer>Nile</answer>"})
 	rehearse(t, guesses, nil, nil, tasks, "recipe=slate", "samples=2", "reward.em=1", "reward.judge.think=0", "reward.judge.query=0", "reward.judge.answer=0").expect(t, `

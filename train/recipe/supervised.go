@@ -21,10 +21,11 @@ func supervisedPreset(s *Settings, gpu bool) {
 }
 
 func supervised(ctx context.Context, b builder) (train.Recipe, error) {
-	s := b.Settings
+	s, env := b.Settings, *b.env
+	env.ProposerPrompt = s.SelfPlay.Prompt
 	var groups []rollout.Group
 	for _, path := range s.Data {
-		attempts, err := b.env.ReadDemonstrations(ctx, path)
+		attempts, err := env.ReadDemonstrations(ctx, path)
 		if err != nil {
 			return train.Recipe{}, err
 		}

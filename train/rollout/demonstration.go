@@ -14,9 +14,10 @@ import (
 // A Demonstration is an episode to imitate. It holds no prompt and no tokens, so it suits
 // any model and protocol. A Record can be read as one.
 type Demonstration struct {
-	ID       records.Text `json:"id,omitempty"`
-	Question string       `json:"question"`
-	Turns    []Move       `json:"turns"`
+	ID       records.Text     `json:"id,omitempty"`
+	Question string           `json:"question,omitempty"`
+	Document *search.Document `json:"document,omitempty"` // in place of a question, for a proposer
+	Turns    []Move           `json:"turns"`
 	// Messages, in place of a question and turns, is a conversation whose last message is imitated.
 	Messages []lm.Message `json:"messages,omitempty"`
 }
@@ -44,10 +45,16 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 	if d.Messages != nil && d.Turns == nil {
 		return e.converse(d)
 	}
-	if d.Question == "" || len(d.Turns) == 0 {
+	if d.Question == "" && d.Document == nil || len(d.Turns) == 0 {
 		return Attempt{}, errors.New(`a demonstration needs a "question" and "turns", or "messages"; forage synth demos makes them from questions`)
 	}
 	task := &Task{Question: dataset.Question{ID: string(d.ID), Text: d.Question}}
+	if d.Document != nil {
+		var err error
+		if e, task, err = e.Proposing(*d.Document); err != nil {
+			return Attempt{}, err
+		}
+	}
 	root, err := e.Root(ctx, task, 0)
 	if err != nil {
 		return Attempt{}, err
@@ -61,6 +68,8 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 		switch isLast := i == len(d.Turns)-1; {
 		case isLast && last.Call.Tool == Answer:
 			last.End = Answered
+		case !isLast && last.Call.Tool == Search:
+			err = e.list(last, move.Hits)
 		case !isLast && last.Call.Tool != Answer && last.Call.Tool != Invalid:
 			err = e.observe(last, move.Hits)
 		default:

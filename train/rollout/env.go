@@ -16,11 +16,12 @@ import (
 // that they see the same tokens. It is safe for concurrent use.
 type Env struct {
 	Protocol
-	Sampler     lm.Sampler
-	Tokenizer   lm.Tokenizer
-	Searcher    search.Searcher
-	Temperature float64
-	EndOfReply  []int32 // what follows an assistant's message in a conversation that is imitated
+	Sampler        lm.Sampler
+	Tokenizer      lm.Tokenizer
+	Searcher       search.Searcher
+	Temperature    float64
+	ProposerPrompt string  // takes {document}
+	EndOfReply     []int32 // what follows an assistant's message in a conversation that is imitated
 
 	// Watch, if set, is given the tokens of actions and observations as they come.
 	Watch func(tokens []int32)
@@ -151,11 +152,16 @@ func (e *Env) search(ctx context.Context, t *Turn, query string) error {
 	if err != nil {
 		return fmt.Errorf("searching for %q: %w", query, err)
 	}
+	return e.list(t, hits)
+}
+
+// list shows the results of a search.
+func (e *Env) list(t *Turn, hits []search.Hit) error {
 	snippets := slices.Clone(hits)
 	for i := range snippets {
 		snippets[i].Text = snippet(hits[i].Text, e.SnippetLength)
 	}
-	err = e.observe(t, snippets)
+	err := e.observe(t, snippets)
 	t.Uncut = hits[:len(t.Hits)]
 	return err
 }

@@ -46,7 +46,7 @@ type Proposal struct {
 }
 
 // filter sets a proposal's fate, or else its task.
-func (g Game) filter(ctx context.Context, p *Proposal, seen []search.Hit) error {
+func (g Game) filter(ctx context.Context, p *Proposal) error {
 	a := p.Attempt
 	question, chain := a.Last.Field("question"), a.Last.Field("chain")
 	answer, _ := a.Answer()
@@ -56,10 +56,14 @@ func (g Game) filter(ctx context.Context, p *Proposal, seen []search.Hit) error 
 		}
 	}
 	task := &rollout.Task{Question: dataset.Question{ID: a.Task.ID, Text: question, Answers: []string{answer}}}
+	var seen []search.Hit
+	for _, seed := range a.Task.Paragraphs {
+		seen = append(seen, search.Hit{Document: seed})
+	}
 	for _, turn := range a.Turns() {
 		for _, hit := range turn.Hits {
 			if !slices.ContainsFunc(seen, func(old search.Hit) bool { return old.Document == hit.Document }) {
-				seen = append(slices.Clip(seen), hit)
+				seen = append(seen, hit)
 			}
 		}
 	}

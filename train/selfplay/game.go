@@ -5,11 +5,9 @@ package selfplay
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
-	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
 )
@@ -48,16 +46,12 @@ func (r Round) Groups() []rollout.Group {
 
 // Play plays a round.
 func (g Game) Play(ctx context.Context, document search.Document, seed lm.Seed) (Round, error) {
-	r, proposing := Round{Seed: document}, *g.Env
-	proposing.Prompt = strings.ReplaceAll(g.Prompt, "{document}", "{question}")
-	// A seed is shown as a hit is, so that a long one cannot fill the context.
-	proposing.SnippetLength = 0
-	shown, err := proposing.Fit([]search.Hit{{Document: document}})
+	r, env := Round{Seed: document}, *g.Env
+	env.ProposerPrompt = g.Prompt
+	proposing, start, err := env.Proposing(document)
 	if err != nil {
 		return r, err
 	}
-	proposing.SnippetLength = g.Env.SnippetLength
-	start := &rollout.Task{Question: dataset.Question{ID: document.ID, Text: rollout.Protocol{Passage: "{heading}{text}"}.Passages(shown)}}
 	proposers, err := proposing.Play(ctx, start, seed.Derive("propose"), g.Proposers)
 	if err != nil {
 		return r, err
@@ -66,7 +60,7 @@ func (g Game) Play(ctx context.Context, document search.Document, seed lm.Seed) 
 		a.Role = rollout.Proposer
 		r.Proposals = append(r.Proposals, &Proposal{Attempt: a})
 	}
-	if err := rollout.Each(ctx, len(r.Proposals), func(ctx context.Context, i int) error { return g.filter(ctx, r.Proposals[i], shown) }); err != nil {
+	if err := rollout.Each(ctx, len(r.Proposals), func(ctx context.Context, i int) error { return g.filter(ctx, r.Proposals[i]) }); err != nil {
 		return r, err
 	}
 	first := func(p *Proposal) int {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/reward"
@@ -27,7 +29,7 @@ func Demonstrate(ctx context.Context, q dataset.Question, searcher search.Search
 	switch {
 	case len(hops) == 0 || slices.ContainsFunc(hops, func(hop dataset.Hop) bool { return hop.Gold == nil }):
 		return d, NoEvidence, nil
-	case len(hops) > p.Turns:
+	case len(hops) > p.Turns || p.Offers(rollout.Open) && 2*len(hops) > p.Turns:
 		return d, TooManyHops, nil
 	}
 	learned := ""
@@ -40,6 +42,9 @@ func Demonstrate(ctx context.Context, q dataset.Question, searcher search.Search
 			return d, EvidenceNotFound, nil
 		}
 		d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf("<think>%sI need to search.</think>\n<search>%s</search>", learned, hop.Question), Hits: hits})
+		if p.Offers(rollout.Open) {
+			d.Turns = append(d.Turns, opening(hits, *hop.Gold, p))
+		}
 		if hop.Answer != "" {
 			learned = fmt.Sprintf("That gives %s. ", hop.Answer)
 		}
@@ -48,14 +53,37 @@ func Demonstrate(ctx context.Context, q dataset.Question, searcher search.Search
 	return d, "", nil
 }
 
-// Demonstrations is Demonstrate for every task.
-func (p Pipeline) Demonstrations(ctx context.Context, tasks []*rollout.Task, searcher search.Searcher) (Yield[rollout.Demonstration], error) {
+// opening reads the gold paragraph among the hits, as a document of one page.
+func opening(hits []search.Hit, gold search.Document, p rollout.Protocol) rollout.Move {
+	i := slices.IndexFunc(hits, func(hit search.Hit) bool { return reward.Holds([]search.Hit{hit}, gold) })
+	page := hits[i]
+	page.Title = template.Fill(p.PageTitle, "title", page.Title, "page", "1", "pages", "1")
+	return rollout.Move{Action: fmt.Sprintf("<think>I need to read it.</think>\n<open>%d</open>", i+1), Hits: []search.Hit{page}}
+}
+
+// proposal makes the same calls, from the first gold paragraph, and ends by asking the question.
+func proposal(solved rollout.Demonstration, q dataset.Question) rollout.Demonstration {
+	hops := hopsOf(q)
+	var chain []string
+	for _, hop := range hops {
+		chain = append(chain, hop.Gold.Title)
+	}
+	last := fmt.Sprintf("<think>I can ask.</think>\n<chain>%s</chain>\n<question>%s</question>\n<answer>%s</answer>", strings.Join(append(chain, q.Answers[0]), "; "), q.Text, q.Answers[0])
+	return rollout.Demonstration{ID: solved.ID, Document: hops[0].Gold, Turns: append(slices.Clone(solved.Turns[:len(solved.Turns)-1]), rollout.Move{Action: last})}
+}
+
+// Demonstrations is Demonstrate for every task. With proposals, each also gives a proposer's episode.
+func (p Pipeline) Demonstrations(ctx context.Context, tasks []*rollout.Task, searcher search.Searcher, proposals bool) (Yield[rollout.Demonstration], error) {
 	return follow(ctx, p, tasks, nil, func(ctx context.Context, t *trail[rollout.Demonstration]) error {
 		d, reason, err := Demonstrate(ctx, t.Question, searcher, p.Protocol)
-		if reason == "" {
-			t.kept = append(t.kept, d)
-		} else {
+		switch {
+		case err != nil:
+		case reason != "":
 			t.drop(reason, nil, "")
+		case proposals:
+			t.kept = append(t.kept, d, proposal(d, t.Question))
+		default:
+			t.kept = append(t.kept, d)
 		}
 		return err
 	})

@@ -65,7 +65,7 @@ func readBack(t *testing.T, rows []synth.Labelled) *dataset.File {
 func TestSearchKeys(t *testing.T) {
 	p := pipelineWith("", func(message string) string {
 		if step, found := strings.CutPrefix(message, "whole "); found {
-			return map[string]string{"Ada birthplace": "Question: Ada?", "Bath river": "Sure!\n**Question:** Bath?", "Eve birthplace": "Question: Eve?", "Mute birthplace": scripted.Fail}[step]
+			return map[string]string{"Ada >> birthplace": "Question: Ada?", "Bath >> river": "Sure!\n**Question:** Bath?", "Eve >> birthplace": "Question: Eve?", "Mute >> birthplace": scripted.Fail}[step]
 		}
 		return map[string]string{
 			"3 for Ada?":  "Here you are:\n1. Ada born\n2. ada, born\n3. \"who is Ada\"\n4. nobody\n5. Ada again",
@@ -177,5 +177,28 @@ func TestSearchesAreLabelledAndWordedAsTheSimulatorIsAsked(t *testing.T) {
 	if got := fmt.Sprint(y.Kept[0].Messages, second.Kept[0].Messages); err != nil ||
 		got != "[{user 1 useful: Bath Ada, Avon} {assistant Doc 1: Bath. On the Avon.}] [{user 1 noisy: Bath Ada, Avon} {assistant Doc 1: Ada. Born in Bath.}]" {
 		t.Error(got, err)
+	}
+}
+
+func TestDemonstrationsOfBothRolesShowWhatTheToolsWould(t *testing.T) {
+	p, env := pipelineWith("", nil), scripted.Env(nil, library)
+	env.Tools, env.PageTitle, env.SnippetLength, env.ProposerPrompt = "search,open", "{title} {page}/{pages}", 5, "Ask: {document}"
+	p.Protocol = env.Protocol
+	y, err := p.Demonstrations(t.Context(), []*rollout.Task{twoHops("a", "Ada")}, library, true)
+	path := filepath.Join(t.TempDir(), "demos.jsonl")
+	written := records.Write(path, y.Kept)
+	replayed, read := env.ReadDemonstrations(t.Context(), path)
+	if err := errors.Join(err, written, read); err != nil {
+		t.Fatal(err)
+	}
+	var actions []string
+	for _, move := range y.Kept[1].Turns {
+		actions = append(actions, move.Action)
+	}
+	env.Sampler = scripted.Says(actions...)
+	proposing, task, _ := env.Proposing(library[0])
+	played, err := proposing.Play(t.Context(), task, 1, 1)
+	if got := scripted.Text(replayed[1].Last.Tokens()); err != nil || got != scripted.Text(played[0].Last.Tokens()) || played[0].Last.Field("chain") != "Ada; Bath; Avon" || replayed[0].Calls(rollout.Open) != 2 {
+		t.Errorf("replayed %q, and played %q: %v", got, scripted.Text(played[0].Last.Tokens()), err)
 	}
 }

@@ -1,14 +1,14 @@
 package synth
 
-const subQuestionPrompt = `Reword each note as one whole question. Keep every name, and do not answer it. Reply with one line that starts with "Question:".
+const subQuestionPrompt = `Reword each note as one whole question. "A >> B" asks for the B of the thing named A. Keep every name, and do not answer. Reply with one line that starts with "Question:".
 
-Note: Blue Danube composer
+Note: Swan Lake >> composer
 --- assistant
-Question: Who composed the Blue Danube?
+Question: Who is the composer of Swan Lake?
 --- user
-Note: Lake Ohrid located in the administrative territorial entity
+Note: Ohrid >> located in the administrative territorial entity
 --- assistant
-Question: In which region is Lake Ohrid?
+Question: In which region is Ohrid?
 --- user
 Note: when did Portugal become a republic
 --- assistant

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/chat"
@@ -42,7 +43,7 @@ func (p Pipeline) SearchKeys(ctx context.Context, tasks []*rollout.Task, searche
 		q.Keys = nil
 		for i, hop := range hops {
 			t.pass("hops")
-			subQuestion, queries, err := p.writeQueries(ctx, t, hop)
+			subQuestion, queries, err := p.writeQueries(ctx, t, hop, q.Hops[i].Question)
 			if err != nil {
 				return t.survive(err, hop.Question)
 			}
@@ -63,12 +64,17 @@ func (p Pipeline) SearchKeys(ctx context.Context, tasks []*rollout.Task, searche
 	})
 }
 
-func (p Pipeline) writeQueries(ctx context.Context, t *trail[Labelled], hop dataset.Hop) (subQuestion string, queries []string, err error) {
+func (p Pipeline) writeQueries(ctx context.Context, t *trail[Labelled], hop dataset.Hop, asWritten string) (subQuestion string, queries []string, err error) {
 	if p.Writer == nil {
 		t.pass("sub_questions")
 		return hop.Question, []string{hop.Question}, nil
 	}
-	whole, err := chat.Ask(ctx, p.Writer, p.request(0, p.Queries.QuestionPrompt, "step", hop.Question, "question", t.Text), fields("Question"))
+	// The writer needs MuSiQue's mark to tell where a name such as "Hello Love" ends.
+	step := hop.Question
+	if _, relation, isMarked := strings.Cut(asWritten, " >> "); isMarked && strings.HasSuffix(step, relation) {
+		step = strings.TrimSuffix(step, relation) + ">> " + relation
+	}
+	whole, err := chat.Ask(ctx, p.Writer, p.request(0, p.Queries.QuestionPrompt, "step", step, "question", t.Text), fields("Question"))
 	if err != nil {
 		return "", nil, err
 	}

@@ -27,7 +27,7 @@ type draft struct {
 
 // NewQuestions is S3-R1's pipeline, after Anchors. From each anchor's gold documents the writer makes
 // another question, which it must then answer from those documents, and again from what the
-// question itself finds. A check whose threshold is 0 is not made.
+// question itself finds. Either of those is skipped if its least F1 is 0.
 func (p Pipeline) NewQuestions(ctx context.Context, anchors []*rollout.Task, searcher search.Searcher) (Yield[Labelled], error) {
 	s := p.Questions
 	return follow(ctx, p, anchors, []string{"written", "dissimilar", "answered_from_gold", "answered_from_search"}, func(ctx context.Context, t *trail[Labelled]) error {

@@ -12,11 +12,6 @@ import (
 // linesOf returns the lines that hold text, but for one that was cut off.
 func linesOf(r lm.Reply) (lines []string, err error) {
 	text := r.Text
-	if _, after, isReasoned := strings.Cut(text, "</think>"); isReasoned {
-		text = after
-	} else if strings.Contains(text, "<think>") {
-		return nil, errors.New("it never stops thinking")
-	}
 	if r.CutOff {
 		text = text[:strings.LastIndex(text, "\n")+1]
 	}

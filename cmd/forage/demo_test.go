@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/recipe"
+)
+
+func TestTheDemoLearnsToSearch(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes minutes")
+	}
+	var progress bytes.Buffer
+	demo := exec.CommandContext(t.Context(), "forage", "demo", "--device", "cpu", "--seed", "2", "--json")
+	demo.Dir, demo.Stderr = t.TempDir(), &progress
+	output, err := demo.Output()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, &progress)
+	}
+	var got map[string]any
+	if err := json.Unmarshal(output, &got); err != nil {
+		t.Fatal(err)
+	}
+	t.Logf("%s", output)
+	value := func(key string) float64 { return got[key].(float64) }
+	if value("em_after") < max(0.9, value("em_before")+0.5) || value("em_without_search") >= 0.05 || value("format_rate_before") < 0.9 {
+		t.Errorf("the demo fell short:\n%s", &progress)
+	}
+
+	// The first command that it suggests must answer the question that it showed.
+	shown := regexp.MustCompile(`(?s)\?  \((.*?)\).*forage ask (.*?) "(.*?)"`).FindStringSubmatch(progress.String())
+	ask := exec.CommandContext(t.Context(), "forage", append(strings.Fields("ask --device cpu "+shown[2]), shown[3])...)
+	ask.Dir = demo.Dir
+	if answer, err := ask.Output(); err != nil || string(answer) != shown[1]+"\n" {
+		t.Errorf("ask gave %q and %v, want %q", answer, err, shown[1])
+	}
+
+	takeAFewStepsOfEveryMethod(t, filepath.Join(demo.Dir, "forage-demo"))
+}
+
+// takeAFewStepsOfEveryMethod starts from a demo's warm start, and shares one device so as to compile once.
+func takeAFewStepsOfEveryMethod(t *testing.T, dir string) {
+	s := &session{ctx: t.Context(), kind: plugin.CPU}
+	defer s.unwind(0)
+	for choice, wanted := range map[string]string{
+		"credit.estimator=ppo":       "critic/gradient_norm",
+		"credit.estimator=reinforce": "reward/em",
+		"credit.estimator=rloo":      "reward/em",
+		"recipe=stepsearch":          "reward/gain",
+		"recipe=s3-r1":               "reward/recall",
+		"recipe=slate":               "reward/think",
+		"recipe=zerosearch":          "chat/reply_tokens",
+		"recipe=searchmaster":        "proposer/searches",
+	} {
+		t.Run(choice, func(t *testing.T) {
+			check := func(err error) {
+				if t.Helper(); err != nil {
+					t.Fatal(err)
+				}
+			}
+			d, out := demo{s, dir}, filepath.Join(t.TempDir(), "run")
+			chosen, err := recipe.ParseSet(choice)
+			check(err)
+			p, err := d.plan([]recipe.Override{chosen, recipe.Set("seed", 2), recipe.Set("steps", 3), recipe.Set("synth.simulator.rollouts", 1)})
+			check(err)
+			p.simulator.Steps = 60
+			if p.reinforced.Recipe == recipe.SearchMaster { // whose warm start is its own
+				d.dir = t.TempDir()
+				p, err = d.plan([]recipe.Override{chosen, recipe.Set("steps", 3), recipe.Set("selfplay.gate", false)})
+				check(err)
+				p.warm.Steps = 100
+				check(d.warmUp(p))
+			}
+			check(d.reinforce(p, out))
+			check(records.Read(filepath.Join(out, "metrics.jsonl"), func(m train.Metrics, _ int) error {
+				if m[wanted] == 0 || m["advantage/nonzero_rate"] == 0 || !(m["gradient_norm"] > 0) || m["gap/max"] > 1e-3 {
+					t.Errorf("want some %s, advantages and a gradient, and no gap: %v", wanted, m)
+				}
+				return nil
+			}))
+		})
+	}
+}
