@@ -45,8 +45,11 @@ func WarmStart(method string) []recipe.Override {
 	return tuning(400)
 }
 
-// Simulator returns the settings with which a second tiny model imitates the index.
-func Simulator() []recipe.Override { return tuning(500) }
+// Simulator returns the settings with which a second tiny model imitates the index. At the
+// warm start's rate it garbles the answer that it is told in half its documents.
+func Simulator() []recipe.Override {
+	return append(tuning(800), recipe.Set("optimizer.learning_rate", 1.5e-3))
+}
 
 // Reinforcement returns the settings with which the first then learns what to search for.
 func Reinforcement(method string) []recipe.Override {
@@ -67,7 +70,9 @@ func Reinforcement(method string) []recipe.Override {
 		},
 		recipe.ZeroSearch: {
 			recipe.Set("steps", 200),
+			recipe.Set("loss.kl", 0.03),
 			recipe.Set("simulator.tuned", true),
+			recipe.Set("simulator.temperature", 0.5),
 			recipe.Set("simulator.tuned_prompt", "{question} {answer} {quality} {query}"),
 			recipe.Set("simulator.reply_tokens", 14),
 			recipe.Set("chat.context", 64),

@@ -19,7 +19,10 @@ func TestTitledFindsWhatAScanDoes(t *testing.T) {
 	}
 	defer x.Close()
 	byTitle := map[string][]search.Document{}
-	for document := range search.ReadCorpus(path) {
+	for document, err := range search.ReadCorpus(path) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		byTitle[document.Title] = append(byTitle[document.Title], document)
 	}
 	byTitle[""], byTitle["No such title"] = nil, nil
