@@ -40,7 +40,7 @@ func tuning(steps int) []recipe.Override {
 // WarmStart returns the settings with which the tiny model imitates the teachers of a method.
 func WarmStart(method string) []recipe.Override {
 	if method == recipe.SearchMaster {
-		return tuning(500)
+		return tuning(700)
 	}
 	return tuning(400)
 }
@@ -64,7 +64,6 @@ func Reinforcement(method string) []recipe.Override {
 		recipe.Set("judge.kind", judge.Demo),
 	), map[string][]recipe.Override{
 		"slate": {
-			recipe.Set("steps", 150),
 			recipe.Set("samples", 5),
 			recipe.Set("lora.rank", 0),
 		},
@@ -81,7 +80,7 @@ func Reinforcement(method string) []recipe.Override {
 			recipe.Set("synth.simulator.second_page", 0.2),
 		},
 		recipe.SearchMaster: {
-			recipe.Set("steps", 100),
+			recipe.Set("steps", 160),
 			recipe.Set("questions", 8),
 			recipe.Set("selfplay.max_empty_steps", 0), // in so small a world the solver soon solves everything
 			recipe.Set("episode.tools", "search"),
