@@ -58,6 +58,10 @@ func (r Rules) Rate(_ context.Context, c judge.Case) (judge.Verdict, error) {
 	if c.Aspect == judge.Thinking {
 		return verdict(slices.Contains(strings.Fields(c.Text), next), "names the relation at hand"), nil
 	}
+	// Were this −1, searching on would earn no more than giving up, and the second hop would never be learned.
+	if known < len(chain) && c.Text != next+" "+subject && strings.HasSuffix(c.Text, subject) {
+		return judge.Verdict{Reason: "it asks about the right name, but for another fact"}, nil
+	}
 	return verdict(known < len(chain) && c.Text == next+" "+subject, "asks for the next fact"), nil
 }
 
