@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/hub"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/transformer"
@@ -143,21 +142,13 @@ func openWhole(dir string) (c *Checkpoint, err error) {
 	if err := c.tensors.Match(transformer.Specs(transformer.New(c.config, 0).Base()...), isRedundant); err != nil {
 		return nil, err
 	}
-	if c.EndTokens, err = checkpoint.ReadEndTokens(dir); err != nil {
-		return nil, err
-	}
-	if c.Tokenizer, err = tokenize.Load(dir); err != nil {
+	if c.Tokenizer, c.EndTokens, err = readTokenizer(dir); err != nil {
 		return nil, err
 	}
 	if tokens := c.Tokenizer.Size(); tokens > c.config.Vocabulary {
 		c.Close()
 		return nil, fmt.Errorf("%s: the tokenizer has %d tokens, but the model only %d", dir, tokens, c.config.Vocabulary)
 	}
-	if token, named := c.Tokenizer.EndToken(); named {
-		c.EndTokens = append(c.EndTokens, token)
-	}
-	slices.Sort(c.EndTokens)
-	c.EndTokens = slices.Compact(c.EndTokens)
 	return c, nil
 }
 
@@ -177,6 +168,10 @@ func (c *Checkpoint) Fingerprint() (string, error) {
 	for _, a := range c.adapters {
 		files = append(files, a.tensors.Files...)
 	}
+	return hashFiles(files...)
+}
+
+func hashFiles(files ...string) (string, error) {
 	hash := sha256.New()
 	for _, path := range files {
 		file, err := os.Open(path)
@@ -198,10 +193,10 @@ func (c *Checkpoint) layout() *transformer.Weights {
 	return transformer.New(c.config, c.Tokenizer.Size())
 }
 
-func (c *Checkpoint) source(programs *device.Programs) transformer.Source {
-	source := transformer.Stored(programs.Device, c.tensors)
+func (c *Checkpoint) source() transformer.Source {
+	source := transformer.Stored(c.tensors)
 	for _, a := range c.adapters {
-		source = transformer.Merged(programs, source, a.Adapter, a.tensors)
+		source = transformer.Merged(source, a.Adapter, a.tensors)
 	}
 	return source
 }

@@ -94,8 +94,8 @@ func TestQwen3IsLaidOutAsItsAuthorsShipIt(t *testing.T) {
 
 func TestWeightsThatAreNotFiniteGiveAnError(t *testing.T) {
 	m := open(t, fixture("qwen3"), Options{Slots: 3})
-	device.Free(m.policy.Norm.Buffers[0])
-	m.policy.Norm.Buffers[0] = device.Upload(testDevice(t, false).device, slices.Repeat([]float32{float32(math.NaN())}, m.policy.Config.Width))
+	device.Free(m.policy[0].Norm.Buffers[0])
+	m.policy[0].Norm.Buffers[0] = device.Upload(testDevice(t, false).group[0], slices.Repeat([]float32{float32(math.NaN())}, m.policy[0].Config.Width))
 	_, sampling := m.Sample(t.Context(), lm.Request{Context: text(1, 5), Seeds: seeds(4), MaxTokens: 3, Temperature: 1})
 	_, scoring := m.Score(t.Context(), []lm.Sequence{predicting(text(1, 5), 1)}, lm.Policy, 1)
 	if !errors.Is(sampling, transformer.ErrNotFinite) || !errors.Is(scoring, transformer.ErrNotFinite) {

@@ -22,24 +22,23 @@ const criticDir = "critic"
 var errNoCritic = errors.New("the model was loaded without a critic")
 
 // loadCritic starts from the same weights as the policy, under a head that says 0.
-func (m *Model) loadCritic(loader *device.Programs, start transformer.Source, dtype dtypes.DType) {
+func (m *Model) loadCritic(loader *device.Team, start transformer.Source, dtype dtypes.DType) {
 	t := m.options.Training
 	if t.Resume != "" {
 		if _, err := os.Stat(filepath.Join(t.Resume, criticDir)); errors.Is(err, fs.ErrNotExist) {
 			panic(fmt.Errorf("%s was saved without a critic, so training cannot resume from it with one", t.Resume))
 		}
 	}
-	trunk := transformer.New(m.policy.Config, m.policy.Tokens)
-	trunk.Rotary = m.policy.Rotary
+	trunk := m.policy.Map((*transformer.Weights).Twin)
 	if t.LoRARank > 0 {
-		trunk, start = m.reference.WithAdapter(t.LoRARank, t.LoRAAlpha), transformer.Untrained(loader.Device, t.Seed.Derive(criticDir))
+		trunk, start = m.reference.Map(t.adapt), transformer.Untrained(t.Seed.Derive(criticDir))
 	}
-	m.critic = trunk.WithValueHead()
-	m.criticOptimiser = m.startTraining(loader, m.critic, criticDir, dtype, func(spec checkpoint.Spec) *device.Buffer {
+	m.critic = trunk.Map((*transformer.Weights).WithValueHead)
+	m.criticOptimiser = m.startTraining(loader, m.critic, criticDir, dtype, func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
 		if transformer.IsValueHead(spec) {
-			return device.Upload(loader.Device, make([]float32, spec.Size()), spec.Dims...)
+			return device.Upload(programs.Device, make([]float32, spec.Size()), spec.Dims...)
 		}
-		return start(spec)
+		return start(programs, spec)
 	})
 }
 

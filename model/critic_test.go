@@ -55,8 +55,8 @@ func openWithPyTorchCritic(t *testing.T, name, precision string) (*Model, expect
 	}
 	fresh, dir := open(t, fixture(name), Options{Training: training}), t.TempDir()
 	check(t, fresh.Save(dir))
-	tensors, specs := criticMasters(fresh), transformer.Specs(fresh.critic.Trained()...)
-	maps.Copy(tensors, want.stored(t, append(slices.Clip(fresh.critic.Adapters), fresh.critic.Value), "start."))
+	tensors, specs := criticMasters(fresh), transformer.Specs(fresh.critic[0].Trained()...)
+	maps.Copy(tensors, want.stored(t, append(slices.Clip(fresh.critic[0].Adapters), fresh.critic[0].Value), "start."))
 	check(t, checkpoint.WriteTensors(filepath.Join(dir, criticDir, training.weightsFile()), specs, dtypes.Float32, nil, func(file io.Writer) (err error) {
 		for _, spec := range specs {
 			err = errors.Join(err, binary.Write(file, binary.LittleEndian, tensors[spec.Name]))
@@ -72,7 +72,7 @@ func TestCriticMatchesPyTorch(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m, want := openWithPyTorchCritic(t, name, "float32")
 			assertClose(t, "values", values(t, m, want.Batch), want.Values, 1e-4)
-			assertTensorsClose(t, valueGradients(t, m, want.Batch, want.Clip), want.stored(t, m.critic.Trained(), "gradient."), 1e-4)
+			assertTensorsClose(t, valueGradients(t, m, want.Batch, want.Clip), want.stored(t, m.critic[0].Trained(), "gradient."), 1e-4)
 			got := updateValues(t, m, want)
 			assertClose(t, "loss, share clipped and gradient norm",
 				[]float32{float32(got.Loss), float32(got.Clipped), float32(got.GradientNorm)},
@@ -134,13 +134,13 @@ func TestAMissingCriticIsAClearError(t *testing.T) {
 	if _, err := m.UpdateValues(t.Context(), nil, 1, 1); !errors.Is(err, errNoCritic) || !errors.Is(readErr, errNoCritic) {
 		t.Errorf("got %v and %v", readErr, err)
 	}
-	resume, before := withCritic(fullTuning()), d.device.Usage().Buffers
+	resume, before := withCritic(fullTuning()), d.group[0].Usage().Buffers
 	resume.Resume = t.TempDir()
 	check(t, m.Save(resume.Resume))
 	if _, err := Load(d, m.checkpoint, Options{Context: 128, Training: resume}); err == nil || !strings.Contains(err.Error(), "saved without a critic") {
 		t.Errorf("got %v", err)
 	}
-	if left := d.device.Usage().Buffers - before; left != 0 {
+	if left := d.group[0].Usage().Buffers - before; left != 0 {
 		t.Errorf("the failed load left %d buffers", left)
 	}
 }

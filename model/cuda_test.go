@@ -52,10 +52,11 @@ func TestCompilesForH100(t *testing.T) {
 
 	const small, large, short = "Qwen2.5-3B", "Qwen2.5-7B-Instruct", " episode.context=4096 engine.micro_batch=4096"
 	cases := map[string]cudaCase{
-		"3B, a reference, 64 slots":    {small, "", "h100", "engine.slots=64" + short, true},
-		"7B, LoRA, a critic, 64 slots": {large, "", "h100", "lora.rank=16 credit.estimator=ppo engine.slots=64" + short, false},
-		"3B, LoRA, 32 slots, 24 GB":    {small, "", "rtx4090", "lora.rank=16 engine.slots=32" + short, false},
-		"zerosearch, a 7B simulator":   {small, large, "h100", "recipe=zerosearch", false},
+		"3B, a reference, 64 slots":      {small, "", "h100", "engine.slots=64" + short, true},
+		"7B, LoRA, a critic, 64 slots":   {large, "", "h100", "lora.rank=16 credit.estimator=ppo engine.slots=64" + short, false},
+		"3B, LoRA, 32 slots, 24 GB":      {small, "", "rtx4090", "lora.rank=16 engine.slots=32" + short, false},
+		"7B on 8, a reference, a critic": {large, "", "h100 --devices 8", "credit.estimator=ppo engine.slots=32" + short, false},
+		"zerosearch, a 7B simulator":     {small, large, "h100", "recipe=zerosearch", false},
 	}
 	for _, recipe := range []string{"search-r1", "s3-r1", "stepsearch", "slate", "zerosearch", "searchmaster"} {
 		cases[recipe] = cudaCase{model: small, gpu: "h100", settings: "recipe=" + recipe}
@@ -87,7 +88,7 @@ func qwenFolder(t *testing.T, name string) string {
 }
 
 func (c cudaCase) plan(t *testing.T, forage string) (plan printedPlan) {
-	args, settings := []string{"plan", "--json", "--model", qwenFolder(t, c.model), "--gpu", c.gpu}, strings.Fields(c.settings)
+	args, settings := append([]string{"plan", "--json", "--model", qwenFolder(t, c.model), "--gpu"}, strings.Fields(c.gpu)...), strings.Fields(c.settings)
 	if c.helper != "" {
 		settings = append(settings, "chat.model="+qwenFolder(t, c.helper))
 	}
@@ -121,11 +122,11 @@ func (c cudaCase) check(t *testing.T, plan printedPlan, compiled *compilations) 
 
 	var listing bytes.Buffer
 	peaks, scratch, listed := map[string]int64{}, map[string]int64{}, map[*byte]bool{}
-	describeStep(t, tenants, func(phase string, call device.Call) {
+	describeStep(t, plan.Pool.Devices, tenants, func(phase string, call device.Call) {
 		if call.IsRehearsal && !c.everyShape {
 			return
 		}
-		memory, err := compiled.get(call.StableHLO)
+		memory, err := compiled.get(call)
 		if !call.IsRehearsal {
 			peaks[phase] = max(peaks[phase], call.LiveBytes+memory.Scratch)
 		}
@@ -171,7 +172,9 @@ type compilations struct {
 	byText   sync.Map
 }
 
-func (c *compilations) get(text []byte) (crosscompile.Memory, error) {
-	once, _ := c.byText.LoadOrStore(string(text), sync.OnceValues(func() (crosscompile.Memory, error) { return c.compiler.Compile(text) }))
+func (c *compilations) get(call device.Call) (crosscompile.Memory, error) {
+	once, _ := c.byText.LoadOrStore(string(call.StableHLO), sync.OnceValues(func() (crosscompile.Memory, error) {
+		return c.compiler.Compile(call.StableHLO, call.Devices)
+	}))
 	return once.(func() (crosscompile.Memory, error))()
 }

@@ -13,25 +13,25 @@ import (
 	"github.com/forage/forage/model/lm"
 )
 
-// describeStep loads a model and any helper on a GPU that is only described, warms them up, and
+// describeStep loads a model and any helper on GPUs that are only described, warms them up, and
 // takes a step with every slot and micro-batch full. It hands record each call, and its phase.
-func describeStep(t *testing.T, tenants []Tenant, record func(phase string, call device.Call)) {
+func describeStep(t *testing.T, devices int, tenants []Tenant, record func(phase string, call device.Call)) {
 	phase := "loading"
-	d := &Device{device: device.Describe(func(call device.Call) {
+	d := &Device{group: device.Describe(devices, func(call device.Call) {
 		if phase == "backward" && (call.Name == "gradient norm" || call.Name == "optimiser step") {
 			record("step", call)
 		} else {
 			record(phase, call)
 		}
 	})}
-	stored := func(spec checkpoint.Spec) *device.Buffer {
-		return d.device.UploadBytes(nil, shapes.Make(dtypes.BFloat16, spec.Dims...))
+	stored := func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
+		return programs.Device.UploadBytes(nil, shapes.Make(dtypes.BFloat16, spec.Dims...))
 	}
 	endless := find(t, fixture("qwen2"))
 	endless.EndTokens = nil // a described device samples only zeros
 	var models []*Model
 	for _, tenant := range tenants {
-		m, err := load(d, endless, transformer.New(tenant.config, tenant.config.Vocabulary-1), stored, d.device.Programs(), tenant.Options)
+		m, err := load(d, endless, transformer.New(tenant.config, tenant.config.Vocabulary-1), stored, tenant.Options)
 		check(t, err)
 		defer m.Close()
 		models = append(models, m)
@@ -43,7 +43,7 @@ func describeStep(t *testing.T, tenants []Tenant, record func(phase string, call
 		phase = "sampling"
 		for _, m := range models {
 			context := slices.Repeat([]int32{1}, min(m.options.Context-m.options.DecodeChunk, 4096))
-			_, err := m.Sample(t.Context(), lm.Request{Context: context, Seeds: make([]lm.Seed, m.options.Slots), MaxTokens: m.options.DecodeChunk})
+			_, err := m.engines[0].Sample(t.Context(), lm.Request{Context: context, Seeds: make([]lm.Seed, m.options.Slots), MaxTokens: m.options.DecodeChunk}, lm.Policy)
 			check(t, err)
 		}
 	}
@@ -57,7 +57,7 @@ func describeStep(t *testing.T, tenants []Tenant, record func(phase string, call
 
 	// Two micro-batches, since the gradient is whole only once the first is done.
 	var batch []lm.Sequence
-	for i := range 2 * (o.MicroBatch / o.Context) {
+	for i := range 2 * devices * (o.MicroBatch / o.Context) {
 		batch = append(batch, predicting(slices.Repeat([]int32{int32(i)}, o.Context), max(o.Context-1024, 1)))
 	}
 	sample()

@@ -16,16 +16,18 @@ import (
 	"github.com/forage/forage/model/internal/checkpoint"
 )
 
-// A Device is a CPU or GPU on which models can be loaded.
+// A Device is a CPU, a GPU or several GPUs on which models can be loaded. Each of several holds all of a model's
+// weights, and a share of its gradients and its optimiser.
 type Device struct {
-	device        *device.Device
+	group         device.Group
 	deterministic bool
 	tenants       sync.Map // each *Model that is loaded
 }
 
 // DeviceOptions chooses a device.
 type DeviceOptions struct {
-	Kind string // auto (the default), cpu or cuda
+	Kind  string // auto (the default), cpu or cuda
+	Count int    // of GPUs, or of up to 4 virtual devices on a CPU; 1 by default
 	// Deterministic makes results repeatable to the last bit, at a cost in speed, for requests
 	// that are made one at a time or under rollout.Each.
 	Deterministic bool
@@ -39,38 +41,59 @@ func OpenDevice(ctx context.Context, o DeviceOptions) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened, err := device.Open(ctx, kind, o.Deterministic, cmp.Or(o.Progress, io.Discard))
+	count, err := kind.Count(max(o.Count, 1))
 	if err != nil {
 		return nil, err
 	}
-	return &Device{device: opened, deterministic: o.Deterministic}, nil
+	opened, err := device.OpenGroup(ctx, kind, count, o.Deterministic, cmp.Or(o.Progress, io.Discard))
+	if err != nil {
+		return nil, err
+	}
+	return &Device{group: opened, deterministic: o.Deterministic}, nil
 }
 
-// Name describes the device for people.
-func (d *Device) Name() string { return d.device.Name }
+// Name describes the device, or one of several, for people.
+func (d *Device) Name() string { return d.group[0].Name }
+
+// Count returns how many devices there are.
+func (d *Device) Count() int { return len(d.group) }
+
+// Split parts the devices into the first few and the rest. Neither may be empty, and only d is to be closed.
+func (d *Device) Split(first int) (*Device, *Device) {
+	return &Device{group: d.group[:first], deterministic: d.deterministic}, &Device{group: d.group[first:], deterministic: d.deterministic}
+}
 
 // IsGPU tells a GPU from a CPU.
-func (d *Device) IsGPU() bool { return d.device.Kind == plugin.CUDA }
+func (d *Device) IsGPU() bool { return d.group[0].Kind == plugin.CUDA }
 
-// PeakBytes returns the most that its buffers have held. A running program's scratch is not counted.
-func (d *Device) PeakBytes() int64 { return d.device.Usage().PeakBytes }
+// PeakBytes returns the most that one device's buffers have held. A running program's scratch is not counted.
+func (d *Device) PeakBytes() (peak int64) {
+	for _, one := range d.group {
+		peak = max(peak, one.Usage().PeakBytes)
+	}
+	return peak
+}
 
 // Close releases the device. Its models must be closed first.
-func (d *Device) Close() { d.device.Close() }
+func (d *Device) Close() { d.group[0].Close() }
 
-// Test compiles and runs a small product, which finds a missing compiler or library.
-// On a GPU it also checks cuDNN's attention.
+// Test compiles and runs a small product on each device, and sums them, which finds a missing
+// compiler or library and GPUs that cannot reach each other. On a GPU it also checks cuDNN's attention.
 func (d *Device) Test() (err error) {
-	programs := d.device.Programs()
+	team := d.group.Team()
 	defer device.Catch(&err)
 	const size = 64
-	halves := device.Upload(d.device, slices.Repeat([]float32{0.5}, size*size), size, size).Once()
-	square := programs.Eval("test", []*device.Buffer{halves}, func(in *device.Arguments) *graph.Node {
+	sums := team.Run("test", func(rank int) (updated, read []*device.Buffer) {
+		return nil, []*device.Buffer{device.Upload(d.group[rank], slices.Repeat([]float32{0.5}, size*size), size, size).Once()}
+	}, func(in *device.Arguments) []*graph.Node {
 		x := in.Next()
-		return kernels.Linear(x, x)
+		return []*graph.Node{team.AllGather(team.ReduceScatter(graph.Reshape(kernels.Linear(x, x), -1)))}
 	})
-	if got := device.Take[float32](square)[size*size-1]; got != size/4 {
-		return fmt.Errorf("a product that should be %d came out as %g", size/4, got)
+	defer device.Free(slices.Concat(sums...)...)
+	for _, sum := range sums {
+		if got, want := device.Download[float32](sum[0])[size*size-1], float32(d.Count()*size/4); got != want {
+			return fmt.Errorf("a product that should be %g came out as %g", want, got)
+		}
 	}
 	if d.IsGPU() {
 		return d.checkCuDNN(checkpoint.Config{Heads: 16, KVHeads: 2, HeadDim: 128})

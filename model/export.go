@@ -28,12 +28,12 @@ func Export(ctx context.Context, d *Device, c *Checkpoint, dir, precision string
 	if err := checkpoint.WriteCompanions(c.dir, dir, dtype, c.EndTokens); err != nil {
 		return err
 	}
-	programs := d.device.Programs()
+	programs := d.group[0].Programs()
 	defer device.Catch(&err)
-	source := c.source(programs)
+	source := c.source()
 	return writeWeights(dir, c.config, dtype, func(file io.Writer, spec checkpoint.Spec) error {
 		device.Check(ctx.Err())
-		_, err := file.Write(device.Take[byte](transformer.Convert(programs, source(spec), dtype)))
+		_, err := file.Write(device.Take[byte](transformer.Convert(programs, source(programs, spec), dtype)))
 		return err
 	})
 }
@@ -47,9 +47,12 @@ func ExportAdapter(c *Checkpoint, dir string) error {
 		return fmt.Errorf("%s is an adapter on another adapter, which PEFT cannot load: export it merged", c.name)
 	}
 	// With a config.json beside it, transformers would look for whole weights here.
-	err := cmp.Or(checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens), os.Remove(filepath.Join(dir, checkpoint.ConfigFile)))
+	return cmp.Or(checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens), os.Remove(filepath.Join(dir, checkpoint.ConfigFile)), copyAdapter(c.name, dir))
+}
+
+func copyAdapter(from, dir string) (err error) {
 	for _, name := range []string{checkpoint.AdapterConfigFile, checkpoint.AdapterWeightsFile} {
-		contents, reading := os.ReadFile(filepath.Join(c.name, name))
+		contents, reading := os.ReadFile(filepath.Join(from, name))
 		err = cmp.Or(err, reading, os.WriteFile(filepath.Join(dir, name), contents, 0o644))
 	}
 	return err

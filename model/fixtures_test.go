@@ -14,7 +14,7 @@ import (
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
 
-	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/device/plugin"
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/learner"
@@ -25,15 +25,27 @@ import (
 var architectures = []string{"qwen2", "qwen3", "llama"}
 
 var sharedDevice = sync.OnceValues(func() (*Device, error) {
-	return OpenDevice(context.Background(), DeviceOptions{Kind: cmp.Or(os.Getenv("FORAGE_TEST_DEVICE"), "cpu"), Deterministic: true})
+	kind, err := plugin.Choose(cmp.Or(os.Getenv("FORAGE_TEST_DEVICE"), "cpu"))
+	if err != nil {
+		return nil, err
+	}
+	count := 4
+	if kind == plugin.CUDA {
+		count, _ = kind.Count(0) // opening says what is wrong
+	}
+	return OpenDevice(context.Background(), DeviceOptions{Kind: string(kind), Count: min(count, 4), Deterministic: true})
 })
 
 // testDevice is the CPU, or the device that FORAGE_TEST_DEVICE names.
-func testDevice(t *testing.T, deterministic bool) *Device {
+func testDevice(t *testing.T, deterministic bool) *Device { return testDevices(t, 1, deterministic) }
+
+func testDevices(t *testing.T, count int, deterministic bool) *Device {
 	t.Helper()
 	d, err := sharedDevice()
-	check(t, err)
-	return &Device{device: d.device, deterministic: deterministic}
+	if check(t, err); d.Count() < count {
+		t.Skipf("needs %d devices", count)
+	}
+	return &Device{group: d.group[:count], deterministic: deterministic}
 }
 
 func check(t *testing.T, err error) {
@@ -124,28 +136,22 @@ func (e expected) stored(t *testing.T, parts []*transformer.Part, prefix string)
 	return values
 }
 
-// download reads the float32 values that some buffers hold for each trained tensor.
-func download(w *transformer.Weights, buffers func(*transformer.Part) []*device.Buffer) named {
-	values := named{}
-	for _, part := range w.Trained() {
-		var flat []float32
-		for _, buffer := range buffers(part) {
-			flat = append(flat, device.Download[float32](buffer)...)
-		}
-		for _, spec := range transformer.Specs(part) {
-			values[spec.Name], flat = flat[:spec.Size()], flat[spec.Size():]
-		}
+// download reads one of an optimiser's vectors, by tensor.
+func download(w transformer.Copies, o *learner.Optimiser, vector learner.Vector) named {
+	values, flat := named{}, slices.Concat(slices.Collect(o.Values(vector))...)
+	for _, spec := range transformer.Specs(w[0].Trained()...) {
+		values[spec.Name], flat = flat[:spec.Size()], flat[spec.Size():]
 	}
 	return values
 }
 
-func takeGradient(w *transformer.Weights, o *learner.Optimiser) named {
+func takeGradient(w transformer.Copies, o *learner.Optimiser) named {
 	defer o.DropGradient()
-	return download(w, func(part *transformer.Part) []*device.Buffer { return []*device.Buffer{o.Gradient(part)} })
+	return download(w, o, learner.Summed)
 }
 
-func masters(m *Model) named       { return download(m.policy, m.optimiser.Master) }
-func criticMasters(m *Model) named { return download(m.critic, m.criticOptimiser.Master) }
+func masters(m *Model) named       { return download(m.policy, m.optimiser, learner.Master) }
+func criticMasters(m *Model) named { return download(m.critic, m.criticOptimiser, learner.Master) }
 
 // gradients returns a batch's gradient before clipping, and leaves the model unchanged.
 func gradients(t *testing.T, m *Model, batch []lm.Sequence, o lm.Objective) (values named, update lm.Update) {

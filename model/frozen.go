@@ -16,15 +16,13 @@ func (m *Model) Frozen() lm.Sampler { return frozen{m} }
 type frozen struct{ *Model }
 
 func (f frozen) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, error) {
-	switch f.reference {
-	case nil:
+	switch {
+	case f.reference == nil:
 		return nil, errNoReference
-	case f.policy:
-		return f.Model.Sample(ctx, r)
+	case f.reference[0] == f.policy[0]:
+		return f.sample(ctx, r, lm.Policy)
 	}
-	f.weightsInUse.RLock()
-	defer f.weightsInUse.RUnlock()
-	return f.engine.Sample(ctx, r, lm.Reference)
+	return f.sample(ctx, r, lm.Reference)
 }
 
 // WarmUpFrozen is WarmUpSampling for Frozen. Only under LoRA do the two need different programs.

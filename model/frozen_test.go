@@ -115,8 +115,8 @@ func TestRoundsWithAJudgeComeInAFixedOrder(t *testing.T) {
 	other := openOn(t, testDevice(t, true), fixture("qwen2"), Options{Slots: 5})
 	for name, judge := range map[string]lm.Sampler{"frozen": m.Frozen(), "a second model": other} {
 		run := func() []string {
-			m.engine.Forget()
-			other.engine.Forget()
+			m.Forget()
+			other.Forget()
 			return consult(t, m, judge)
 		}
 		want := run()

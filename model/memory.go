@@ -4,7 +4,7 @@ import (
 	"github.com/forage/forage/model/internal/transformer"
 )
 
-// A Phase is what a device holds at the peak of one part of a step, in bytes.
+// A Phase is what each device holds at the peak of one part of a step, in bytes.
 type Phase struct {
 	Name        string `json:"name"`
 	Weights     int64  `json:"weights"`
@@ -25,18 +25,19 @@ func (p Phase) Total() int64 {
 type footprint struct {
 	Tenant
 	settled
-	isGPU  bool
-	narrow int64 // the bytes of a weight; the residual stream and all that the optimiser holds take 4
+	isGPU   bool
+	devices int64
+	narrow  int64 // the bytes of a weight; the residual stream and all that the optimiser holds take 4
 
 	width, mlp, queries, keys, heads, layers, vocabulary int64 // queries and keys are widths too
 }
 
 // newFootprint takes options that have been checked.
-func newFootprint(t Tenant, isGPU bool) footprint {
+func newFootprint(t Tenant, pool Pool) footprint {
 	c := t.config
-	s, _ := t.settle(c, isGPU)
+	s, _ := t.settle(c, pool.IsGPU)
 	return footprint{
-		t, s, isGPU, int64(s.dtype.Size()),
+		t, s, pool.IsGPU, int64(max(pool.Devices, 1)), int64(s.dtype.Size()),
 		int64(c.Width), int64(c.MLPWidth), int64(c.Heads * c.HeadDim), int64(c.KVHeads * c.HeadDim), int64(c.Heads), int64(c.Layers), int64(c.Vocabulary),
 	}
 }
@@ -142,10 +143,10 @@ func (f footprint) update() (activations, scratch int64) {
 	return (f.layers+2)*input + int64(max(f.KeptLayers, 1))*kept, max(mlp, attention, f.logits()*5/2)
 }
 
-// phasesOf lists a model's phases beside a helper, if that is not nil, and returns what it parks on the host.
+// phasesOf lists a model's phases beside a helper, if that is not nil, and returns what all its devices park on the host.
 func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
 	n := f.count()
-	rest := Phase{Weights: n.all * f.narrow, Optimiser: (n.trained + n.critic) * f.optimiserBytes(), Cache: f.cache()}
+	rest := Phase{Weights: n.all * f.narrow, Optimiser: (n.trained + n.critic) * f.optimiserBytes() / f.devices, Cache: f.cache()}
 	sampled, sampleScratch := f.sampling()
 	if helper != nil {
 		rest.Weights, rest.Cache = rest.Weights+helper.count().all*helper.narrow, rest.Cache+helper.cache()
@@ -167,13 +168,19 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
 		return phases, 0
 	}
 
-	if rest.Cache, rest.Gradients = 0, 4*n.trained; f.ParkIdle {
+	if rest.Cache, rest.Gradients = 0, 4*n.trained/f.devices; f.ParkIdle {
 		parked, rest.Weights = parked+rest.Weights-n.policy*f.narrow, n.policy*f.narrow
 	}
 	activations, scratch = f.update()
-	if add("backward", activations, scratch); f.ParkOptimiser {
-		rest.Optimiser = n.largestTrained * f.optimiserBytes()
+	var whole int64 // of several devices: a part's gradient before it is summed, and again as it is sent
+	if f.devices > 1 {
+		whole = 4 * n.largestTrained
 	}
-	add("step", 0, 0)
-	return phases, parked
+	rest.Gradients += whole
+	add("backward", activations, max(scratch, whole))
+	if rest.Gradients -= whole; f.ParkOptimiser {
+		rest.Optimiser = n.largestTrained * f.optimiserBytes() / f.devices
+	}
+	add("step", 0, whole/4*f.narrow)
+	return phases, parked * f.devices
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/forage/forage/internal/affinity"
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/learner"
@@ -20,12 +21,13 @@ type Model struct {
 	checkpoint *Checkpoint
 	options    Options
 
-	policy, reference *transformer.Weights
-	engine            *engine.Engine
+	policy, reference transformer.Copies
+	engines           []*engine.Engine // by rank
+	trees             affinity.Table
 	learner           *learner.Learner
 	optimiser         *learner.Optimiser
 
-	critic          *transformer.Weights
+	critic          transformer.Copies
 	criticOptimiser *learner.Optimiser
 
 	weightsInUse sync.RWMutex
@@ -33,11 +35,10 @@ type Model struct {
 
 // Load puts a checkpoint on a device. The checkpoint must stay open as long as the model.
 func Load(d *Device, c *Checkpoint, o Options) (*Model, error) {
-	loader := d.device.Programs()
-	return load(d, c, c.layout(), c.source(loader), loader, o)
+	return load(d, c, c.layout(), c.source(), o)
 }
 
-func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transformer.Source, loader *device.Programs, o Options) (_ *Model, err error) {
+func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transformer.Source, o Options) (_ *Model, err error) {
 	s, err := o.settle(layout.Config, d.IsGPU())
 	if err != nil {
 		return nil, err
@@ -48,42 +49,70 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 		}
 	}
 
-	m := &Model{device: d, checkpoint: c, options: o, policy: layout}
+	m := &Model{device: d, checkpoint: c, options: o}
 	defer func() {
 		if err != nil {
 			m.Close()
 		}
 	}()
 	defer device.Catch(&err)
-	layout.LoadRotary(d.device, o.Context)
-	if o.Training == nil {
-		transformer.Load(loader, layout.Base(), source, s.dtype)
-		m.reference = layout
+	for rank, one := range d.group {
+		m.policy = append(m.policy, layout.Twin())
+		m.policy[rank].LoadRotary(one, o.Context)
+	}
+	if loader := d.group.Team(); o.Training == nil {
+		m.policy.Load(loader, (*transformer.Weights).Base, source, s.dtype)
+		m.reference = m.policy
 	} else {
 		m.loadForTraining(loader, source, s.dtype)
 	}
-	m.learner = learner.New(d.device, s.learner)
+	m.learner = learner.New(d.group, s.learner)
 	s.engine.Deterministic = d.deterministic
-	m.engine = engine.New(d.device, m.policy, m.reference, engine.Vocabulary{Bytes: c.Tokenizer.Bytes, EndTokens: c.EndTokens}, s.engine)
+	for rank, one := range d.group {
+		var reference *transformer.Weights
+		if m.reference != nil {
+			reference = m.reference[rank]
+		}
+		m.engines = append(m.engines, engine.New(one, m.policy[rank], reference, engine.Vocabulary{Bytes: c.Tokenizer.Bytes, EndTokens: c.EndTokens}, s.engine))
+	}
 	d.tenants.Store(m, true)
 	return m, nil
 }
 
 // Sample implements lm.Sampler.
 func (m *Model) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, error) {
+	return m.sample(ctx, r, lm.Policy)
+}
+
+// sample keeps a tree on one device. They take new trees in turn, unless the order of arrival must not matter.
+func (m *Model) sample(ctx context.Context, r lm.Request, under lm.Weights) ([]lm.Completion, error) {
 	m.weightsInUse.RLock()
 	defer m.weightsInUse.RUnlock()
-	return m.engine.Sample(ctx, r, lm.Policy)
+	ticket := uint64(r.Tree)
+	if !m.device.deterministic {
+		ticket = m.trees.Ticket(ticket)
+	} else if ticket == 0 && len(r.Seeds) > 0 {
+		ticket = uint64(r.Seeds[0])
+	}
+	return m.engines[ticket%uint64(len(m.engines))].Sample(ctx, r, under)
 }
 
 // TokensComputed returns how many tokens have been prefilled so far, and how many sampled.
-func (m *Model) TokensComputed() (prefilled, sampled int64) { return m.engine.Tokens() }
+func (m *Model) TokensComputed() (prefilled, sampled int64) {
+	for _, e := range m.engines {
+		p, s := e.Tokens()
+		prefilled, sampled = prefilled+p, sampled+s
+	}
+	return prefilled, sampled
+}
 
 // Forget drops the cached prefixes, as Update does. What is cached decides how a sample is rounded.
 func (m *Model) Forget() {
 	m.weightsInUse.Lock()
 	defer m.weightsInUse.Unlock()
-	m.engine.Forget()
+	for _, e := range m.engines {
+		e.Forget()
+	}
 }
 
 // Score implements lm.Learner.
@@ -108,7 +137,7 @@ func (m *Model) warmUpEngine(under lm.Weights) (err error) {
 	m.weightsInUse.Lock()
 	defer m.weightsInUse.Unlock()
 	defer device.Catch(&err)
-	m.engine.WarmUp(under)
+	m.device.group.Each(func(rank int) { m.engines[rank].WarmUp(under) })
 	return nil
 }
 
@@ -117,14 +146,16 @@ func (m *Model) Close() {
 	m.weightsInUse.Lock()
 	defer m.weightsInUse.Unlock()
 	m.device.tenants.Delete(m)
-	if m.engine != nil {
-		m.engine.Close()
-		m.engine = nil
+	for _, e := range m.engines {
+		e.Close()
 	}
+	m.engines = nil
 	for _, optimiser := range []*learner.Optimiser{m.optimiser, m.criticOptimiser} {
 		if optimiser != nil {
 			optimiser.Free()
 		}
 	}
-	device.Free(m.tensors()...)
+	for rank := range m.device.group {
+		device.Free(m.tensors(rank)...)
+	}
 }

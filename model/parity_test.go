@@ -26,7 +26,7 @@ func TestGradientsMatchPyTorch(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			want, m := readExpected(t, name), open(t, fixture(name), Options{MicroBatch: 512, Training: fullTuning()})
 			got, update := gradients(t, m, want.Batch, want.Objective)
-			assertTensorsClose(t, got, want.stored(t, m.policy.Trained(), "gradient."), 1e-4)
+			assertTensorsClose(t, got, want.stored(t, m.policy[0].Trained(), "gradient."), 1e-4)
 			assertClose(t, "loss", []float32{float32(update.Loss)}, []float32{float32(want.Loss)}, 1e-5)
 			if update.Clipped < 0.2 || update.Clipped > 0.8 {
 				t.Errorf("a share of %.2f is clipped, so the fixture does not test both sides", update.Clipped)
@@ -48,7 +48,7 @@ func openWithPEFTAdapter(t *testing.T) *Model {
 func TestLoRAMatchesPEFT(t *testing.T) {
 	want, m := readExpected(t, "lora"), openWithPEFTAdapter(t)
 	got, _ := gradients(t, m, want.Batch, want.Objective)
-	assertTensorsClose(t, got, want.stored(t, m.policy.Trained(), "gradient."), 1e-4)
+	assertTensorsClose(t, got, want.stored(t, m.policy[0].Trained(), "gradient."), 1e-4)
 
 	base := readExpected(t, "qwen2")
 	assertClose(t, "reference", score(t, m, lm.Reference, 1, base.everyToken()...), slices.Concat(base.LogProbs...), 1e-4)
@@ -59,9 +59,9 @@ func TestAdamWMatchesPyTorch(t *testing.T) {
 	for _, name := range architectures {
 		t.Run(name, func(t *testing.T) {
 			want, m := readExpected(t, name), open(t, fixture(name), Options{Training: fullTuning()})
-			gradient, before := want.stored(t, m.policy.Trained(), "gradient."), masters(m)
+			gradient, before := want.stored(t, m.policy[0].Trained(), "gradient."), masters(m)
 			for _, factor := range []float32{1, -0.5, 3} {
-				for _, part := range m.policy.Trained() {
+				for _, part := range m.policy[0].Trained() {
 					var flat []float32
 					for _, spec := range transformer.Specs(part) {
 						for _, value := range gradient[spec.Name] {
@@ -69,7 +69,7 @@ func TestAdamWMatchesPyTorch(t *testing.T) {
 						}
 					}
 					device.Free(m.optimiser.Gradient(part))
-					*m.optimiser.Gradient(part) = *device.Upload(m.device.device, flat)
+					*m.optimiser.Gradient(part) = *device.Upload(m.device.group[0], flat)
 				}
 				m.optimiser.Step(1e-2)
 			}
@@ -79,7 +79,7 @@ func TestAdamWMatchesPyTorch(t *testing.T) {
 					values[i] -= before[name][i]
 				}
 			}
-			assertTensorsClose(t, change, want.stored(t, m.policy.Trained(), "change."), 1e-3)
+			assertTensorsClose(t, change, want.stored(t, m.policy[0].Trained(), "change."), 1e-3)
 		})
 	}
 }

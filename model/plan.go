@@ -42,7 +42,7 @@ func (e *NoRoomError) Error() string {
 	if peak.Total() <= e.Pool.usable() {
 		why = fmt.Sprintf("the %s is too small unless %.1f GiB is parked in host memory, where %.1f GiB is free", e.Pool.Name, gib(e.Least.ParkedBytes), gib(e.Pool.HostBytes))
 	}
-	return fmt.Sprintf("there is not enough memory: %s. To make it fit, %s", why, strings.Join(append(slices.Clip(e.Advice), "use a smaller model or a larger GPU"), "; or "))
+	return fmt.Sprintf("there is not enough memory: %s. To make it fit, %s", why, strings.Join(append(slices.Clip(e.Advice), "use a smaller model, a larger GPU or more of them"), "; or "))
 }
 
 func gib(bytes int64) float64 { return float64(bytes) / (1 << 30) }
@@ -151,11 +151,11 @@ func (p planner) plan(o Options) Plan {
 	if p.helper != nil {
 		h := *p.helper
 		h.Slots, h.MostSlots = min(max(o.Slots*o.Context/h.Context, 1), o.Slots), o.Slots
-		plan.Helper, helper = h.Options, new(newFootprint(h, p.pool.IsGPU))
+		plan.Helper, helper = h.Options, new(newFootprint(h, p.pool))
 	}
 	p.tenant.Options = o
-	plan.Phases, plan.ParkedBytes = phasesOf(newFootprint(p.tenant, p.pool.IsGPU), helper)
-	n := newFootprint(p.tenant, p.pool.IsGPU).count()
+	plan.Phases, plan.ParkedBytes = phasesOf(newFootprint(p.tenant, p.pool), helper)
+	n := newFootprint(p.tenant, p.pool).count()
 	plan.SavedBytes = 12 * (n.trained + n.critic)
 	return plan
 }

@@ -91,7 +91,7 @@ func TestAPlanCountsTheBuffersThatAStepHolds(t *testing.T) {
 			tenants = append(tenants, Tenant{Architecture: qwen3B, Options: plan.Helper})
 		}
 		peaks := map[string]int64{}
-		describeStep(t, tenants, func(phase string, call device.Call) {
+		describeStep(t, 1, tenants, func(phase string, call device.Call) {
 			if !call.IsRehearsal {
 				peaks[phase] = max(peaks[phase], call.LiveBytes)
 			}

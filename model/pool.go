@@ -7,11 +7,12 @@ import (
 	"github.com/forage/forage/internal/device/plugin"
 )
 
-// A Pool is the memory that models can have.
+// A Pool is the memory that models can have on each device.
 type Pool struct {
 	Name      string `json:"name"`
 	IsGPU     bool   `json:"is_gpu"`
 	Bytes     int64  `json:"bytes"`
+	Devices   int    `json:"devices"`              // 0 counts as 1
 	HostBytes int64  `json:"host_bytes,omitempty"` // where things can be parked; 0 if unknown
 }
 
@@ -19,9 +20,9 @@ type Pool struct {
 func (d *Device) Pool() (Pool, error) {
 	free, err := device.FreeHostBytes()
 	if d.IsGPU() {
-		return Pool{Name: d.Name(), IsGPU: true, Bytes: d.device.PoolBytes, HostBytes: free}, err
+		return Pool{Name: d.Name(), IsGPU: true, Bytes: d.group[0].PoolBytes, Devices: d.Count(), HostBytes: free}, err
 	}
-	return Pool{Name: d.Name(), Bytes: free}, err
+	return Pool{Name: d.Name(), Bytes: free / int64(d.Count()), Devices: d.Count()}, err
 }
 
 // cards has each card's memory in MiB, as nvidia-smi gives it.
@@ -39,5 +40,5 @@ func CardPool(name string) (Pool, error) {
 	if !isKnown {
 		return Pool{}, fmt.Errorf("unknown GPU %q: use h100, h200, a100, l40s or rtx4090", name)
 	}
-	return Pool{Name: card.name, IsGPU: true, Bytes: plugin.IdlePoolBytes(card.mib)}, nil
+	return Pool{Name: card.name, IsGPU: true, Bytes: plugin.IdlePoolBytes(card.mib), Devices: 1}, nil
 }

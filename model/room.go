@@ -9,12 +9,14 @@ import (
 
 // makeRoom clears the device for an update of these weights: every idle cache is given back and,
 // if the options say so, all other weights are parked. The caller holds m to itself.
-func (m *Model) makeRoom(trained *transformer.Weights) {
+func (m *Model) makeRoom(trained transformer.Copies) {
 	clearAway := func(tenant *Model) {
-		if tenant.engine.Release(); m.options.ParkIdle {
-			needed := trained.Buffers()
-			m.device.device.Park(slices.DeleteFunc(tenant.tensors(), func(b *device.Buffer) bool { return slices.Contains(needed, b) })...)
-		}
+		m.device.group.Each(func(rank int) {
+			if tenant.engines[rank].Release(); m.options.ParkIdle {
+				needed := trained[rank].Buffers()
+				m.device.group[rank].Park(slices.DeleteFunc(tenant.tensors(rank), func(b *device.Buffer) bool { return slices.Contains(needed, b) })...)
+			}
+		})
 	}
 	clearAway(m)
 	for key := range m.device.tenants.Range {
@@ -22,7 +24,7 @@ func (m *Model) makeRoom(trained *transformer.Weights) {
 		if other := key.(*Model); other != m && other.weightsInUse.TryLock() {
 			func() {
 				defer other.weightsInUse.Unlock()
-				if other.engine != nil {
+				if other.engines != nil {
 					clearAway(other)
 				}
 			}()
@@ -30,11 +32,11 @@ func (m *Model) makeRoom(trained *transformer.Weights) {
 	}
 }
 
-// tensors returns the buffers of all the model's weights. One that they share is repeated.
-func (m *Model) tensors() (buffers []*device.Buffer) {
-	for _, weights := range []*transformer.Weights{m.policy, m.reference, m.critic} {
-		if weights != nil {
-			buffers = append(buffers, weights.Buffers()...)
+// tensors returns the buffers of all the model's weights on one device. One that they share is repeated.
+func (m *Model) tensors(rank int) (buffers []*device.Buffer) {
+	for _, copies := range []transformer.Copies{m.policy, m.reference, m.critic} {
+		if rank < len(copies) {
+			buffers = append(buffers, copies[rank].Buffers()...)
 		}
 	}
 	return buffers

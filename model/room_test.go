@@ -16,7 +16,7 @@ func TestKeepingAndParkingChangeNoBit(t *testing.T) {
 	}
 	train := func(o Options) (got outcome, idleBytes int64) {
 		d := testDevice(t, false)
-		before := d.device.Usage().Bytes
+		before := d.group[0].Usage().Bytes
 		o.Training = fullTuning()
 		o.Training.Critic = true
 		m, other := openOn(t, d, fixture("qwen3"), o), openOn(t, d, fixture("qwen2"), Options{})
@@ -32,7 +32,7 @@ func TestKeepingAndParkingChangeNoBit(t *testing.T) {
 			update(t, m, want, 0.01)
 		}
 		got.policy, got.critic = masters(m), criticMasters(m)
-		return got, d.device.Usage().Bytes - before
+		return got, d.group[0].Usage().Bytes - before
 	}
 	plain, plainBytes := train(Options{})
 	for _, o := range []Options{{KeptLayers: 1, ParkIdle: true}, {KeptLayers: 2, ParkOptimiser: true}} {
@@ -45,12 +45,12 @@ func TestKeepingAndParkingChangeNoBit(t *testing.T) {
 func TestAnUpdateGivesTheCacheBack(t *testing.T) {
 	d := testDevice(t, false)
 	m := openOn(t, d, fixture("qwen3"), Options{Slots: 8, Training: fullTuning()})
-	loaded := d.device.Usage().Bytes
+	loaded := d.group[0].Usage().Bytes
 	_, err := m.Sample(t.Context(), lm.Request{Context: text(1, 9), Seeds: []lm.Seed{1}, MaxTokens: 5})
 	check(t, err)
-	cache := d.device.Usage().Bytes - loaded
+	cache := d.group[0].Usage().Bytes - loaded
 	update(t, m, readExpected(t, "qwen3"), 0.01)
-	if left := d.device.Usage().Bytes - loaded; cache <= 0 || left > cache/4 { // the table of stops stays
+	if left := d.group[0].Usage().Bytes - loaded; cache <= 0 || left > cache/4 { // the table of stops stays
 		t.Errorf("sampling took %d bytes, of which %d are still held", cache, left)
 	}
 }

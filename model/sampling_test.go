@@ -64,7 +64,7 @@ func TestDecodePrefillAndTrainerAgree(t *testing.T) {
 			decoded := sample(t, m, r)[0]
 			var prefilled lm.Completion
 			for i := range decoded.Tokens {
-				m.engine.Forget()
+				m.Forget()
 				c := sample(t, m, lm.Request{Context: slices.Concat(r.Context, decoded.Tokens[:i]), Seeds: r.Seeds, MaxTokens: 1, Temperature: 1})[0]
 				prefilled.Tokens, prefilled.LogProbs = append(prefilled.Tokens, c.Tokens...), append(prefilled.LogProbs, c.LogProbs...)
 			}
@@ -92,7 +92,7 @@ func TestADeepModelDecodesAsItTrains(t *testing.T) {
 // play runs 12 episodes of three uneven turns at once, four to a prompt, with searches of random length.
 func play(t *testing.T, m *Model) (episodes [12][]lm.Completion) {
 	t.Helper()
-	m.engine.Forget()
+	m.Forget()
 	check(t, lockstep.Each(t.Context(), len(episodes), func(ctx context.Context, i int) error {
 		over := make(chan struct{})
 		defer close(over)
@@ -140,7 +140,7 @@ func TestDeterministicSamplesMatchToTheBit(t *testing.T) {
 func TestSamplesFollowTheSoftmax(t *testing.T) {
 	const draws, temperature = 20000, 0.5
 	m := open(t, fixture("qwen2"), Options{Slots: 256, Context: 16})
-	prompt, counts := text(3, 6), make([]float64, m.policy.Tokens)
+	prompt, counts := text(3, 6), make([]float64, m.policy[0].Tokens)
 	for _, c := range sample(t, m, lm.Request{Context: prompt, Seeds: seeds(draws), MaxTokens: 1, Temperature: temperature}) {
 		if int(c.Tokens[0]) >= len(counts) {
 			t.Fatalf("sampled %d, a padding row of the head", c.Tokens[0])
@@ -201,14 +201,14 @@ func TestPrefixesArePrefilledOnce(t *testing.T) {
 	m := open(t, fixture("qwen3"), Options{Slots: 8})
 	prompt := text(5, 60)
 	completions := sample(t, m, lm.Request{Context: prompt, Seeds: seeds(8), MaxTokens: 10, Temperature: 1})
-	if prefilled, _ := m.engine.Tokens(); prefilled != 59 {
+	if prefilled, _ := m.TokensComputed(); prefilled != 59 {
 		t.Errorf("eight completions prefilled %d tokens, want 59", prefilled)
 	}
 	if !slices.ContainsFunc(completions, func(c lm.Completion) bool { return c.Tokens[0] != completions[0].Tokens[0] }) {
 		t.Error("the forks all start with the same token")
 	}
 	sample(t, m, lm.Request{Context: slices.Concat(prompt, completions[3].Tokens, text(6, 20)), Seeds: seeds(1), MaxTokens: 5})
-	if prefilled, _ := m.engine.Tokens(); prefilled != 59+20 {
+	if prefilled, _ := m.TokensComputed(); prefilled != 59+20 {
 		t.Errorf("an observation of 20 tokens prefilled %d", prefilled-59)
 	}
 }
@@ -235,7 +235,7 @@ func TestBadRequestsAreRefusedAndHarmNothing(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
-		for _, decoded := m.engine.Tokens(); decoded == 0; _, decoded = m.engine.Tokens() {
+		for _, decoded := m.TokensComputed(); decoded == 0; _, decoded = m.TokensComputed() {
 		}
 		cancel()
 	}()

@@ -36,18 +36,20 @@ type Training struct {
 	Resume string
 }
 
-func (m *Model) loadForTraining(loader *device.Programs, start transformer.Source, dtype dtypes.DType) {
+func (t *Training) adapt(w *transformer.Weights) *transformer.Weights {
+	return w.WithAdapter(t.LoRARank, t.LoRAAlpha)
+}
+
+func (m *Model) loadForTraining(loader *device.Team, start transformer.Source, dtype dtypes.DType) {
 	t, trained := m.options.Training, start
 	switch {
 	case t.LoRARank > 0:
-		m.reference, m.policy = m.policy, m.policy.WithAdapter(t.LoRARank, t.LoRAAlpha)
-		trained = transformer.Untrained(loader.Device, t.Seed)
+		m.reference, m.policy, trained = m.policy, m.policy.Map(t.adapt), transformer.Untrained(t.Seed)
 	case t.Reference:
-		m.reference = transformer.New(m.policy.Config, m.policy.Tokens)
-		m.reference.Rotary = m.policy.Rotary
+		m.reference = m.policy.Map((*transformer.Weights).Twin)
 	}
 	if m.reference != nil {
-		transformer.Load(loader, m.reference.Base(), start, dtype)
+		m.reference.Load(loader, (*transformer.Weights).Base, start, dtype)
 	}
 	m.optimiser = m.startTraining(loader, m.policy, "", dtype, trained)
 	if t.Critic {
@@ -55,16 +57,16 @@ func (m *Model) loadForTraining(loader *device.Programs, start transformer.Sourc
 	}
 }
 
-// startTraining loads w's trained tensors from source or, on resuming, from a folder within what was saved.
-func (m *Model) startTraining(loader *device.Programs, w *transformer.Weights, folder string, dtype dtypes.DType, source transformer.Source) *learner.Optimiser {
+// startTraining loads the trained tensors from source or, on resuming, from a folder within what was saved.
+func (m *Model) startTraining(loader *device.Team, copies transformer.Copies, folder string, dtype dtypes.DType, source transformer.Source) *learner.Optimiser {
 	t := m.options.Training
 	if t.Resume != "" {
 		tensors, err := checkpoint.OpenTensors(filepath.Join(t.Resume, folder, t.weightsFile()))
 		device.Check(err)
-		source = transformer.Stored(loader.Device, tensors)
+		source = transformer.Stored(tensors)
 	}
-	transformer.Load(loader, w.Trained(), source, dtype)
-	optimiser := learner.NewOptimiser(loader.Device, w, source, learner.Rule{AdamW: t.AdamW, MaxNorm: t.MaxGradientNorm, Parked: m.options.ParkOptimiser})
+	copies.Load(loader, (*transformer.Weights).Trained, source, dtype)
+	optimiser := learner.NewOptimiser(loader.Group, copies, source, learner.Rule{AdamW: t.AdamW, MaxNorm: t.MaxGradientNorm, Parked: m.options.ParkOptimiser})
 	if t.Resume != "" {
 		if err := optimiser.RestoreMoments(filepath.Join(t.Resume, folder, optimiserFile)); err != nil {
 			optimiser.Free()
@@ -126,21 +128,27 @@ func (m *Model) WarmUpTraining(o lm.Objective) error {
 // LoRA a PEFT adapter that names its base model. A critic gets a folder inside.
 func (m *Model) Save(dir string) error {
 	return m.train(func() {
-		c := m.checkpoint
-		if t := m.options.Training; t.LoRARank > 0 {
-			device.Check(checkpoint.WriteAdapter(dir, c.name, c.revision, t.LoRARank, t.LoRAAlpha))
-		} else {
-			device.Check(checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens))
-		}
-		save := func(optimiser *learner.Optimiser, dir string) {
-			device.Check(optimiser.SaveWeights(filepath.Join(dir, m.options.Training.weightsFile())))
-			device.Check(optimiser.SaveMoments(filepath.Join(dir, optimiserFile)))
-		}
-		if save(m.optimiser, dir); m.critic != nil {
-			device.Check(os.MkdirAll(filepath.Join(dir, criticDir), 0o755))
-			save(m.criticOptimiser, filepath.Join(dir, criticDir))
+		m.savePolicy(dir)
+		if device.Check(m.optimiser.SaveMoments(filepath.Join(dir, optimiserFile))); m.critic != nil {
+			dir := filepath.Join(dir, criticDir)
+			device.Check(os.MkdirAll(dir, 0o755))
+			device.Check(m.criticOptimiser.SaveWeights(filepath.Join(dir, m.options.Training.weightsFile())))
+			device.Check(m.criticOptimiser.SaveMoments(filepath.Join(dir, optimiserFile)))
 		}
 	})
+}
+
+// SavePolicy is Save without the optimiser's state or the critic.
+func (m *Model) SavePolicy(dir string) error { return m.train(func() { m.savePolicy(dir) }) }
+
+func (m *Model) savePolicy(dir string) {
+	c, t := m.checkpoint, m.options.Training
+	if t.LoRARank > 0 {
+		device.Check(checkpoint.WriteAdapter(dir, c.name, c.revision, t.LoRARank, t.LoRAAlpha))
+	} else {
+		device.Check(checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens))
+	}
+	device.Check(m.optimiser.SaveWeights(filepath.Join(dir, t.weightsFile())))
 }
 
 // train runs work with the weights to itself.

@@ -78,7 +78,7 @@ func TestTinyStepsAreNotLostToBFloat16(t *testing.T) {
 func TestNothingCompilesOrLeaksAfterWarmUp(t *testing.T) {
 	for name, training := range map[string]*Training{"full": fullTuning(), "lora": loraTuning()} {
 		t.Run(name, func(t *testing.T) {
-			d := testDevice(t, false).device
+			d := testDevice(t, false).group[0]
 			empty := d.Usage()
 			t.Cleanup(func() {
 				if closed := d.Usage(); closed.Buffers != empty.Buffers {

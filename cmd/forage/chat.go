@@ -64,7 +64,10 @@ func (s *session) openHelper(h *helper, settings recipe.Settings) (*chat.Client,
 	context, e := chatContext(settings, h.checkpoint.Architecture), &settings.Engine
 	slots := cmp.Or(e.Slots, mostOtherSlots)
 	slots, e.Slots = min(max(slots*cmp.Or(settings.Episode.Context, 2048)/context, 1), slots), 0
-	loaded, err := s.loadToUse(h.checkpoint, tenantOf(h.checkpoint.Architecture, settings, context, slots), settings.Deterministic)
+	if err := s.setAside(settings); err != nil {
+		return nil, err
+	}
+	loaded, err := s.forHelper().loadToUse(h.checkpoint, tenantOf(h.checkpoint.Architecture, settings, context, slots), settings.Deterministic)
 	if err != nil {
 		return nil, err
 	}

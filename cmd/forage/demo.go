@@ -19,6 +19,8 @@ import (
 )
 
 func demoCommand() *cli.Command {
+	devices := countFlag("devices", devicesUsage, "")
+	devices.Value = 1 // more would only slow so tiny a model down
 	return &cli.Command{
 		Name: "demo", Usage: "watch a tiny model learn to search a made-up world, offline",
 		UsageText: "forage demo",
@@ -26,6 +28,7 @@ func demoCommand() *cli.Command {
 			&cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: recipeUsage},
 			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the `N`umber that decides the world, the weights and the samples"},
 			outFlag("a new folder, `DIR`, for all that it makes (default: forage-demo, or the next free name)"),
+			devices,
 		),
 		Action: withSession(runDemo),
 	}

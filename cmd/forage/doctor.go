@@ -7,7 +7,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/device/plugin"
-	"github.com/forage/forage/model"
 )
 
 func doctorCommand() *cli.Command {
@@ -15,7 +14,7 @@ func doctorCommand() *cli.Command {
 		Name: "doctor", Usage: "check the driver, plugin and libraries, or install them for an offline machine",
 		UsageText: "forage doctor\nforage doctor --device cuda --install plugins/",
 		Flags: []cli.Flag{
-			deviceFlag(),
+			deviceFlag(), devicesFlag(),
 			&cli.StringFlag{Name: "install", Usage: "copy the device's plugin and libraries into `DIR`"},
 			countFlag("cuda", "install for this `RELEASE` of CUDA, 12 or 13", "the driver's"),
 			jsonFlag(),
@@ -50,12 +49,17 @@ func installPlugin(c *cli.Context) (err error) {
 
 func diagnose(c *cli.Context) error {
 	last := plugin.Check{Name: "device"}
-	if device, err := model.OpenDevice(c.Context, model.DeviceOptions{Kind: c.String("device"), Progress: os.Stderr}); err != nil {
+	s := &session{ctx: c.Context}
+	var err error
+	if s.kind, s.devices, err = chooseDevices(c); err == nil {
+		err = s.openDevice(false)
+	}
+	if err != nil {
 		last.Found, last.Fix = "unusable", err.Error()
-	} else if err := device.Test(); err != nil {
-		last.Found, last.Fix = device.Name()+" starts, but cannot compute", err.Error()
+	} else if err := s.device.Test(); err != nil {
+		last.Found, last.Fix = s.describeDevices()+" starts, but cannot compute", err.Error()
 	} else {
-		last.Found = device.Name() + " compiles and computes"
+		last.Found = s.describeDevices() + " compiles and computes"
 	}
 
 	for _, check := range append(plugin.Diagnose(), last) {

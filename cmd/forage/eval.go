@@ -11,7 +11,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/chat"
@@ -35,6 +34,7 @@ func evalCommand() *cli.Command {
 			&cli.BoolFlag{Name: "judge", Usage: "also have the model that chat.model names grade the answers", DisableDefaultText: true},
 			countFlag("limit", "score only the first `N` questions of each file", "all"),
 			&cli.StringFlag{Name: "rollouts", Usage: "score the episodes that `RUN` has saved, with no model"},
+			devicesFlag(),
 		),
 		Action: func(c *cli.Context) error {
 			if c.IsSet("rollouts") {
@@ -71,15 +71,15 @@ func evaluate(c *cli.Context, s *session) (err error) {
 			return err
 		}
 	}
-	checkpoint, env, err := s.findModel(&e.settings)
+	a, err := s.findAgent(&e.settings)
 	if err == nil && c.IsSet("out") {
-		err = e.openLog(c.String("out"), checkpoint)
+		err = e.openLog(c.String("out"), a)
 	}
 	if err != nil {
 		return err
 	}
-	e.env, env.Searcher = env, e.searched.Searcher
-	if env.Sampler, err = s.loadSampler(checkpoint, e.settings); err != nil {
+	e.env, a.env.Searcher = a.env, e.searched.Searcher
+	if err := a.start(); err != nil {
 		return err
 	}
 	if c.Bool("judge") {
@@ -154,14 +154,14 @@ func (e *evaluation) corpusFor(mode eval.Mode) corpus {
 }
 
 // openLog checks every file and mode against what the log holds, before any is played.
-func (e *evaluation) openLog(path string, checkpoint *model.Checkpoint) error {
+func (e *evaluation) openLog(path string, a agent) error {
 	s := e.settings
 	paths, pinned, err := fetch(e.ctx, s.Data...)
 	if err != nil {
 		return err
 	}
 	inputs, _, err := describeFiles(paths, pinned)
-	modelHash, hashing := checkpoint.Fingerprint()
+	modelHash, hashing := a.fingerprint()
 	deciding, encoding := json.Marshal([]any{s.Episode, s.Eval, s.Tools, s.Seed, s.Engine.Precision})
 	if err := errors.Join(err, hashing, encoding); err != nil {
 		return err
@@ -175,7 +175,7 @@ func (e *evaluation) openLog(path string, checkpoint *model.Checkpoint) error {
 	for i, file := range s.Data {
 		for _, mode := range e.modes {
 			e.sheets[[2]string{file, string(mode)}], err = e.log.Sheet(file, mode, eval.Setup{
-				Model: checkpoint.Name(), ModelHash: modelHash, DataHash: inputs[i].SHA256, SettingsHash: fmt.Sprintf("%.8x", sha256.Sum256(deciding)),
+				Model: a.name, ModelHash: modelHash, DataHash: inputs[i].SHA256, SettingsHash: fmt.Sprintf("%.8x", sha256.Sum256(deciding)),
 				Corpus: e.corpusFor(mode).String(), CorpusHash: e.corpusFor(mode).identity,
 				Metric: fmt.Sprintf("the mean of %d at temperature %v, normalised as by Search-R1", s.Eval.Samples, sampled.Temperature),
 			})
@@ -205,17 +205,6 @@ func (e *evaluation) report(c *cli.Context, file string, mode eval.Mode, tasks [
 		line.Corpus, line.Documents = e.searched.name, e.searched.documents
 	}
 	return cmp.Or(report(c, line, "%s, %s, %s\n%s", file, mode, e.corpusFor(mode), describeResult(r)), ungraded)
-}
-
-// loadAgent loads the settings' model for sampling.
-func (s *session) loadAgent(settings *recipe.Settings, searched corpus) (*rollout.Env, error) {
-	checkpoint, env, err := s.findModel(settings)
-	if err != nil {
-		return nil, err
-	}
-	env.Searcher = searched.Searcher
-	env.Sampler, err = s.loadSampler(checkpoint, *settings)
-	return env, err
 }
 
 func (s *session) score(settings recipe.Settings, env *rollout.Env, job eval.Job, tasks []*rollout.Task) (eval.Result, error) {

@@ -22,6 +22,10 @@ func deviceFlag() cli.Flag {
 	return &cli.StringFlag{Name: "device", Value: "auto", Usage: "`auto`, cpu or cuda"}
 }
 
+const devicesUsage = "use `N` GPUs, or up to 4 virtual devices of a CPU"
+
+func devicesFlag() cli.Flag { return countFlag("devices", devicesUsage, "every visible GPU") }
+
 func modelFlag() cli.Flag {
 	return &cli.StringFlag{Name: "model", Usage: "a hub `NAME`, a checkpoint's folder, or a run: RUN, RUN@best or RUN@STEP"}
 }
@@ -38,7 +42,7 @@ func indexFlag() cli.Flag {
 
 func outFlag(usage string) cli.Flag { return &cli.StringFlag{Name: "out", Usage: usage} }
 
-func countFlag(name, usage, otherwise string) cli.Flag {
+func countFlag(name, usage, otherwise string) *cli.IntFlag {
 	return &cli.IntFlag{Name: name, Usage: usage, DefaultText: otherwise, Action: func(c *cli.Context, n int) error {
 		if n < 1 {
 			return usagef(c, "--%s must be at least 1", name)

@@ -56,7 +56,7 @@ func newApp() *cli.App {
 		Name: "forage", Usage: "train a language model to answer questions by searching", Version: version,
 		Commands: []*cli.Command{
 			demoCommand(), trainCommand(), sftCommand(), synthCommand(), evalCommand(), compareCommand(), viewCommand(), askCommand(),
-			indexCommand(), searchCommand(), dataCommand(), serveCommand(), scoreCommand(), exportCommand(), planCommand(), doctorCommand(), completionCommand(),
+			indexCommand(), searchCommand(), dataCommand(), splitCommand(), serveCommand(), scoreCommand(), exportCommand(), planCommand(), doctorCommand(), completionCommand(),
 		},
 		Action:                    chooseCommand,
 		OnUsageError:              wrongFlag,

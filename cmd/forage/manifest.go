@@ -19,7 +19,7 @@ import (
 func (t *training) describeInputs() (err error) {
 	s := &t.settings
 	s.Model = t.checkpoint.Name()
-	t.manifest.Device, t.manifest.Versions, t.manifest.Model.Name = t.kind.Describe(), versions(), s.Model
+	t.manifest.Device, t.manifest.Versions, t.manifest.Model.Name = t.describeDevices(), versions(), s.Model
 	if t.manifest.Model.SHA256, err = t.checkpoint.Fingerprint(); err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (t *training) describeInputs() (err error) {
 		t.manifest.Chat = t.helper.input()
 		s.Chat.Model = t.manifest.Chat.Name
 	}
-	for _, path := range []*string{&s.Index, &s.Eval.Index, &s.Hooks.Folder, &s.Chat.Cache, &s.Retriever.Web.Cache} {
+	for _, path := range []*string{&s.Index, &s.Eval.Index, &s.Hooks.Folder, &s.Chat.Cache, &s.Sampler.Adapters, &s.Retriever.Web.Cache} {
 		if *path != "" && !isServer(*path) && err == nil {
 			*path, err = filepath.Abs(*path)
 		}

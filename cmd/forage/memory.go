@@ -33,7 +33,7 @@ func tenantOf(a model.Architecture, settings recipe.Settings, context, mostSlots
 
 // asksItself reports a helper that is the starting model. It shares the policy's engine, and so its context.
 func asksItself(settings recipe.Settings) bool {
-	return settings.Needs().Chat && settings.Chat.URL == "" && settings.Chat.Model == ""
+	return settings.Needs().Chat && settings.Chat.URL == "" && settings.Chat.Model == "" && settings.Chat.Devices == 0
 }
 
 // planTraining fits a run into the pool. The helper counts only if the settings ask a local model of its own.
@@ -46,19 +46,31 @@ func (s *session) planTraining(settings recipe.Settings, policy, helper model.Ar
 		LoRARank:        settings.LoRA.Rank, LoRAAlpha: settings.LoRA.Alpha, Seed: lm.Seed(settings.Seed),
 		Reference: needs.Reference || asksItself(settings), Critic: needs.Critic,
 	}
-	var second *model.Tenant
-	switch {
-	case settings.Recipe == recipe.Supervised && len(settings.Eval.Data) == 0:
+	if settings.Recipe == recipe.Supervised && len(settings.Eval.Data) == 0 || len(settings.Sampler.URLs) > 0 && !asksItself(settings) {
 		tenant.MostSlots = 0
-	case asksItself(settings):
+	}
+	var second *model.Tenant
+	if asksItself(settings) {
 		tenant.Context = max(tenant.Context, settings.Chat.Context)
-	case needs.Chat && settings.Chat.URL == "":
+	} else if needs.Chat && settings.Chat.URL == "" {
 		second = new(tenantOf(helper, settings, chatContext(settings, helper), 0))
 	}
-	if err := s.openDevice(settings.Deterministic); err != nil {
-		return model.Plan{}, err
+	if second == nil {
+		settings.Chat.Devices = 0
 	}
-	return model.Fit(*s.pool, tenant, second)
+	if err := s.setAside(settings); err != nil {
+		return model.Plan{}, err
+	} else if s.aside == nil {
+		return model.Fit(*s.pool, tenant, second)
+	}
+	second.Slots, second.MostSlots = 0, cmp.Or(settings.Engine.Slots, mostTrainingSlots)
+	apart, err := model.Fit(*s.aside.pool, *second, nil)
+	if err != nil {
+		return model.Plan{}, fmt.Errorf("on its own devices, the second model does not fit: %w", err)
+	}
+	plan, err := model.Fit(*s.pool, tenant, nil)
+	plan.Helper = apart.Options
+	return plan, err
 }
 
 // loadToUse loads a model that is not trained into what the session's other models leave.
@@ -74,11 +86,6 @@ func (s *session) loadToUse(checkpoint *model.Checkpoint, tenant model.Tenant, d
 	s.pool.Bytes -= held
 	s.atEnd(func() { s.pool.Bytes += held })
 	return s.load(checkpoint, plan.Options)
-}
-
-// loadSampler is loadToUse for the settings' own model.
-func (s *session) loadSampler(checkpoint *model.Checkpoint, settings recipe.Settings) (*model.Model, error) {
-	return s.loadToUse(checkpoint, tenantOf(checkpoint.Architecture, settings, settings.Episode.Context, mostOtherSlots), settings.Deterministic)
 }
 
 func chatContext(settings recipe.Settings, helper model.Architecture) int {

@@ -32,7 +32,7 @@ type pipeline struct {
 
 func pipelineFlags(own ...cli.Flag) []cli.Flag {
 	return withSettings(append(own,
-		dataFlag("questions"), outFlag("the `FILE` to write"), countFlag("limit", "take only the first `N` questions", "all"))...)
+		dataFlag("questions"), outFlag("the `FILE` to write"), countFlag("limit", "take only the first `N` questions", "all"), devicesFlag())...)
 }
 
 // startPipeline reads the data and opens the indexes: these, or else the one of the settings.
@@ -81,17 +81,16 @@ func (s *session) hire(p *pipeline, h *helper) (err error) {
 }
 
 func (s *session) loadPolicy(p *pipeline) (policy synth.Policy, err error) {
-	checkpoint, env, err := s.findModel(&p.settings)
+	a, err := s.findAgent(&p.settings)
 	if err != nil {
 		return policy, err
 	}
-	identity, err := checkpoint.Fingerprint()
+	identity, err := a.fingerprint()
 	if err != nil {
 		return policy, err
 	}
-	env.Searcher = p.searched[0].Searcher
-	env.Sampler, err = s.loadSampler(checkpoint, p.settings)
-	return synth.Policy{Env: env, Cache: p.settings.Chat.Cache, Identity: identity + p.searched[0].identity}, err
+	a.env.Searcher = p.searched[0].Searcher
+	return synth.Policy{Env: a.env, Cache: p.settings.Chat.Cache, Identity: identity + p.searched[0].identity}, a.start()
 }
 
 // A yield is what a pipeline made of its input.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,9 +18,10 @@ import (
 func planCommand() *cli.Command {
 	return &cli.Command{
 		Name: "plan", Usage: "show how a run would use a GPU's memory, from the model's config alone",
-		UsageText: "forage plan --model Qwen/Qwen2.5-3B-Instruct --gpu h100\nforage plan --config runs/a/config.yaml --gpu rtx4090 --set lora.rank=16",
+		UsageText: "forage plan --model Qwen/Qwen2.5-3B-Instruct --gpu h100\nforage plan --model Qwen/Qwen2.5-7B --gpu h100 --devices 8\nforage plan --config runs/a/config.yaml --gpu rtx4090 --set lora.rank=16",
 		Flags: withSettings(
 			modelFlag(),
+			countFlag("devices", devicesUsage, "one such card, or every visible GPU"),
 			&cli.StringFlag{Name: "gpu", Usage: "a `CARD`, which need not be present: h100, h200, a100, l40s or rtx4090", DefaultText: "this machine's device"},
 			&cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: recipeUsage},
 		),
@@ -37,6 +39,7 @@ func planCommand() *cli.Command {
 			if err != nil {
 				return usagef(c, "%v", err)
 			}
+			pool.Devices = max(c.Int("devices"), 1)
 			return showPlan(c, &session{ctx: c.Context, kind: plugin.CUDA, pool: &pool})
 		},
 	}
@@ -118,7 +121,10 @@ func describeWholePlan(settings recipe.Settings, pool model.Pool, plan model.Pla
 		tuning += ", a critic"
 	}
 	if plan.Helper.Slots > 0 {
-		tuning += ", " + settings.Chat.Model + " beside it"
+		tuning += ", " + cmp.Or(settings.Chat.Model, settings.Model) + map[bool]string{false: " beside it", true: " on devices of its own"}[settings.Chat.Devices > 0]
+	}
+	if pool.Devices > 1 {
+		pool.Name = fmt.Sprintf("Each of %d × %s", pool.Devices, pool.Name)
 	}
 	return value, fmt.Sprintf("%s by %s: %s, in %s\n%s: a pool of %.1f GiB\n\n%s\n%s",
 		settings.Model, settings.Recipe, tuning, o.Precision, pool.Name, gib(pool.Bytes), phaseTable(plan.Phases), describePlan(plan))

@@ -23,7 +23,7 @@ func serveCommand() *cli.Command {
 		Name: "serve", Usage: "offer an index on Search-R1's /retrieve, and a model that searches it on OpenAI's chat route",
 		UsageText: "forage serve --index wiki.idx --port 8000\nFORAGE_API_KEY=secret forage serve --model runs/a --index wiki.idx --host 0.0.0.0",
 		Flags: withSettings(append(listenFlags(8000),
-			modelFlag(), &cli.StringFlag{Name: "index", Usage: indexUsage},
+			modelFlag(), devicesFlag(), &cli.StringFlag{Name: "index", Usage: indexUsage},
 			countFlag("top", "give `K` hits to a request that has no topk", "3"),
 			countFlag("queue", "refuse chats beyond `N` at once", "256"),
 			&cli.StringFlag{Name: "key-variable", Value: "FORAGE_API_KEY", Usage: "the `VARIABLE` that holds the key which clients must send, if any"},
@@ -79,11 +79,13 @@ func serve(c *cli.Context, s *session) error {
 	if c.IsSet("model") {
 		settings.Deterministic = false // under which each request would wait for the others
 		env, err := s.loadAgent(&settings, searched)
-		if err == nil {
-			err = env.Sampler.(*model.Model).WarmUpSampling()
-		}
 		if err != nil {
 			return err
+		}
+		if local, isLocal := env.Sampler.(*model.Model); isLocal {
+			if err := local.WarmUpSampling(); err != nil {
+				return err
+			}
 		}
 		env.Temperature, text = settings.Eval.Temperature, fmt.Sprintf("%s, and %s at %s/v1", text, settings.Model, url)
 		answer.Handle(routes, env, filepath.Base(settings.Model), min(cmp.Or(c.Int("queue"), 256), 1<<20))

@@ -14,30 +14,28 @@ import (
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/train/recipe"
-	"github.com/forage/forage/train/rollout"
 )
 
 // A session is one command's use of a device, and what it must close at the end.
 type session struct {
 	ctx      context.Context
 	kind     plugin.Kind
+	devices  int
 	device   *model.Device // opened when first needed, so that bad input is refused at once
 	pool     *model.Pool   // what the models in use leave of its memory
+	aside    *session      // has the devices that are a second model's own, if any
 	cleanups []func()
 }
 
 // withSession makes the action of a command that needs a device. It names the device first.
 func withSession(action func(*cli.Context, *session) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		if err := checkDevice(c); err != nil {
-			return err
-		}
-		kind, err := plugin.Choose(c.String("device"))
+		kind, devices, err := chooseDevices(c)
 		if err != nil {
 			return err
 		}
-		note("Device: %s", kind.Describe())
-		s := &session{ctx: c.Context, kind: kind}
+		s := &session{ctx: c.Context, kind: kind, devices: devices}
+		note("Device: %s", s.describeDevices())
 		defer s.unwind(0)
 		return action(c, s)
 	}
@@ -56,13 +54,6 @@ func withSearch(action func(*cli.Context, *session, recipe.Settings) error) cli.
 	}
 }
 
-func checkDevice(c *cli.Context) error {
-	if name := c.String("device"); !slices.Contains([]string{"auto", "cpu", "cuda"}, name) {
-		return usagef(c, "unknown device %q: use auto, cpu or cuda", name)
-	}
-	return nil
-}
-
 func (s *session) atEnd(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
 
 // unwind closes all but the first few things opened.
@@ -71,21 +62,6 @@ func (s *session) unwind(kept int) {
 		cleanup()
 	}
 	s.cleanups = s.cleanups[:kept]
-}
-
-func (s *session) isGPU() bool { return s.kind == plugin.CUDA }
-
-// openDevice does nothing if the pool is known: the device is open, or only planned for.
-func (s *session) openDevice(deterministic bool) (err error) {
-	if s.pool != nil {
-		return nil
-	}
-	if s.device, err = model.OpenDevice(s.ctx, model.DeviceOptions{Kind: string(s.kind), Deterministic: deterministic, Progress: os.Stderr}); err != nil {
-		return err
-	}
-	pool, err := s.device.Pool()
-	s.pool = &pool
-	return err
 }
 
 func (s *session) settings(overrides ...recipe.Override) (recipe.Settings, error) {
@@ -178,24 +154,6 @@ func (s *session) find(name string) (*model.Checkpoint, error) {
 		s.atEnd(checkpoint.Close)
 	}
 	return checkpoint, err
-}
-
-// findModel opens the settings' model, fits their context to it, and returns an
-// environment that lacks only a sampler and a searcher.
-func (s *session) findModel(settings *recipe.Settings) (*model.Checkpoint, *rollout.Env, error) {
-	checkpoint, err := s.find(settings.Model)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := settings.FitContext(s.isGPU(), checkpoint.MaxContext()); err != nil {
-		return nil, nil, usageError{err}
-	}
-	env := &rollout.Env{Protocol: settings.Episode, Tokenizer: checkpoint.Tokenizer, Temperature: settings.Temperature}
-	if end, isNamed := checkpoint.Tokenizer.EndToken(); isNamed {
-		env.EndOfReply = []int32{end}
-	}
-	env.OwnTools, err = s.openTools(*settings)
-	return checkpoint, env, err
 }
 
 // load takes options from a plan, which has opened the device.

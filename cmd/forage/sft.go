@@ -11,7 +11,7 @@ func sftCommand() *cli.Command {
 		Name: "sft", Usage: "tune a model on demonstrations, as a warm start",
 		UsageText: "forage sft --model Qwen/Qwen2.5-0.5B --data demos.jsonl --out runs/warm",
 		Flags: withSettings(
-			modelFlag(), warmStartFlag(), dataFlag("demonstrations"), outFlag("the new run's folder, `RUN`"), countFlag("steps", "train for `N` steps", "100 on a GPU, 20 on a CPU"),
+			modelFlag(), devicesFlag(), warmStartFlag(), dataFlag("demonstrations"), outFlag("the new run's folder, `RUN`"), countFlag("steps", "train for `N` steps", "100 on a GPU, 20 on a CPU"),
 		),
 		Action: withSession(func(c *cli.Context, s *session) error {
 			user, err := overrides(c)

@@ -14,7 +14,7 @@ func trainCommand() *cli.Command {
 		Name: "train", Usage: "train a model to search, by reinforcement learning",
 		UsageText: "forage train --model Qwen/Qwen2.5-3B-Instruct --data musique_train.jsonl --out runs/a\nforage train --resume runs/a\nforage train --fork runs/a@best --set loss.kl=0.01 --out runs/b",
 		Flags: withSettings(
-			modelFlag(), dataFlag("questions"), indexFlag(), outFlag("the new run's folder, `RUN`"),
+			modelFlag(), dataFlag("questions"), indexFlag(), devicesFlag(), outFlag("the new run's folder, `RUN`"),
 			&cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: recipeUsage},
 			countFlag("steps", "train for `N` steps in all", "the recipe's"),
 			&cli.StringFlag{Name: "resume", Usage: "go on with `RUN` from its last checkpoint"},

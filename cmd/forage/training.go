@@ -11,6 +11,7 @@ import (
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/whole"
 	"github.com/forage/forage/model"
+	"github.com/forage/forage/model/remote"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
@@ -32,7 +33,9 @@ type training struct {
 	manifest   rundir.Manifest
 	plan       model.Plan
 	model      *model.Model
-	helper     *helper // nil unless the recipe asks a model
+	servers    *remote.Sampler // nil unless they sample in the model's place
+	isStale    bool            // they lack the latest update
+	helper     *helper         // nil unless the recipe asks a model
 	helpers    recipe.Helpers
 }
 
@@ -102,6 +105,11 @@ func (t *training) resume(dir string, changes ...recipe.Override) (train.Metrics
 	}
 	if from.Step >= t.settings.Steps {
 		note("%s has already taken %d steps; give a larger --steps to go on.", dir, from.Step)
+		return metricsAt(run, from)
+	}
+	log, err := run.Metrics()
+	if err == nil && isSpent(t.settings, sampledIn(log[:min(len(log), from.Step)]...)) {
+		note("%s has spent its budget of %d sampled tokens; set a larger one to go on.", dir, t.settings.Budget)
 		return metricsAt(run, from)
 	}
 	if err := t.readInputs(); err != nil {

@@ -34,6 +34,12 @@ func (k *keeper) measure(m train.Metrics) {
 		count("prefilled_tokens", prefilled)
 		count("sampled_tokens", sampled)
 	}
+	if k.servers != nil {
+		prompted, sampled := k.servers.TokensComputed()
+		count("sampler/prompt_tokens", prompted)
+		count("sampler/sampled_tokens", sampled)
+		m["sampler/servers"] = float64(k.servers.Alive())
+	}
 	if server, canFail := k.searched.Searcher.(interface{ Failures() int64 }); canFail {
 		count("retriever/failures", server.Failures())
 	}

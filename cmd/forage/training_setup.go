@@ -46,6 +46,9 @@ func (t *training) readInputs() (err error) {
 		return err
 	}
 	t.env.Searcher = t.searched.Searcher
+	if err := t.findServers(); err != nil {
+		return err
+	}
 	if err := t.readHeldOut(); err != nil {
 		return err
 	}
@@ -109,7 +112,11 @@ func (t *training) loadModel(resume string) (err error) {
 	}
 	if s.Recipe != recipe.Supervised {
 		note("An action stops at %s, or at the end tokens %v", strings.Join(t.env.Stops(), " or "), t.checkpoint.EndTokens)
-		if err := cmp.Or(t.model.WarmUpSampling(), t.ctx.Err()); err != nil {
+		start := t.model.WarmUpSampling
+		if t.servers != nil {
+			start = t.startServers
+		}
+		if err := cmp.Or(start(), t.ctx.Err()); err != nil {
 			return err
 		}
 	}
@@ -130,7 +137,7 @@ func (t *training) startHelper() (err error) {
 		t.helpers.Chat, err = t.openHelper(h, s)
 		return err
 	}
-	if h.loaded, err = t.load(h.checkpoint, t.plan.Helper); err != nil {
+	if h.loaded, err = t.forHelper().load(h.checkpoint, t.plan.Helper); err != nil {
 		return err
 	}
 	t.helpers.Chat = h.through(h.loaded, t.plan.Helper.Context, s.Chat)

@@ -30,6 +30,21 @@ type keeper struct {
 	last                    train.Metrics // of the step whose weights the model has
 	totals                  map[string]float64
 	hasTrained, hasSignal   bool
+	sampled                 float64 // tokens, in all the run's steps
+}
+
+// errSpent ends a loop that has sampled its budget.
+var errSpent = errors.New("the budget is spent")
+
+func sampledIn[M ~map[string]float64](log ...M) (tokens float64) {
+	for _, m := range log {
+		tokens += m["sampled_tokens"] + m["sampler/sampled_tokens"]
+	}
+	return tokens
+}
+
+func isSpent(s recipe.Settings, sampled float64) bool {
+	return s.Budget > 0 && sampled >= float64(s.Budget)
 }
 
 // train takes the steps after a checkpoint, and returns the last one's metrics.
@@ -43,7 +58,10 @@ func (t *training) train(run *rundir.Run, from rundir.Checkpoint) (train.Metrics
 		return nil, err
 	}
 	err := t.loop.Run(t.ctx, k.first, k.afterStep)
-	if errors.Is(err, lm.ErrNotFinite) { // in sampling, so the weights themselves are bad
+	if errors.Is(err, errSpent) {
+		err = nil
+		k.note("The budget of %d sampled tokens is spent, after %d steps.", t.settings.Budget, k.step())
+	} else if errors.Is(err, lm.ErrNotFinite) { // in sampling, so the weights themselves are bad
 		action := map[bool]string{true: guard.Rollback, false: guard.Stop}[t.settings.Guard.Action == guard.Rollback]
 		k.saved, err = math.MaxInt, k.raise(max(k.step(), from.Step)+1, guard.Alarm{Name: "not_finite", Message: err.Error(), Action: action})
 	}
@@ -77,6 +95,7 @@ func (k *keeper) recall() error {
 		k.guard.Watch(metrics)
 	}
 	k.guard.Rearm()
+	k.sampled = sampledIn(log...)
 	alarms, reading := k.run.Alarms()
 	for _, alarm := range alarms {
 		if alarm.BackTo != nil {
@@ -95,11 +114,15 @@ func (k *keeper) afterStep(step train.Step) error {
 	s, m := k.settings, step.Metrics
 	k.hasTrained = k.hasTrained || m["updates"] > 0 || step.Number <= s.Critic.HeadStart
 	k.hasSignal, k.last = k.hasSignal || m["signal_groups"] > 0, m
-	isDue := func(every int) bool { return step.Number%every == 0 || step.Number == s.Steps }
+	k.measure(m)
+	k.sampled += sampledIn(m)
+	isDue := func(every int) bool { return step.Number%every == 0 || step.Number == s.Steps || isSpent(s, k.sampled) }
 	isEvaluated := k.heldOut != nil && isDue(cmp.Or(s.Eval.Every, s.Save.Every))
 	var unevaluated error // which does not keep the step from being logged and saved
-	if k.measure(m); isEvaluated {
-		unevaluated = k.heldOut.score(k.ctx, *k.env, s, m)
+	if isEvaluated {
+		if unevaluated = k.publish(); unevaluated == nil {
+			unevaluated = k.heldOut.score(k.ctx, *k.env, s, m)
+		}
 		k.measure(train.Metrics{})
 	}
 	if step.Number == k.first || step.Number%k.printEvery == 0 || isEvaluated {
@@ -122,7 +145,10 @@ func (k *keeper) afterStep(step train.Step) error {
 	if unevaluated != nil || !isDue(s.Save.Every) && !isEvaluated {
 		return unevaluated
 	}
-	return k.save()
+	if err := k.save(); err != nil || !isSpent(s, k.sampled) {
+		return err
+	}
+	return errSpent
 }
 
 func (k *keeper) log(step train.Step) (err error) {

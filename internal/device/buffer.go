@@ -37,7 +37,7 @@ func (d *Device) UploadBytes(raw []byte, shape shapes.Shape) *Buffer {
 	if int64(len(raw)) != byteSize(shape) {
 		panic(fmt.Errorf("%d bytes do not fill an array of shape %s", len(raw), shape))
 	}
-	return d.adopt(must(d.backend.BufferFromFlatData(0, raw, shape)), shape)
+	return d.adopt(must(d.backend.BufferFromFlatData(d.number, raw, shape)), shape)
 }
 
 func (d *Device) adopt(data compute.Buffer, shape shapes.Shape) *Buffer {
@@ -70,7 +70,7 @@ func (d *Device) Park(buffers ...*Buffer) {
 
 func (b *Buffer) unpark() {
 	if b.onHost != nil {
-		b.data = must(b.device.backend.BufferFromFlatData(0, b.onHost, b.Shape))
+		b.data = must(b.device.backend.BufferFromFlatData(b.device.number, b.onHost, b.Shape))
 	}
 	b.device.hold(b.Shape)
 	b.isParked, b.onHost = false, nil

@@ -6,7 +6,6 @@ package device
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -29,18 +28,32 @@ type Device struct {
 	Name      string
 	PoolBytes int64 // of a GPU
 
-	backend *xla.Backend
-	record  func(Call) // set if the device is only described
+	*client
+	number compute.DeviceNum
+	record func(Call) // set if the device is only described
 
-	running     sync.Mutex
-	executables map[[sha256.Size]byte]compute.Executable // by the hash of their text
-
+	running                             sync.Mutex
 	compiled, buffers, bytes, peakBytes atomic.Int64
 }
 
-// Open loads the plugin for kind, fetching it on first use. With deterministic, XLA
-// avoids GPU kernels whose order of summation varies; only a process's first Open decides that.
+// A client is what the devices of one plugin share.
+type client struct {
+	backend     *xla.Backend
+	executables sync.Map // by the hash of its text, a function that compiles a program once
+}
+
+// Open is OpenGroup for one device.
 func Open(ctx context.Context, kind plugin.Kind, deterministic bool, progress io.Writer) (*Device, error) {
+	g, err := OpenGroup(ctx, kind, 1, deterministic, progress)
+	if err != nil {
+		return nil, err
+	}
+	return g[0], nil
+}
+
+// OpenGroup loads the plugin for kind, fetching it on first use. With deterministic, XLA
+// avoids GPU kernels whose order of summation varies; only a process's first call decides that.
+func OpenGroup(ctx context.Context, kind plugin.Kind, count int, deterministic bool, progress io.Writer) (g Group, err error) {
 	var flag string
 	switch {
 	case kind == plugin.CPU:
@@ -55,7 +68,7 @@ func Open(ctx context.Context, kind plugin.Kind, deterministic bool, progress io
 			return nil, err
 		}
 	}
-	found, err := plugin.Prepare(ctx, kind, progress)
+	found, err := plugin.Prepare(ctx, kind, count, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -68,8 +81,16 @@ func Open(ctx context.Context, kind plugin.Kind, deterministic bool, progress io
 		backend.Finalize()
 		return nil, fmt.Errorf("%s is a plugin for %s, not for %s", found.Path, platform, kind)
 	}
+	if backend.NumDevices() < count {
+		defer backend.Finalize()
+		return nil, fmt.Errorf("%d devices were asked for, and the %s plugin offers only %d", count, kind, backend.NumDevices())
+	}
 	setPlatform(backend, kind)
-	return &Device{Kind: kind, Name: found.Name, PoolBytes: found.PoolBytes, backend: backend, executables: map[[sha256.Size]byte]compute.Executable{}}, nil
+	shared := &client{backend: backend}
+	for i := range count {
+		g = append(g, &Device{Kind: kind, Name: found.Name, PoolBytes: found.PoolBytes, client: shared, number: compute.DeviceNum(i)})
+	}
+	return g, nil
 }
 
 // A Call is a program that a described device was asked to run.
@@ -78,19 +99,27 @@ type Call struct {
 	StableHLO    []byte // as it would be given to the compiler
 	InPlaceBytes int64  // of the arguments that it updates
 	LiveBytes    int64  // of all the device's buffers, its results among them
+	Devices      int    // that run it together
 	IsRehearsal  bool
 }
 
-// Describe returns a GPU that is not there. Its buffers are only shapes and read as
-// zeros, and its programs are handed to record instead of being compiled and run.
-func Describe(record func(Call)) *Device {
-	return &Device{Kind: plugin.CUDA, Name: "described GPU", backend: absentBackend(), record: record}
+// Describe returns GPUs that are not there. Their buffers are only shapes and read as zeros,
+// and nothing is compiled or run: the first one's programs are handed to record.
+func Describe(count int, record func(Call)) (g Group) {
+	shared := &client{backend: absentBackend(count)}
+	for i := range count {
+		g = append(g, &Device{Kind: plugin.CUDA, Name: "described GPU", client: shared, number: compute.DeviceNum(i), record: record})
+		record = func(Call) {}
+	}
+	return g
 }
 
-// Close releases the plugin's client. Every buffer must be freed first.
+// Close releases the plugin's client, and so every device that was opened with d. Every buffer must be freed first.
 func (d *Device) Close() {
-	for _, executable := range d.executables {
-		executable.Finalize()
+	for _, compile := range d.executables.Range {
+		if executable, err := compile.(compilation)(); err == nil {
+			executable.Finalize()
+		}
 	}
 	d.backend.Finalize()
 }

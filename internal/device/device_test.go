@@ -81,7 +81,7 @@ func TestRehearsalCompilesAndChangesNothing(t *testing.T) {
 
 func TestADescribedDeviceGivesTextWithNoPlugin(t *testing.T) {
 	var sources []Call
-	d := Describe(func(s Call) { sources = append(sources, s) })
+	d := Describe(1, func(s Call) { sources = append(sources, s) })[0]
 	cache := d.UploadBytes(nil, shapes.Make(dtypes.Float32, 1<<30, 2))
 	d.Programs().Run("write", []*Buffer{cache}, []*Buffer{Upload(d, []int32{1}, 1, 1), Upload(d, []float32{7, 8}, 1, 2)}, overwrite)
 	if len(sources) != 1 || sources[0].InPlaceBytes != 8<<30 || !strings.Contains(string(sources[0].StableHLO), "tf.aliasing_output = 0") {

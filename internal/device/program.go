@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/shapes"
@@ -54,43 +55,54 @@ func (a *Arguments) Next() *graph.Node { return a.Take(1)[0] }
 // updated are overwritten in place. The body is compiled once for each name and list of
 // argument shapes, so the name must hold whatever else the graph depends on.
 func (p *Programs) Run(name string, updated, read []*Buffer, body Body) []*Buffer {
-	d := p.Device
-	d.running.Lock()
-	defer d.running.Unlock()
-	defer freeTemporary(read)
+	return p.run(Group{p.Device}, name, [][]*Buffer{updated}, [][]*Buffer{read}, body)[0]
+}
 
-	args := slices.Concat(updated, read)
-	key := signature(name, args)
+// run takes and returns a list of buffers for each device.
+func (p *Programs) run(g Group, name string, updated, read [][]*Buffer, body Body) [][]*Buffer {
+	args := make([][]*Buffer, len(g))
+	for rank, d := range g {
+		d.running.Lock()
+		defer d.running.Unlock()
+		defer freeTemporary(read[rank])
+		args[rank] = slices.Concat(updated[rank], read[rank])
+	}
+	key, inPlace := signature(name, args[0]), len(updated[0])
 	program := p.compiled[key]
 	if program == nil {
-		program = d.compile(name, args, len(updated), body)
+		program = compile(g, name, args[0], inPlace, body)
 		p.compiled[key] = program
 	}
 
-	for _, arg := range args {
-		if arg.isParked && !p.rehearsing {
-			arg.unpark()
+	var inputs []compute.Buffer
+	var donated []bool
+	for rank := range g {
+		for i, arg := range args[rank] {
+			if arg.isParked && !p.rehearsing {
+				arg.unpark()
+			}
+			inputs, donated = append(inputs, arg.data), append(donated, i < inPlace)
 		}
 	}
-	outputs := make([]compute.Buffer, len(updated)+len(program.results))
-	if d.record == nil && !p.rehearsing {
-		inputs, donated := make([]compute.Buffer, len(args)), make([]bool, len(args))
-		for i, arg := range args {
-			inputs[i], donated[i] = arg.data, i < len(updated)
-		}
+	each, isReal := inPlace+len(program.results), g[0].record == nil && !p.rehearsing
+	outputs := make([]compute.Buffer, len(g)*each)
+	if isReal {
 		var err error
-		if outputs, err = program.Execute(inputs, donated, 0); err != nil {
+		if outputs, err = program.Execute(inputs, donated, g[0].number); err != nil {
 			panic(fmt.Errorf("running %s: %w", name, err))
 		}
-		for i, b := range updated {
-			b.data = outputs[i]
+	}
+	results := make([][]*Buffer, len(g))
+	for rank, d := range g {
+		own := outputs[rank*each:]
+		for i := 0; isReal && i < inPlace; i++ {
+			updated[rank][i].data = own[i]
+		}
+		for i, shape := range program.results {
+			results[rank] = append(results[rank], d.adopt(own[inPlace+i], shape))
 		}
 	}
-	results := make([]*Buffer, len(program.results))
-	for i, shape := range program.results {
-		results[i] = d.adopt(outputs[len(updated)+i], shape)
-	}
-	if call := program.call; d.record != nil {
+	if call, d := program.call, g[0]; d.record != nil {
 		call.LiveBytes, call.IsRehearsal = d.bytes.Load(), p.rehearsing
 		d.record(call)
 	}
@@ -115,16 +127,28 @@ func (p *Programs) Zeros(shape shapes.Shape) *Buffer {
 	return p.Eval("zeros "+shape.String(), nil, func(in *Arguments) *graph.Node { return graph.Zeros(in.Graph, shape) })
 }
 
-func (d *Device) compile(name string, args []*Buffer, updated int, body Body) *executable {
+// A compilation compiles a program the first time that it is called.
+type compilation = func() (compute.Executable, error)
+
+func compile(devices Group, name string, args []*Buffer, updated int, body Body) *executable {
+	d := devices[0]
 	g := graph.NewGraph(d.backend, "program")
 	in := &Arguments{Graph: g}
-	call := Call{Name: name}
+	call := Call{Name: name, Devices: len(devices)}
 	for i, arg := range args {
 		in.nodes = append(in.nodes, graph.Parameter(g, fmt.Sprint("input", i), arg.Shape))
 		if i < updated {
 			aliasOutput(in.nodes[i], i)
 			call.InPlaceBytes += byteSize(arg.Shape)
 		}
+	}
+	var numbers []compute.DeviceNum // none for a program of one device, which any can run
+	if len(devices) > 1 {
+		for _, d := range devices {
+			numbers = append(numbers, d.number)
+		}
+		Check(builderOf(g).DistributedSPMD(len(devices)))
+		Check(builderOf(g).DeviceAssignment(numbers...))
 	}
 	outputs := body(in)
 	if len(in.nodes) > 0 {
@@ -140,15 +164,11 @@ func (d *Device) compile(name string, args []*Buffer, updated int, body Body) *e
 		program.call.StableHLO = text
 		return program
 	}
-	key := sha256.Sum256(text)
-	if _, known := d.executables[key]; !known {
-		compiled, err := builderOf(g).Compile()
-		if err != nil {
-			panic(fmt.Errorf("compiling %s: %w", name, err))
-		}
-		d.executables[key] = compiled
+	once, _ := d.executables.LoadOrStore(sha256.Sum256(fmt.Append(text, numbers)), sync.OnceValues(builderOf(g).Compile))
+	var err error
+	if program.Executable, err = once.(compilation)(); err != nil {
+		panic(fmt.Errorf("compiling %s: %w", name, err))
 	}
-	program.Executable = d.executables[key]
 	return program
 }
 

@@ -88,10 +88,10 @@ func setPlatform(backend *xla.Backend, kind plugin.Kind) {
 }
 
 // absentBackend builds programs as for CUDA, with no plugin loaded.
-func absentBackend() *xla.Backend {
+func absentBackend(devices int) *xla.Backend {
 	backend := &xla.Backend{}
 	*field[*pjrt.Plugin](backend, "plugin") = &pjrt.Plugin{}
-	*field[int](backend, "numDevices") = 1
+	*field[int](backend, "numDevices") = devices
 	*field[compute.Capabilities](backend, "capabilities") = xla.Capabilities.Clone()
 	setPlatform(backend, plugin.CUDA)
 	return backend

@@ -79,6 +79,13 @@ func New(o Options) (*Client, error) {
 // Failures counts the attempts that have failed, whether or not a later one passed.
 func (c *Client) Failures() int64 { return c.failures.Load() }
 
+// ErrBadRequest matches the error for a request that the server found fault with.
+var ErrBadRequest = errors.New("bad request")
+
+type badRequest struct{ error }
+
+func (b badRequest) Unwrap() []error { return []error{b.error, ErrBadRequest} }
+
 // A failure is what went wrong with one attempt. Its cause has been through Brief.
 type failure struct {
 	status     int // 0 if no whole and valid answer came
@@ -134,7 +141,7 @@ func (c *Client) do(ctx context.Context, what call) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case f.isAboutTheRequest():
-			return fmt.Errorf("%w from %s: %s", c.NoAnswer, address, f.cause)
+			return badRequest{fmt.Errorf("%w from %s: %s", c.NoAnswer, address, f.cause)}
 		case !f.mayPass():
 			return fmt.Errorf("%s answered %s (check %s)", address, f.cause, c.Check)
 		case f.retryAfter > longestWait:

@@ -43,6 +43,17 @@ func Download(ctx context.Context, name string, progress io.Writer, accept func(
 
 // Config returns the path of a model's config.json, and downloads nothing else.
 func Config(ctx context.Context, name string, progress io.Writer) (path string, err error) {
+	dir, err := downloadSome(ctx, name, progress, configFile)
+	return filepath.Join(dir, configFile), err
+}
+
+// WithoutWeights is Download for the configuration and the tokenizer alone.
+func WithoutWeights(ctx context.Context, name string, progress io.Writer) (dir string, err error) {
+	return downloadSome(ctx, name, progress, append(slices.Clip(optionalFiles), tokenizerFile)...)
+}
+
+// downloadSome fetches the config and these files, of which the last stands for all in the cache.
+func downloadSome(ctx context.Context, name string, progress io.Writer, files ...string) (dir string, err error) {
 	r, err := openRepo(name)
 	if err != nil {
 		return "", err
@@ -50,17 +61,20 @@ func Config(ctx context.Context, name string, progress io.Writer) (path string, 
 	reason := errOffline
 	if !offline() {
 		commit, err := r.downloadConfig(ctx, progress)
+		if err == nil {
+			err = r.storeAll(ctx, commit, slices.DeleteFunc(slices.Clone(files), func(file string) bool { return file == configFile }), progress)
+		}
 		if !errors.Is(err, errUnreachable) {
-			return filepath.Join(r.snapshot(commit), configFile), err
+			return r.snapshot(commit), err
 		}
 		reason = err
 	}
-	path = filepath.Join(r.snapshot(r.cachedCommit()), configFile)
-	if _, err := os.Stat(path); err != nil {
-		return "", fmt.Errorf("%s is not in the cache, and %w; connect to the hub, or give a folder that holds its %s", name, reason, configFile)
+	dir, last := r.snapshot(r.cachedCommit()), files[len(files)-1]
+	if _, err := os.Stat(filepath.Join(dir, last)); err != nil {
+		return "", fmt.Errorf("%s is not in the cache, and %w; connect to the hub, or give a folder that holds its %s", name, reason, last)
 	}
 	fmt.Fprintf(progress, "Using the cached copy of %s: %v\n", name, reason)
-	return path, nil
+	return dir, nil
 }
 
 var errOffline = errors.New("HF_HUB_OFFLINE is set")
@@ -116,38 +130,37 @@ func (r repo) download(ctx context.Context, progress io.Writer, accept func(stri
 		return "", err
 	}
 	// From here on the commit is named, since a branch can move meanwhile.
-	files, err := r.list(ctx, commit, progress)
+	weights, err := r.weightNames(ctx, commit, progress)
 	if err != nil {
 		return "", err
 	}
-	for _, file := range files {
-		if err := r.store(ctx, file, progress); err != nil {
-			return "", err
-		}
+	// The weights come last, so a snapshot that has them also has whichever optional files exist.
+	if err := r.storeAll(ctx, commit, slices.Concat(optionalFiles, []string{tokenizerFile}, weights), progress); err != nil {
+		return "", err
 	}
 	// Last, so that an interrupted update leaves the older snapshot in use.
 	return dir, r.saveRef(commit)
 }
 
-// list finds every file before a large one is fetched. The weights come last,
-// so a snapshot that has them also has whichever optional files exist.
-func (r repo) list(ctx context.Context, commit string, progress io.Writer) ([]remoteFile, error) {
-	weights, err := r.weightNames(ctx, commit, progress)
-	if err != nil {
-		return nil, err
-	}
+// storeAll finds every file before a large one is fetched.
+func (r repo) storeAll(ctx context.Context, commit string, names []string, progress io.Writer) error {
 	var files []remoteFile
-	for _, name := range slices.Concat(optionalFiles, []string{tokenizerFile}, weights) {
+	for _, name := range names {
 		file, err := r.stat(ctx, commit, name)
 		if errors.Is(err, errNoFile) && slices.Contains(optionalFiles, name) {
 			continue
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 		files = append(files, file)
 	}
-	return files, nil
+	for _, file := range files {
+		if err := r.store(ctx, file, progress); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // weightNames returns the single file of weights, or else the shards that the index lists.

@@ -26,6 +26,9 @@ type Request struct {
 	// Stop ends a completion on the token that completes one of these strings.
 	// The model's end tokens always do.
 	Stop []string
+	// Tree, unless it is 0, is the same for requests whose contexts grow from one prompt. A sampler
+	// with several devices or servers keeps them on one, so that they share its cache.
+	Tree Seed
 	// KeepUntil, if set, says that a longer context will follow. The sampler keeps this
 	// one cached, where it can, until the channel is closed.
 	KeepUntil <-chan struct{}

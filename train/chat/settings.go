@@ -17,6 +17,7 @@ type Settings struct {
 	Retries     int     `yaml:"retries"`
 	Concurrency int     `yaml:"concurrency"`
 	Context     int     `yaml:"context"` // tokens, of a local model; 0 leaves it to the command
+	Devices     int     `yaml:"devices"` // that a local model has to itself; 0 shares the policy's
 	Cache       string  `yaml:"cache"`   // a folder, or ""
 
 	Corrections    int     `yaml:"corrections"` // further tries after an unreadable reply

@@ -52,6 +52,7 @@ func defaults(gpu bool) Settings {
 		Optimizer: Optimizer{LearningRate: 1e-6, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, WeightDecay: 0.01, MaxGradientNorm: 1, MiniBatches: 1},
 		LoRA:      LoRA{Alpha: 32},
 		Engine:    Engine{Precision: "bfloat16", Attention: "auto", DecodeChunk: 16, SharePrefixes: true},
+		Sampler:   Sampler{KeyVariable: "VLLM_API_KEY", Timeout: 600, Retries: 3, Concurrency: 256},
 		Eval: eval.Settings{
 			Samples:         1,
 			RAGPrompt:       "{passages}\n\nAnswer the question below with the help of these passages. " + briefly + "\n\nQuestion: {question}",

@@ -33,6 +33,9 @@ func Load(gpu bool, overrides ...Override) (Settings, error) {
 	if err := s.apply(overrides); err != nil {
 		return s, err
 	}
+	if c := &s.Loss.Correction; len(s.Sampler.URLs) > 0 && c.Level == "off" {
+		c.Level = "token" // a server's kernels are not the trainer's
+	}
 	return s, s.Validate()
 }
 
@@ -150,7 +153,7 @@ func decode(o Override, target reflect.Value) error {
 	if isMissing || isFraction && (target.CanInt() || target.CanUint()) || value.Decode(target.Addr().Interface()) != nil {
 		wanted := map[reflect.Kind]string{
 			reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.Uint64: "a whole number",
-			reflect.Float64: "a number", reflect.String: "text", reflect.Slice: "a list of files",
+			reflect.Float64: "a number", reflect.String: "text", reflect.Slice: "a list, such as [a, b]",
 		}
 		return fmt.Errorf("%s must be %s", o.key, wanted[target.Kind()])
 	}

@@ -142,8 +142,8 @@ func TestBadSets(t *testing.T) {
 		"loss.kl=":        "loss.kl must be a number",
 		"deterministic=":  "deterministic must be true or false",
 		"deterministic=2": "deterministic must be true or false",
-		"data=":           "data must be a list of files",
-		"data={a: b}":     "data must be a list of files",
+		"data=":           "data must be a list, such as [a, b]",
+		"data={a: b}":     "data must be a list, such as [a, b]",
 		`model="open`:     `--set model="open: yaml:`,
 
 		"recipe=ppo":                     `unknown recipe "ppo"`,

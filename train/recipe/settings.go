@@ -30,6 +30,7 @@ type Settings struct {
 	Seed          uint64  `yaml:"seed"`
 	Deterministic bool    `yaml:"deterministic"`
 	Steps         int     `yaml:"steps"`
+	Budget        int     `yaml:"budget"`    // of sampled tokens
 	Questions     int     `yaml:"questions"` // a step
 	Samples       int     `yaml:"samples"`   // a question
 	Refills       int     `yaml:"refills"`   // rounds in which groups without signal are replaced
@@ -44,6 +45,7 @@ type Settings struct {
 	Critic    train.Valuation    `yaml:"critic"`
 	LoRA      LoRA               `yaml:"lora"`
 	Engine    Engine             `yaml:"engine"`
+	Sampler   Sampler            `yaml:"sampler"`
 	Eval      eval.Settings      `yaml:"eval"`
 	Chat      chat.Settings      `yaml:"chat"`
 	Judge     judge.Settings     `yaml:"judge"`
@@ -100,6 +102,17 @@ type Engine struct {
 	SharePrefixes bool   `yaml:"share_prefixes"`
 }
 
+// Sampler names the vLLM servers that sample the policy. With none, it is sampled where it is trained.
+type Sampler struct {
+	URLs        []string `yaml:"urls"`
+	Model       string   `yaml:"model"`
+	Adapters    string   `yaml:"adapters"`
+	KeyVariable string   `yaml:"key_variable"`
+	Timeout     float64  `yaml:"timeout"`
+	Retries     int      `yaml:"retries"`
+	Concurrency int      `yaml:"concurrency"`
+}
+
 // Save says which checkpoints a run keeps. The last step is always saved.
 type Save struct {
 	Every       int `yaml:"every"`
@@ -153,6 +166,8 @@ func (s Settings) Validate() error {
 		{s.Engine.DecodeChunk > 0, "engine.decode_chunk must be at least 1"},
 		{max(s.Engine.Slots, s.Engine.DecodeChunk, s.Samples, s.Eval.Samples, s.Synth.Questions.Rollouts) <= 1<<16, "samples, eval.samples, synth.questions.rollouts, engine.slots and engine.decode_chunk must be at most 65536"},
 		{max(s.Engine.MicroBatch, s.Questions) <= 1<<20, "questions and engine.micro_batch must be at most 1048576"},
+		{s.Sampler.Timeout > 0 && s.Sampler.Concurrency > 0 && s.Sampler.Concurrency <= 1<<16, "sampler.timeout must be positive, and sampler.concurrency from 1 to 65536"},
+		{len(s.Sampler.URLs) == 0 || !s.Deterministic, "servers do not repeat to the bit: give sampler.urls or deterministic, not both"},
 		{s.Reward.Command == "" || s.Reward.URL == "", "give reward.command or reward.url, not both"},
 		{s.Refills == 0 || s.Samples > 1 && s.Recipe != SearchMaster && (s.Recipe != "slate" || !s.SLATE.Truncate), "refills needs groups of whole episodes on given questions, and 2 samples or more"},
 		{s.Save.RolloutsMiB < 1<<40, "save.rollouts_mib is too large"},

@@ -8,6 +8,7 @@ import (
 	"embed"
 	"fmt"
 	"io"
+	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -27,7 +28,9 @@ type Memory struct {
 
 // Compiler compiles for one card. It lasts as long as the process, as its plugin does.
 type Compiler struct {
-	target target
+	api         uintptr
+	description string
+	targets     sync.Map // by the number of cards
 }
 
 // Open returns a compiler for a card, such as "h100". It needs no GPU or driver,
@@ -41,24 +44,26 @@ func Open(ctx context.Context, card string, progress io.Writer) (*Compiler, erro
 	if err != nil {
 		return nil, err
 	}
-	target, err := newTarget(api, string(description))
+	if err := initialise(api); err != nil {
+		return nil, err
+	}
+	return &Compiler{api: api, description: string(description)}, nil
+}
+
+// Compile compiles the text of a StableHLO module, which so many cards of one machine run together.
+func (c *Compiler) Compile(stablehlo []byte, cards int) (Memory, error) {
+	once, _ := c.targets.LoadOrStore(cards, sync.OnceValues(func() (target, error) { return newTarget(c.api, c.description, cards) }))
+	t, err := once.(func() (target, error))()
 	if err != nil {
-		return nil, fmt.Errorf("describe the %s to XLA: %w", card, err)
+		return Memory{}, fmt.Errorf("describe the card to XLA: %w", err)
 	}
-	return &Compiler{target}, nil
+	return t.compile(stablehlo, replicated(cards))
 }
 
-// Compile compiles the text of a StableHLO module.
-func (c *Compiler) Compile(stablehlo []byte) (Memory, error) {
-	return c.target.compile(stablehlo, singleDevice())
-}
-
-// singleDevice encodes XLA's CompileOptionsProto, whose Go type go-xla keeps internal.
-func singleDevice() []byte {
+// replicated encodes XLA's CompileOptionsProto, whose Go type go-xla keeps internal.
+func replicated(cards int) []byte {
 	const executableBuildOptions, numReplicas, numPartitions = 3, 4, 5
-	var build []byte
-	for _, field := range []protowire.Number{numReplicas, numPartitions} {
-		build = protowire.AppendVarint(protowire.AppendTag(build, field, protowire.VarintType), 1)
-	}
+	build := protowire.AppendVarint(protowire.AppendTag(nil, numReplicas, protowire.VarintType), uint64(cards))
+	build = protowire.AppendVarint(protowire.AppendTag(build, numPartitions, protowire.VarintType), 1)
 	return protowire.AppendBytes(protowire.AppendTag(nil, executableBuildOptions, protowire.BytesType), build)
 }

@@ -31,7 +31,7 @@ func.func @main(%%cache: tensor<4096x1024xbf16> %s, %%row: tensor<1x1024xbf16>, 
 	const cacheBytes = 4096 * 1024 * 2
 	compiler := openH100(t)
 	for attribute, aliased := range map[string]int64{"": 0, "{tf.aliasing_output = 0 : i32}": cacheBytes} {
-		memory, err := compiler.Compile(fmt.Appendf(nil, update, attribute))
+		memory, err := compiler.Compile(fmt.Appendf(nil, update, attribute), 1)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -50,7 +50,7 @@ func.func @main(%x: tensor<512x2048xbf16>, %w: tensor<2048x1024xbf16>) -> tensor
   %z = stablehlo.sine %y : tensor<512x1024xbf16>
   return %z : tensor<512x1024xbf16>
 }`
-	memory, err := openH100(t).Compile([]byte(product))
+	memory, err := openH100(t).Compile([]byte(product), 1)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +60,7 @@ func.func @main(%x: tensor<512x2048xbf16>, %w: tensor<2048x1024xbf16>) -> tensor
 }
 
 func TestBadProgramIsAnError(t *testing.T) {
-	_, err := openH100(t).Compile([]byte(`func.func @main() { stablehlo.nonsense }`))
+	_, err := openH100(t).Compile([]byte(`func.func @main() { stablehlo.nonsense }`), 1)
 	if err == nil || !strings.Contains(err.Error(), "nonsense") {
 		t.Errorf("got %v, want the parser's complaint", err)
 	}

@@ -17,14 +17,15 @@ static PJRT_NamedValue option(const char *name, _GoString_ value) {
 	};
 }
 
-static PJRT_Error *describe(const PJRT_Api *api, _GoString_ card, _GoString_ shape, PJRT_TopologyDescription **topology) {
-	ARGS(PJRT_Plugin_Initialize, initialize);
-	PJRT_Error *error = api->PJRT_Plugin_Initialize(&initialize);
-	if (error) return error;
+static PJRT_Error *initialise(const PJRT_Api *api) {
+	ARGS(PJRT_Plugin_Initialize, args);
+	return api->PJRT_Plugin_Initialize(&args);
+}
 
+static PJRT_Error *describe(const PJRT_Api *api, _GoString_ card, _GoString_ shape, PJRT_TopologyDescription **topology) {
 	PJRT_NamedValue options[] = {option("target_config", card), option("topology", shape)};
 	ARGS(PJRT_TopologyDescription_Create, create, .topology_name = "", .create_options = options, .num_options = 2);
-	error = api->PJRT_TopologyDescription_Create(&create);
+	PJRT_Error *error = api->PJRT_TopologyDescription_Create(&create);
 	*topology = create.topology;
 	return error;
 }
@@ -61,7 +62,10 @@ static void error_destroy(const PJRT_Api *api, PJRT_Error *error) {
 */
 import "C"
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // target is a described card in PJRT's terms. go-xla wraps only the calls that need a real one.
 type target struct {
@@ -69,10 +73,15 @@ type target struct {
 	topology *C.PJRT_TopologyDescription
 }
 
-func newTarget(api uintptr, card string) (target, error) {
-	const oneCard = "1x1x1" // partitions, hosts in each, cards in each
+func initialise(api uintptr) error {
 	t := target{api: C.api_at(C.uintptr_t(api))}
-	err := t.take(C.describe(t.api, card, oneCard, &t.topology))
+	return t.take(C.initialise(t.api))
+}
+
+func newTarget(api uintptr, card string, cards int) (target, error) {
+	shape := fmt.Sprint("1x1x", cards) // partitions, hosts in each, cards in each
+	t := target{api: C.api_at(C.uintptr_t(api))}
+	err := t.take(C.describe(t.api, card, shape, &t.topology))
 	return t, err
 }
 

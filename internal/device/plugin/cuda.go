@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,14 +9,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
-func prepareCUDA(ctx context.Context, progress io.Writer) (Plugin, error) {
-	card, err := findGPU()
+func prepareCUDA(ctx context.Context, count int, progress io.Writer) (Plugin, error) {
+	cards, err := findGPUs(count)
 	if err != nil {
 		return Plugin{}, err
 	}
+	var uuids []string
+	for _, card := range cards {
+		uuids = append(uuids, card.uuid)
+	}
+	// XLA takes the same share of each, so the fullest decides.
+	card := slices.MinFunc(cards, func(a, b gpu) int { return cmp.Compare(a.freeMiB, b.freeMiB) })
 	fraction, err := card.memoryFraction()
 	if err != nil {
 		return Plugin{}, err
@@ -28,7 +36,7 @@ func prepareCUDA(ctx context.Context, progress io.Writer) (Plugin, error) {
 		return Plugin{}, err
 	}
 	// CUDA and nvidia-smi number cards differently, and XLA would take memory on all that it sees.
-	if err := os.Setenv(visibleVariable, card.uuid); err != nil {
+	if err := os.Setenv(visibleVariable, strings.Join(uuids, ",")); err != nil {
 		return Plugin{}, err
 	}
 	name, err := register(CUDA, path)

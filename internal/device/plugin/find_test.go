@@ -45,10 +45,10 @@ func TestSearchOrder(t *testing.T) {
 func TestNamedFolderNeverDownloads(t *testing.T) {
 	m := newMachine(t)
 	t.Setenv(folderVariable, m.path("empty"))
-	_, err := Prepare(t.Context(), CPU, io.Discard)
+	_, err := Prepare(t.Context(), CPU, 1, io.Discard)
 	m.mustFail(err, "--install "+m.path("empty")+" --device cpu")
 	m.program("nvidia-smi", h100, 0)
-	_, err = Prepare(t.Context(), CUDA, io.Discard)
+	_, err = Prepare(t.Context(), CUDA, 1, io.Discard)
 	m.mustFail(err, "--device cuda --cuda 13")
 	if n := m.downloads.Load(); n != 0 {
 		t.Errorf("made %d downloads", n)

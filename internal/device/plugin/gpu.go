@@ -40,26 +40,57 @@ var deviceFiles = "/dev/nvidia[0-9]*"
 
 // findGPU returns the first visible card, if Forage can run on it.
 func findGPU() (gpu, error) {
-	visible, restricted := os.LookupEnv(visibleVariable)
-	first, _, _ := strings.Cut(visible, ",")
-	first = strings.TrimSpace(first)
-	if restricted && (first == "" || first == "NoDevFiles" || strings.HasPrefix(first, "-")) {
-		return gpu{}, fmt.Errorf("%w is visible, since %s is %q", errNoGPU, visibleVariable, visible)
-	}
-	cards, err := listGPUs()
+	cards, err := visibleGPUs()
 	if err != nil {
 		return gpu{}, err
 	}
-	i := slices.IndexFunc(cards, func(g gpu) bool {
-		return !restricted || g.index == first || strings.HasPrefix(g.uuid, first)
-	})
-	if i < 0 {
-		return gpu{}, problem{
-			fmt.Sprintf("%s is %q, which names no whole GPU of this machine", visibleVariable, visible),
-			"set it to a GPU's index or UUID from `nvidia-smi -L`, or pass --device cpu",
+	return cards[0], cards[0].check()
+}
+
+func visibleGPUs() (chosen []gpu, err error) {
+	visible, restricted := os.LookupEnv(visibleVariable)
+	var names []string
+	for name := range strings.SplitSeq(visible, ",") {
+		if name = strings.TrimSpace(name); name == "" || name == "NoDevFiles" || strings.HasPrefix(name, "-") {
+			break // as CUDA does
+		}
+		names = append(names, name)
+	}
+	if restricted && names == nil {
+		return nil, fmt.Errorf("%w is visible, since %s is %q", errNoGPU, visibleVariable, visible)
+	}
+	cards, err := listGPUs()
+	if err != nil || !restricted {
+		return cards, err
+	}
+	for _, name := range names {
+		i := slices.IndexFunc(cards, func(g gpu) bool { return g.index == name || strings.HasPrefix(g.uuid, name) })
+		if i < 0 || slices.Contains(chosen, cards[i]) {
+			return nil, problem{
+				fmt.Sprintf("%s is %q, where %q names no further whole GPU of this machine", visibleVariable, visible, name),
+				"set it to GPUs' indexes or UUIDs from `nvidia-smi -L`, or pass --device cpu",
+			}
+		}
+		chosen = append(chosen, cards[i])
+	}
+	return chosen, nil
+}
+
+// findGPUs returns the first visible cards, which must be alike, since they run the same machine code.
+func findGPUs(count int) ([]gpu, error) {
+	cards, err := visibleGPUs()
+	if err != nil {
+		return nil, err
+	}
+	if count > len(cards) {
+		return nil, problem{fmt.Sprintf("%d GPUs were asked for, and only %d can be seen", count, len(cards)), "lower --devices, or show more with " + visibleVariable}
+	}
+	for _, card := range cards[:count] {
+		if card.name != cards[0].name {
+			return nil, problem{fmt.Sprintf("the GPUs differ: %s and %s", cards[0].name, card.name), "choose some of one kind with " + visibleVariable + ", or pass --devices 1"}
 		}
 	}
-	return cards[i], cards[i].check()
+	return cards[:count], cards[0].check()
 }
 
 func listGPUs() ([]gpu, error) {
@@ -156,7 +187,7 @@ func (g gpu) memoryFraction() (float64, error) {
 	pool := g.freeMiB - reserveMiB
 	if pool < 1024 {
 		return 0, problem{
-			fmt.Sprintf("the %s has only %.0f of %.0f MiB free", g.name, g.freeMiB, g.totalMiB),
+			fmt.Sprintf("GPU %s, the %s, has only %.0f of %.0f MiB free", g.index, g.name, g.freeMiB, g.totalMiB),
 			"stop what else is using it, choose another with " + visibleVariable + ", or pass --device cpu",
 		}
 	}

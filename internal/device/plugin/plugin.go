@@ -2,6 +2,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,13 +53,31 @@ func Choose(request string) (Kind, error) {
 	return "", unknownDevice(request)
 }
 
-// Prepare loads the plugin for a kind of device, downloading it if need be.
-func Prepare(ctx context.Context, kind Kind, progress io.Writer) (Plugin, error) {
+// cpuDevices is how many virtual devices the CPU plugin offers. They share the cores.
+const cpuDevices = 4
+
+// Count checks that so many devices can be used together. For 0 it returns how many GPUs are visible, or 1 for a CPU.
+func (k Kind) Count(wanted int) (int, error) {
+	if k == CPU {
+		if wanted > cpuDevices {
+			return 0, fmt.Errorf("%d devices were asked for, and a CPU offers only %d virtual ones", wanted, cpuDevices)
+		}
+		return max(wanted, 1), nil
+	}
+	cards, err := visibleGPUs()
+	if err == nil {
+		cards, err = findGPUs(cmp.Or(wanted, len(cards)))
+	}
+	return len(cards), err
+}
+
+// Prepare loads the plugin for some devices of a kind, downloading it if need be.
+func Prepare(ctx context.Context, kind Kind, count int, progress io.Writer) (Plugin, error) {
 	switch kind {
 	case CPU:
 		return prepareCPU(ctx, progress)
 	case CUDA:
-		return prepareCUDA(ctx, progress)
+		return prepareCUDA(ctx, count, progress)
 	}
 	return Plugin{}, unknownDevice(string(kind))
 }

@@ -26,7 +26,7 @@ func TestRealCPUPluginLoadsFromAMisleadingPath(t *testing.T) {
 	}
 	t.Setenv(folderVariable, home)
 
-	p, err := Prepare(t.Context(), CPU, os.Stderr)
+	p, err := Prepare(t.Context(), CPU, 1, os.Stderr)
 	if err != nil {
 		t.Fatal(err)
 	}

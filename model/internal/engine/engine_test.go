@@ -27,9 +27,7 @@ func TestTheCacheIsUpdatedInPlace(t *testing.T) {
 	}
 	w := transformer.New(config, config.Vocabulary)
 	w.LoadRotary(d, 16384)
-	transformer.Load(d.Programs(), w.Base(), func(spec checkpoint.Spec) *device.Buffer {
-		return device.Upload(d, transformer.Initial(spec, 1), spec.Dims...)
-	}, dtypes.Float32)
+	transformer.Copies{w}.Load(device.Group{d}.Team(), (*transformer.Weights).Base, transformer.Untrained(1), dtypes.Float32)
 	e := New(d, w, nil, Vocabulary{Bytes: func(int32) []byte { return nil }}, Options{Slots: 16, Context: 16384, DecodeChunk: 4})
 	defer e.Close()
 	e.WarmUp(lm.Policy)

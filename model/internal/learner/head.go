@@ -31,7 +31,7 @@ func takeMeasures(stacked *device.Buffer) (measures []measure) {
 }
 
 // column uploads one field of a chunk's targets, padded with zeros.
-func column[T int32 | float32](l *Learner, chunk []target, field func(target) T) *device.Buffer {
+func column[T int32 | float32](l *worker, chunk []target, field func(target) T) *device.Buffer {
 	values := make([]T, l.chunks.Fit(len(chunk)))
 	for i, t := range chunk {
 		values[i] = field(t)
@@ -39,25 +39,25 @@ func column[T int32 | float32](l *Learner, chunk []target, field func(target) T)
 	return device.Upload(l.programs.Device, values).Once()
 }
 
-func rows(l *Learner, chunk []target) *device.Buffer {
+func rows(l *worker, chunk []target) *device.Buffer {
 	return column(l, chunk, func(t target) int32 { return t.row })
 }
 
 // pick returns the states that predict a chunk's targets, for one use. It is a program of its
 // own, so that the heads are not compiled for every size of micro-batch.
-func (l *Learner) pick(x *device.Buffer, chunk []target) *device.Buffer {
+func (l *worker) pick(x *device.Buffer, chunk []target) *device.Buffer {
 	return l.programs.Eval("pick", []*device.Buffer{x, rows(l, chunk)}, func(in *device.Arguments) *Node {
 		return kernels.Rows(in.Next(), in.Next())
 	}).Once()
 }
 
-func (l *Learner) pickBackward(dx, dStates *device.Buffer, chunk []target) {
+func (l *worker) pickBackward(dx, dStates *device.Buffer, chunk []target) {
 	l.programs.Run("pick backward", []*device.Buffer{dx}, []*device.Buffer{rows(l, chunk), dStates.Once()}, func(in *device.Arguments) []*Node {
 		return []*Node{addRows(in.Next(), in.Next(), in.Next())}
 	})
 }
 
-func (l *Learner) headArguments(w *transformer.Weights, states *device.Buffer, chunk []target, temperature float64) []*device.Buffer {
+func (l *worker) headArguments(w *transformer.Weights, states *device.Buffer, chunk []target, temperature float64) []*device.Buffer {
 	return []*device.Buffer{
 		w.Norm.Buffers[0], w.Head.Buffers[0], states,
 		column(l, chunk, func(t target) int32 { return t.token }),
@@ -81,17 +81,16 @@ func newHead(w *transformer.Weights, in *device.Arguments) head {
 	return h
 }
 
-func (l *Learner) headScore(w *transformer.Weights, temperature float64) reader {
-	return func(states *device.Buffer, chunk []target) *device.Buffer {
+func headScore(temperature float64) reader {
+	return func(l *worker, w *transformer.Weights, states *device.Buffer, chunk []target) *device.Buffer {
 		return l.programs.Eval("head score", l.headArguments(w, states, chunk, temperature), func(in *device.Arguments) *Node {
 			return newHead(w, in).logProbs
 		})
 	}
 }
 
-func (l *Learner) headBackward(opt *Optimiser, o lm.Objective) teacher {
-	w := opt.weights
-	return func(states *device.Buffer, chunk []target) (dStates, measures *device.Buffer) {
+func headBackward(opt *Optimiser, o lm.Objective) teacher {
+	return func(l *worker, w *transformer.Weights, states *device.Buffer, chunk []target) (dStates, measures *device.Buffer) {
 		var updated []*device.Buffer
 		if w.Adapters == nil {
 			updated = []*device.Buffer{opt.Gradient(w.Norm), opt.Gradient(w.Head)}

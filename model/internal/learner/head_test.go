@@ -25,16 +25,16 @@ func TestNoProgramHoldsLogitsForAWholeMicroBatch(t *testing.T) {
 		t.Fatal(err)
 	}
 	config.Vocabulary = vocabulary
-	w, loader := transformer.New(config, vocabulary), d.Programs()
-	zeros := func(spec checkpoint.Spec) *device.Buffer {
+	w, group := transformer.Copies{transformer.New(config, vocabulary)}, device.Group{d}
+	zeros := func(loader *device.Programs, spec checkpoint.Spec) *device.Buffer {
 		return loader.Zeros(shapes.Make(dtypes.Float32, spec.Dims...))
 	}
-	w.LoadRotary(d, 512)
-	transformer.Load(loader, w.Base(), zeros, dtypes.Float32)
+	w[0].LoadRotary(d, 512)
+	w.Load(group.Team(), (*transformer.Weights).Base, zeros, dtypes.Float32)
 
-	l, opt := New(d, Options{Context: 512, MicroBatch: tokens}), NewOptimiser(d, w, zeros, Rule{})
-	l.programs.Rehearse(func() { l.train(w, opt, l.dummy(tokens, tokens), l.headBackward(opt, lm.Objective{Entropy: 0.1})) })
-	scratch := l.programs.Scratch()
+	l, opt := New(group, Options{Context: 512, MicroBatch: tokens}), NewOptimiser(group, w, zeros, Rule{})
+	l.team.Rehearse(func() { l.train(w, opt, []*pack{dummy(tokens, tokens)}, headBackward(opt, lm.Objective{Entropy: 0.1})) })
+	scratch := l.team.Members[0].Scratch()
 	if scratch["head backward, clipped + entropy"] == 0 {
 		t.Fatalf("the head is not among %v", scratch)
 	}

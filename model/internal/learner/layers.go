@@ -15,7 +15,7 @@ import (
 type tree struct{ tokens, rotations, visible, ends *device.Buffer }
 
 // embed pads and uploads a pack, and returns the input of the first layer too.
-func (l *Learner) embed(w *transformer.Weights, p *pack) (t tree, x *device.Buffer) {
+func (l *worker) embed(w *transformer.Weights, p *pack) (t tree, x *device.Buffer) {
 	d := l.programs.Device
 	p.padTo(l.sizes.Fit(len(p.tokens)))
 	keys := min(l.Keys, len(p.tokens))
@@ -39,7 +39,7 @@ type block struct {
 	apply func() *Node
 }
 
-func (l *Learner) bindBlock(w *transformer.Weights, in *device.Arguments) block {
+func (l *worker) bindBlock(w *transformer.Weights, in *device.Arguments) block {
 	layer, attention := w.BindLayer(in), kernels.TreeAttention
 	if l.options.CuDNN {
 		attention = kernels.FusedTreeAttention
@@ -51,7 +51,7 @@ func (l *Learner) bindBlock(w *transformer.Weights, in *device.Arguments) block 
 }
 
 // forward returns a layer's output, and the activations that backward needs.
-func (l *Learner) forward(w *transformer.Weights, layer int, x *device.Buffer, t tree) (y *device.Buffer, kept []*device.Buffer) {
+func (l *worker) forward(w *transformer.Weights, layer int, x *device.Buffer, t tree) (y *device.Buffer, kept []*device.Buffer) {
 	results := l.programs.Run("block forward", nil, blockArguments(w, layer, x, t), func(in *device.Arguments) []*Node {
 		y, kept := device.Record(in.Graph, l.bindBlock(w, in).apply)
 		return append([]*Node{y}, kept...)
@@ -61,7 +61,7 @@ func (l *Learner) forward(w *transformer.Weights, layer int, x *device.Buffer, t
 
 // backward replaces dx, the gradient of a layer's output, by that of its input x, and adds
 // to the gradient of its weights.
-func (l *Learner) backward(w *transformer.Weights, layer int, opt *Optimiser, x, dx *device.Buffer, t tree, kept []*device.Buffer) {
+func (l *worker) backward(w *transformer.Weights, layer int, opt *Optimiser, x, dx *device.Buffer, t tree, kept []*device.Buffer) {
 	trained := w.Layers[layer]
 	if w.Adapters != nil {
 		trained = w.Adapters[layer]
@@ -79,7 +79,7 @@ func (l *Learner) backward(w *transformer.Weights, layer int, opt *Optimiser, x,
 	})
 }
 
-func (l *Learner) embedBackward(gradient, tokens, dx *device.Buffer) {
+func (l *worker) embedBackward(gradient, tokens, dx *device.Buffer) {
 	l.programs.Run("embed backward", []*device.Buffer{gradient}, []*device.Buffer{tokens, dx}, func(in *device.Arguments) []*Node {
 		total, tokens, dx := in.Next(), in.Next(), in.Next()
 		return []*Node{Reshape(addRows(Reshape(total, -1, dx.Shape().Dim(1)), tokens, dx), -1)}

@@ -47,8 +47,16 @@ func (o Options) Sizes(isGPU bool) Sizes {
 	return s
 }
 
-// A Learner panics as package device does. Only Score and Values may be called concurrently.
+// A Learner spreads a batch over devices, each of which has a copy of the weights. It panics as
+// package device does. Only Score and Values may be called concurrently.
 type Learner struct {
+	team    *device.Team
+	workers []*worker // by rank
+	options Options
+}
+
+// A worker runs one device's programs.
+type worker struct {
 	Sizes
 	programs      *device.Programs
 	options       Options
@@ -56,75 +64,74 @@ type Learner struct {
 }
 
 // New returns a learner that has compiled nothing yet.
-func New(d *device.Device, o Options) *Learner {
-	s := o.Sizes(d.Kind == plugin.CUDA)
-	return &Learner{
-		Sizes: s, programs: d.Programs(), options: o,
-		sizes: device.NewLadder(s.Tokens, 2, 4, s.Block), chunks: device.NewLadder(s.Chunk, 4, 2, 32),
+func New(devices device.Group, o Options) *Learner {
+	l, s := &Learner{team: devices.Team(), options: o}, o.Sizes(devices[0].Kind == plugin.CUDA)
+	for _, programs := range l.team.Members {
+		l.workers = append(l.workers, &worker{
+			Sizes: s, programs: programs, options: o,
+			sizes: device.NewLadder(s.Tokens, 2, 4, s.Block), chunks: device.NewLadder(s.Chunk, 4, 2, 32),
+		})
 	}
+	return l
 }
 
-// Score returns each target's log-probability under w.
-func (l *Learner) Score(ctx context.Context, w *transformer.Weights, batch []lm.Sequence, temperature float64) [][]float32 {
-	return l.readBatch(ctx, w, batch, l.headScore(w, cmp.Or(temperature, 1)))
+// Score returns each target's log-probability under the weights.
+func (l *Learner) Score(ctx context.Context, copies transformer.Copies, batch []lm.Sequence, temperature float64) [][]float32 {
+	return l.readBatch(ctx, copies, batch, headScore(cmp.Or(temperature, 1)))
 }
 
 // Accumulate adds the gradient of the batch's loss to the optimiser's.
 func (l *Learner) Accumulate(ctx context.Context, opt *Optimiser, batch []lm.Sequence, o lm.Objective) lm.Update {
-	return l.trainBatch(ctx, opt, batch, l.headBackward(opt, o))
+	return l.trainBatch(ctx, opt, batch, headBackward(opt, o))
 }
 
 // A reader gives a number for each of a chunk's targets, from the last layer's output at those targets.
-type reader func(states *device.Buffer, chunk []target) *device.Buffer
+type reader func(l *worker, w *transformer.Weights, states *device.Buffer, chunk []target) *device.Buffer
 
 // A teacher adds the gradient of a chunk's loss to those of the trained tensors above the last
 // layer. It returns the gradient of the states, and the result of stackMeasures.
-type teacher func(states *device.Buffer, chunk []target) (dStates, measures *device.Buffer)
+type teacher func(l *worker, w *transformer.Weights, states *device.Buffer, chunk []target) (dStates, measures *device.Buffer)
 
-func (l *Learner) readBatch(ctx context.Context, w *transformer.Weights, batch []lm.Sequence, head reader) [][]float32 {
+// deal checks a batch, and returns each device's packs.
+func (l *Learner) deal(w *transformer.Weights, batch []lm.Sequence) (packs [][]*pack) {
 	l.validate(w, batch)
-	numbers := perTarget(batch)
-	for _, p := range split(batch, l.sizes, !l.options.NoSharing) {
-		device.Check(ctx.Err())
-		for i, number := range l.read(w, p, head) {
-			if math.IsNaN(float64(number)) {
-				panic(transformer.ErrNotFinite)
-			}
-			numbers[p.targets[i].sequence][p.targets[i].index] = number
-		}
+	for _, share := range balance(pathsOf(batch, !l.options.NoSharing), len(l.workers)) {
+		packs = append(packs, split(batch, share, l.workers[0].sizes))
 	}
-	return numbers
+	return packs
 }
 
-func (l *Learner) read(w *transformer.Weights, p *pack, head reader) (numbers []float32) {
-	tree, x := l.embed(w, p)
-	defer tree.free()
-	for i := range w.Layers {
-		y, kept := l.forward(w, i, x.Once(), tree)
-		device.Free(kept...)
-		x = y
-	}
-	defer device.Free(x)
-	for chunk := range device.Chunks(l.chunks, p.targets) {
-		numbers = append(numbers, device.Take[float32](head(l.pick(x, chunk), chunk))[:len(chunk)]...)
-	}
+func (l *Learner) readBatch(ctx context.Context, copies transformer.Copies, batch []lm.Sequence, head reader) [][]float32 {
+	numbers, packs := perTarget(batch), l.deal(copies[0], batch)
+	l.team.Each(func(rank int) {
+		for _, p := range packs[rank] {
+			device.Check(ctx.Err())
+			for i, number := range l.workers[rank].read(copies[rank], p, head) {
+				if math.IsNaN(float64(number)) {
+					panic(transformer.ErrNotFinite)
+				}
+				numbers[p.targets[i].sequence][p.targets[i].index] = number
+			}
+		}
+	})
 	return numbers
 }
 
 func (l *Learner) trainBatch(ctx context.Context, opt *Optimiser, batch []lm.Sequence, head teacher) lm.Update {
-	l.validate(opt.weights, batch)
 	update, targets := lm.Update{LogProbs: perTarget(batch)}, 0.0
-	for _, p := range split(batch, l.sizes, !l.options.NoSharing) {
+	for round := range rounds(l.deal(opt.copies[0], batch)) {
 		device.Check(ctx.Err())
-		update.Tokens += len(p.tokens)
-		for i, m := range l.train(opt.weights, opt, p, head) {
-			t := p.targets[i]
-			update.LogProbs[t.sequence][t.index] = m.output
-			update.Loss += float64(t.Weight) * float64(m.loss)
-			update.Entropy += float64(m.entropy)
-			update.KL += float64(m.kl)
-			update.Clipped += float64(m.clipped)
-			targets++
+		for _, p := range l.train(opt.copies, opt, round, head) {
+			update.Tokens += p.tokens
+			for i, m := range p.measures {
+				t := p.pack.targets[i]
+				update.LogProbs[t.sequence][t.index] = m.output
+				update.Loss += float64(t.Weight) * float64(m.loss)
+				update.Entropy += float64(m.entropy)
+				update.KL += float64(m.kl)
+				update.Clipped += float64(m.clipped)
+				targets++
+			}
 		}
 	}
 	targets = max(targets, 1)
@@ -132,38 +139,31 @@ func (l *Learner) trainBatch(ctx context.Context, opt *Optimiser, batch []lm.Seq
 	return update
 }
 
-func (l *Learner) train(w *transformer.Weights, opt *Optimiser, p *pack, head teacher) (measures []measure) {
-	tree, x := l.embed(w, p)
-	defer tree.free()
-	inputs, kept := []*device.Buffer{x}, make([][]*device.Buffer, len(w.Layers))
-	defer func() { device.Free(slices.Concat(append(kept, inputs)...)...) }()
-	firstKept := len(w.Layers) - l.options.KeptLayers
-	for i := range w.Layers {
-		x, kept[i] = l.forward(w, i, x, tree)
-		if inputs = append(inputs, x); i < firstKept {
-			device.Free(kept[i]...)
+// train takes a pack on each device forward and back. A device whose pack is nil only joins in the sums.
+// A part's gradient is summed as soon as it is whole, so that no device holds more than its share of the others.
+func (l *Learner) train(copies transformer.Copies, opt *Optimiser, round []*pack, head teacher) (busy []*pass) {
+	passes := make([]*pass, len(round))
+	for rank, p := range round {
+		if p != nil {
+			passes[rank] = &pass{worker: l.workers[rank], w: copies[rank], opt: opt, pack: p, tokens: len(p.tokens)}
+			busy = append(busy, passes[rank])
+			defer passes[rank].free()
 		}
 	}
-
-	dx := l.programs.Zeros(x.Shape)
-	defer device.Free(dx)
-	for chunk := range device.Chunks(l.chunks, p.targets) {
-		dStates, stacked := head(l.pick(x, chunk), chunk)
-		measures = append(measures, takeMeasures(stacked)[:len(chunk)]...)
-		l.pickBackward(dx, dStates, chunk)
+	each := func(stage func(*pass)) {
+		l.team.Each(func(rank int) {
+			if passes[rank] != nil {
+				stage(passes[rank])
+			}
+		})
+		opt.sumGradients()
 	}
-	for i := range slices.Backward(w.Layers) {
-		if device.Free(inputs[i+1]); i < firstKept {
-			x, kept[i] = l.forward(w, i, inputs[i], tree)
-			device.Free(x)
-		}
-		l.backward(w, i, opt, inputs[i], dx, tree, kept[i])
-		device.Free(kept[i]...)
+	each(func(p *pass) { p.toTheLoss(head) })
+	for layer := range slices.Backward(copies[0].Layers) {
+		each(func(p *pass) { p.backThrough(layer) })
 	}
-	if w.Adapters == nil {
-		l.embedBackward(opt.Gradient(w.Embedding), tree.tokens, dx)
-	}
-	return measures
+	each((*pass).backThroughEmbedding)
+	return busy
 }
 
 func (l *Learner) validate(w *transformer.Weights, batch []lm.Sequence) {

@@ -1,6 +1,7 @@
 package learner
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/forage/forage/internal/device"
@@ -30,9 +31,8 @@ type path struct {
 	shared   int // with the path before it
 }
 
-// split packs a batch. Sorting its paths puts them in the depth-first order of their tree.
-func split(batch []lm.Sequence, sizes device.Ladder, share bool) []*pack {
-	var paths []path
+// pathsOf sorts a batch's paths, which puts them in the depth-first order of their tree.
+func pathsOf(batch []lm.Sequence, share bool) (paths []path) {
 	for i, sequence := range batch {
 		needed := 0
 		for _, t := range sequence.Targets {
@@ -46,8 +46,43 @@ func split(batch []lm.Sequence, sizes device.Ladder, share bool) []*pack {
 	for i := 1; share && i < len(paths); i++ {
 		paths[i].shared = transformer.SharedPrefix(paths[i-1].tokens, paths[i].tokens)
 	}
+	return paths
+}
 
-	var packs []*pack
+// balance cuts paths into runs of about as many tokens each. A run may be empty.
+func balance(paths []path, count int) [][]path {
+	total := 0
+	for _, p := range paths {
+		total += len(p.tokens) - p.shared
+	}
+	runs, before := make([][]path, count), 0
+	for _, p := range paths {
+		own := len(p.tokens) - p.shared
+		run := min((2*before+own)*count/(2*total), count-1) // where its middle falls
+		runs[run], before = append(runs[run], p), before+own
+	}
+	return runs
+}
+
+// rounds yields the devices' first packs, then their second, and so on. One that has no more gets nil.
+func rounds(packs [][]*pack) iter.Seq[[]*pack] {
+	return func(yield func([]*pack) bool) {
+		for i := range len(slices.MaxFunc(packs, func(a, b []*pack) int { return len(a) - len(b) })) {
+			round := make([]*pack, len(packs))
+			for rank, own := range packs {
+				if i < len(own) {
+					round[rank] = own[i]
+				}
+			}
+			if !yield(round) {
+				return
+			}
+		}
+	}
+}
+
+// split packs some of a batch's paths.
+func split(batch []lm.Sequence, paths []path, sizes device.Ladder) (packs []*pack) {
 	for len(paths) > 0 {
 		paths[0].shared = 0
 		count := bestCut(paths, sizes)

@@ -3,6 +3,7 @@ package learner
 import (
 	"fmt"
 	"io"
+	"iter"
 	"strconv"
 
 	"github.com/gomlx/compute/dtypes"
@@ -18,37 +19,69 @@ const momentsVersion = "1"
 // The prefixes of the moments' names in their file.
 const meanPrefix, meanSquarePrefix = "mean.", "mean_square."
 
+// A Vector picks one of the things that an optimiser holds for every trained number.
+type Vector func(*state) []*device.Buffer
+
+// The vectors that can be read.
+var (
+	// Master is the weights in float32.
+	Master Vector = func(s *state) []*device.Buffer {
+		if s.master == nil && s.rank == 0 {
+			return s.part.Buffers // which are whole
+		}
+		return []*device.Buffer{s.master}
+	}
+	// Summed is the gradient that has been accumulated.
+	Summed Vector = func(s *state) []*device.Buffer { return []*device.Buffer{s.gradient} }
+
+	means       Vector = func(s *state) []*device.Buffer { return []*device.Buffer{s.mean} }
+	meanSquares Vector = func(s *state) []*device.Buffer { return []*device.Buffer{s.meanSquare} }
+)
+
+// Values yields a vector's numbers in pieces, in the order of the trained tensors, whatever the number of devices.
+func (o *Optimiser) Values(vector Vector) iter.Seq[[]float32] {
+	return func(yield func([]float32) bool) {
+		for _, shares := range o.parts {
+			var buffers []*device.Buffer
+			for _, s := range shares {
+				buffers = append(buffers, vector(s)...)
+			}
+			for left := shares[0].part.Size(); left > 0; buffers = buffers[1:] {
+				values := device.Download[float32](buffers[0])
+				if !yield(values[:min(left, len(values))]) { // without padding
+					return
+				}
+				left -= len(values)
+			}
+		}
+	}
+}
+
 // SaveWeights writes the trained tensors in float32.
 func (o *Optimiser) SaveWeights(path string) error {
-	var buffers []*device.Buffer
-	for _, part := range o.weights.Trained() {
-		buffers = append(buffers, o.Master(part)...)
-	}
-	return o.save(path, buffers, nil, "")
+	return o.save(path, nil, []string{""}, Master)
 }
 
 // SaveMoments writes the rest of what is needed to go on training.
 func (o *Optimiser) SaveMoments(path string) error {
-	var means, meanSquares []*device.Buffer
-	for _, part := range o.weights.Trained() {
-		means, meanSquares = append(means, o.states[part].mean), append(meanSquares, o.states[part].meanSquare)
-	}
 	metadata := map[string]string{"version": momentsVersion, "steps": strconv.Itoa(o.steps)}
-	return o.save(path, append(means, meanSquares...), metadata, meanPrefix, meanSquarePrefix)
+	return o.save(path, metadata, []string{meanPrefix, meanSquarePrefix}, means, meanSquares)
 }
 
-// save writes buffers that hold the trained tensors once for each prefix.
-func (o *Optimiser) save(path string, buffers []*device.Buffer, metadata map[string]string, prefixes ...string) error {
+// save writes vectors as the trained tensors, each under its prefix.
+func (o *Optimiser) save(path string, metadata map[string]string, prefixes []string, vectors ...Vector) error {
 	var specs []checkpoint.Spec
 	for _, prefix := range prefixes {
-		for _, spec := range transformer.Specs(o.weights.Trained()...) {
+		for _, spec := range transformer.Specs(o.copies[0].Trained()...) {
 			specs = append(specs, checkpoint.Spec{Name: prefix + spec.Name, Dims: spec.Dims})
 		}
 	}
 	return checkpoint.WriteTensors(path, specs, dtypes.Float32, metadata, func(file io.Writer) error {
-		for _, buffer := range buffers {
-			if _, err := file.Write(device.Download[byte](buffer)); err != nil {
-				return err
+		for _, vector := range vectors {
+			for values := range o.Values(vector) {
+				if _, err := file.Write(dtypes.UnsafeByteSlice(values)); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
@@ -67,17 +100,11 @@ func (o *Optimiser) RestoreMoments(path string) error {
 	if o.steps, err = strconv.Atoi(tensors.Metadata["steps"]); err != nil {
 		return fmt.Errorf("%s: damaged step count: %w", path, err)
 	}
-	stored := transformer.Stored(o.programs.Device, tensors)
-	for _, part := range o.weights.Trained() {
-		read := func(prefix string) *device.Buffer {
-			return o.read(part, func(spec checkpoint.Spec) *device.Buffer {
-				return stored(checkpoint.Spec{Name: prefix + spec.Name, Dims: spec.Dims})
-			})
-		}
-		s := o.states[part]
+	stored := transformer.Stored(tensors)
+	o.eachState(func(s *state) {
 		device.Free(s.mean, s.meanSquare)
-		s.mean, s.meanSquare = read(meanPrefix), read(meanSquarePrefix)
+		s.mean, s.meanSquare = o.read(s, stored, meanPrefix), o.read(s, stored, meanSquarePrefix)
 		o.rest(s)
-	}
+	})
 	return nil
 }

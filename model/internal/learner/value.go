@@ -13,14 +13,14 @@ import (
 	"github.com/forage/forage/model/lm"
 )
 
-// Values returns each target's value under w, which has a value head.
-func (l *Learner) Values(ctx context.Context, w *transformer.Weights, batch []lm.Sequence) [][]float32 {
-	return l.readBatch(ctx, w, batch, l.valueScore(w))
+// Values returns each target's value under weights that have a value head.
+func (l *Learner) Values(ctx context.Context, copies transformer.Copies, batch []lm.Sequence) [][]float32 {
+	return l.readBatch(ctx, copies, batch, valueScore)
 }
 
 // AccumulateValues adds the gradient of the batch's value loss to the optimiser's.
 func (l *Learner) AccumulateValues(ctx context.Context, opt *Optimiser, batch []lm.Sequence, clip float64) lm.ValueUpdate {
-	u := l.trainBatch(ctx, opt, batch, l.valueBackward(opt, clip))
+	u := l.trainBatch(ctx, opt, batch, valueBackward(opt, clip))
 	return lm.ValueUpdate{Loss: u.Loss, Clipped: u.Clipped}
 }
 
@@ -37,17 +37,14 @@ func newValueHead(w *transformer.Weights, in *device.Arguments) valueHead {
 	return h
 }
 
-func (l *Learner) valueScore(w *transformer.Weights) reader {
-	return func(states *device.Buffer, _ []target) *device.Buffer {
-		return l.programs.Eval("value score", valueArguments(w, states), func(in *device.Arguments) *Node {
-			return newValueHead(w, in).values
-		})
-	}
+func valueScore(l *worker, w *transformer.Weights, states *device.Buffer, _ []target) *device.Buffer {
+	return l.programs.Eval("value score", valueArguments(w, states), func(in *device.Arguments) *Node {
+		return newValueHead(w, in).values
+	})
 }
 
-func (l *Learner) valueBackward(opt *Optimiser, clip float64) teacher {
-	w := opt.weights
-	return func(states *device.Buffer, chunk []target) (dStates, measures *device.Buffer) {
+func valueBackward(opt *Optimiser, clip float64) teacher {
+	return func(l *worker, w *transformer.Weights, states *device.Buffer, chunk []target) (dStates, measures *device.Buffer) {
 		updated := []*device.Buffer{opt.Gradient(w.Value)}
 		if w.Adapters == nil {
 			updated = append(updated, opt.Gradient(w.Norm))

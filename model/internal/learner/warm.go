@@ -1,6 +1,8 @@
 package learner
 
 import (
+	"slices"
+
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
@@ -10,62 +12,71 @@ import (
 // that fits one micro-batch, so that a shortage of memory shows before the first step.
 
 // WarmUpScore warms up Score.
-func (l *Learner) WarmUpScore(w *transformer.Weights) { l.warmUpReading(w, l.headScore(w, 1)) }
+func (l *Learner) WarmUpScore(copies transformer.Copies) { l.warmUpReading(copies, headScore(1)) }
 
 // WarmUpValues warms up Values.
-func (l *Learner) WarmUpValues(w *transformer.Weights) { l.warmUpReading(w, l.valueScore(w)) }
+func (l *Learner) WarmUpValues(copies transformer.Copies) { l.warmUpReading(copies, valueScore) }
 
 // WarmUpUpdate warms up Accumulate for an objective, and the optimiser's step.
 func (l *Learner) WarmUpUpdate(opt *Optimiser, o lm.Objective) {
-	l.warmUpTraining(opt, l.headBackward(opt, o))
+	l.warmUpTraining(opt, headBackward(opt, o))
 }
 
 // WarmUpValueUpdate warms up AccumulateValues, and the optimiser's step.
-func (l *Learner) WarmUpValueUpdate(opt *Optimiser) { l.warmUpTraining(opt, l.valueBackward(opt, 1)) }
+func (l *Learner) WarmUpValueUpdate(opt *Optimiser) { l.warmUpTraining(opt, valueBackward(opt, 1)) }
 
-func (l *Learner) warmUpReading(w *transformer.Weights, head reader) {
-	l.rehearse(func(p *pack) { l.read(w.FirstLayer(), p, head) })
-	l.read(w.FirstLayer(), l.dummy(l.sizes.Top(), l.chunks.Top()), head)
+func (l *Learner) warmUpReading(copies transformer.Copies, head reader) {
+	l.atEverySize(func(round []*pack) {
+		l.team.Each(func(rank int) { l.workers[rank].read(copies[rank].FirstLayer(), round[rank], head) })
+	}, func() {})
 }
 
 func (l *Learner) warmUpTraining(opt *Optimiser, head teacher) {
-	w := opt.weights
 	defer opt.DropGradient()
 	opt.warmUp()
-	for _, part := range w.Trained() {
-		opt.Gradient(part)
-	}
-	l.rehearse(func(p *pack) { l.train(w.FirstLayer(), opt, p, head) })
-
-	// One layer needs the scratch of any. The others only hold memory.
-	largest := l.dummy(l.sizes.Top(), l.chunks.Top())
-	tree, x := l.embed(w, largest)
-	y, kept := l.forward(w, 0, x.Once(), tree)
-	tree.free()
-	device.Free(append(kept, y)...)
-	var held []*device.Buffer
-	defer func() { device.Free(held...) }()
-	for layer := 1; layer < len(w.Layers); layer++ {
-		held = append(held, l.programs.Zeros(y.Shape))
-		for i := 0; layer < l.options.KeptLayers && i < len(kept); i++ {
-			held = append(held, l.programs.Zeros(kept[i].Shape))
-		}
-	}
-	l.train(w.FirstLayer(), opt, largest, head)
-}
-
-func (l *Learner) rehearse(work func(*pack)) {
-	l.programs.Rehearse(func() {
-		for _, size := range l.sizes {
-			for _, targets := range l.chunks {
-				work(l.dummy(size, targets))
-			}
-		}
+	held := make([][]*device.Buffer, len(l.workers))
+	defer func() { device.Free(slices.Concat(held...)...) }()
+	l.atEverySize(func(round []*pack) { l.train(opt.copies.Map((*transformer.Weights).FirstLayer), opt, round, head) }, func() {
+		l.team.Each(func(rank int) { l.workers[rank].holdLaterLayers(opt.copies[rank], &held[rank]) })
 	})
 }
 
+// atEverySize rehearses work at every size, and then does it at the largest.
+func (l *Learner) atEverySize(work func(round []*pack), beforeTheLargest func()) {
+	dummies := func(size, targets int) (round []*pack) {
+		for range l.workers {
+			round = append(round, dummy(size, targets))
+		}
+		return round
+	}
+	first := l.workers[0]
+	l.team.Rehearse(func() {
+		for _, size := range first.sizes {
+			for _, targets := range first.chunks {
+				work(dummies(size, targets))
+			}
+		}
+	})
+	beforeTheLargest()
+	work(dummies(first.sizes.Top(), first.chunks.Top()))
+}
+
+// holdLaterLayers takes the memory that the layers after the first hold in a pass. One layer needs the scratch of any.
+func (l *worker) holdLaterLayers(w *transformer.Weights, held *[]*device.Buffer) {
+	tree, x := l.embed(w, dummy(l.sizes.Top(), 0))
+	y, kept := l.forward(w, 0, x.Once(), tree)
+	tree.free()
+	device.Free(append(kept, y)...)
+	for layer := 1; layer < len(w.Layers); layer++ {
+		*held = append(*held, l.programs.Zeros(y.Shape))
+		for i := 0; layer < l.options.KeptLayers && i < len(kept); i++ {
+			*held = append(*held, l.programs.Zeros(kept[i].Shape))
+		}
+	}
+}
+
 // dummy makes a pack of padding, whose targets have no weight.
-func (l *Learner) dummy(size, targets int) *pack {
+func dummy(size, targets int) *pack {
 	p := &pack{targets: make([]target, targets)}
 	p.padTo(size)
 	return p

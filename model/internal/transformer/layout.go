@@ -62,6 +62,13 @@ func New(c checkpoint.Config, tokens int) *Weights {
 	return w
 }
 
+// Twin lays out another model of w's shape, which shares only its rotations.
+func (w *Weights) Twin() *Weights {
+	twin := New(w.Config, w.Tokens)
+	twin.Rotary = w.Rotary
+	return twin
+}
+
 func layerSpecs(c checkpoint.Config) []checkpoint.Spec {
 	var specs []checkpoint.Spec
 	add := func(name string, dims ...int) { specs = append(specs, checkpoint.Spec{Name: name, Dims: dims}) }

@@ -13,30 +13,30 @@ import (
 	"github.com/forage/forage/model/lm"
 )
 
-// A Source puts a tensor on the device, in any floating-point type. The caller owns it.
-type Source func(checkpoint.Spec) *device.Buffer
+// A Source puts a tensor on the programs' device, in any floating-point type. The caller owns it.
+type Source func(*device.Programs, checkpoint.Spec) *device.Buffer
 
 // Stored reads tensors from files.
-func Stored(d *device.Device, tensors *checkpoint.Tensors) Source {
-	return func(spec checkpoint.Spec) (tensor *device.Buffer) {
-		device.Check(tensors.Read(spec, func(raw []byte, shape shapes.Shape) { tensor = d.UploadBytes(raw, shape) }))
+func Stored(tensors *checkpoint.Tensors) Source {
+	return func(programs *device.Programs, spec checkpoint.Spec) (tensor *device.Buffer) {
+		device.Check(tensors.Read(spec, func(raw []byte, shape shapes.Shape) { tensor = programs.Device.UploadBytes(raw, shape) }))
 		return tensor
 	}
 }
 
 // Merged adds a stored LoRA adapter to the tensors of base, in float32.
-func Merged(programs *device.Programs, base Source, adapter *checkpoint.Adapter, tensors *checkpoint.Tensors) Source {
-	stored := Stored(programs.Device, tensors)
-	return func(spec checkpoint.Spec) *device.Buffer {
+func Merged(base Source, adapter *checkpoint.Adapter, tensors *checkpoint.Tensors) Source {
+	stored := Stored(tensors)
+	return func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
 		if len(spec.Dims) != 2 {
-			return base(spec)
+			return base(programs, spec)
 		}
 		pair := factors(checkpoint.Spec{Name: checkpoint.AdapterPrefix + spec.Name, Dims: spec.Dims}, adapter.Rank)
 		if !tensors.Has(pair[0].Name) {
-			return base(spec)
+			return base(programs, spec)
 		}
 		scale := device.Upload(programs.Device, []float32{float32(adapter.Alpha / float64(adapter.Rank))})
-		args := []*device.Buffer{base(spec).Once(), stored(pair[0]).Once(), stored(pair[1]).Once(), scale.Once()}
+		args := []*device.Buffer{base(programs, spec).Once(), stored(programs, pair[0]).Once(), stored(programs, pair[1]).Once(), scale.Once()}
 		return programs.Eval("merge adapter", args, func(in *device.Arguments) *Node {
 			weight, down, up := widen(in.Next()), widen(in.Next()), widen(in.Next())
 			return Add(weight, Mul(Einsum("or,ri->oi", up, down), Reshape(in.Next())))
@@ -45,8 +45,10 @@ func Merged(programs *device.Programs, base Source, adapter *checkpoint.Adapter,
 }
 
 // Untrained gives each tensor its Initial values.
-func Untrained(d *device.Device, seed lm.Seed) Source {
-	return func(spec checkpoint.Spec) *device.Buffer { return device.Upload(d, Initial(spec, seed), spec.Dims...) }
+func Untrained(seed lm.Seed) Source {
+	return func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
+		return device.Upload(programs.Device, Initial(spec, seed), spec.Dims...)
+	}
 }
 
 // Initial returns the values of a tensor before any training, drawn as transformers and PEFT draw them.

@@ -30,6 +30,29 @@ type Weights struct {
 	Rotary                *device.Buffer
 }
 
+// Copies are the same weights on each of a group's devices, by rank.
+type Copies []*Weights
+
+// Map makes other weights from each copy.
+func (c Copies) Map(derive func(*Weights) *Weights) (derived Copies) {
+	for _, w := range c {
+		derived = append(derived, derive(w))
+	}
+	return derived
+}
+
+// Load puts some parts of each copy on its device as dtype.
+func (c Copies) Load(team *device.Team, parts func(*Weights) []*Part, source Source, dtype dtypes.DType) {
+	team.Each(func(rank int) {
+		programs := team.Members[rank]
+		for _, part := range parts(c[rank]) {
+			for _, spec := range Specs(part) {
+				part.Buffers = append(part.Buffers, Convert(programs, source(programs, spec), dtype))
+			}
+		}
+	})
+}
+
 // Base returns every part but the adapters, each once.
 func (w *Weights) Base() []*Part {
 	parts := slices.Concat([]*Part{w.Embedding}, w.Layers, []*Part{w.Norm})
@@ -105,15 +128,6 @@ func (w *Weights) Embed(programs *device.Programs, tokens, positions *device.Buf
 // LoadRotary prepares the model for sequences of this length.
 func (w *Weights) LoadRotary(d *device.Device, context int) {
 	w.Rotary = device.Upload(d, kernels.RotaryTable(context, w.Config.Frequencies), context, w.Config.HeadDim)
-}
-
-// Load puts the parts on the device as dtype.
-func Load(programs *device.Programs, parts []*Part, source Source, dtype dtypes.DType) {
-	for _, part := range parts {
-		for _, spec := range Specs(part) {
-			part.Buffers = append(part.Buffers, Convert(programs, source(spec), dtype))
-		}
-	}
 }
 
 // Convert takes over tensor and returns it as dtype.

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"path/filepath"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/internal/whole"
+	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/reward"
+)
+
+func splitCommand() *cli.Command {
+	return &cli.Command{
+		Name: "split", Usage: "hold some questions out: shuffle files into train.jsonl and test.jsonl", ArgsUsage: "FILE",
+		UsageText: "forage split questions.csv --test 300 --out data",
+		Flags: []cli.Flag{
+			outFlag("a new folder, `DIR`, for the two files"),
+			countFlag("test", "hold out `N` questions", "a fifth"),
+			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the `N`umber that decides the order"},
+			jsonFlag(),
+		},
+		Action: splitQuestions,
+	}
+}
+
+func splitQuestions(c *cli.Context) error {
+	if err := expect(c, 1, math.MaxInt, "out"); err != nil {
+		return err
+	}
+	files, err := readQuestions(c.Context, c.Args().Slice())
+	if err != nil {
+		return err
+	}
+	groups := sameQuestions(files)
+	wanted := (len(groups) + 4) / 5
+	if c.IsSet("test") {
+		wanted = c.Int("test")
+	}
+	if wanted >= len(groups) {
+		return usagef(c, "there are %d distinct questions, so holding out %d leaves none to train on", len(groups), wanted)
+	}
+	var train, test []dataset.Row
+	for i, place := range rand.New(rand.NewPCG(c.Uint64("seed"), 0)).Perm(len(groups)) {
+		if i < wanted {
+			test = append(test, groups[place]...)
+		} else {
+			train = append(train, groups[place]...)
+		}
+	}
+	err = whole.Dir(c.String("out"), func(dir string) error {
+		return errors.Join(records.Write(filepath.Join(dir, "train.jsonl"), train), records.Write(filepath.Join(dir, "test.jsonl"), test))
+	})
+	if err != nil {
+		return err
+	}
+	return report(c, map[string]int{"train": len(train), "test": len(test)}, "%s", fmt.Sprintf("Wrote %d questions to %s and %d to %s",
+		len(train), filepath.Join(c.String("out"), "train.jsonl"), len(test), filepath.Join(c.String("out"), "test.jsonl")))
+}
+
+// sameQuestions groups the rows that ask the same, so that none is both trained on and held out.
+func sameQuestions(files []*dataset.File) (groups [][]dataset.Row) {
+	places := map[string]int{}
+	for _, file := range files {
+		for _, q := range file.Questions {
+			text := reward.Normalize(q.Text)
+			if _, seen := places[text]; !seen {
+				places[text], groups = len(groups), append(groups, nil)
+			}
+			groups[places[text]] = append(groups[places[text]], q.Row())
+		}
+	}
+	return groups
+}

@@ -1,0 +1,143 @@
+// Package mockvllm stands in for a vLLM server in tests. Its routes, fields and refusals follow vLLM 0.35's source.
+package mockvllm
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"testing"
+
+	"github.com/forage/forage/model/lm"
+)
+
+// Options say what a server holds.
+type Options struct {
+	Name      string
+	Tokenizer lm.Tokenizer
+	// Open returns the model under the adapter in a folder, or the base model for "".
+	Open       func(adapter string) (lm.Sampler, error)
+	NoTokenIDs bool // as before vLLM 0.10.2
+}
+
+// A Server listens on loopback until the test ends.
+type Server struct {
+	*httptest.Server
+	Options
+
+	mutex     sync.Mutex
+	models    map[string]lm.Sampler
+	answered  int
+	diesAfter int
+}
+
+// Start returns a server that holds no adapter yet.
+func Start(t *testing.T, o Options) *Server {
+	base, err := o.Open("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &Server{Options: o, models: map[string]lm.Sampler{o.Name: base}, diesAfter: -1}
+	s.Server = httptest.NewServer(http.HandlerFunc(s.serve))
+	t.Cleanup(s.Close)
+	return s
+}
+
+// DieAfter makes the server drop every connection once it has begun so many more completions. A negative count revives it.
+func (s *Server) DieAfter(completions int) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.diesAfter = -1; completions >= 0 {
+		s.diesAfter = s.answered + completions
+	}
+}
+
+// Counts returns how many completions it has begun, and how many adapters it holds.
+func (s *Server) Counts() (completions, adapters int) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.answered, len(s.models) - 1
+}
+
+type request struct {
+	Model       string
+	Prompt      json.RawMessage
+	MaxTokens   int `json:"max_tokens"`
+	Temperature float64
+	Seed        int64
+	Stop        []string
+	ReturnIDs   bool   `json:"return_token_ids"`
+	Adapter     string `json:"lora_name"`
+	Path        string `json:"lora_path"`
+}
+
+type object = map[string]any
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	var asked request
+	status, answer := http.StatusBadRequest, any("the body is not valid")
+	if r.Method == http.MethodGet || json.NewDecoder(r.Body).Decode(&asked) == nil {
+		status, answer = s.route(r, asked)
+	}
+	if status != http.StatusOK {
+		answer = object{"error": object{"message": answer, "code": status}}
+	}
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(answer) // the client may have gone
+}
+
+func (s *Server) route(r *http.Request, asked request) (status int, answer any) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.answered == s.diesAfter {
+		panic(http.ErrAbortHandler)
+	}
+	model, adapter := s.models[asked.Model], s.models[asked.Adapter]
+	switch path := r.URL.Path; {
+	case path == "/v1/models":
+		return http.StatusOK, object{"data": []object{{"id": s.Name, "root": s.Name, "parent": nil, "max_model_len": 256}}}
+	case path == "/v1/load_lora_adapter" && adapter != nil:
+		return http.StatusBadRequest, "that adapter has already been loaded"
+	case path == "/v1/load_lora_adapter":
+		loaded, err := s.Open(asked.Path)
+		if err != nil {
+			return http.StatusNotFound, err.Error()
+		}
+		s.models[asked.Adapter] = loaded
+		return http.StatusOK, "Success"
+	case path == "/v1/unload_lora_adapter" && adapter != nil:
+		delete(s.models, asked.Adapter)
+		return http.StatusOK, "Success"
+	case path == "/tokenize" && model != nil:
+		var text string
+		_ = json.Unmarshal(asked.Prompt, &text) // or else there are no tokens
+		tokens, _ := s.Tokenizer.Encode(text)
+		return http.StatusOK, object{"tokens": tokens}
+	case path == "/v1/completions" && model != nil:
+		s.answered++
+		s.mutex.Unlock()
+		defer s.mutex.Lock()
+		return s.complete(r, model, asked)
+	}
+	return http.StatusNotFound, "no such route, model or adapter"
+}
+
+func (s *Server) complete(r *http.Request, model lm.Sampler, asked request) (status int, answer any) {
+	sample := lm.Request{Seeds: []lm.Seed{lm.Seed(asked.Seed)}, MaxTokens: asked.MaxTokens, Temperature: asked.Temperature, Stop: asked.Stop}
+	if err := json.Unmarshal(asked.Prompt, &sample.Context); err != nil {
+		return http.StatusBadRequest, err.Error()
+	}
+	completions, err := model.Sample(r.Context(), sample)
+	if err != nil {
+		return http.StatusBadRequest, err.Error()
+	}
+	c := completions[0]
+	choice := object{"text": s.Tokenizer.Decode(c.Tokens), "logprobs": object{"token_logprobs": c.LogProbs}, "finish_reason": "stop", "token_ids": nil}
+	if c.Finish == lm.TokenLimit {
+		choice["finish_reason"] = "length"
+	}
+	if asked.ReturnIDs && !s.NoTokenIDs {
+		choice["token_ids"] = c.Tokens
+	}
+	return http.StatusOK, object{"choices": []object{choice}}
+}

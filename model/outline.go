@@ -1,0 +1,81 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/model/internal/checkpoint"
+	"github.com/forage/forage/tokenize"
+)
+
+// An Outline is what is needed of a model, of any architecture, to sample it on a server. Close its Tokenizer.
+type Outline struct {
+	Tokenizer *tokenize.Tokenizer
+	EndTokens []int32
+	Base      string // the hub name, without a revision, or the folder of the whole weights
+	Adapter   string // the folder of a LoRA adapter on them, if any
+}
+
+// FindOutline is Find for a model whose weights are neither downloaded nor read.
+func FindOutline(ctx context.Context, name string, progress io.Writer) (o Outline, err error) {
+	for {
+		info, err := locate(name)
+		if err != nil {
+			return o, err
+		}
+		dir, err := filepath.Abs(name)
+		if o.Base = dir; info == nil {
+			o.Base, _, _ = strings.Cut(name, "@")
+			dir, err = hub.WithoutWeights(ctx, name, cmp.Or(progress, io.Discard))
+		}
+		if err != nil {
+			return o, notOnHub(name, err)
+		}
+		switch adapter, err := checkpoint.ReadAdapter(dir); {
+		case err != nil:
+			return o, err
+		case adapter == nil:
+			o.Tokenizer, o.EndTokens, err = readTokenizer(dir)
+			return o, err
+		case o.Adapter != "":
+			return o, fmt.Errorf("%s is an adapter on another adapter, which a server cannot load: serve it merged, from forage export", o.Adapter)
+		default:
+			o.Adapter, name = dir, pinned(adapter.Base, adapter.Revision)
+		}
+	}
+}
+
+// CopyAdapter writes the adapter into an existing folder.
+func (o Outline) CopyAdapter(dir string) error { return copyAdapter(o.Adapter, dir) }
+
+// Fingerprint names the base model, whose weights are not at hand, and hashes any adapter.
+func (o Outline) Fingerprint() (string, error) {
+	if o.Adapter == "" {
+		return o.Base, nil
+	}
+	hash, err := hashFiles(filepath.Join(o.Adapter, checkpoint.AdapterWeightsFile))
+	return o.Base + " " + hash, err
+}
+
+// readTokenizer also returns every end token that the config, generation config or tokenizer names.
+func readTokenizer(dir string) (*tokenize.Tokenizer, []int32, error) {
+	ends, err := checkpoint.ReadEndTokens(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	tokenizer, err := tokenize.Load(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	if token, named := tokenizer.EndToken(); named {
+		ends = append(ends, token)
+	}
+	slices.Sort(ends)
+	return tokenizer, slices.Compact(ends), nil
+}

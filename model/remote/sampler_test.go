@@ -1,0 +1,204 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/forage/forage/internal/mockvllm"
+	"github.com/forage/forage/model/lm"
+)
+
+// letters has a token for each character.
+type letters struct {
+	lm.Tokenizer
+	shift int32
+}
+
+func (l letters) Encode(text string) (tokens []int32, _ error) {
+	for _, letter := range text {
+		tokens = append(tokens, letter+l.shift)
+	}
+	return tokens, nil
+}
+
+func (letters) Decode(tokens []int32) string { return string(tokens) }
+
+// A reciter says its text whatever is asked, and does not stop at a stop string. $ is the end token.
+type reciter string
+
+func (text reciter) Sample(_ context.Context, r lm.Request) ([]lm.Completion, error) {
+	if len(r.Context) == 0 {
+		return nil, errors.New("the prompt is empty")
+	}
+	tokens := []int32(string(text))
+	tokens = tokens[:min(len(tokens), r.MaxTokens)]
+	return []lm.Completion{{Tokens: tokens, LogProbs: slices.Repeat([]float32{-1}, len(tokens))}}, nil
+}
+
+// reciting holds a model that says the base text, and adapters that say what their file holds.
+func reciting(base string) mockvllm.Options {
+	return mockvllm.Options{Name: "tiny", Tokenizer: letters{}, Open: func(adapter string) (lm.Sampler, error) {
+		if adapter == "" {
+			return reciter(base), nil
+		}
+		text, err := os.ReadFile(filepath.Join(adapter, "text"))
+		return reciter(text), err
+	}}
+}
+
+func saying(text string) func(string) error {
+	return func(dir string) error { return os.WriteFile(filepath.Join(dir, "text"), []byte(text), 0o600) }
+}
+
+func optionsFor(t *testing.T, servers ...*mockvllm.Server) SamplerOptions {
+	o := SamplerOptions{Options: Options{Model: "tiny", Timeout: time.Minute, Concurrency: 8}, Tokenizer: letters{}, Vocabulary: 128, EndTokens: []int32{'$'}, Adapters: t.TempDir()}
+	for _, s := range servers {
+		o.URLs = append(o.URLs, s.URL+"/v1")
+	}
+	return o
+}
+
+func connect(t *testing.T, o SamplerOptions) *Sampler {
+	t.Helper()
+	s, err := NewSampler(t.Context(), o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func say(t *testing.T, s *Sampler, tree lm.Seed) string {
+	t.Helper()
+	completions, err := s.Sample(t.Context(), lm.Request{Context: []int32{'a'}, Tree: tree, Seeds: []lm.Seed{1}, MaxTokens: 9})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(completions[0].Tokens)
+}
+
+func wantError(t *testing.T, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) || errors.Is(err, lm.ErrNoReply) {
+		t.Errorf("got the error %v, want a fatal one with %q", err, part)
+	}
+}
+
+func TestACompletionEndsWhereTheLocalSamplersWould(t *testing.T) {
+	for text, want := range map[string]lm.Completion{
+		"a</s>b</s>$": {Tokens: []int32("a</s>"), Finish: lm.StopString},
+		"ab$</s>":     {Tokens: []int32("ab$"), Finish: lm.EndToken},
+		"abcdefghijk": {Tokens: []int32("abcdefghij"), Finish: lm.TokenLimit},
+	} {
+		s := connect(t, optionsFor(t, mockvllm.Start(t, reciting(text))))
+		got, err := s.Sample(t.Context(), lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1, 1 << 63}, MaxTokens: 10, Stop: []string{"</s>"}})
+		if err != nil || !slices.Equal(got[1].Tokens, want.Tokens) || got[1].Finish != want.Finish || len(got[1].LogProbs) != len(want.Tokens) {
+			t.Errorf("%q gave %v and %v, want %v", text, got, err, want)
+		}
+	}
+	for text, complaint := range map[string]string{"ab": "stopped after 2 of 9 tokens", "aé$": "outside the vocabulary"} {
+		_, err := connect(t, optionsFor(t, mockvllm.Start(t, reciting(text)))).Sample(t.Context(), lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1}, MaxTokens: 9})
+		wantError(t, err, complaint)
+	}
+}
+
+func TestAWrongServerIsRefusedAtOnce(t *testing.T) {
+	for complaint, spoil := range map[string]func(*mockvllm.Options){
+		"returns no token ids":  func(o *mockvllm.Options) { o.NoTokenIDs = true },
+		"has another tokenizer": func(o *mockvllm.Options) { o.Tokenizer = letters{shift: 1} },
+		`holds "other"`:         func(o *mockvllm.Options) { o.Name = "other" },
+	} {
+		wrong := reciting("a$")
+		spoil(&wrong)
+		o := optionsFor(t, mockvllm.Start(t, reciting("a$")), mockvllm.Start(t, wrong))
+		_, err := NewSampler(t.Context(), o)
+		wantError(t, err, complaint)
+	}
+	blind := reciting("a$")
+	blind.Open = func(adapter string) (lm.Sampler, error) {
+		return reciting("a$").Open(strings.Replace(adapter, "/", "/elsewhere/", 1))
+	}
+	s := connect(t, optionsFor(t, mockvllm.Start(t, reciting("a$")), mockvllm.Start(t, blind)))
+	wantError(t, s.Publish(t.Context(), saying("b$")), "vLLM must be able to read")
+}
+
+func TestTreesStayPutAndMoveWhenAServerDies(t *testing.T) {
+	a, b := mockvllm.Start(t, reciting("a$")), mockvllm.Start(t, reciting("b$"))
+	o, lost := optionsFor(t, a, b), 0
+	o.Lost = func(error) { lost++ }
+	s := connect(t, o)
+	heard := func() (text string) {
+		for _, tree := range []lm.Seed{8, 8, 6, 8, 4, 6} {
+			text += say(t, s, tree)[:1]
+		}
+		return text
+	}
+	if got := heard(); got != "aabaab" {
+		t.Errorf("the servers answered in the order %s", got)
+	}
+	_, err := s.Sample(t.Context(), lm.Request{Seeds: []lm.Seed{1}, MaxTokens: 1})
+	wantError(t, err, "the prompt is empty")
+	if a.DieAfter(1); heard() != "abbbbb" || lost != 1 || s.Alive() != 1 {
+		t.Errorf("after a death: %s, with %d lost and %d alive", heard(), lost, s.Alive())
+	}
+	b.DieAfter(0)
+	_, err = s.Sample(t.Context(), lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1}, MaxTokens: 1})
+	wantError(t, err, "no sampling server is left")
+}
+
+func TestOnlyTheLatestAdapterIsEverSampled(t *testing.T) {
+	a, b := mockvllm.Start(t, reciting("base$")), mockvllm.Start(t, reciting("base$"))
+	o := optionsFor(t, a, b)
+	s := connect(t, o)
+	held := func(want int) {
+		t.Helper()
+		folders, _ := os.ReadDir(o.Adapters)
+		_, onA := a.Counts()
+		if _, onB := b.Counts(); onB != want || onA != want && s.Alive() == 2 || len(folders) != want {
+			t.Errorf("%d and %d adapters are loaded and %d are on disk, want %d", onA, onB, len(folders), want)
+		}
+	}
+	// The first server misses the second adapter, and is back for the third.
+	for i, text := range []string{"one$", "two$", "three$"} {
+		a.DieAfter([]int{-1, 0, -1}[i])
+		if err := s.Publish(t.Context(), saying(text)); err != nil {
+			t.Fatal(err)
+		}
+		if a.DieAfter(-1); say(t, s, 1) != text || say(t, s, 2) != text || s.Alive() != []int{2, 1, 2}[i] {
+			t.Errorf("after %q: heard %q and %q, from %d servers", text, say(t, s, 1), say(t, s, 2), s.Alive())
+		}
+		held(1)
+	}
+	if err := s.Close(); err != nil {
+		t.Fatal(err)
+	}
+	held(0)
+}
+
+// A scorer gives every token one log-probability.
+type scorer struct {
+	lm.Learner
+	logProb float32
+}
+
+func (s scorer) Score(_ context.Context, batch []lm.Sequence, _ lm.Weights, _ float64) (rows [][]float32, _ error) {
+	for _, sequence := range batch {
+		rows = append(rows, slices.Repeat([]float32{s.logProb}, len(sequence.Targets)))
+	}
+	return rows, nil
+}
+
+func TestVerifyFindsOtherWeightsAndRawLogProbabilities(t *testing.T) {
+	s, r := connect(t, optionsFor(t, mockvllm.Start(t, reciting("abc$")))), lm.Request{Context: []int32{'a'}, MaxTokens: 9, Temperature: 1}
+	if err := s.Verify(t.Context(), scorer{logProb: -1.05}, r); err != nil {
+		t.Error(err)
+	}
+	wantError(t, s.Verify(t.Context(), scorer{logProb: -1.3}, r), "is off by 0.30")
+	r.Temperature = 0.9
+	wantError(t, s.Verify(t.Context(), scorer{logProb: -1}, r), "processed_logprobs")
+}
