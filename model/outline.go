@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,6 +22,8 @@ type Outline struct {
 	EndTokens []int32
 	Base      string // the hub name, without a revision, or the folder of the whole weights
 	Adapter   string // the folder of a LoRA adapter on them, if any
+
+	dir string // of the base
 }
 
 // FindOutline is Find for a model whose weights are neither downloaded nor read.
@@ -41,6 +45,7 @@ func FindOutline(ctx context.Context, name string, progress io.Writer) (o Outlin
 		case err != nil:
 			return o, err
 		case adapter == nil:
+			o.dir = dir
 			o.Tokenizer, o.EndTokens, err = readTokenizer(dir)
 			return o, err
 		case o.Adapter != "":
@@ -54,13 +59,20 @@ func FindOutline(ctx context.Context, name string, progress io.Writer) (o Outlin
 // CopyAdapter writes the adapter into an existing folder.
 func (o Outline) CopyAdapter(dir string) error { return copyAdapter(o.Adapter, dir) }
 
-// Fingerprint names the base model, whose weights are not at hand, and hashes any adapter.
+// Fingerprint tells models apart: by the commit of one on the hub, and by the weights that are at hand.
 func (o Outline) Fingerprint() (string, error) {
-	if o.Adapter == "" {
-		return o.Base, nil
+	var files []string
+	if o.dir == o.Base {
+		files, _ = fs.Glob(os.DirFS(o.dir), "*.safetensors") // the pattern is well formed
+		for i, name := range files {
+			files[i] = filepath.Join(o.dir, name)
+		}
 	}
-	hash, err := hashFiles(filepath.Join(o.Adapter, checkpoint.AdapterWeightsFile))
-	return o.Base + " " + hash, err
+	if o.Adapter != "" {
+		files = append(files, filepath.Join(o.Adapter, checkpoint.AdapterWeightsFile))
+	}
+	hash, err := hashFiles(files...)
+	return filepath.Base(o.dir) + " " + hash, err
 }
 
 // readTokenizer also returns every end token that the config, generation config or tokenizer names.

@@ -90,6 +90,14 @@ type planner struct {
 	helper *Tenant
 }
 
+// mostSlots is the helper's if the model is never sampled, since its slots then only size the helper's.
+func (p planner) mostSlots() int {
+	if p.helper != nil {
+		return cmp.Or(p.tenant.MostSlots, p.helper.MostSlots)
+	}
+	return p.tenant.MostSlots
+}
+
 // search parks as little as it can. If nothing fits, it returns the smallest plan.
 func (p planner) search() (plan Plan, fits bool) {
 	parkings := [][2]bool{{false, false}, {true, false}, {false, true}, {true, true}}
@@ -101,7 +109,7 @@ func (p planner) search() (plan Plan, fits bool) {
 	if p.tenant.MicroBatch == 0 {
 		o.MicroBatch = max(o.MicroBatch, leastBatch)
 	}
-	for _, slots := range []int{max(min(enoughSlots, p.tenant.MostSlots), 1), 1} {
+	for _, slots := range []int{max(min(enoughSlots, p.mostSlots()), 1), 1} {
 		for _, parking := range parkings {
 			o.Slots, o.ParkIdle, o.ParkOptimiser = cmp.Or(p.tenant.Slots, slots), parking[0], parking[1]
 			if p.holds(o) {
@@ -132,8 +140,8 @@ func (p planner) grow(o Options) Options {
 			}
 		}
 	}
-	if p.tenant.Slots == 0 && p.tenant.MostSlots > 0 {
-		if raise(&o.Slots, p.tenant.MostSlots); o.Slots > 4*slotsMultiple {
+	if p.tenant.Slots == 0 && p.mostSlots() > 0 {
+		if raise(&o.Slots, p.mostSlots()); o.Slots > 4*slotsMultiple {
 			o.Slots -= o.Slots % slotsMultiple
 		}
 	}

@@ -13,6 +13,7 @@ import (
 type agent struct {
 	env         *rollout.Env // which lacks a searcher, and a sampler until it is started
 	name        string
+	maxContext  int
 	fingerprint func() (string, error)
 	start       func() error
 }
@@ -25,11 +26,8 @@ func (s *session) findAgent(settings *recipe.Settings) (agent, error) {
 	if err != nil {
 		return agent{}, err
 	}
-	return agent{env, checkpoint.Name(), checkpoint.Fingerprint, func() (err error) {
+	return agent{env, checkpoint.Name(), checkpoint.MaxContext(), checkpoint.Fingerprint, func() (err error) {
 		tenant := tenantOf(checkpoint.Architecture, *settings, settings.Episode.Context, mostOtherSlots)
-		if err := s.setAside(*settings); err != nil {
-			return err
-		}
 		env.Sampler, err = s.loadToUse(checkpoint, tenant, settings.Deterministic)
 		return err
 	}}, nil
@@ -52,7 +50,11 @@ func (s *session) findServedAgent(settings *recipe.Settings) (a agent, err error
 	if a.env, err = s.envFor(settings, outline.Tokenizer, servers.MaxContext()); err != nil {
 		return a, err
 	}
-	a.env.Sampler, a.fingerprint, a.start = servers, outline.Fingerprint, func() error {
+	a.fingerprint = func() (string, error) {
+		own, err := outline.Fingerprint()
+		return settings.Sampler.Model + " " + own, err
+	}
+	a.env.Sampler, a.maxContext, a.start = servers, servers.MaxContext(), func() error {
 		if outline.Adapter == "" {
 			return nil
 		}

@@ -42,6 +42,19 @@ func (s *session) findHelper(settings recipe.Settings) (h *helper, err error) {
 	return h, err
 }
 
+// findWriter is findHelper outside training, where the settings' own model may be on servers.
+func (s *session) findWriter(settings recipe.Settings) (*helper, error) {
+	if len(settings.Sampler.URLs) == 0 || settings.Chat.Model != "" {
+		return s.findHelper(settings)
+	}
+	a, err := s.findAgent(&settings)
+	if err != nil {
+		return nil, err
+	}
+	identity, err := a.fingerprint()
+	return &helper{name: settings.Model, server: chat.Local(a.env.Sampler, a.env.Tokenizer, a.maxContext), identity: identity}, cmp.Or(err, a.start())
+}
+
 func checkChatContext(settings recipe.Settings, helper model.Architecture) error {
 	if c, limit := settings.Chat, helper.MaxContext(); c.Context > limit {
 		return usageError{fmt.Errorf("chat.context is %d, but %s was made for at most %d tokens", c.Context, cmp.Or(c.Model, settings.Model), limit)}
@@ -64,9 +77,6 @@ func (s *session) openHelper(h *helper, settings recipe.Settings) (*chat.Client,
 	context, e := chatContext(settings, h.checkpoint.Architecture), &settings.Engine
 	slots := cmp.Or(e.Slots, mostOtherSlots)
 	slots, e.Slots = min(max(slots*cmp.Or(settings.Episode.Context, 2048)/context, 1), slots), 0
-	if err := s.setAside(settings); err != nil {
-		return nil, err
-	}
 	loaded, err := s.forHelper().loadToUse(h.checkpoint, tenantOf(h.checkpoint.Architecture, settings, context, slots), settings.Deterministic)
 	if err != nil {
 		return nil, err

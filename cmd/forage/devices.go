@@ -77,6 +77,14 @@ func (s *session) setAside(settings recipe.Settings) error {
 	return nil
 }
 
+// shareDevices is setAside outside training, for a command that asks a second model while it samples the first.
+func (s *session) shareDevices(settings recipe.Settings) error {
+	if settings.Chat.URL != "" || len(settings.Sampler.URLs) > 0 {
+		return nil
+	}
+	return s.setAside(settings)
+}
+
 // forHelper returns the session whose devices a second model goes on. What it opens from now on is closed in its turn.
 func (s *session) forHelper() *session {
 	aside := s.aside

@@ -79,6 +79,11 @@ func evaluate(c *cli.Context, s *session) (err error) {
 		return err
 	}
 	e.env, a.env.Searcher = a.env, e.searched.Searcher
+	if c.Bool("judge") {
+		if err := s.shareDevices(e.settings); err != nil {
+			return err
+		}
+	}
 	if err := a.start(); err != nil {
 		return err
 	}

@@ -53,20 +53,20 @@ func (s *session) planTraining(settings recipe.Settings, policy, helper model.Ar
 	if asksItself(settings) {
 		tenant.Context = max(tenant.Context, settings.Chat.Context)
 	} else if needs.Chat && settings.Chat.URL == "" {
-		second = new(tenantOf(helper, settings, chatContext(settings, helper), 0))
+		second = new(tenantOf(helper, settings, chatContext(settings, helper), mostTrainingSlots))
 	}
 	if second == nil {
 		settings.Chat.Devices = 0
 	}
 	if err := s.setAside(settings); err != nil {
 		return model.Plan{}, err
-	} else if s.aside == nil {
+	} else if s.aside == nil || second == nil {
 		return model.Fit(*s.pool, tenant, second)
 	}
 	second.Slots, second.MostSlots = 0, cmp.Or(settings.Engine.Slots, mostTrainingSlots)
 	apart, err := model.Fit(*s.aside.pool, *second, nil)
 	if err != nil {
-		return model.Plan{}, fmt.Errorf("on its own devices, the second model does not fit: %w", err)
+		return model.Plan{}, fmt.Errorf("on its own devices, the second model does not fit: %s", err.Error())
 	}
 	plan, err := model.Fit(*s.pool, tenant, nil)
 	plan.Helper = apart.Options

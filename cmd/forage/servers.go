@@ -22,7 +22,7 @@ func (s *session) openServers(c recipe.Sampler, name string, tokenizer *tokenize
 	servers, err := remote.NewSampler(s.ctx, remote.SamplerOptions{
 		Options: remote.Options{Model: cmp.Or(c.Model, name), Key: os.Getenv(c.KeyVariable), Timeout: seconds(c.Timeout), Retries: c.Retries, Concurrency: c.Concurrency},
 		URLs:    c.URLs, Tokenizer: tokenizer, Vocabulary: tokenizer.Size(), EndTokens: endTokens, Adapters: c.Adapters,
-		Lost: func(cause error) { note("A server is lost, and its episodes move to the others: %v", cause) },
+		Warn: func(cause error) { note("Warning: %v", cause) },
 	})
 	if err != nil {
 		return nil, err

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/search"
@@ -60,7 +62,7 @@ func synthQueries(c *cli.Context, s *session) error {
 	}
 	if p.settings.Model == "" && p.settings.Chat.Model == "" {
 		note("No model is named, so each hop's only query is its own text.")
-	} else if writer, err := s.findHelper(p.settings); err != nil {
+	} else if writer, err := s.findWriter(p.settings); err != nil {
 		return err
 	} else if err := s.hire(p, writer); err != nil {
 		return err
@@ -85,7 +87,7 @@ func synthQuestions(c *cli.Context, s *session) error {
 	if p.settings.Model == "" {
 		return usagef(c, "--model is required")
 	}
-	writer, err := s.findHelper(p.settings)
+	writer, err := s.findWriter(p.settings)
 	if err != nil {
 		return err
 	}
@@ -125,9 +127,9 @@ func synthSimulator(c *cli.Context, s *session) error {
 		return usagef(c, "--model is required")
 	}
 	if p.Label = demoJudge; p.settings.Judge.Kind == judge.Chat {
-		labeller, err := s.findHelper(p.settings)
+		labeller, err := s.findWriter(p.settings)
 		if err == nil {
-			err = s.hire(p, labeller)
+			err = cmp.Or(s.shareDevices(p.settings), s.hire(p, labeller))
 		}
 		if err != nil {
 			return err

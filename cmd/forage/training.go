@@ -107,8 +107,7 @@ func (t *training) resume(dir string, changes ...recipe.Override) (train.Metrics
 		note("%s has already taken %d steps; give a larger --steps to go on.", dir, from.Step)
 		return metricsAt(run, from)
 	}
-	log, err := run.Metrics()
-	if err == nil && isSpent(t.settings, sampledIn(log[:min(len(log), from.Step)]...)) {
+	if t.hasSpent(run, from) {
 		note("%s has spent its budget of %d sampled tokens; set a larger one to go on.", dir, t.settings.Budget)
 		return metricsAt(run, from)
 	}
@@ -131,6 +130,11 @@ func (t *training) resume(dir string, changes ...recipe.Override) (train.Metrics
 	}
 	note("Resuming after step %d.", from.Step)
 	return t.train(run, from)
+}
+
+func (t *training) hasSpent(run *rundir.Run, by rundir.Checkpoint) bool {
+	log, _ := run.Metrics() // training reads them again, and reports what is wrong
+	return isSpent(t.settings, sampledIn(log[:min(len(log), by.Step)]...))
 }
 
 func metricsAt(run *rundir.Run, c rundir.Checkpoint) (metrics train.Metrics, err error) {
@@ -156,6 +160,8 @@ func (s *session) forkRun(name, dir string, changes ...recipe.Override) (train.M
 		}
 		if from.Step >= t.settings.Steps {
 			return nil, usageError{fmt.Errorf("%s has already taken %d steps: give a larger --steps", name, from.Step)}
+		} else if t.hasSpent(parent, from) {
+			return nil, usageError{fmt.Errorf("%s has spent its budget of %d sampled tokens: set a larger one", name, t.settings.Budget)}
 		}
 		if err := t.readInputs(); err != nil {
 			return nil, err

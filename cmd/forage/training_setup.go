@@ -90,6 +90,11 @@ func (t *training) planMemory() (planned recipe.Settings, err error) {
 	if e.Slots, e.MicroBatch = o.Slots, cmp.Or(e.MicroBatch, o.MicroBatch); planned.Deterministic {
 		t.settings = planned
 	}
+	// A recipe that limits how many episodes it plays at once goes by the slots that there are in all.
+	if e.Slots *= t.pool.Devices; t.servers != nil {
+		e.Slots = planned.Sampler.Concurrency * len(planned.Sampler.URLs)
+	}
+	e.Slots = min(e.Slots, 1<<16)
 	return planned, nil
 }
 

@@ -64,6 +64,9 @@ func downloadSome(ctx context.Context, name string, progress io.Writer, files ..
 		if err == nil {
 			err = r.storeAll(ctx, commit, slices.DeleteFunc(slices.Clone(files), func(file string) bool { return file == configFile }), progress)
 		}
+		if err == nil && r.cachedCommit() == r.revision { // a ref that exists may name a snapshot with weights
+			err = r.saveRef(commit)
+		}
 		if !errors.Is(err, errUnreachable) {
 			return r.snapshot(commit), err
 		}

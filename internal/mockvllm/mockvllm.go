@@ -127,6 +127,9 @@ func (s *Server) complete(r *http.Request, model lm.Sampler, asked request) (sta
 	if err := json.Unmarshal(asked.Prompt, &sample.Context); err != nil {
 		return http.StatusBadRequest, err.Error()
 	}
+	if len(asked.Stop) > 4 {
+		return http.StatusBadRequest, "at most 4 stop strings"
+	}
 	completions, err := model.Sample(r.Context(), sample)
 	if err != nil {
 		return http.StatusBadRequest, err.Error()

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 )
 
 // Publish makes the servers sample the LoRA adapter that write puts in a folder. It gets a new name, so nothing
@@ -29,23 +28,32 @@ func (s *Sampler) Publish(ctx context.Context, write func(dir string) error) err
 		return errors.Join(err, os.RemoveAll(dir))
 	}
 	last := s.adapter
-	failures := s.onEach(func(one *server) error { return one.replaceAdapter(ctx, dir) })
-	if s.adapter = dir; last == "" {
+	s.adapter = dir
+	failures := s.onEach(func(place int, one *server) error {
+		if one.isLost() {
+			return s.rejoin(ctx, place, one)
+		}
+		stale := one.adapter
+		err := one.load(ctx, dir)
+		if err != nil && last != "" && ctx.Err() == nil {
+			s.lose(one, err)
+		} else if err != nil {
+			one.giveUp(err)
+		} else {
+			one.unload(ctx, stale)
+		}
+		return err
+	})
+	if last == "" {
 		return errors.Join(failures...)
 	}
-	for i, one := range s.servers {
-		if failures[i] == nil {
-			one.failure.Store(nil)
-		} else if ctx.Err() == nil {
-			s.giveUp(one, failures[i])
-		} else {
-			one.failure.Store(&failures[i]) // which is no news
-		}
+	if err := os.RemoveAll(last); err != nil {
+		s.options.Warn(fmt.Errorf("an old adapter is left behind: %w", err))
 	}
-	if len(s.alive()) == 0 {
-		err = s.noneLeft()
+	if s.Alive() == 0 {
+		return cmp.Or(ctx.Err(), s.noneLeft())
 	}
-	return cmp.Or(ctx.Err(), err, os.RemoveAll(last))
+	return ctx.Err()
 }
 
 // openToAll allows for servers that run as another user.
@@ -58,21 +66,11 @@ func openToAll(dir string) error {
 	})
 }
 
-func (s *server) replaceAdapter(ctx context.Context, dir string) error {
-	last := s.adapter
-	if s.failure.Load() != nil { // it may have started anew, or may hang, and must not hold the others up
-		const patience = 5 * time.Second
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		if err := s.greet(ctx); err != nil {
-			return fmt.Errorf("%s is still lost: %w", s.URL, err)
-		}
-	}
+func (s *server) load(ctx context.Context, dir string) error {
 	if err := s.Post(ctx, "/v1/load_lora_adapter", map[string]string{"lora_name": filepath.Base(dir), "lora_path": dir}, nil); err != nil {
 		return fmt.Errorf("%w. To load adapters, vLLM must be able to read %s, and needs VLLM_ALLOW_RUNTIME_LORA_UPDATING=True, --enable-lora, and a --max-lora-rank of at least lora.rank", err, filepath.Dir(dir))
 	}
 	s.adapter = filepath.Base(dir)
-	s.unload(ctx, last)
 	return nil
 }
 
@@ -87,9 +85,9 @@ func (s *server) unload(ctx context.Context, name string) {
 func (s *Sampler) Close() error {
 	s.publishing.Lock()
 	defer s.publishing.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	s.onEach(func(one *server) error {
+	s.onEach(func(_ int, one *server) error {
 		one.unload(ctx, one.adapter)
 		return nil
 	})

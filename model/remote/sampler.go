@@ -3,11 +3,10 @@ package remote
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
+	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -28,18 +27,23 @@ type SamplerOptions struct {
 	EndTokens  []int32
 
 	Adapters string      // a folder that the servers can read under the same path; needed only by Publish
-	Lost     func(error) // if set, is told of each server that is given up
+	Warn     func(error) // if set, is told of what goes wrong and does not stop the work
 }
 
 // A Sampler implements lm.Sampler on vLLM servers. A tree stays on one server, for its prefix
 // cache, and moves if that one fails.
 type Sampler struct {
-	options SamplerOptions
-	servers []*server
-	trees   affinity.Table
+	options    SamplerOptions
+	servers    []atomic.Pointer[server]
+	maxContext int
+	trees      affinity.Table
 
 	publishing sync.RWMutex
-	adapter    string // the folder of the one that is sampled, whose last part is its name
+	adapter    string                               // the folder of the one that is sampled, whose last part is its name
+	verify     func(context.Context, *server) error // nil until Verify
+
+	losing, recalling sync.Mutex
+	lastRecall        time.Time
 
 	prompted, sampled atomic.Int64
 }
@@ -49,37 +53,38 @@ func NewSampler(ctx context.Context, o SamplerOptions) (*Sampler, error) {
 	if len(o.URLs) == 0 {
 		return nil, errors.New("no server is named")
 	}
-	s := &Sampler{options: o}
-	for _, url := range o.URLs {
-		one, err := newServer(url, o)
+	if o.Warn == nil {
+		o.Warn = func(error) {}
+	}
+	s := &Sampler{options: o, servers: make([]atomic.Pointer[server], len(o.URLs)), maxContext: math.MaxInt}
+	for i, url := range o.URLs {
+		client, err := newClient(url, o)
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(s.servers, func(other *server) bool { return other.URL == one.URL }) {
-			return nil, fmt.Errorf("%s is named twice", one.URL)
+		one, err := greet(ctx, client, o)
+		if err != nil {
+			return nil, err
 		}
-		s.servers = append(s.servers, one)
-	}
-	if err := errors.Join(s.onEach(func(one *server) error { return one.greet(ctx) })...); err != nil {
-		return nil, err
+		s.servers[i].Store(one)
+		s.maxContext = min(s.maxContext, one.maxContext)
 	}
 	return s, nil
 }
 
-func (s *Sampler) onEach(work func(*server) error) []error {
+// onEach works on all the servers at once, lost or not.
+func (s *Sampler) onEach(work func(place int, one *server) error) []error {
 	var running sync.WaitGroup
 	failures := make([]error, len(s.servers))
-	for i, one := range s.servers {
-		running.Go(func() { failures[i] = work(one) })
+	for i := range s.servers {
+		running.Go(func() { failures[i] = work(i, s.servers[i].Load()) })
 	}
 	running.Wait()
 	return failures
 }
 
 // MaxContext returns the longest sequence that every server takes.
-func (s *Sampler) MaxContext() int {
-	return slices.MinFunc(s.servers, func(a, b *server) int { return a.maxContext - b.maxContext }).maxContext
-}
+func (s *Sampler) MaxContext() int { return s.maxContext }
 
 // TokensComputed returns how many tokens have been sent so far, cached or not, and how many sampled.
 func (s *Sampler) TokensComputed() (prompted, sampled int64) {
@@ -89,8 +94,13 @@ func (s *Sampler) TokensComputed() (prompted, sampled int64) {
 // Alive counts the servers that have not been given up.
 func (s *Sampler) Alive() int { return len(s.alive()) }
 
-func (s *Sampler) alive() []*server {
-	return slices.DeleteFunc(slices.Clone(s.servers), func(one *server) bool { return one.failure.Load() != nil })
+func (s *Sampler) alive() (alive []*server) {
+	for i := range s.servers {
+		if one := s.servers[i].Load(); !one.isLost() {
+			alive = append(alive, one)
+		}
+	}
+	return alive
 }
 
 // Sample implements lm.Sampler.
@@ -118,31 +128,25 @@ func (s *Sampler) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, er
 }
 
 func (s *Sampler) sampleAnywhere(ctx context.Context, ticket uint64, r lm.Request, seed lm.Seed) (lm.Completion, error) {
-	for count := uint64(len(s.servers)); ; {
-		one, alive := s.servers[ticket%count], s.alive()
-		if len(alive) == 0 {
+	for count, hasRecalled := uint64(len(s.servers)), false; ; {
+		one, alive := s.servers[ticket%count].Load(), s.alive()
+		switch {
+		case len(alive) == 0 && hasRecalled:
 			return lm.Completion{}, s.noneLeft()
-		} else if !slices.Contains(alive, one) {
+		case len(alive) == 0:
+			hasRecalled = true
+			s.recall(ctx)
+			continue
+		case one.isLost():
 			one = alive[ticket/count%uint64(len(alive))]
 		}
-		c, err := one.sample(ctx, r, seed)
-		if err == nil || ctx.Err() != nil || errors.Is(err, httpcall.ErrBadRequest) {
+		asking, cancel := context.WithCancel(ctx)
+		stop := context.AfterFunc(one.life, cancel)
+		c, err := one.sample(asking, r, seed)
+		stop()
+		if cancel(); err == nil || ctx.Err() != nil || errors.Is(err, httpcall.ErrBadRequest) {
 			return c, err
 		}
-		s.giveUp(one, err)
+		s.lose(one, err)
 	}
-}
-
-func (s *Sampler) giveUp(one *server, cause error) {
-	if one.failure.Swap(&cause) == nil && s.options.Lost != nil {
-		s.options.Lost(cause)
-	}
-}
-
-func (s *Sampler) noneLeft() error {
-	var causes []string
-	for _, one := range s.servers {
-		causes = append(causes, (*one.failure.Load()).Error())
-	}
-	return fmt.Errorf("no sampling server is left: %s", strings.Join(causes, "; "))
 }

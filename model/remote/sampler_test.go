@@ -96,7 +96,7 @@ func TestACompletionEndsWhereTheLocalSamplersWould(t *testing.T) {
 		"abcdefghijk": {Tokens: []int32("abcdefghij"), Finish: lm.TokenLimit},
 	} {
 		s := connect(t, optionsFor(t, mockvllm.Start(t, reciting(text))))
-		got, err := s.Sample(t.Context(), lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1, 1 << 63}, MaxTokens: 10, Stop: []string{"</s>"}})
+		got, err := s.Sample(t.Context(), lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1, 1 << 63}, MaxTokens: 10, Stop: []string{"1", "2", "3", "4", "</s>"}})
 		if err != nil || !slices.Equal(got[1].Tokens, want.Tokens) || got[1].Finish != want.Finish || len(got[1].LogProbs) != len(want.Tokens) {
 			t.Errorf("%q gave %v and %v, want %v", text, got, err, want)
 		}
@@ -130,7 +130,7 @@ func TestAWrongServerIsRefusedAtOnce(t *testing.T) {
 func TestTreesStayPutAndMoveWhenAServerDies(t *testing.T) {
 	a, b := mockvllm.Start(t, reciting("a$")), mockvllm.Start(t, reciting("b$"))
 	o, lost := optionsFor(t, a, b), 0
-	o.Lost = func(error) { lost++ }
+	o.Warn = func(error) { lost++ }
 	s := connect(t, o)
 	heard := func() (text string) {
 		for _, tree := range []lm.Seed{8, 8, 6, 8, 4, 6} {
@@ -149,6 +149,10 @@ func TestTreesStayPutAndMoveWhenAServerDies(t *testing.T) {
 	b.DieAfter(0)
 	_, err = s.Sample(t.Context(), lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1}, MaxTokens: 1})
 	wantError(t, err, "no sampling server is left")
+	b.DieAfter(-1)
+	if s.lastRecall = (time.Time{}); say(t, s, 8) != "b$" {
+		t.Error("a server that is back was not used")
+	}
 }
 
 func TestOnlyTheLatestAdapterIsEverSampled(t *testing.T) {
@@ -180,15 +184,15 @@ func TestOnlyTheLatestAdapterIsEverSampled(t *testing.T) {
 	held(0)
 }
 
-// A scorer gives every token one log-probability.
+// A scorer gives every token one log-probability, which is higher when it is colder.
 type scorer struct {
 	lm.Learner
 	logProb float32
 }
 
-func (s scorer) Score(_ context.Context, batch []lm.Sequence, _ lm.Weights, _ float64) (rows [][]float32, _ error) {
+func (s scorer) Score(_ context.Context, batch []lm.Sequence, _ lm.Weights, temperature float64) (rows [][]float32, _ error) {
 	for _, sequence := range batch {
-		rows = append(rows, slices.Repeat([]float32{s.logProb}, len(sequence.Targets)))
+		rows = append(rows, slices.Repeat([]float32{s.logProb * float32(temperature)}, len(sequence.Targets)))
 	}
 	return rows, nil
 }

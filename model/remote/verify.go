@@ -16,31 +16,14 @@ const widestGap = 0.15
 
 // Verify checks that every server continues a prompt with the probabilities of a learner's
 // policy. Of the request, only the context, the token limit and the temperature are read.
+// A lost server is checked so again before it is taken back.
 func (s *Sampler) Verify(ctx context.Context, learner lm.Learner, r lm.Request) error {
-	s.publishing.RLock()
-	defer s.publishing.RUnlock()
-	return errors.Join(s.onEach(func(one *server) error {
-		if r.Temperature != 1 {
-			if err := one.checkTemperature(ctx, r.Context); err != nil {
-				return err
-			}
-		}
+	s.publishing.Lock()
+	defer s.publishing.Unlock()
+	s.verify = func(ctx context.Context, one *server) error {
 		return one.compare(ctx, learner, lm.Request{Context: r.Context, MaxTokens: r.MaxTokens, Temperature: r.Temperature})
-	})...)
-}
-
-// checkTemperature looks for a token whose log-probability is the same whatever the temperature.
-func (s *server) checkTemperature(ctx context.Context, prompt []int32) error {
-	// So cold a temperature should make the likeliest token all but sure.
-	cold, err := s.sample(ctx, lm.Request{Context: prompt, MaxTokens: 1, Temperature: 0.05}, 0)
-	greedy, errGreedy := s.sample(ctx, lm.Request{Context: prompt, MaxTokens: 1}, 0)
-	if err := cmp.Or(err, errGreedy); err != nil {
-		return err
 	}
-	if raw := greedy.LogProbs[0]; raw < -1e-3 && cold.Tokens[0] == greedy.Tokens[0] && math.Abs(float64(cold.LogProbs[0]/raw)-1) < 0.1 {
-		return fmt.Errorf("%s gives log-probabilities from before the temperature: start vLLM with --logprobs-mode processed_logprobs, or set temperature=1", s.URL)
-	}
-	return nil
+	return errors.Join(s.onEach(func(_ int, one *server) error { return s.verify(ctx, one) })...)
 }
 
 func (s *server) compare(ctx context.Context, learner lm.Learner, r lm.Request) error {
@@ -57,13 +40,22 @@ func (s *server) compare(ctx context.Context, learner lm.Learner, r lm.Request) 
 		}
 		batch, theirs = append(batch, sequence), append(theirs, c.LogProbs...)
 	}
-	ours, err := learner.Score(ctx, batch, lm.Policy, r.Temperature)
-	gap := 0.0
-	for i, logProb := range slices.Concat(ours...) {
-		gap += math.Abs(float64(logProb-theirs[i])) / float64(len(theirs))
+	gapAt := func(temperature float64) (gap float64, err error) {
+		ours, err := learner.Score(ctx, batch, lm.Policy, temperature)
+		for i, logProb := range slices.Concat(ours...) {
+			gap += math.Abs(float64(logProb-theirs[i])) / float64(len(theirs))
+		}
+		return gap, err
 	}
-	if err == nil && !(gap <= widestGap) {
+	gap, err := gapAt(r.Temperature)
+	raw, errRaw := gapAt(1)
+	switch {
+	case err != nil || errRaw != nil:
+		return cmp.Or(err, errRaw)
+	case r.Temperature != 1 && raw < gap && raw <= widestGap:
+		return fmt.Errorf("%s gives log-probabilities from before the temperature: start vLLM with --logprobs-mode processed_logprobs, or set temperature=1", s.URL)
+	case !(gap <= widestGap):
 		return fmt.Errorf("%s does not hold the model that is being trained: a token's log-probability under its %q is off by %.2f on average. Serve the same weights, unquantised; forage export writes a run's", s.URL, s.Brief(s.base), gap)
 	}
-	return err
+	return nil
 }

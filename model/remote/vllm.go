@@ -9,31 +9,33 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/forage/forage/internal/httpcall"
 	"github.com/forage/forage/model/lm"
 )
 
-// A server is one vLLM. The fields of its routes are those of vLLM 0.35.
+// A server is one vLLM, from when it is greeted until it is given up. The fields of its routes are those of vLLM 0.35.
 type server struct {
 	*httpcall.Client
 	options SamplerOptions
 
 	base, adapter string // their names there; the adapter is sampled, if there is one
 	maxContext    int
-	failure       atomic.Pointer[error] // nil unless it has been given up
+
+	life   context.Context // whose end also ends the requests that wait for the server
+	giveUp context.CancelCauseFunc
 }
+
+func (s *server) isLost() bool { return s.life.Err() != nil }
 
 // errNoAnswer is not lm.ErrNoReply: an episode cannot be left out for want of its own tokens.
 var errNoAnswer = errors.New("no answer")
 
-func newServer(url string, o SamplerOptions) (*server, error) {
-	client, err := httpcall.New(httpcall.Options{
+func newClient(url string, o SamplerOptions) (*httpcall.Client, error) {
+	return httpcall.New(httpcall.Options{
 		URL: strings.TrimSuffix(strings.TrimRight(url, "/"), "/v1"), Key: o.Key, Timeout: o.Timeout, Retries: o.Retries, Concurrency: o.Concurrency,
 		LargestBody: 64 << 20, NoAnswer: errNoAnswer, Check: "the URL, the key, and how vLLM was started",
 	})
-	return &server{Client: client, options: o}, err
 }
 
 func into(value any) func([]byte) error {
@@ -43,8 +45,17 @@ func into(value any) func([]byte) error {
 // tokenizerProbe has what tokenizers tend to differ on.
 const tokenizerProbe = "Who wrote «Faust» in 1808?  It's Goethe's\n\n\t<search>naïve 東京 서울 🦊 x_y=3.14159</search>"
 
-// greet finds the server's model, and checks its tokenizer and that it gives token ids.
-func (s *server) greet(ctx context.Context) error {
+// greet finds a server's model, and checks its tokenizer and that it gives token ids.
+func greet(ctx context.Context, client *httpcall.Client, o SamplerOptions) (*server, error) {
+	s := &server{Client: client, options: o}
+	s.life, s.giveUp = context.WithCancelCause(context.Background())
+	if err := s.findModel(ctx); err != nil {
+		return nil, err
+	}
+	return s, s.checkTokens(ctx)
+}
+
+func (s *server) findModel(ctx context.Context) error {
 	type card struct {
 		ID, Root, Parent string
 		MaxContext       int `json:"max_model_len"`
@@ -67,7 +78,10 @@ func (s *server) greet(ctx context.Context) error {
 	} else if s.maxContext == 0 {
 		return fmt.Errorf("%s gives no max_model_len, so it is not vLLM", s.URL)
 	}
+	return nil
+}
 
+func (s *server) checkTokens(ctx context.Context) error {
 	var theirs struct{ Tokens []int32 }
 	ours, err := s.options.Tokenizer.Encode(tokenizerProbe)
 	if err := cmp.Or(err, s.Post(ctx, "/tokenize", map[string]any{"model": s.base, "prompt": tokenizerProbe, "add_special_tokens": false}, into(&theirs))); err != nil {
@@ -76,7 +90,6 @@ func (s *server) greet(ctx context.Context) error {
 	if !slices.Equal(theirs.Tokens, ours) {
 		return fmt.Errorf("%s has another tokenizer: it cuts a test text into %.80v, and the model's into %.80v", s.URL, fmt.Sprint(theirs.Tokens), fmt.Sprint(ours))
 	}
-	s.adapter = ""
 	_, err = s.sample(ctx, lm.Request{Context: ours, MaxTokens: 1}, 0)
 	return err
 }
@@ -89,10 +102,13 @@ type choice struct {
 	FinishReason string `json:"finish_reason"`
 }
 
+// mostStops is all that vLLM takes. cut finds any others.
+const mostStops = 4
+
 func (s *server) complete(ctx context.Context, r lm.Request, seed lm.Seed) (c choice, err error) {
 	err = s.Post(ctx, "/v1/completions", map[string]any{
 		"model": cmp.Or(s.adapter, s.base), "prompt": r.Context, "max_tokens": r.MaxTokens, "temperature": r.Temperature, "seed": seed & math.MaxInt64,
-		"stop": append([]string{}, r.Stop...), "stop_token_ids": append([]int32{}, s.options.EndTokens...), "include_stop_str_in_output": true,
+		"stop": append([]string{}, r.Stop[:min(len(r.Stop), mostStops)]...), "stop_token_ids": append([]int32{}, s.options.EndTokens...), "include_stop_str_in_output": true,
 		"return_token_ids": true, "logprobs": 0,
 		// The server would otherwise fill these in from the model's generation config, or its own.
 		"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0,
