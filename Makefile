@@ -14,7 +14,7 @@ export CGO_ENABLED := 1
 need = command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2)." >&2; exit 1; }
 
 .DELETE_ON_ERROR:
-.PHONY: bin/forage native toolchain demo test install cuda-plugins dist cuda-compile gpu-check bench-peers bench-search clients-python acceptance \
+.PHONY: bin/forage native toolchain demo test generate install cuda-plugins dist cuda-compile gpu-check bench-peers bench-search bench-methods clients-python acceptance \
 	lint lint-go lint-python lint-tools clean
 
 # Go knows best what is out of date, so this always runs.
@@ -26,6 +26,9 @@ demo: bin/forage
 
 test: native
 	go test -timeout 30m ./...
+
+generate: native
+	FORAGE_GENERATE=1 go test -count=1 -run 'Generated|Promises' ./train/recipe ./cmd/forage
 
 clean:
 	rm -rf bin dist third_party/build
@@ -83,14 +86,16 @@ bench-peers: native $(or $(PEERS_PYTHON),$(call python_with,bench/peers/requirem
 bench-search: $(or $(PEERS_PYTHON),$(call python_with,bench/peers/search-requirements.txt))
 	@go run ./bench/search -python $< $(ARGS)
 
+bench-methods: bin/forage
+	@go run ./bench/methods $(ARGS)
+
 # Tests with other people's programs, and long ones
 
 clients-python: $(call python_with,cmd/forage/testdata/clients/requirements.txt)
 	@echo $<
 
-# Every kill costs a compilation, which is several times faster without optimising.
 acceptance: native
-	XLA_FLAGS=--xla_backend_optimization_level=0 FORAGE_TEST_ACCEPTANCE=1 go test -v -count=1 -timeout 60m -run KillsLoseNothing ./cmd/forage
+	FORAGE_TEST_ACCEPTANCE=1 go test -v -count=1 -timeout 90m -run 'EveryDemoLearns|KillsLoseNothing' ./cmd/forage
 	go test -race -short -timeout 60m ./...
 
 # GPU checks

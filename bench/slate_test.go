@@ -32,7 +32,7 @@ func BenchmarkSLATEUpdate(b *testing.B) {
 	var norms []float64
 	for _, name := range []string{"shared", "alone"} {
 		b.Run(name, func(b *testing.B) {
-			m := load(b, 6, model.Options{Context: 1280, MicroBatch: map[string]int{"shared": 1536}[name], NoSharing: name == "alone", Training: work.Training()})
+			m := load(b, 6, model.Options{Context: 1280, MicroBatch: map[string]int{"shared": 1536}[name], NoPrefixSharing: name == "alone", Training: work.Training()})
 			perSecond(b, 5*1264, func(int) {
 				u, err := m.Update(b.Context(), batch, lm.Objective{OnPolicy: true}, 0)
 				check(b, err)
@@ -89,7 +89,7 @@ func TestSLATEComputesEachHistoryOnce(t *testing.T) {
 		check(t, err)
 		defer m.Close()
 		env := &rollout.Env{Protocol: s.Episode, Sampler: m, Tokenizer: searching{checkpoint.Tokenizer}, Searcher: searching{}, Temperature: 1}
-		loop, err := s.LoopWith(t.Context(), env, tasks, &recipe.Helpers{Chat: chat.New(nil, "", s.Chat), Judge: &inHouse{sampler: m.Frozen()}})
+		loop, err := s.Loop(t.Context(), env, tasks, &recipe.Helpers{Chat: chat.New(nil, "", s.Chat), Judge: &inHouse{sampler: m.Frozen()}})
 		check(t, err)
 		if loop.Learner = m; slots == 1 {
 			_, err := loop.Collect(t.Context(), 1)

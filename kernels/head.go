@@ -22,7 +22,7 @@ func SlicedLogits(states, head *Node, tokens int) *Node {
 	return hidePadding(logits, tokens)
 }
 
-// AddLogitsBackward is LogitsBackward that adds the head's gradient to a total, unless that is nil.
+// AddLogitsBackward is logitsBackward that adds the head's gradient to a total, unless that is nil.
 func AddLogitsBackward(dLogits, states, head, total *Node) (dStates, newTotal *Node) {
 	vocabulary, initial := head.Shape().Dim(0), []*Node{ZerosLike(toFloat32(states))}
 	if total != nil {
@@ -30,7 +30,7 @@ func AddLogitsBackward(dLogits, states, head, total *Node) (dStates, newTotal *N
 	}
 	dLogits = ConvertDType(dLogits, head.DType())
 	final := inGroups(vocabulary, sliceOf(vocabulary), initial, func(first *Node, size int, state []*Node) []*Node {
-		dStates, dSlice := LogitsBackward(window(dLogits, 1, first, size), states, window(head, 0, first, size))
+		dStates, dSlice := logitsBackward(window(dLogits, 1, first, size), states, window(head, 0, first, size))
 		if state[0] = Add(state[0], dStates); total != nil {
 			state[1] = place(state[1], 0, first, Add(window(state[1], 0, first, size), dSlice))
 		}

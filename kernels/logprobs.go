@@ -20,9 +20,9 @@ func hidePadding(logits *Node, tokens int) *Node {
 	return Where(LessThan(columns(logits), Const(g, int32(tokens))), logits, Const(g, float32(hidden)))
 }
 
-// LogitsBackward turns the gradient of Logits into those of its states and head, in
+// logitsBackward turns the gradient of Logits into those of its states and head, in
 // float32. Automatic differentiation would widen the head itself to float32.
-func LogitsBackward(dLogits, states, head *Node) (dStates, dHead *Node) {
+func logitsBackward(dLogits, states, head *Node) (dStates, dHead *Node) {
 	dLogits, states = ConvertDType(dLogits, head.DType()), ConvertDType(states, head.DType())
 	return product(dLogits, 1, head, 0, dtypes.Float32), product(dLogits, 0, states, 0, dtypes.Float32)
 }

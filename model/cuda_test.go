@@ -28,7 +28,7 @@ type printedPlan struct {
 	MicroBatch        int  `json:"micro_batch"`
 	KeptLayers        int  `json:"kept_layers"`
 	ParkIdle          bool `json:"park_idle"`
-	ParkOptimiser     bool `json:"park_optimizer"`
+	ParkOptimizer     bool `json:"park_optimizer"`
 	LoRARank          int  `json:"lora_rank"`
 	ChatContext       int  `json:"chat_context"`
 	ChatSlots         int  `json:"chat_slots"`
@@ -114,7 +114,7 @@ func (c cudaCase) check(t *testing.T, plan printedPlan, compiled *compilations) 
 	training.Reference, training.Critic, training.LoRARank, training.LoRAAlpha = plan.Reference, plan.Critic, plan.LoRARank, 32
 	tenants := []Tenant{{Architecture: architecture(c.model), Options: Options{
 		Context: plan.Context, Slots: plan.Slots, DecodeChunk: 16, MicroBatch: plan.MicroBatch,
-		KeptLayers: plan.KeptLayers, ParkIdle: plan.ParkIdle, ParkOptimiser: plan.ParkOptimiser, Training: training,
+		KeptLayers: plan.KeptLayers, ParkIdle: plan.ParkIdle, ParkOptimizer: plan.ParkOptimizer, Training: training,
 	}}}
 	if c.helper != "" {
 		tenants = append(tenants, Tenant{Architecture: architecture(c.helper), Options: Options{Context: plan.ChatContext, Slots: plan.ChatSlots, DecodeChunk: 16}})

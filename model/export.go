@@ -58,8 +58,8 @@ func copyAdapter(from, dir string) (err error) {
 	return err
 }
 
-// Initialise writes random weights for the config.json in dir.
-func Initialise(dir string, seed lm.Seed) error {
+// Initialize writes random weights for the config.json in dir.
+func Initialize(dir string, seed lm.Seed) error {
 	config, err := checkpoint.ReadConfig(filepath.Join(dir, checkpoint.ConfigFile))
 	if err != nil {
 		return err

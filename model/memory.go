@@ -8,7 +8,7 @@ import (
 type Phase struct {
 	Name        string `json:"name"`
 	Weights     int64  `json:"weights"`
-	Optimiser   int64  `json:"optimizer"` // master weights and moments
+	Optimizer   int64  `json:"optimizer"` // master weights and moments
 	Gradients   int64  `json:"gradients"`
 	Cache       int64  `json:"cache"`
 	Activations int64  `json:"activations"`
@@ -17,7 +17,7 @@ type Phase struct {
 
 // Total adds the parts up.
 func (p Phase) Total() int64 {
-	return p.Weights + p.Optimiser + p.Gradients + p.Cache + p.Activations + p.Scratch
+	return p.Weights + p.Optimizer + p.Gradients + p.Cache + p.Activations + p.Scratch
 }
 
 // A footprint works out a model's memory from its shapes. Buffers are counted exactly. The formulas
@@ -146,15 +146,15 @@ func (f footprint) update() (activations, scratch int64) {
 // phasesOf lists a model's phases beside a helper, if that is not nil, and returns what all its devices park on the host.
 func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
 	n := f.count()
-	rest := Phase{Weights: n.all * f.narrow, Optimiser: (n.trained + n.critic) * f.optimiserBytes() / f.devices, Cache: f.cache()}
+	rest := Phase{Weights: n.all * f.narrow, Optimizer: (n.trained + n.critic) * f.optimiserBytes() / f.devices, Cache: f.cache()}
 	sampled, sampleScratch := f.sampling()
 	if helper != nil {
 		rest.Weights, rest.Cache = rest.Weights+helper.count().all*helper.narrow, rest.Cache+helper.cache()
 		activations, scratch := helper.sampling()
 		sampled, sampleScratch = sampled+activations, max(sampleScratch, scratch)
 	}
-	if f.ParkOptimiser {
-		parked, rest.Optimiser = rest.Optimiser, 0
+	if f.ParkOptimizer {
+		parked, rest.Optimizer = rest.Optimizer, 0
 	}
 	add := func(name string, activations, scratch int64) {
 		rest.Name, rest.Activations, rest.Scratch = name, activations, scratch
@@ -178,8 +178,8 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
 	}
 	rest.Gradients += whole
 	add("backward", activations, max(scratch, whole))
-	if rest.Gradients -= whole; f.ParkOptimiser {
-		rest.Optimiser = n.largestTrained * f.optimiserBytes() / f.devices
+	if rest.Gradients -= whole; f.ParkOptimizer {
+		rest.Optimizer = n.largestTrained * f.optimiserBytes() / f.devices
 	}
 	add("step", 0, whole/4*f.narrow)
 	return phases, parked * f.devices

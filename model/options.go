@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gomlx/compute/dtypes"
 
@@ -16,18 +17,18 @@ import (
 // Options says how a model is run. Only Context is required. Apart from Precision and
 // Training they change speed and memory, and not results.
 type Options struct {
-	Context     int    // the longest sequence, in tokens
-	Precision   string // of products: float32, or bfloat16, the default on a GPU
-	Slots       int    // sequences sampled at once; 1 by default
-	DecodeChunk int    // tokens sampled between chances to start a new sequence; 8 by default
-	MicroBatch  int    // the most tokens scored or trained at once; never less than Context
-	NoSharing   bool   // score and train each sequence alone, even where they share a prefix
-	Attention   string // cudnn or portable; by default, cudnn wherever it applies
+	Context         int    // the longest sequence, in tokens
+	Precision       string // of products: float32, or bfloat16, the default on a GPU
+	Slots           int    // sequences sampled at once; 1 by default
+	DecodeChunk     int    // tokens sampled between chances to start a new sequence; 8 by default
+	MicroBatch      int    // the most tokens scored or trained at once; never less than Context
+	NoPrefixSharing bool   // score and train each sequence alone, even where they share a prefix
+	Attention       string // cudnn, portable or auto, the default: cudnn wherever it applies
 
 	// Fit chooses these.
 	KeptLayers    int  // whose activations wait for the backward pass; the others are computed again
 	ParkIdle      bool // an update moves the device's other weights to host memory
-	ParkOptimiser bool // master weights and moments live in host memory
+	ParkOptimizer bool // master weights and moments live in host memory
 
 	Training *Training // nil for a model that is only sampled and scored
 }
@@ -52,14 +53,14 @@ func (o Options) settle(c checkpoint.Config, isGPU bool) (s settled, err error) 
 		return s, errors.New("float16 overflows in training: compute in bfloat16 or float32")
 	case o.Context < 2 || o.Slots < 0 || o.DecodeChunk < 0:
 		return s, errors.New("a model needs a context of 2 tokens or more, and no negative size")
-	case o.Attention != "" && o.Attention != "cudnn" && o.Attention != "portable":
-		return s, fmt.Errorf("unknown attention %q: use cudnn or portable", o.Attention)
+	case !slices.Contains([]string{"", "auto", "cudnn", "portable"}, o.Attention):
+		return s, fmt.Errorf("unknown attention %q: use auto, cudnn or portable", o.Attention)
 	case o.Attention == "cudnn" && !canFuse:
 		return s, errors.New("cuDNN's attention needs a GPU, bfloat16, and heads whose size is a multiple of 8 up to 128")
 	}
 	fuse := canFuse && o.Attention != "portable"
 	s.engine = engine.Options{Slots: cmp.Or(o.Slots, 1), Context: o.Context, DecodeChunk: cmp.Or(o.DecodeChunk, 8), CuDNN: fuse}
-	s.learner = learner.Options{Context: o.Context, MicroBatch: max(o.MicroBatch, o.Context), KeptLayers: o.KeptLayers, NoSharing: o.NoSharing, CuDNN: fuse}
+	s.learner = learner.Options{Context: o.Context, MicroBatch: max(o.MicroBatch, o.Context), KeptLayers: o.KeptLayers, NoPrefixSharing: o.NoPrefixSharing, CuDNN: fuse}
 	return s, nil
 }
 

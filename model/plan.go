@@ -111,7 +111,7 @@ func (p planner) search() (plan Plan, fits bool) {
 	}
 	for _, slots := range []int{max(min(enoughSlots, p.mostSlots()), 1), 1} {
 		for _, parking := range parkings {
-			o.Slots, o.ParkIdle, o.ParkOptimiser = cmp.Or(p.tenant.Slots, slots), parking[0], parking[1]
+			o.Slots, o.ParkIdle, o.ParkOptimizer = cmp.Or(p.tenant.Slots, slots), parking[0], parking[1]
 			if p.holds(o) {
 				return p.plan(p.grow(o)), true
 			}

@@ -38,7 +38,7 @@ func TestAPlanGivesUpSpeedOnlyAsItMust(t *testing.T) {
 		plan, err := Fit(gpuOf(gib), trained(Training{Reference: true}), nil)
 		check(t, err)
 		o := plan.Options
-		if got := (choice{o.Slots, o.MicroBatch, o.KeptLayers, o.ParkIdle, o.ParkOptimiser}); got != want || plan.Peak().Total() > gib<<30 {
+		if got := (choice{o.Slots, o.MicroBatch, o.KeptLayers, o.ParkIdle, o.ParkOptimizer}); got != want || plan.Peak().Total() > gib<<30 {
 			t.Errorf("in %d GiB: got %+v and a peak of %d, want %+v", gib, got, plan.Peak().Total(), want)
 		}
 		if weights := plan.Phases[0].Weights; weights != 2*2*3_085_938_688 {

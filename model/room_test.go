@@ -35,7 +35,7 @@ func TestKeepingAndParkingChangeNoBit(t *testing.T) {
 		return got, d.group[0].Usage().Bytes - before
 	}
 	plain, plainBytes := train(Options{})
-	for _, o := range []Options{{KeptLayers: 1, ParkIdle: true}, {KeptLayers: 2, ParkOptimiser: true}} {
+	for _, o := range []Options{{KeptLayers: 1, ParkIdle: true}, {KeptLayers: 2, ParkOptimizer: true}} {
 		if got, bytes := train(o); !reflect.DeepEqual(got, plain) || bytes >= plainBytes*3/4 {
 			t.Errorf("%+v: same results: %v; %d bytes left on the device, and %d with nothing parked", o, reflect.DeepEqual(got, plain), bytes, plainBytes)
 		}

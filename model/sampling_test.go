@@ -85,7 +85,7 @@ func TestADeepModelDecodesAsItTrains(t *testing.T) {
 	check(t, err)
 	check(t, os.WriteFile(filepath.Join(dir, "tokenizer.json"), tokenizer, 0o644))
 	check(t, os.WriteFile(filepath.Join(dir, "config.json"), []byte(config), 0o644))
-	check(t, Initialise(dir, 1))
+	check(t, Initialize(dir, 1))
 	assertSamplerAgreesWithTrainer(t, open(t, dir, Options{Slots: 3}), 1e-4)
 }
 

@@ -3,7 +3,6 @@ package model
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 
 	"github.com/gomlx/compute/dtypes"
@@ -66,7 +65,7 @@ func (m *Model) startTraining(loader *device.Team, copies transformer.Copies, fo
 		source = transformer.Stored(tensors)
 	}
 	copies.Load(loader, (*transformer.Weights).Trained, source, dtype)
-	optimiser := learner.NewOptimiser(loader.Group, copies, source, learner.Rule{AdamW: t.AdamW, MaxNorm: t.MaxGradientNorm, Parked: m.options.ParkOptimiser})
+	optimiser := learner.NewOptimiser(loader.Group, copies, source, learner.Rule{AdamW: t.AdamW, MaxNorm: t.MaxGradientNorm, Parked: m.options.ParkOptimizer})
 	if t.Resume != "" {
 		if err := optimiser.RestoreMoments(filepath.Join(t.Resume, folder, optimiserFile)); err != nil {
 			optimiser.Free()
@@ -121,34 +120,6 @@ func (m *Model) WarmUpTraining(o lm.Objective) error {
 		m.makeRoom(m.policy)
 		m.learner.WarmUpUpdate(m.optimiser, o)
 	})
-}
-
-// Save writes the trained weights and the optimiser's state into an existing folder, which
-// Find and Training.Resume both take. It is a float32 Hugging Face checkpoint, or under
-// LoRA a PEFT adapter that names its base model. A critic gets a folder inside.
-func (m *Model) Save(dir string) error {
-	return m.train(func() {
-		m.savePolicy(dir)
-		if device.Check(m.optimiser.SaveMoments(filepath.Join(dir, optimiserFile))); m.critic != nil {
-			dir := filepath.Join(dir, criticDir)
-			device.Check(os.MkdirAll(dir, 0o755))
-			device.Check(m.criticOptimiser.SaveWeights(filepath.Join(dir, m.options.Training.weightsFile())))
-			device.Check(m.criticOptimiser.SaveMoments(filepath.Join(dir, optimiserFile)))
-		}
-	})
-}
-
-// SavePolicy is Save without the optimiser's state or the critic.
-func (m *Model) SavePolicy(dir string) error { return m.train(func() { m.savePolicy(dir) }) }
-
-func (m *Model) savePolicy(dir string) {
-	c, t := m.checkpoint, m.options.Training
-	if t.LoRARank > 0 {
-		device.Check(checkpoint.WriteAdapter(dir, c.name, c.revision, t.LoRARank, t.LoRAAlpha))
-	} else {
-		device.Check(checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens))
-	}
-	device.Check(m.optimiser.SaveWeights(filepath.Join(dir, t.weightsFile())))
 }
 
 // train runs work with the weights to itself.

@@ -38,11 +38,11 @@ func TestGradientsDoNotDependOnPacking(t *testing.T) {
 	if shared.Tokens != len(distinct) {
 		t.Errorf("computed %d tokens for a tree of %d", shared.Tokens, len(distinct))
 	}
-	for _, o := range []Options{{Context: 100}, {MicroBatch: 512, NoSharing: true}} {
+	for _, o := range []Options{{Context: 100}, {MicroBatch: 512, NoPrefixSharing: true}} {
 		o.Training = fullTuning()
 		got, repeated := gradients(t, open(t, fixture("qwen3"), o), want.Batch, want.Objective)
 		assertTensorsClose(t, got, whole, 1e-5)
-		if o.NoSharing && repeated.Tokens <= shared.Tokens {
+		if o.NoPrefixSharing && repeated.Tokens <= shared.Tokens {
 			t.Errorf("computed %d tokens without sharing, and %d with it", repeated.Tokens, shared.Tokens)
 		}
 	}
@@ -58,7 +58,7 @@ func TestCandidatesAfterALongHistoryHaveTheSameGradientsUnshared(t *testing.T) {
 		values, _ := gradients(t, open(t, fixture("qwen3"), o), batch, lm.Objective{OnPolicy: true})
 		return values
 	}
-	assertTensorsClose(t, gradientsWith(Options{}), gradientsWith(Options{NoSharing: true}), 1e-5)
+	assertTensorsClose(t, gradientsWith(Options{}), gradientsWith(Options{NoPrefixSharing: true}), 1e-5)
 }
 
 func TestTinyStepsAreNotLostToBFloat16(t *testing.T) {

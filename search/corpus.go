@@ -24,16 +24,11 @@ type CorpusOptions struct {
 	Paragraphs func(path string) ([]Document, error)
 }
 
-// ReadCorpus is [ReadCorpusWith] no options.
-func ReadCorpus(paths ...string) iter.Seq2[Document, error] {
-	return ReadCorpusWith(CorpusOptions{}, paths...)
-}
-
-// ReadCorpusWith streams the documents of files, and of folders of text and Markdown, in order. A row has
+// ReadCorpus streams the documents of files, and of folders of text and Markdown, in order. A row has
 // either "text" and perhaps "title", or "contents" with the title on its first line. A row with no id
 // gets its position among all the documents, from 0. The sequence ends at the first error, which names
 // the file and line.
-func ReadCorpusWith(o CorpusOptions, paths ...string) iter.Seq2[Document, error] {
+func ReadCorpus(o CorpusOptions, paths ...string) iter.Seq2[Document, error] {
 	return func(yield func(Document, error) bool) {
 		r := corpusReader{CorpusOptions: o, yield: yield, titles: map[string]bool{}}
 		for _, path := range paths {

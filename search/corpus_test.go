@@ -23,7 +23,7 @@ func write(t *testing.T, lines ...string) string {
 
 func readCorpus(paths ...string) ([]search.Document, error) {
 	var documents []search.Document
-	for document, err := range search.ReadCorpus(paths...) {
+	for document, err := range search.ReadCorpus(search.CorpusOptions{}, paths...) {
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +63,7 @@ func TestPositionsRunAcrossFiles(t *testing.T) {
 
 func TestCorpusStopsWhenTheCallerDoes(t *testing.T) {
 	path := write(t, `{"text":"a"}`, "broken")
-	for document, err := range search.ReadCorpus(path, path) {
+	for document, err := range search.ReadCorpus(search.CorpusOptions{}, path, path) {
 		if err != nil || document.Text != "a" {
 			t.Errorf("got %q, %v", document, err)
 		}
@@ -81,7 +81,7 @@ func TestAFolderOfProse(t *testing.T) {
 	}
 	var got []search.Document
 	var skipped []string
-	for document, err := range search.ReadCorpusWith(search.CorpusOptions{Skipped: func(path string) { skipped = append(skipped, filepath.Base(path)) }}, dir, dir+"/a.md") {
+	for document, err := range search.ReadCorpus(search.CorpusOptions{Skipped: func(path string) { skipped = append(skipped, filepath.Base(path)) }}, dir, dir+"/a.md") {
 		if got = append(got, document); err != nil {
 			t.Fatal(err)
 		}

@@ -26,16 +26,16 @@ type Searcher interface {
 	Search(ctx context.Context, query string, top int) ([]Hit, error)
 }
 
-// MaxQueryBytes is the length of the longest query.
-const MaxQueryBytes = 256 << 10
+// maxQueryBytes is the length of the longest query.
+const maxQueryBytes = 256 << 10
 
 // Check refuses what no Searcher takes.
 func Check(query string, top int) error {
 	switch {
 	case top < 1:
 		return fmt.Errorf("a search must ask for at least 1 document, not %d", top)
-	case len(query) > MaxQueryBytes:
-		return fmt.Errorf("the query has %d bytes, and the limit is %d", len(query), MaxQueryBytes)
+	case len(query) > maxQueryBytes:
+		return fmt.Errorf("the query has %d bytes, and the limit is %d", len(query), maxQueryBytes)
 	}
 	return nil
 }

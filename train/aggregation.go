@@ -10,8 +10,8 @@ import (
 // Aggregation says how the losses of a mini-batch's tokens become one number. The
 // normaliser goes into the tokens' weights, so micro-batches cannot change the result.
 type Aggregation struct {
-	Mode     string  `yaml:"mode"`
-	Constant float64 `yaml:"constant"` // the divisor of seq-mean-token-sum-norm
+	Mode     string  `yaml:"mode"`     // or `seq-mean-token-sum`, `seq-mean-token-mean`, `seq-mean-token-sum-norm`
+	Constant float64 `yaml:"constant"` // the divisor of the last mode; 0 means the context
 }
 
 // The modes, under verl's names.

@@ -11,13 +11,11 @@ import (
 // probabilities. With x = log π_trainer − log π_sampler, a token's surrogate is multiplied
 // by min(eˣ, Cap). At the level of a sequence, x is summed over its tokens.
 type Correction struct {
-	Level     string  `yaml:"level"` // off, token or sequence
-	Cap       float64 `yaml:"cap"`
-	Normalize bool    `yaml:"normalize"` // divide the weights by their mean
-	// RejectAbove, if not 0, leaves out the tokens or sequences whose x measures more
-	// than this by RejectBy: k1 (|x|), k2 (x²/2) or k3 (eˣ − x − 1).
-	RejectAbove float64 `yaml:"reject_above"`
-	RejectBy    string  `yaml:"reject_by"`
+	Level       string  `yaml:"level"`        // `token` or `sequence`: weigh by the trainer's probability over the sampler's
+	Cap         float64 `yaml:"cap"`          // the largest such weight
+	Normalize   bool    `yaml:"normalize"`    // divide those weights by their mean
+	RejectAbove float64 `yaml:"reject_above"` // leave out a token or sequence whose log-ratio measures more than this; 0 is off
+	RejectBy    string  `yaml:"reject_by"`    // that measure of the log-ratio x: `k1` is its size, `k2` x²/2, `k3` eˣ − x − 1
 }
 
 var gapMeasures = map[string]func(x float64) float64{
@@ -35,7 +33,7 @@ func (c Correction) Validate() error {
 		return fmt.Errorf("level is %q, and must be off, token or sequence", c.Level)
 	case c.Cap <= 0:
 		return errors.New("cap must be positive")
-	case gapMeasures[c.RejectBy] == nil:
+	case gapMeasures[c.RejectBy] == nil && (c.RejectBy != "" || c.RejectAbove != 0):
 		return fmt.Errorf("reject_by is %q, and must be k1, k2 or k3", c.RejectBy)
 	case c.RejectAbove != 0 && !c.isOn():
 		return errors.New("reject_above needs a level: token or sequence")

@@ -9,10 +9,10 @@ import (
 
 // Valuation says how a critic is trained.
 type Valuation struct {
-	LearningRate float64 `yaml:"learning_rate"`
-	WarmUp       float64 `yaml:"warm_up"`    // the share of the steps over which the rate rises from 0
-	HeadStart    int     `yaml:"head_start"` // the first steps, in which the policy is not updated
-	Clip         float64 `yaml:"clip"`       // how far a value may move from the old one before its gradient stops
+	LearningRate float64 `yaml:"learning_rate"` // the critic's other optimiser settings are the policy's
+	WarmUp       float64 `yaml:"warm_up"`       // the share of `steps` over which its rate rises
+	HeadStart    int     `yaml:"head_start"`    // the first steps, in which only the critic is updated
+	Clip         float64 `yaml:"clip"`          // how far a value may move from the old one
 }
 
 func (l *Loop) value(ctx context.Context, examples []*example) error {

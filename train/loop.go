@@ -2,6 +2,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,6 +72,9 @@ func (r Recipe) NeedsReference() bool { return r.Objective.KL != 0 || r.RewardKL
 
 // Run takes the steps from first to the last, and calls after with each.
 func (l *Loop) Run(ctx context.Context, first int, after func(Step) error) error {
+	if err := l.validate(); err != nil {
+		return err
+	}
 	for number := first; number <= l.Steps; number++ {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -85,6 +89,26 @@ func (l *Loop) Run(ctx context.Context, first int, after func(Step) error) error
 		}
 	}
 	return nil
+}
+
+// validate refuses what would train on nothing, or on infinite weights. Parts that are left out are off.
+func (l *Loop) validate() error {
+	switch {
+	case l.Collect == nil || l.Learner == nil:
+		return errors.New("a loop needs Collect and a Learner")
+	case l.Credit == nil && !l.Objective.Likelihood:
+		return errors.New("a loop needs Credit, unless its objective is the likelihood")
+	case l.Valuation != nil && l.Critic == nil:
+		return errors.New("a loop with a Valuation needs a Critic")
+	case l.Aggregation.Mode == SeqMeanTokenSumNorm && !(l.Aggregation.Constant > 0):
+		return errors.New("that aggregation needs a positive Constant")
+	}
+	if l.Correction != (Correction{}) {
+		if err := l.Correction.Validate(); err != nil {
+			return fmt.Errorf("the loop's Correction: %w", err)
+		}
+	}
+	return Aggregation{Mode: cmp.Or(l.Aggregation.Mode, TokenMean)}.Validate()
 }
 
 func (l *Loop) step(ctx context.Context, number int) (Step, error) {

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/credit"
-	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/rollout"
 )
 
@@ -236,5 +237,22 @@ func TestAnErrorStopsTheLoop(t *testing.T) {
 	loop.Collect = func(context.Context, int) ([]rollout.Group, error) { return nil, broken }
 	if err := loop.Run(t.Context(), 3, nil); !errors.Is(err, broken) || err.Error() != "step 3: broken" {
 		t.Errorf("a failed collection gave %v", err)
+	}
+}
+
+func TestALoopThatWouldTrainOnNothingIsRefused(t *testing.T) {
+	for complaint, spoil := range map[string]func(*train.Loop){
+		"needs Credit":         func(l *train.Loop) { l.Credit = nil },
+		"needs a Critic":       func(l *train.Loop) { l.Valuation = &train.Valuation{} },
+		"cap must be positive": func(l *train.Loop) { l.Correction.Level = "token" },
+		"positive Constant":    func(l *train.Loop) { l.Aggregation.Mode = train.SeqMeanTokenSumNorm },
+	} {
+		loop := train.Loop{Learner: &scripted.Learner{}, Steps: 1, Recipe: train.Recipe{
+			Credit: credit.Reinforce, Collect: func(context.Context, int) ([]rollout.Group, error) { return nil, nil },
+		}}
+		spoil(&loop)
+		if err := loop.Run(t.Context(), 1, func(train.Step) error { return nil }); err == nil || !strings.Contains(err.Error(), complaint) {
+			t.Errorf("got %v, want %q", err, complaint)
+		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/whole"
 	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/recipe"
 )
 
 var (
@@ -25,7 +26,7 @@ var (
 	seeds  = flag.Int("seeds", 3, "runs of each method")
 )
 
-var methods = []string{"search-r1", "s3-r1", "stepsearch", "slate", "zerosearch", "searchmaster"}
+var methods = recipe.Names()
 
 // A run is one method on one seed.
 type run struct {
@@ -70,7 +71,7 @@ func play(dir, method string, seed int) error {
 	args := []string{"demo", "--json", "--recipe", method, "--seed", fmt.Sprint(seed), "--out", dir}
 	for _, set := range []string{
 		// The budget ends a run, so what is usually a share of the steps is fixed here.
-		fmt.Sprint("budget=", *budget), "steps=100000", "optimizer.warm_up=0.0001", "critic.warm_up=0.00005", "simulator.noise.steps=100",
+		fmt.Sprint("token_budget=", *budget), "steps=100000", "optimizer.warm_up=0.0001", "critic.warm_up=0.00005", "simulator.noise.steps=100",
 		"eval.data=" + filepath.Join(dir, "test.jsonl"), "eval.index=" + filepath.Join(dir, "index"), "eval.temperature=1", "eval.every=10",
 	} {
 		args = append(args, "--set", set)

@@ -24,7 +24,7 @@ var (
 
 func readReal(dir string) (passages []search.Document, questions []string, err error) {
 	for _, name := range corpusFiles {
-		for document, err := range search.ReadCorpus(filepath.Join(dir, name)) {
+		for document, err := range search.ReadCorpus(search.CorpusOptions{}, filepath.Join(dir, name)) {
 			if passages = append(passages, document); err != nil {
 				return nil, nil, err
 			}

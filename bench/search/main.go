@@ -112,11 +112,11 @@ func serve(ctx context.Context) error {
 		return err
 	}
 	dir, o := filepath.Join(j.Folder, "forage"), bm25.Defaults()
-	if _, err := bm25.Build(ctx, dir, search.ReadCorpus(filepath.Join(j.Folder, "corpus.jsonl"))); err != nil {
+	if _, err := bm25.Build(ctx, dir, search.ReadCorpus(search.CorpusOptions{}, filepath.Join(j.Folder, "corpus.jsonl")), bm25.BuildOptions{}); err != nil {
 		return err
 	}
 	o.CachedQueries = 0
-	index, err := bm25.OpenWith(dir, o)
+	index, err := bm25.Open(dir, o)
 	if err != nil {
 		return err
 	}

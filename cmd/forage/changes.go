@@ -13,10 +13,10 @@ import (
 // resumable lists the settings and sections that may change within a run. A server may move, or need more
 // patience. Inputs may move too, since their hashes are compared.
 var resumable = []string{
-	"steps", "budget", "engine", "sampler", "save", "guard", "hooks", "model", "data", "index", "eval.data", "eval.index", "eval.every", "reward.url",
+	"steps", "token_budget", "engine", "sampler", "save", "guard", "hooks", "model", "data", "index", "eval.data", "eval.index", "eval.every", "reward.url",
 	"chat.url", "chat.key_variable", "chat.timeout", "chat.retries", "chat.concurrency",
-	"chat.devices", "chat.context", "chat.cache", "chat.corrections", "chat.correction", "chat.max_failure_rate",
-	"retriever.cache", "retriever.timeout", "retriever.retries", "retriever.concurrency", "retriever.batch",
+	"chat.devices", "chat.context", "chat.cache", "chat.corrections", "chat.correction_prompt", "chat.max_failure_rate",
+	"retriever.cached_queries", "retriever.timeout", "retriever.retries", "retriever.concurrency", "retriever.batch",
 	"retriever.web.budget", "retriever.web.cache", "retriever.web.key_variable",
 }
 

@@ -37,7 +37,7 @@ const bashScript = `_forage() {
 	local current=${COMP_WORDS[COMP_CWORD]} words=
 	case ${COMP_WORDS[COMP_CWORD-1]} in
 	--set) words='%s' && compopt -o nospace 2>/dev/null ;;
-	--recipe) words='search-r1 s3-r1 stepsearch slate zerosearch searchmaster' ;;
+	--recipe) words='%s' ;;
 	--device) words='auto cpu cuda' ;;
 	*) case "$COMP_CWORD ${COMP_WORDS[1]} ${COMP_WORDS[2]} |$current" in
 %s		esac ;;
@@ -69,5 +69,5 @@ func bashCompletion(app *cli.App) string {
 		}
 	}
 	add("", app.Commands)
-	return fmt.Sprintf(bashScript, strings.Join(recipe.Keys(), "= ")+"=", &cases)
+	return fmt.Sprintf(bashScript, strings.Join(recipe.Keys(), "= ")+"=", strings.Join(recipe.Names(), " "), &cases)
 }

@@ -136,7 +136,7 @@ func (s *session) indexParagraphs(files []*dataset.File, r recipe.Retriever) (co
 }
 
 func (s *session) openIndex(dir, name string, r recipe.Retriever) (corpus, error) {
-	index, err := bm25.OpenWith(dir, bm25.Options{K1: r.K1, B: r.B, CachedQueries: r.Cache})
+	index, err := bm25.Open(dir, bm25.Options{K1: r.K1, B: r.B, CachedQueries: r.CachedQueries})
 	if err != nil {
 		return corpus{}, err
 	}

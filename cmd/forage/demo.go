@@ -25,7 +25,7 @@ func demoCommand() *cli.Command {
 		Name: "demo", Usage: "watch a tiny model learn to search a made-up world, offline",
 		UsageText: "forage demo",
 		Flags: withSettings(
-			&cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: recipeUsage},
+			recipeFlag(),
 			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the `N`umber that decides the world, the weights and the samples"},
 			outFlag("a new folder, `DIR`, for all that it makes (default: forage-demo, or the next free name)"),
 			devices,

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -15,37 +16,55 @@ import (
 	"github.com/forage/forage/train/recipe"
 )
 
+// playDemo returns the folder in which it ran, what it said, and a way to read its result.
+func playDemo(t *testing.T, args ...string) (dir, progress string, value func(key string) float64) {
+	var said bytes.Buffer
+	demo := exec.CommandContext(t.Context(), "forage", append([]string{"demo", "--device", "cpu", "--json"}, args...)...)
+	demo.Dir, demo.Stderr, demo.Env = t.TempDir(), &said, append(os.Environ(), "XLA_FLAGS=")
+	output, err := demo.Output()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, &said)
+	}
+	var got map[string]any
+	check(t, json.Unmarshal(output, &got))
+	t.Logf("%s", output)
+	return demo.Dir, said.String(), func(key string) float64 { return got[key].(float64) }
+}
+
+func TestEveryDemoLearns(t *testing.T) {
+	if os.Getenv("FORAGE_TEST_ACCEPTANCE") == "" {
+		t.Skip("takes a quarter of an hour: run make acceptance")
+	}
+	for _, name := range recipe.Names() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// Learning only the questions of one hop gives about 0.48.
+			if _, progress, value := playDemo(t, "--recipe", name); value("em_after") < value("em_before")+0.2 || value("em_without_search") >= 0.05 {
+				t.Errorf("the demo fell short:\n%s", progress)
+			}
+		})
+	}
+}
+
 func TestTheDemoLearnsToSearch(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes minutes")
 	}
-	var progress bytes.Buffer
-	demo := exec.CommandContext(t.Context(), "forage", "demo", "--device", "cpu", "--seed", "2", "--json")
-	demo.Dir, demo.Stderr = t.TempDir(), &progress
-	output, err := demo.Output()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, &progress)
-	}
-	var got map[string]any
-	if err := json.Unmarshal(output, &got); err != nil {
-		t.Fatal(err)
-	}
-	t.Logf("%s", output)
-	value := func(key string) float64 { return got[key].(float64) }
+	dir, progress, value := playDemo(t, "--seed", "2")
 	if value("em_after") < max(0.9, value("em_before")+0.5) || value("em_without_search") >= 0.05 || value("format_rate_before") < 0.9 {
-		t.Errorf("the demo fell short:\n%s", &progress)
+		t.Errorf("the demo fell short:\n%s", progress)
 	}
 
 	// The first command that it suggests must answer the question that it showed.
-	shown := regexp.MustCompile(`(?s)\?  \((.*?)\).*forage ask (.*?) "(.*?)"`).FindStringSubmatch(progress.String())
+	shown := regexp.MustCompile(`(?s)\?  \((.*?)\).*forage ask (.*?) "(.*?)"`).FindStringSubmatch(progress)
 	ask := exec.CommandContext(t.Context(), "forage", append(strings.Fields("ask --device cpu "+shown[2]), shown[3])...)
-	ask.Dir = demo.Dir
+	ask.Dir = dir
 	if answer, err := ask.Output(); err != nil || string(answer) != shown[1]+"\n" {
 		t.Errorf("ask gave %q and %v, want %q", answer, err, shown[1])
 	}
 
-	t.Run("clients", func(t *testing.T) { useFromPython(t, filepath.Join(demo.Dir, "forage-demo")) })
-	takeAFewStepsOfEveryMethod(t, filepath.Join(demo.Dir, "forage-demo"))
+	t.Run("clients", func(t *testing.T) { useFromPython(t, filepath.Join(dir, "forage-demo")) })
+	takeAFewStepsOfEveryMethod(t, filepath.Join(dir, "forage-demo"))
 }
 
 // takeAFewStepsOfEveryMethod starts from a demo's warm start, and shares one device so as to compile once.
@@ -66,7 +85,7 @@ func takeAFewStepsOfEveryMethod(t *testing.T, dir string) {
 			d, out := demo{s, dir}, filepath.Join(t.TempDir(), "run")
 			chosen, err := recipe.ParseSet(choice)
 			check(t, err)
-			p, err := d.plan([]recipe.Override{chosen, recipe.Set("seed", 2), recipe.Set("steps", 3), recipe.Set("synth.simulator.rollouts", 1)})
+			p, err := d.plan([]recipe.Override{chosen, recipe.Set("seed", 2), recipe.Set("steps", 3), recipe.Set("synth.simulator.samples", 1)})
 			check(t, err)
 			p.simulator.Steps = 60
 			if p.reinforced.Recipe == recipe.SearchMaster { // whose warm start is its own

@@ -25,7 +25,7 @@ func makeWorld(ctx context.Context, dir string, warm recipe.Settings, isSelfPlay
 	index := func(corpus, out string, passages []search.Document) error {
 		err := records.Write(path(corpus), passages)
 		if err == nil {
-			_, err = bm25.Build(ctx, path(out), search.ReadCorpus(path(corpus)))
+			_, err = bm25.Build(ctx, path(out), search.ReadCorpus(search.CorpusOptions{}, path(corpus)), bm25.BuildOptions{})
 		}
 		return err
 	}
@@ -43,7 +43,7 @@ func makeWorld(ctx context.Context, dir string, warm recipe.Settings, isSelfPlay
 }
 
 func makeModel(dir string, seed uint64, words ...string) error {
-	return errors.Join(os.Mkdir(dir, 0o755), world.DescribeModel(dir, words...), model.Initialise(dir, lm.Seed(seed)))
+	return errors.Join(os.Mkdir(dir, 0o755), world.DescribeModel(dir, words...), model.Initialize(dir, lm.Seed(seed)))
 }
 
 // tuneSimulator does what synth simulator and sft would, with the warm start as the policy.

@@ -11,6 +11,9 @@ import (
 	"github.com/forage/forage/train/recipe"
 )
 
+// openDevice is a variable so that a test of many commands can share one.
+var openDevice = model.OpenDevice
+
 // chooseDevices reads --device and --devices. A command without the second uses one.
 func chooseDevices(c *cli.Context) (kind plugin.Kind, count int, err error) {
 	if err := checkDevice(c); err != nil {
@@ -51,7 +54,7 @@ func (s *session) openDevice(deterministic bool) (err error) {
 	if s.pool != nil {
 		return nil
 	}
-	if s.device, err = model.OpenDevice(s.ctx, model.DeviceOptions{Kind: string(s.kind), Count: s.devices, Deterministic: deterministic, Progress: os.Stderr}); err != nil {
+	if s.device, err = openDevice(s.ctx, model.DeviceOptions{Kind: string(s.kind), Count: s.devices, Deterministic: deterministic, Progress: os.Stderr}); err != nil {
 		return err
 	}
 	pool, err := s.device.Pool()

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -99,7 +98,7 @@ func evaluate(c *cli.Context, s *session) (err error) {
 	for _, file := range files {
 		tasks := rollout.Tasks(file)
 		for _, mode := range e.modes {
-			if err := e.report(c, file.Path, mode, tasks[:min(len(tasks), cmp.Or(c.Int("limit"), len(tasks)))]); err != nil {
+			if err := e.report(c, file.Path, mode, tasks[:min(len(tasks), cmp.Or(c.Int("limit"), e.settings.Eval.Limit, len(tasks)))]); err != nil {
 				return err
 			}
 		}
@@ -167,8 +166,7 @@ func (e *evaluation) openLog(path string, a agent) error {
 	}
 	inputs, _, err := describeFiles(paths, pinned)
 	modelHash, hashing := a.fingerprint()
-	deciding, encoding := json.Marshal([]any{s.Episode, s.Eval, s.Tools, s.Seed, s.Engine.Precision})
-	if err := errors.Join(err, hashing, encoding); err != nil {
+	if err := errors.Join(err, hashing); err != nil {
 		return err
 	}
 	if e.log, err = eval.OpenLog(path); err != nil {
@@ -180,7 +178,7 @@ func (e *evaluation) openLog(path string, a agent) error {
 	for i, file := range s.Data {
 		for _, mode := range e.modes {
 			e.sheets[[2]string{file, string(mode)}], err = e.log.Sheet(file, mode, eval.Setup{
-				Model: a.name, ModelHash: modelHash, DataHash: inputs[i].SHA256, SettingsHash: fmt.Sprintf("%.8x", sha256.Sum256(deciding)),
+				Model: a.name, ModelHash: modelHash, DataHash: inputs[i].SHA256, SettingsHash: hashDeciding(s),
 				Corpus: e.corpusFor(mode).String(), CorpusHash: e.corpusFor(mode).identity,
 				Metric: fmt.Sprintf("the mean of %d at temperature %v, normalised as by Search-R1", s.Eval.Samples, sampled.Temperature),
 			})
@@ -190,6 +188,16 @@ func (e *evaluation) openLog(path string, a agent) error {
 		}
 	}
 	return nil
+}
+
+// hashDeciding goes by keys, and passes over settings that are 0 or empty, so that a new setting changes no stored hash.
+func hashDeciding(s recipe.Settings) string {
+	s.Eval.Data, s.Eval.Index, s.Eval.Every, s.Eval.Limit = nil, "", 0, 0
+	deciding, hash := recipe.Settings{Episode: s.Episode, Eval: s.Eval, Tools: s.Tools, Seed: s.Seed, Engine: recipe.Engine{Precision: s.Engine.Precision}}, sha256.New()
+	for _, c := range deciding.Changes(recipe.Settings{}) {
+		fmt.Fprintf(hash, "%s=%q\n", c.Key, c.To)
+	}
+	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
 func (e *evaluation) report(c *cli.Context, file string, mode eval.Mode, tasks []*rollout.Task) error {

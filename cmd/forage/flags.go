@@ -3,12 +3,15 @@ package main
 import (
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/train/recipe"
 )
 
-const recipeUsage = "the `METHOD`: search-r1, s3-r1, stepsearch, slate, zerosearch or searchmaster"
+func recipeFlag() cli.Flag {
+	return &cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: "the `METHOD`: " + english.WordSeries(recipe.Names(), "or")}
+}
 
 func warmStartFlag() cli.Flag {
 	return &cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: "the `METHOD` that the warm start is for, whose prompts and tools are used"}

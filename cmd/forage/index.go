@@ -37,8 +37,8 @@ func indexCorpus(c *cli.Context) error {
 	if err := expect(c, 1, math.MaxInt, "out"); err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"english", "cjk", "plain"}, c.String("analyzer")) {
-		return usagef(c, "unknown analyzer %q: use english, cjk or plain", c.String("analyzer"))
+	if err := bm25.CheckAnalyzer(c.String("analyzer")); err != nil {
+		return usagef(c, "%v", err)
 	}
 	paths, _, err := fetch(c.Context, c.Args().Slice()...)
 	if err != nil {
@@ -46,7 +46,7 @@ func indexCorpus(c *cli.Context) error {
 	}
 	var skipped []string
 	bar, isMerging := newBar("Reading", bytesUnder(paths), progressbar.OptionShowBytes(true)), false
-	documents := search.ReadCorpusWith(search.CorpusOptions{
+	documents := search.ReadCorpus(search.CorpusOptions{
 		Progress: func(bytes int) { _ = bar.Add(bytes) }, Skipped: func(path string) { skipped = append(skipped, path) }, Paragraphs: newParagraphs(),
 	}, paths...)
 	count, err := buildIndex(c.Context, c.String("out"), documents, bm25.BuildOptions{Analyzer: c.String("analyzer"), Merging: func(done, total int64) {
@@ -103,7 +103,7 @@ func newParagraphs() func(path string) ([]search.Document, error) {
 // buildIndex warns, with a remedy, if the first documents are in a script that the analyzer cannot cut into words.
 func buildIndex(ctx context.Context, dir string, documents iter.Seq2[search.Document, error], o bm25.BuildOptions, remedy string) (int, error) {
 	var letters, cjk int
-	count, err := bm25.BuildWith(ctx, dir, func(yield func(search.Document, error) bool) {
+	count, err := bm25.Build(ctx, dir, func(yield func(search.Document, error) bool) {
 		documents(func(d search.Document, err error) bool {
 			for _, r := range d.Text {
 				if letters++; letters > 1<<20 {

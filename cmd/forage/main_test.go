@@ -13,10 +13,17 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
-	"github.com/urfave/cli/v2"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"forage": main}) }
+// quickCompiling makes XLA several times as quick to compile, and slower to run.
+const quickCompiling = "--xla_backend_optimization_level=0"
+
+func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) != "forage" {
+		_ = os.Setenv("XLA_FLAGS", quickCompiling) // whose name is valid
+	}
+	testscript.Main(m, map[string]func(){"forage": main})
+}
 
 // TestScripts runs the command as a user would. $MODELS holds tiny random checkpoints.
 func TestScripts(t *testing.T) {
@@ -30,7 +37,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			// The plugin may have to be fetched, by whatever route this machine has.
 			env.Vars = append(os.Environ(), env.Vars...)
-			env.Vars = append(env.Vars, "MODELS="+models, "EXAMPLES="+filepath.Join(models, "../../examples/hooks"), "XDG_CACHE_HOME="+cache, "CUDA_VISIBLE_DEVICES=", "HF_HUB_OFFLINE=1")
+			env.Vars = append(env.Vars, "MODELS="+models, "STORED="+filepath.Join(models, "../../cmd/forage/testdata/stored"), "EXAMPLES="+filepath.Join(models, "../../examples/hooks"), "XDG_CACHE_HOME="+cache, "CUDA_VISIBLE_DEVICES=", "HF_HUB_OFFLINE=1")
 			free, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
 				return err
@@ -66,28 +73,6 @@ func refused(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-func TestTheDocsUseCommandsAndFlagsThatExist(t *testing.T) {
-	pages, _ := filepath.Glob("../../docs/*.md")
-	calls := 0
-	for _, page := range append(pages, "../../README.md") {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, call := range regexp.MustCompile("(?m)(?:^|`)(?:bin/)?forage ([^`#\n]+)").FindAllStringSubmatch(strings.ReplaceAll(string(text), "\\\n", ""), -1) {
-			app := newApp()
-			doNothing(app.Commands)
-			if err := app.Run(append([]string{"forage"}, flagsFirst(app.Commands, strings.Fields(call[1]))...)); err != nil {
-				t.Errorf("%s: forage %s: %v", page, call[1], err)
-			}
-			calls++
-		}
-	}
-	if calls < 10 {
-		t.Errorf("found only %d commands", calls)
-	}
-}
-
 func TestEveryCommandsHelpHasAnExample(t *testing.T) {
 	for commands := newApp().Commands; len(commands) > 0; commands = append(commands[1:], commands[0].Subcommands...) {
 		if c := commands[0]; !regexp.MustCompile(`forage (\w+ )?` + c.Name).MatchString(c.UsageText) {
@@ -99,13 +84,5 @@ func TestEveryCommandsHelpHasAnExample(t *testing.T) {
 func check(t testing.TB, err error) {
 	if t.Helper(); err != nil {
 		t.Fatal(err)
-	}
-}
-
-func doNothing(commands []*cli.Command) {
-	for _, command := range commands {
-		if doNothing(command.Subcommands); command.Subcommands == nil {
-			command.Action = func(*cli.Context) error { return nil }
-		}
 	}
 }

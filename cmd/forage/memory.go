@@ -22,12 +22,9 @@ const (
 
 func tenantOf(a model.Architecture, settings recipe.Settings, context, mostSlots int) model.Tenant {
 	e := settings.Engine
-	if e.Attention == "auto" {
-		e.Attention = ""
-	}
 	return model.Tenant{Architecture: a, MostSlots: mostSlots, Options: model.Options{
 		Context: context, Precision: e.Precision, Attention: e.Attention, Slots: e.Slots, DecodeChunk: e.DecodeChunk,
-		MicroBatch: e.MicroBatch, NoSharing: !e.SharePrefixes,
+		MicroBatch: e.MicroBatch, NoPrefixSharing: !e.SharePrefixes,
 	}}
 }
 
@@ -105,7 +102,7 @@ func describePlan(plan model.Plan) string {
 	if o.ParkIdle {
 		parked = append(parked, "idle models")
 	}
-	if o.ParkOptimiser {
+	if o.ParkOptimizer {
 		parked = append(parked, "the optimiser")
 	}
 	if len(parked) > 0 {

@@ -23,7 +23,7 @@ func planCommand() *cli.Command {
 			modelFlag(),
 			countFlag("devices", devicesUsage, "one such card, or every visible GPU"),
 			&cli.StringFlag{Name: "gpu", Usage: "a `CARD`, which need not be present: h100, h200, a100, l40s or rtx4090", DefaultText: "this machine's device"},
-			&cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: recipeUsage},
+			recipeFlag(),
 		),
 		Action: func(c *cli.Context) error {
 			if err := expect(c, 0, 0); err != nil {
@@ -102,7 +102,7 @@ func describeWholePlan(settings recipe.Settings, pool model.Pool, plan model.Pla
 	value := map[string]any{
 		"fits": refusal == nil, "pool": pool, "phases": plan.Phases, "peak_bytes": plan.Peak().Total(), "parked_bytes": plan.ParkedBytes,
 		"context": o.Context, "slots": o.Slots, "micro_batch": o.MicroBatch, "kept_layers": o.KeptLayers,
-		"park_idle": o.ParkIdle, "park_optimizer": o.ParkOptimiser, "lora_rank": t.LoRARank, "reference": t.Reference, "critic": t.Critic,
+		"park_idle": o.ParkIdle, "park_optimizer": o.ParkOptimizer, "lora_rank": t.LoRARank, "reference": t.Reference, "critic": t.Critic,
 	}
 	if plan.Helper.Slots > 0 {
 		value["chat_context"], value["chat_slots"] = plan.Helper.Context, plan.Helper.Slots
@@ -136,7 +136,7 @@ func phaseTable(phases []model.Phase) string {
 	fmt.Fprintln(table, "GiB\tweights\toptimiser\tgradients\tcache\tactivations\tscratch\ttotal\t")
 	for _, p := range phases {
 		fmt.Fprint(table, p.Name, "\t")
-		for _, bytes := range []int64{p.Weights, p.Optimiser, p.Gradients, p.Cache, p.Activations, p.Scratch, p.Total()} {
+		for _, bytes := range []int64{p.Weights, p.Optimizer, p.Gradients, p.Cache, p.Activations, p.Scratch, p.Total()} {
 			fmt.Fprintf(table, "%.1f\t", gib(bytes))
 		}
 		fmt.Fprintln(table)

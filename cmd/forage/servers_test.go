@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -57,7 +59,16 @@ func serveModel(t *testing.T, s *session, dir string) *mockvllm.Server {
 	base, err := s.find(dir)
 	check(t, err)
 	return mockvllm.Start(t, mockvllm.Options{Name: dir, Tokenizer: base.Tokenizer, Open: func(adapter string) (lm.Sampler, error) {
-		checkpoint, err := model.Find(t.Context(), cmp.Or(adapter, dir), nil)
+		name := dir
+		if adapter != "" { // which vLLM puts on its own model, whatever the adapter says
+			name = filepath.Join(t.TempDir(), "adapter")
+			config, err := os.ReadFile(filepath.Join(adapter, "adapter_config.json"))
+			config = regexp.MustCompile(`"/.*"`).ReplaceAllLiteral(config, []byte(strconv.Quote(dir)))
+			if err := cmp.Or(err, os.CopyFS(name, os.DirFS(adapter)), os.WriteFile(filepath.Join(name, "adapter_config.json"), config, 0o644)); err != nil {
+				return nil, err
+			}
+		}
+		checkpoint, err := model.Find(t.Context(), name, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -112,7 +123,7 @@ func TestScalingOut(t *testing.T) {
 	t.Run("refusals come before step 1", func(t *testing.T) {
 		for complaint, set := range map[string]string{
 			"needs LoRA": "lora.rank=0", "needs sampler.adapters": "sampler.adapters=", "a server takes only 256": "episode.context=257",
-			"set sampler.model": "model=" + run, "does not hold the model that is being trained": "model=" + tinyModel + "/../qwen2 sampler.model=" + a.Name,
+			"set sampler.model": "model=" + run, "does not hold the model that is being trained": "model=" + run + " sampler.model=" + a.Name,
 		} {
 			out := filepath.Join(t.TempDir(), "run")
 			if _, err := s.startRun(tinyRun(t, s, append(strings.Fields(set), urls)...), out, 1); err == nil || !strings.Contains(err.Error(), complaint) {
@@ -126,7 +137,7 @@ func TestScalingOut(t *testing.T) {
 
 	t.Run("a budget ends a run", func(t *testing.T) {
 		run := filepath.Join(t.TempDir(), "run")
-		_, err := s.startRun(tinyRun(t, s, urls, "steps=9", "budget=400"), run, 1)
+		_, err := s.startRun(tinyRun(t, s, urls, "steps=9", "token_budget=400"), run, 1)
 		check(t, err)
 		log := metricsOf(t, run)
 		if _, last, err := openCheckpoint(run, true); err != nil || last.Step != len(log) || sampledIn(log...) < 400 || sampledIn(log[:len(log)-1]...) >= 400 {

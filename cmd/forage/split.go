@@ -1,8 +1,9 @@
 package main
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
@@ -37,7 +38,10 @@ func splitQuestions(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	groups := sameQuestions(files)
+	groups, err := sameQuestions(files)
+	if err != nil {
+		return err
+	}
 	wanted := (len(groups) + 4) / 5
 	if c.IsSet("test") {
 		wanted = c.Int("test")
@@ -45,7 +49,7 @@ func splitQuestions(c *cli.Context) error {
 	if wanted >= len(groups) {
 		return usagef(c, "there are %d distinct questions, so holding out %d leaves none to train on", len(groups), wanted)
 	}
-	var train, test []dataset.Row
+	var train, test []json.RawMessage
 	for i, place := range rand.New(rand.NewPCG(c.Uint64("seed"), 0)).Perm(len(groups)) {
 		if i < wanted {
 			test = append(test, groups[place]...)
@@ -59,12 +63,12 @@ func splitQuestions(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	return report(c, map[string]int{"train": len(train), "test": len(test)}, "%s", fmt.Sprintf("Wrote %d questions to %s and %d to %s",
-		len(train), filepath.Join(c.String("out"), "train.jsonl"), len(test), filepath.Join(c.String("out"), "test.jsonl")))
+	return report(c, map[string]int{"train": len(train), "test": len(test)}, "Wrote %d questions to %s and %d to %s",
+		len(train), filepath.Join(c.String("out"), "train.jsonl"), len(test), filepath.Join(c.String("out"), "test.jsonl"))
 }
 
 // sameQuestions groups the rows that ask the same, so that none is both trained on and held out.
-func sameQuestions(files []*dataset.File) (groups [][]dataset.Row) {
+func sameQuestions(files []*dataset.File) (groups [][]json.RawMessage, err error) {
 	places := map[string]int{}
 	for _, file := range files {
 		for _, q := range file.Questions {
@@ -72,8 +76,31 @@ func sameQuestions(files []*dataset.File) (groups [][]dataset.Row) {
 			if _, seen := places[text]; !seen {
 				places[text], groups = len(groups), append(groups, nil)
 			}
-			groups[places[text]] = append(groups[places[text]], q.Row())
+			row, err := wholeRow(q)
+			if err != nil {
+				return nil, err
+			}
+			groups[places[text]] = append(groups[places[text]], row)
 		}
 	}
-	return groups
+	return groups, nil
+}
+
+// wholeRow adds to a question's row what only its file said of it.
+func wholeRow(q dataset.Question) (json.RawMessage, error) {
+	fields := map[string]any{}
+	for name, value := range q.Extra {
+		fields[name] = value
+	}
+	if q.Source != "" {
+		fields["data_source"] = q.Source
+	}
+	if q.Unanswerable {
+		fields["answerable"] = false
+	}
+	row, err := json.Marshal(q.Row())
+	if err := cmp.Or(err, json.Unmarshal(row, &fields)); err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
 }

@@ -99,7 +99,7 @@ func TestKillsLoseNothing(t *testing.T) {
 	for i, name := range []string{"searchmaster", "zerosearch", "search-r1", "s3-r1", "stepsearch", "slate"} {
 		p, err := d.plan([]recipe.Override{
 			recipe.Set("recipe", name), recipe.Set("deterministic", true), recipe.Set("steps", 24), recipe.Set("questions", 4), recipe.Set("save.every", 2),
-			recipe.Set("selfplay.gate", false), recipe.Set("synth.simulator.rollouts", 1), recipe.Set("chat.max_failure_rate", 1), recipe.Set("engine.slots", 32),
+			recipe.Set("selfplay.gate", false), recipe.Set("synth.simulator.samples", 1), recipe.Set("chat.max_failure_rate", 1), recipe.Set("engine.slots", 32),
 		})
 		check(t, err)
 		if p.warm.Steps, p.simulator.Steps = 150, 60; i == 0 {

@@ -15,7 +15,7 @@ func trainCommand() *cli.Command {
 		UsageText: "forage train --model Qwen/Qwen2.5-3B-Instruct --data musique_train.jsonl --out runs/a\nforage train --resume runs/a\nforage train --fork runs/a@best --set loss.kl=0.01 --out runs/b",
 		Flags: withSettings(
 			modelFlag(), dataFlag("questions"), indexFlag(), devicesFlag(), outFlag("the new run's folder, `RUN`"),
-			&cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: recipeUsage},
+			recipeFlag(),
 			countFlag("steps", "train for `N` steps in all", "the recipe's"),
 			&cli.StringFlag{Name: "resume", Usage: "go on with `RUN` from its last checkpoint"},
 			&cli.StringFlag{Name: "fork", Usage: "start the new run at a checkpoint of `RUN`, RUN@best or RUN@STEP, with its optimiser and its settings"},

@@ -108,7 +108,7 @@ func (t *training) resume(dir string, changes ...recipe.Override) (train.Metrics
 		return metricsAt(run, from)
 	}
 	if t.hasSpent(run, from) {
-		note("%s has spent its budget of %d sampled tokens; set a larger one to go on.", dir, t.settings.Budget)
+		note("%s has spent its budget of %d sampled tokens; set a larger one to go on.", dir, t.settings.TokenBudget)
 		return metricsAt(run, from)
 	}
 	if err := t.readInputs(); err != nil {
@@ -130,11 +130,6 @@ func (t *training) resume(dir string, changes ...recipe.Override) (train.Metrics
 	}
 	note("Resuming after step %d.", from.Step)
 	return t.train(run, from)
-}
-
-func (t *training) hasSpent(run *rundir.Run, by rundir.Checkpoint) bool {
-	log, _ := run.Metrics() // training reads them again, and reports what is wrong
-	return isSpent(t.settings, sampledIn(log[:min(len(log), by.Step)]...))
 }
 
 func metricsAt(run *rundir.Run, c rundir.Checkpoint) (metrics train.Metrics, err error) {
@@ -161,7 +156,7 @@ func (s *session) forkRun(name, dir string, changes ...recipe.Override) (train.M
 		if from.Step >= t.settings.Steps {
 			return nil, usageError{fmt.Errorf("%s has already taken %d steps: give a larger --steps", name, from.Step)}
 		} else if t.hasSpent(parent, from) {
-			return nil, usageError{fmt.Errorf("%s has spent its budget of %d sampled tokens: set a larger one", name, t.settings.Budget)}
+			return nil, usageError{fmt.Errorf("%s has spent its budget of %d sampled tokens: set a larger one", name, t.settings.TokenBudget)}
 		}
 		if err := t.readInputs(); err != nil {
 			return nil, err
@@ -176,7 +171,7 @@ func (s *session) forkRun(name, dir string, changes ...recipe.Override) (train.M
 			return nil, err
 		}
 		config, err := t.settings.YAML()
-		if err != nil {
+		if err := errors.Join(err, rundir.Pin(t.settings.Chat.Model)); err != nil {
 			return nil, err
 		}
 		run, err := parent.Fork(dir, config, t.manifest, from)

@@ -69,7 +69,7 @@ func (t *training) readInputs() (err error) {
 		return err
 	}
 	planned.Data = t.dataFiles
-	if t.loop, err = planned.LoopWith(t.ctx, t.env, t.tasks, &t.helpers); err != nil {
+	if t.loop, err = planned.Loop(t.ctx, t.env, t.tasks, &t.helpers); err != nil {
 		return err
 	}
 	return t.describeInputs()

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 
 	"github.com/schollz/progressbar/v3"
 
@@ -14,9 +12,6 @@ import (
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/guard"
-	"github.com/forage/forage/train/recipe"
-	"github.com/forage/forage/train/reward"
-	"github.com/forage/forage/train/rollout"
 )
 
 // A keeper follows a loop: it shows, logs, guards and saves each step.
@@ -33,20 +28,6 @@ type keeper struct {
 	sampled                 float64 // tokens, in all the run's steps
 }
 
-// errSpent ends a loop that has sampled its budget.
-var errSpent = errors.New("the budget is spent")
-
-func sampledIn[M ~map[string]float64](log ...M) (tokens float64) {
-	for _, m := range log {
-		tokens += m["sampled_tokens"] + m["sampler/sampled_tokens"]
-	}
-	return tokens
-}
-
-func isSpent(s recipe.Settings, sampled float64) bool {
-	return s.Budget > 0 && sampled >= float64(s.Budget)
-}
-
 // train takes the steps after a checkpoint, and returns the last one's metrics.
 func (t *training) train(run *rundir.Run, from rundir.Checkpoint) (train.Metrics, error) {
 	k := &keeper{
@@ -60,7 +41,7 @@ func (t *training) train(run *rundir.Run, from rundir.Checkpoint) (train.Metrics
 	err := t.loop.Run(t.ctx, k.first, k.afterStep)
 	if errors.Is(err, errSpent) {
 		err = nil
-		k.note("The budget of %d sampled tokens is spent, after %d steps.", t.settings.Budget, k.step())
+		k.note("The budget of %d sampled tokens is spent, after %d steps.", t.settings.TokenBudget, k.step())
 	} else if errors.Is(err, lm.ErrNotFinite) { // in sampling, so the weights themselves are bad
 		action := map[bool]string{true: guard.Rollback, false: guard.Stop}[t.settings.Guard.Action == guard.Rollback]
 		k.saved, err = math.MaxInt, k.raise(max(k.step(), from.Step)+1, guard.Alarm{Name: "not_finite", Message: err.Error(), Action: action})
@@ -87,28 +68,6 @@ func (k *keeper) note(format string, args ...any) {
 }
 
 func (k *keeper) step() int { return int(k.last["step"]) }
-
-// recall brings the guard and the learning rate to where the run's folder says that they were.
-func (k *keeper) recall() error {
-	log, err := k.run.Metrics()
-	for _, metrics := range log {
-		k.guard.Watch(metrics)
-	}
-	k.guard.Rearm()
-	k.sampled = sampledIn(log...)
-	alarms, reading := k.run.Alarms()
-	for _, alarm := range alarms {
-		if alarm.BackTo != nil {
-			k.rollbacks, k.loop.LearningRate = k.rollbacks+1, k.loop.LearningRate/2
-		}
-	}
-	tokenizer := k.checkpoint.Tokenizer
-	spellings := make([][]byte, tokenizer.Size())
-	for id := range spellings {
-		spellings[id] = tokenizer.Spelling(int32(id))
-	}
-	return errors.Join(err, reading, k.run.SaveTokens(spellings))
-}
 
 func (k *keeper) afterStep(step train.Step) error {
 	s, m := k.settings, step.Metrics
@@ -151,40 +110,6 @@ func (k *keeper) afterStep(step train.Step) error {
 	return errSpent
 }
 
-func (k *keeper) log(step train.Step) (err error) {
-	maps.DeleteFunc(step.Metrics, func(_ string, value float64) bool { return math.IsNaN(value) || math.IsInf(value, 0) })
-	if step.Skipped != nil {
-		var path string
-		path, err = k.run.SaveSkipped(step.Number, describeSkipped(step.Skipped))
-		k.note("step %3d  An update was not finite, and was skipped. Its batch is in %s", step.Number, path)
-	}
-	if k.settings.Recipe != recipe.Supervised {
-		err = errors.Join(err, k.run.SaveRollouts(step.Number, episodesOf(step), int64(k.settings.Save.RolloutsMiB)<<20), k.run.AppendTasks(step.Tasks))
-	}
-	return errors.Join(err, k.run.AppendMetrics(step.Metrics))
-}
-
-func episodesOf(step train.Step) (episodes []any) {
-	for i, group := range slices.Concat(step.Groups, step.Dropped) {
-		for _, attempt := range group {
-			episodes = append(episodes, rollout.Episode{Group: i, Dropped: i >= len(step.Groups), Record: reward.Record(attempt)})
-		}
-	}
-	return episodes
-}
-
-// describeSkipped writes the targets as text, since JSON has no NaN.
-func describeSkipped(batch []lm.Sequence) (rows []any) {
-	for _, sequence := range batch {
-		var targets []string
-		for _, target := range sequence.Targets {
-			targets = append(targets, fmt.Sprintf("%+v", target))
-		}
-		rows = append(rows, map[string]any{"tokens": sequence.Tokens, "targets": targets})
-	}
-	return rows
-}
-
 // save scores the checkpoint by held-out exact match or, with no such data, by the reward of the last steps.
 func (k *keeper) save() error {
 	score, isScored := k.last["eval/em"]
@@ -207,28 +132,6 @@ func (k *keeper) saveWhatIsLeft(cause error) error {
 	}
 	k.note("To go on from the last checkpoint: forage train --resume %s", k.run.Dir)
 	return fmt.Errorf("%s: %w", k.run.Dir, cause)
-}
-
-// raise returns an error unless the alarm is only a warning.
-func (k *keeper) raise(step int, alarm guard.Alarm) error {
-	k.note("step %3d  ALARM: %s", step, alarm.Message)
-	record := rundir.Alarm{Step: step, Name: alarm.Name, Message: alarm.Message}
-	if alarm.Action == guard.Warn {
-		return k.run.AppendAlarm(record)
-	}
-	if alarm.Action == guard.Stop || k.rollbacks >= k.settings.Guard.Rollbacks {
-		return errors.Join(k.run.AppendAlarm(record), fmt.Errorf("a guard stopped the run at step %d, after %d rollbacks: %s", step, k.rollbacks, alarm.Message))
-	}
-	to, err := k.run.FallBack(step - k.settings.Guard.Window) // a later one may already be on its way down
-	if err != nil {
-		return errors.Join(k.run.AppendAlarm(record), err)
-	}
-	record.BackTo = &to.Step
-	if err := k.run.AppendAlarm(record); err != nil {
-		return err
-	}
-	k.note("Rolling back to step %d, to go on at half the learning rate.", to.Step)
-	return cmp.Or(k.run.Rewind(to), errRolledBack)
 }
 
 func (k *keeper) sumUp() error {

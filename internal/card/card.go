@@ -48,7 +48,7 @@ func (c Card) Write(dir string) error {
 	script := strings.Replace(loop, "Any] = {}", "Any] = "+literal(map[string]any{
 		"system": p.System, "prompt": p.Prompt, "observation": p.Observation, "passage": p.Passage, "reminder": p.Reminder, "forced_answer": p.ForcedAnswer,
 		"turns": p.Turns, "top": p.Top, "turn_tokens": p.TurnTokens, "observation_tokens": p.ObservationTokens, "answer_tokens": p.AnswerTokens,
-		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_length": p.SnippetLength,
+		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_bytes": p.SnippetBytes,
 	}), 1)
 	indent := func(text string) string { return "    " + strings.ReplaceAll(text, "\n", "\n    ") }
 	var text bytes.Buffer

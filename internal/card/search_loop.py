@@ -37,7 +37,7 @@ def search(query: str) -> str:
     found = post(retriever + "/retrieve", queries=[query], topk=P["top"], return_scores=True)["result"][0]
     pairs = [hit["document"]["contents"].partition("\n") for hit in found]
     titles = [re.sub(r'^"(.*)"$', r"\1", title) for title, _, _ in pairs]
-    texts = whole = [cut(text.encode(), P["snippet_length"] or sys.maxsize) for _, _, text in pairs]
+    texts = whole = [cut(text.encode(), P["snippet_bytes"] or sys.maxsize) for _, _, text in pairs]
     while True:
         passages = "".join(
             fill(P["passage"], number=i + 1, title=titles[i], heading=titles[i] and titles[i] + ". ", text=t.decode())

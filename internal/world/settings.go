@@ -76,7 +76,7 @@ func Reinforcement(method string) []recipe.Override {
 			recipe.Set("simulator.reply_tokens", 14),
 			recipe.Set("chat.context", 64),
 			recipe.Set("chat.corrections", 0),
-			recipe.Set("synth.simulator.rollouts", 2),
+			recipe.Set("synth.simulator.samples", 2),
 			recipe.Set("synth.simulator.second_page", 0.2),
 		},
 		recipe.SearchMaster: {
@@ -87,7 +87,7 @@ func Reinforcement(method string) []recipe.Override {
 			recipe.Set("episode.turn_tokens", 32),
 			recipe.Set("selfplay.prompt", "propose {document}"),
 			recipe.Set("selfplay.proposers", 4),
-			recipe.Set("selfplay.seeds_a_task", 2),
+			recipe.Set("selfplay.seeds_per_task", 2),
 			recipe.Set("selfplay.min_searches", 1),
 			recipe.Set("selfplay.min_opens", 0),
 			recipe.Set("selfplay.full_depth", 2),

@@ -60,9 +60,9 @@ func factsOf(w *world.World) map[string]string {
 func TestANameAndARelationFindTheirPassageFirst(t *testing.T) {
 	for seed := range lm.Seed(3) {
 		w, dir := world.New(seed), t.TempDir()
-		_, err := bm25.Build(t.Context(), dir, search.ReadCorpus(written(t, w.Passages)))
+		_, err := bm25.Build(t.Context(), dir, search.ReadCorpus(search.CorpusOptions{}, written(t, w.Passages)), bm25.BuildOptions{})
 		check(t, err)
-		index, err := bm25.Open(dir)
+		index, err := bm25.Open(dir, bm25.Defaults())
 		check(t, err)
 		facts := factsOf(w)
 		if len(facts) != 1200 || index.Len() != 1200 {

@@ -99,3 +99,9 @@ func (splitHangul) Filter(tokens analysis.TokenStream) (split analysis.TokenStre
 	}
 	return split
 }
+
+// CheckAnalyzer refuses a name that is no analyzer's.
+func CheckAnalyzer(name string) error {
+	_, err := analyzerNamed(name)
+	return err
+}

@@ -26,15 +26,10 @@ type BuildOptions struct {
 	batchBytes int
 }
 
-// Build is [BuildWith] no options.
-func Build(ctx context.Context, dir string, documents iter.Seq2[search.Document, error]) (int, error) {
-	return BuildWith(ctx, dir, documents, BuildOptions{})
-}
-
-// BuildWith indexes documents into dir, which must be empty or absent, and returns their number.
+// Build indexes documents into dir, which must be empty or absent, and returns their number.
 // It refuses an empty corpus and an id that occurs twice. The index appears only when it is whole.
 // A build that fails or is killed keeps its finished batches, and the next one uses those that still match.
-func BuildWith(ctx context.Context, dir string, documents iter.Seq2[search.Document, error], o BuildOptions) (int, error) {
+func Build(ctx context.Context, dir string, documents iter.Seq2[search.Document, error], o BuildOptions) (int, error) {
 	o.Analyzer, o.batchBytes = cmp.Or(o.Analyzer, "english"), cmp.Or(o.batchBytes, 40<<20)
 	if o.Merging == nil {
 		o.Merging = func(int64, int64) {}

@@ -54,7 +54,7 @@ func build(t testing.TB, documents corpus) (dir string) {
 func buildWith(t testing.TB, documents corpus, o BuildOptions) (dir string) {
 	t.Helper()
 	dir = filepath.Join(t.TempDir(), "index")
-	_, err := BuildWith(t.Context(), dir, documents, o)
+	_, err := Build(t.Context(), dir, documents, o)
 	check(t, err)
 	return dir
 }
@@ -63,7 +63,7 @@ func open(t testing.TB, dir string) *Index { return openWith(t, dir, Defaults())
 
 func openWith(t testing.TB, dir string, o Options) *Index {
 	t.Helper()
-	index, err := OpenWith(dir, o)
+	index, err := Open(dir, o)
 	check(t, err)
 	t.Cleanup(func() { check(t, index.Close()) })
 	return index
@@ -93,7 +93,7 @@ func TestBuildIntoNewOrEmptyFolders(t *testing.T) {
 	check(t, os.Symlink(t.TempDir(), link))
 	t.Chdir(t.TempDir())
 	for _, dir := range []string{".", "new/", "deep/er/index", t.TempDir(), link} {
-		count, err := Build(t.Context(), dir, texts("one", "two"))
+		count, err := Build(t.Context(), dir, texts("one", "two"), BuildOptions{})
 		if err != nil || count != 2 || open(t, dir).Len() != 2 {
 			t.Errorf("%s: got %d, %v", dir, count, err)
 		}
@@ -105,9 +105,9 @@ func TestBuildIntoNewOrEmptyFolders(t *testing.T) {
 
 func TestBuildOverwritesNothing(t *testing.T) {
 	dir := build(t, texts("one"))
-	_, err := Build(t.Context(), dir, texts("one", "two"))
+	_, err := Build(t.Context(), dir, texts("one", "two"), BuildOptions{})
 	wantError(t, err, "is not empty")
-	_, err = Build(t.Context(), filepath.Join(dir, manifestFile), texts("one", "two"))
+	_, err = Build(t.Context(), filepath.Join(dir, manifestFile), texts("one", "two"), BuildOptions{})
 	wantError(t, err, "not a directory")
 	if open(t, dir).Len() != 1 {
 		t.Error("the index was replaced")
@@ -116,11 +116,11 @@ func TestBuildOverwritesNothing(t *testing.T) {
 
 func TestIndexIsAbsentUntilWhole(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "index")
-	_, err := BuildWith(t.Context(), dir, texts("one", "two"), BuildOptions{batchBytes: 1, Merging: func(int64, int64) {
+	_, err := Build(t.Context(), dir, texts("one", "two"), BuildOptions{batchBytes: 1, Merging: func(int64, int64) {
 		if _, err := os.Stat(dir); err == nil {
 			t.Error("the folder exists during the build")
 		}
-		_, err := Build(t.Context(), dir, texts("a rival"))
+		_, err := Build(t.Context(), dir, texts("a rival"), BuildOptions{})
 		wantError(t, err, "another index is being built")
 	}})
 	if check(t, err); open(t, dir).Len() != 2 {
@@ -131,7 +131,7 @@ func TestIndexIsAbsentUntilWhole(t *testing.T) {
 func TestABuildResumesFromTheBatchesThatStillMatch(t *testing.T) {
 	root, o := t.TempDir(), BuildOptions{batchBytes: 1}
 	dir := filepath.Join(root, "index")
-	_, err := BuildWith(t.Context(), dir, func(yield func(search.Document, error) bool) {
+	_, err := Build(t.Context(), dir, func(yield func(search.Document, error) bool) {
 		texts("kept", "torn", "kept too", "a longer text that is changed", "after the change", "dropped")(yield)
 		yield(search.Document{}, errors.New("bad row"))
 	}, o)
@@ -144,7 +144,7 @@ func TestABuildResumesFromTheBatchesThatStillMatch(t *testing.T) {
 	check(t, os.Truncate(filepath.Join(staged, "batch-00001.run"), 5))
 
 	corrected := texts("kept", "torn", "kept too", "changed", "after the change")
-	_, err = BuildWith(t.Context(), dir, corrected, o)
+	_, err = Build(t.Context(), dir, corrected, o)
 	check(t, err)
 	fresh := buildWith(t, corrected, o)
 	var reused []string
@@ -199,7 +199,7 @@ func TestFailedBuildLeavesNothing(t *testing.T) {
 	} {
 		root := t.TempDir()
 		for _, dir := range []string{root, filepath.Join(root, "new", "index")} {
-			_, err := Build(ctx, dir, c.documents)
+			_, err := Build(ctx, dir, c.documents, BuildOptions{})
 			wantError(t, err, c.want)
 			if names := namesIn(t, root); names != nil {
 				t.Errorf("%s: left %q", c.want, names)
@@ -243,13 +243,13 @@ func TestOpenExplainsWhatIsWrong(t *testing.T) {
 		if c.edit != nil {
 			check(t, os.WriteFile(path, c.edit(content), 0o600))
 		}
-		x, err := Open(dir)
+		x, err := Open(dir, Defaults())
 		if err == nil {
 			_, err = x.Search(t.Context(), "one", 1)
 			check(t, x.Close())
 		}
 		wantError(t, err, c.want)
 	}
-	_, err := Open(filepath.Join(t.TempDir(), "absent"))
+	_, err := Open(filepath.Join(t.TempDir(), "absent"), Defaults())
 	wantError(t, err, "no index at")
 }

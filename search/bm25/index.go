@@ -48,12 +48,9 @@ type request struct {
 
 var errClosed = errors.New("the index is closed")
 
-// Open is [OpenWith] the [Defaults].
-func Open(dir string) (*Index, error) { return OpenWith(dir, Defaults()) }
-
-// OpenWith checks and opens an index that [Build] wrote. It takes no lock and writes
+// Open checks and opens an index that [Build] wrote. It takes no lock and writes
 // nothing there, so any number of processes may share an index.
-func OpenWith(dir string, o Options) (*Index, error) {
+func Open(dir string, o Options) (*Index, error) {
 	if !(o.K1 >= 0 && o.K1 <= 1000 && o.B >= 0 && o.B <= 1) {
 		return nil, fmt.Errorf("k1 must be from 0 to 1000 and b from 0 to 1, not %v and %v", o.K1, o.B)
 	}

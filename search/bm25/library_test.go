@@ -12,14 +12,14 @@ import (
 
 func TestTitledFindsWhatAScanDoes(t *testing.T) {
 	path, dir := shareddata.Path(t, "corpus/flashrag_sample_data.jsonl"), filepath.Join(t.TempDir(), "index")
-	_, built := Build(t.Context(), dir, search.ReadCorpus(path))
-	x, err := Open(dir)
+	_, built := Build(t.Context(), dir, search.ReadCorpus(search.CorpusOptions{}, path), BuildOptions{})
+	x, err := Open(dir, Defaults())
 	if err := errors.Join(built, err); err != nil {
 		t.Fatal(err)
 	}
 	defer x.Close()
 	byTitle := map[string][]search.Document{}
-	for document, err := range search.ReadCorpus(path) {
+	for document, err := range search.ReadCorpus(search.CorpusOptions{}, path) {
 		if err != nil {
 			t.Fatal(err)
 		}

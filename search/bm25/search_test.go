@@ -206,7 +206,7 @@ func FuzzAnyTextFindsItself(f *testing.F) {
 		}
 		x := open(t, buildWith(t, stream(search.Document{ID: "0"}, search.Document{ID: "1", Title: text}), BuildOptions{Analyzer: name}))
 		titled, err := x.Titled(t.Context(), text)
-		if len(text) <= search.MaxQueryBytes && ids(t, x, text, 2) != want || err != nil || len(titled) != min(len(text), 1) {
+		if len(text) <= (256 << 10) && ids(t, x, text, 2) != want || err != nil || len(titled) != min(len(text), 1) {
 			t.Errorf("%s does not find %q", name, text)
 		}
 	})
@@ -287,7 +287,7 @@ func TestSearchErrors(t *testing.T) {
 	index := open(t, build(t, texts("fox")))
 	_, err := index.Search(t.Context(), "fox", 0)
 	wantError(t, err, "at least 1")
-	_, err = index.Search(t.Context(), strings.Repeat("x", search.MaxQueryBytes+1), 1)
+	_, err = index.Search(t.Context(), strings.Repeat("x", (256 << 10)+1), 1)
 	wantError(t, err, "the limit is")
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -316,7 +316,7 @@ func TestSearchAllocatesLessThanAByteADocument(t *testing.T) {
 }
 
 func TestSciFactMatchesLucene(t *testing.T) {
-	index := open(t, build(t, search.ReadCorpus(shareddata.Path(t, "scifact/corpus.jsonl"))))
+	index := open(t, build(t, search.ReadCorpus(search.CorpusOptions{}, shareddata.Path(t, "scifact/corpus.jsonl"))))
 	queries, err := search.ReadQueries(shareddata.Path(t, "scifact/queries.jsonl"))
 	check(t, err)
 	judgements, err := search.ReadJudgements(shareddata.Path(t, "scifact/qrels/test.tsv"))
@@ -355,7 +355,7 @@ func BenchmarkSearchSciFact(b *testing.B) {
 	for _, claim := range claims {
 		queries = append(queries, claim.Text)
 	}
-	benchmarkSearch(b, search.ReadCorpus(shareddata.Path(b, "scifact/corpus.jsonl")), queries, 10)
+	benchmarkSearch(b, search.ReadCorpus(search.CorpusOptions{}, shareddata.Path(b, "scifact/corpus.jsonl")), queries, 10)
 }
 
 func benchmarkSearch(b *testing.B, documents corpus, queries []string, top int) {

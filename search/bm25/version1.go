@@ -35,9 +35,9 @@ func openVersion1(dir string, m manifest, o Options) (x *Index, err error) {
 	_, err = Build(context.Background(), scratch, func(yield func(search.Document, error) bool) {
 		for i := 0; i < m.Documents && yield(documentIn(old, i)); i++ {
 		}
-	})
+	}, BuildOptions{})
 	if err == nil {
-		x, err = OpenWith(scratch, o)
+		x, err = Open(scratch, o)
 	}
 	if err != nil {
 		return nil, errors.Join(err, remove())

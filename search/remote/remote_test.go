@@ -61,7 +61,7 @@ func TestTheServerAnswersAsSearchR1s(t *testing.T) {
 		`{"queries":["a","fail"]}`:      `500 {"error":{"message":"the index is damaged`,
 
 		`{"topk":1000,"queries":[` + strings.Repeat(`"",`, 300) + `""]}`:      `400 {"error":{"message":"301 queries for 1000`,
-		`{"queries":["` + strings.Repeat("a", search.MaxQueryBytes+1) + `"]}`: `400 {"error":{"message":"query 1: the query has`,
+		`{"queries":["` + strings.Repeat("a", (256 << 10)+1) + `"]}`: `400 {"error":{"message":"query 1: the query has`,
 	} {
 		w := httptest.NewRecorder()
 		echoRoutes().ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/retrieve", strings.NewReader(body)))

@@ -36,7 +36,7 @@ type Options struct {
 // The causes that a caller can mend.
 var (
 	ErrNoKey  = errors.New("needs a key")
-	ErrBudget = errors.New("the budget of web searches is spent")
+	errBudget = errors.New("the budget of web searches is spent")
 )
 
 // A Searcher is a [search.Searcher]. A hit has a page's address as its id, a snippet as its text, and 1 / rank as its score.
@@ -91,12 +91,12 @@ func (s *Searcher) Search(ctx context.Context, query string, top int) ([]search.
 		s.paying.RLock()
 		pages, _, err := memo.Do(s.options.Cache, key, func() ([]page, error) {
 			if s.sent.Add(1) > int64(s.options.Budget) {
-				return nil, fmt.Errorf("%w, at %d", ErrBudget, s.options.Budget)
+				return nil, fmt.Errorf("%w, at %d", errBudget, s.options.Budget)
 			}
 			return s.service.ask(context.WithoutCancel(ctx), s.server, query, count) // others may be waiting for it
 		})
 		// The caller is about to stop, so first let what is being paid for reach the cache.
-		if s.paying.RUnlock(); errors.Is(err, ErrBudget) {
+		if s.paying.RUnlock(); errors.Is(err, errBudget) {
 			s.paying.Lock()
 			defer s.paying.Unlock()
 		}

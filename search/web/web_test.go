@@ -105,7 +105,7 @@ func TestAQueryIsPaidForOnce(t *testing.T) {
 		})
 	}
 	searches.Wait()
-	if _, err := s.Search(t.Context(), "c", 1); !errors.Is(err, ErrBudget) {
+	if _, err := s.Search(t.Context(), "c", 1); !errors.Is(err, errBudget) {
 		t.Errorf("past the budget, got %v", err)
 	}
 	m.Key, m.Budget = "", 0

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
-	"github.com/forage/forage/train/internal/scripted"
 )
 
 // A parrot says what the first message tells it to: the first part, and after each correction the next.
@@ -75,7 +75,7 @@ func TestHowAnAskEnds(t *testing.T) {
 
 func TestACorrectionContinuesTheConversation(t *testing.T) {
 	p, s := &parrot{}, Defaults()
-	s.Correction = "No: {cause}."
+	s.CorrectionPrompt = "No: {cause}."
 	shared := append(make([]lm.Message, 0, 3), lm.Message{Role: "user", Content: "seven,7"})
 	_, err := Ask(t.Context(), New(p, "p", s), lm.ChatRequest{Messages: shared}, number)
 	if got := fmt.Sprint(p.last.Messages); err != nil || got != "[{user seven,7} {assistant seven} {user No: no number.}]" {
@@ -222,14 +222,14 @@ func TestValidateNamesTheKey(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key, spoil := range map[string]func(*Settings){
-		"url":              func(s *Settings) { s.URL = "http://localhost/v1" },
-		"timeout":          func(s *Settings) { s.Timeout = 0 },
-		"retries":          func(s *Settings) { s.Retries = -1 },
-		"concurrency":      func(s *Settings) { s.Concurrency = 0 },
-		"context":          func(s *Settings) { s.Context = -1 },
-		"corrections":      func(s *Settings) { s.Corrections = -1 },
-		"correction":       func(s *Settings) { s.Correction = "{reason}" },
-		"max_failure_rate": func(s *Settings) { s.MaxFailureRate = math.NaN() },
+		"url":               func(s *Settings) { s.URL = "http://localhost/v1" },
+		"timeout":           func(s *Settings) { s.Timeout = 0 },
+		"retries":           func(s *Settings) { s.Retries = -1 },
+		"concurrency":       func(s *Settings) { s.Concurrency = 0 },
+		"context":           func(s *Settings) { s.Context = -1 },
+		"corrections":       func(s *Settings) { s.Corrections = -1 },
+		"correction_prompt": func(s *Settings) { s.CorrectionPrompt = "{reason}" },
+		"max_failure_rate":  func(s *Settings) { s.MaxFailureRate = math.NaN() },
 	} {
 		s := Defaults()
 		spoil(&s)

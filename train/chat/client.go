@@ -73,7 +73,7 @@ func converse[T any](ctx context.Context, c *Client, r lm.ChatRequest, read func
 		}
 		r.Messages = slices.Concat(r.Messages, []lm.Message{
 			{Role: "assistant", Content: reply.Text},
-			{Role: "user", Content: template.Fill(c.settings.Correction, "cause", cause.Error())},
+			{Role: "user", Content: template.Fill(c.settings.CorrectionPrompt, "cause", cause.Error())},
 		})
 	}
 }

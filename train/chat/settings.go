@@ -9,27 +9,27 @@ import (
 
 // Settings say which model to ask, and what to do when it fails.
 type Settings struct {
-	Model       string `yaml:"model"`
-	URL         string `yaml:"url"`          // of a server, or "" for a local model
-	KeyVariable string `yaml:"key_variable"` // names the environment variable that holds the server's key
+	Model       string `yaml:"model"`        // a local model, or with a URL the server's name for its model; by default `model`
+	URL         string `yaml:"url"`          // of an OpenAI-compatible server, such as `http://localhost:8000/v1`
+	KeyVariable string `yaml:"key_variable"` // the environment variable that holds the server's key
 
-	Timeout     float64 `yaml:"timeout"` // seconds, of one attempt
-	Retries     int     `yaml:"retries"`
-	Concurrency int     `yaml:"concurrency"`
-	Context     int     `yaml:"context"` // tokens, of a local model; 0 leaves it to the command
-	Devices     int     `yaml:"devices"` // that a local model has to itself; 0 shares the policy's
-	Cache       string  `yaml:"cache"`   // a folder, or ""
+	Timeout     float64 `yaml:"timeout"`     // seconds an attempt
+	Retries     int     `yaml:"retries"`     // further attempts
+	Concurrency int     `yaml:"concurrency"` // requests to the server at once
+	Context     int     `yaml:"context"`     // tokens of a local model's prompt and reply. 0 means 8192 or the model's limit, but `episode.context` for the starting model in `train`
+	Devices     int     `yaml:"devices"`     // [devices that a local model has to itself](scaling.md#a-second-model); 0 shares the policy's
+	Cache       string  `yaml:"cache"`       // a folder for replies. `synth` puts one beside its output
 
-	Corrections    int     `yaml:"corrections"` // further tries after an unreadable reply
-	Correction     string  `yaml:"correction"`  // the message that asks for one; takes {cause}
-	MaxFailureRate float64 `yaml:"max_failure_rate"`
+	Corrections      int     `yaml:"corrections"`       // further tries after an unreadable reply
+	CorrectionPrompt string  `yaml:"correction_prompt"` // the message that asks for one; takes `{cause}`
+	MaxFailureRate   float64 `yaml:"max_failure_rate"`  // the share of failed or unreadable requests above which a job stops
 }
 
 // Defaults returns the settings for a local model with no cache.
 func Defaults() Settings {
 	return Settings{
 		KeyVariable: "OPENAI_API_KEY", Timeout: 120, Retries: 4, Concurrency: 16, Corrections: 1, MaxFailureRate: 0.2,
-		Correction: "Your reply could not be read: {cause}. Reply again, in exactly the form that was asked for.",
+		CorrectionPrompt: "Your reply could not be read: {cause}. Reply again, in exactly the form that was asked for.",
 	}
 }
 
@@ -51,8 +51,8 @@ func (s Settings) Validate() error {
 	case !(s.MaxFailureRate >= 0 && s.MaxFailureRate <= 1):
 		return errors.New("max_failure_rate must be from 0 to 1")
 	}
-	if err := template.Check(s.Correction, "cause"); err != nil {
-		return fmt.Errorf("correction %w", err)
+	if err := template.Check(s.CorrectionPrompt, "cause"); err != nil {
+		return fmt.Errorf("correction_prompt %w", err)
 	}
 	return nil
 }

@@ -33,9 +33,9 @@ func (t *Trace) fill(advantage float64) {
 type Estimator func(groups [][]*Trace)
 
 // GroupRelative is GRPO's estimator: every token gets its trace's total less the group's
-// mean, divided by the group's standard deviation if standardise is set. A trace that is
+// mean, divided by the group's standard deviation if standardize is set. A trace that is
 // alone has a baseline of 0 and a deviation of 1.
-func GroupRelative(standardise bool) Estimator {
+func GroupRelative(standardize bool) Estimator {
 	return func(groups [][]*Trace) {
 		for _, group := range groups {
 			totals := make([]float64, len(group))
@@ -47,7 +47,7 @@ func GroupRelative(standardise bool) Estimator {
 				mean, deviation = moments(totals)
 			}
 			for i, trace := range group {
-				if standardise {
+				if standardize {
 					trace.fill((totals[i] - mean) / (deviation + 1e-6))
 				} else {
 					trace.fill(totals[i] - mean)

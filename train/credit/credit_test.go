@@ -11,7 +11,7 @@ import (
 func TestGroupRelative(t *testing.T) {
 	for _, c := range []struct {
 		name         string
-		standardise  bool
+		standardize  bool
 		totals, want []float64
 		tolerance    float64
 	}{
@@ -27,7 +27,7 @@ func TestGroupRelative(t *testing.T) {
 			group = append(group, &credit.Trace{Rewards: []float64{total / 2, 0, total / 2}})
 		}
 		neighbours := []*credit.Trace{{Rewards: []float64{100}}, {Rewards: []float64{50}}}
-		credit.GroupRelative(c.standardise)([][]*credit.Trace{neighbours, group})
+		credit.GroupRelative(c.standardize)([][]*credit.Trace{neighbours, group})
 
 		for i, trace := range group {
 			near := func(a, b float64) bool { return math.Abs(a-b) <= c.tolerance }

@@ -7,28 +7,30 @@ import (
 )
 
 // A Row is a question as it is written to a file: MuSiQue's fields, and StepSearch's too if it
-// has keys. Read gives the question back.
+// has keys. Read gives back the question, its answers and its evidence.
 type Row struct {
-	ID         string             `json:"id"`
-	Question   string             `json:"question"`
-	Answer     string             `json:"answer"`
-	Aliases    []string           `json:"answer_aliases"`
-	Paragraphs []writtenParagraph `json:"paragraphs"`
-	Hops       []writtenHop       `json:"question_decomposition,omitempty"`
+	ID         string         `json:"id"`
+	Question   string         `json:"question"`
+	Answer     string         `json:"answer"`
+	Aliases    []string       `json:"answer_aliases"`
+	Paragraphs []RowParagraph `json:"paragraphs"`
+	Hops       []RowHop       `json:"question_decomposition,omitempty"`
 
-	FinalAnswer string             `json:"final_answer,omitempty"`
-	Keys        [][]string         `json:"sub_searchs,omitempty"`
-	Support     []writtenParagraph `json:"sub_support_docs,omitempty"`
+	FinalAnswer string         `json:"final_answer,omitempty"`
+	Keys        [][]string     `json:"sub_searchs,omitempty"`
+	Support     []RowParagraph `json:"sub_support_docs,omitempty"`
 }
 
-type writtenParagraph struct {
+// A RowParagraph is a paragraph of a Row.
+type RowParagraph struct {
 	Index      int    `json:"idx"`
 	Title      string `json:"title"`
 	Text       string `json:"paragraph_text"`
 	Supporting bool   `json:"is_supporting"`
 }
 
-type writtenHop struct {
+// A RowHop is a hop of a Row, with its paragraph's place.
+type RowHop struct {
 	Question  string `json:"question"`
 	Answer    string `json:"answer"`
 	Paragraph *int   `json:"paragraph_support_idx"`
@@ -39,10 +41,10 @@ func (q Question) Row() Row {
 	row := Row{ID: q.ID, Question: q.Text, Answer: q.Answers[0], Aliases: q.Answers[1:], Keys: q.Keys}
 	documents := slices.Concat(q.Gold, slices.DeleteFunc(slices.Clone(q.Paragraphs), func(d search.Document) bool { return slices.Contains(q.Gold, d) }))
 	for i, d := range documents {
-		row.Paragraphs = append(row.Paragraphs, writtenParagraph{i, d.Title, d.Text, i < len(q.Gold)})
+		row.Paragraphs = append(row.Paragraphs, RowParagraph{i, d.Title, d.Text, i < len(q.Gold)})
 	}
 	for _, hop := range q.Hops {
-		written := writtenHop{Question: hop.Question, Answer: hop.Answer}
+		written := RowHop{Question: hop.Question, Answer: hop.Answer}
 		if hop.Gold != nil {
 			written.Paragraph = new(slices.Index(documents, *hop.Gold))
 		}

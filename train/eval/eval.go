@@ -14,18 +14,17 @@ import (
 
 // Settings holds what evaluation adds to a protocol.
 type Settings struct {
-	Temperature     float64 `yaml:"temperature"`
-	RAGPrompt       string  `yaml:"rag_prompt"`       // takes {passages} and {question}
-	ChainPrompt     string  `yaml:"cot_prompt"`       // the same; the reasoning so far follows the question
-	DecomposePrompt string  `yaml:"decompose_prompt"` // takes {question}
-	ClosedPrompt    string  `yaml:"closed_prompt"`    // takes {question}
-	Samples         int     `yaml:"samples"`          // a question
+	Temperature     float64 `yaml:"temperature"`      // of `eval` and `ask`; 0 is greedy
+	RAGPrompt       string  `yaml:"rag_prompt"`       // for the `rag` modes; takes `{passages}` and `{question}`
+	ChainPrompt     string  `yaml:"cot_prompt"`       // asks for the next sentence of reasoning; takes `{passages}` and `{question}`, which the earlier sentences follow
+	DecomposePrompt string  `yaml:"decompose_prompt"` // asks for sub-questions, one a line; takes `{question}`
+	ClosedPrompt    string  `yaml:"closed_prompt"`    // for the closed book; takes `{question}`
+	Samples         int     `yaml:"samples"`          // episodes a question, for pass@k. With more than one, a temperature of 0 becomes 1
 
-	// During training.
-	Data  []string `yaml:"data"`
-	Index string   `yaml:"index"` // if empty, the run's
-	Every int      `yaml:"every"` // steps; 0 is at each checkpoint
-	Limit int      `yaml:"limit"` // questions of each file; 0 is all
+	Data  []string `yaml:"data"`  // [held-out questions](evaluating.md#during-training) to score during training
+	Index string   `yaml:"index"` // what they search, if not the run's index
+	Every int      `yaml:"every"` // steps between such scores, each of which is also saved; 0 is at each checkpoint
+	Limit int      `yaml:"limit"` // the first questions of each such file; 0 is all
 }
 
 // Validate names the first field that is wrong, by its key.
@@ -47,16 +46,6 @@ func (s Settings) Validate() error {
 // ErrSimulated refuses to score a model that searches a simulator.
 var ErrSimulated = errors.New("a simulator is told the gold answer, so evaluation needs a real index")
 
-// Run plays every task exactly once, and calls played, if it is set, after each.
-func Run(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, seed lm.Seed, played func()) (Result, error) {
-	return Repeat(ctx, env, tasks, 1, seed, played)
-}
-
-// Repeat is Run with several samples of each task.
-func Repeat(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, samples int, seed lm.Seed, played func()) (Result, error) {
-	return Job{Settings: Settings{Samples: samples}, Mode: Agent, Seed: seed, Done: played}.run(ctx, env, 0, tasks)
-}
-
 // A Job scores one mode.
 type Job struct {
 	Settings
@@ -66,7 +55,7 @@ type Job struct {
 	Done  func() // if set, is called after each question
 }
 
-// Run takes the training environment.
+// Run plays every task exactly once. It takes the training environment.
 func (j Job) Run(ctx context.Context, env *rollout.Env, tasks []*rollout.Task) (Result, error) {
 	adapted, err := j.Env(*env, j.Mode)
 	if err != nil {

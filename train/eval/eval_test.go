@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/eval"
-	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/simulator"
@@ -31,7 +31,7 @@ func TestEveryQuestionIsScoredOnce(t *testing.T) {
 	env.Prompt, env.Context, env.OnFullContext = "{question}", 50, rollout.LeaveOut
 
 	var played atomic.Int32
-	r, err := eval.Run(t.Context(), env, tasks, 1, func() { played.Add(1) })
+	r, err := eval.Job{Settings: eval.Settings{Samples: 1}, Mode: eval.Agent, Done: func() { played.Add(1) }}.Run(t.Context(), env, tasks)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +66,7 @@ func TestModes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		r, err := eval.Run(t.Context(), env, []*rollout.Task{scripted.Task("Where?", "Paris")}, 1, nil)
+		r, err := sampling(1).Run(t.Context(), env, []*rollout.Task{scripted.Task("Where?", "Paris")})
 		if err != nil || r.EM != c.em || r.Searches != c.searches || !slices.Equal(searcher.Queries, c.queries) {
 			t.Fatalf("%s: EM %v after %v searches, for %q; error %v", c.mode, r.EM, r.Searches, searcher.Queries, err)
 		}
@@ -82,10 +82,10 @@ func TestModes(t *testing.T) {
 func TestAFailureGivesNoScore(t *testing.T) {
 	broken := errors.New("broken")
 	env := scripted.Env(scripted.Says("<search>q</search>"), &scripted.Searcher{Err: broken})
-	if _, err := eval.Run(t.Context(), env, []*rollout.Task{scripted.Task("Where?")}, 1, nil); !errors.Is(err, broken) {
+	if _, err := sampling(1).Run(t.Context(), env, []*rollout.Task{scripted.Task("Where?")}); !errors.Is(err, broken) {
 		t.Errorf("a failed search gave %v", err)
 	}
-	if _, err := eval.Run(t.Context(), env, nil, 1, nil); err == nil {
+	if _, err := sampling(1).Run(t.Context(), env, nil); err == nil {
 		t.Error("no questions gave a score")
 	}
 }
@@ -105,7 +105,7 @@ func TestPassAtKRecallAndHops(t *testing.T) {
 		}
 		return "<answer>?</answer>"
 	}}, searcher)
-	r, err := eval.Repeat(t.Context(), env, tasks, 5, 1, nil)
+	r, err := sampling(5).Run(t.Context(), env, tasks)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -121,7 +121,7 @@ func TestPassAtKRecallAndHops(t *testing.T) {
 
 func TestAnAnswerWithNoVerdictIsNotCountedWrong(t *testing.T) {
 	env := scripted.Env(&scripted.Sampler{Script: func(c scripted.Cue) string { return "<answer>" + c.Context[3:] + "</answer>" }}, nil)
-	r, err := eval.Run(t.Context(), env, []*rollout.Task{scripted.Task("NYC", "x"), scripted.Task("York", "x"), scripted.Task("odd", "x"), scripted.Task("", "x")}, 1, nil)
+	r, err := sampling(1).Run(t.Context(), env, []*rollout.Task{scripted.Task("NYC", "x"), scripted.Task("York", "x"), scripted.Task("odd", "x"), scripted.Task("", "x")})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -136,7 +136,11 @@ func TestAnAnswerWithNoVerdictIsNotCountedWrong(t *testing.T) {
 }
 
 func TestASimulatorIsRefused(t *testing.T) {
-	if _, err := eval.Run(t.Context(), scripted.Env(nil, simulator.Searcher{}), []*rollout.Task{scripted.Task("q", "x")}, 1, nil); !errors.Is(err, eval.ErrSimulated) {
+	if _, err := sampling(1).Run(t.Context(), scripted.Env(nil, simulator.Searcher{}), []*rollout.Task{scripted.Task("q", "x")}); !errors.Is(err, eval.ErrSimulated) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func sampling(n int) eval.Job {
+	return eval.Job{Settings: eval.Settings{Samples: n}, Mode: eval.Agent, Seed: 1}
 }

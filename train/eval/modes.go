@@ -37,7 +37,7 @@ func (s Settings) Env(env rollout.Env, mode Mode) (*rollout.Env, error) {
 		env.ObservationTokens = max(env.ObservationTokens, min((env.Turns+1)*env.ObservationTokens, env.Context/2))
 		fallthrough
 	case RAG:
-		env.Prompt, env.SnippetLength = s.RAGPrompt, 0
+		env.Prompt, env.SnippetBytes = s.RAGPrompt, 0
 	case Closed:
 		env.Prompt = s.ClosedPrompt
 	default:

@@ -10,16 +10,16 @@ import (
 
 // Settings say how alert a guard is. A threshold of 0 turns its alarm off.
 type Settings struct {
-	Action    string `yaml:"action"`
+	Action    string `yaml:"action"`    // or `stop`, or `rollback`
 	Rollbacks int    `yaml:"rollbacks"` // after which an alarm stops the run
 	Window    int    `yaml:"window"`    // steps over which a metric is averaged
 
-	Drop           float64 `yaml:"drop"`            // of reward or format rate, as a share of its best
+	MaxDrop        float64 `yaml:"max_drop"`        // of reward or format rate, as a share of its best
 	LikelihoodDrop float64 `yaml:"likelihood_drop"` // nats a token
-	LeastEntropy   float64 `yaml:"least_entropy"`
-	EntropyRise    float64 `yaml:"entropy_rise"`
-	Gap            float64 `yaml:"gap"`
-	SilentSteps    int     `yaml:"silent_steps"`
+	MinEntropy     float64 `yaml:"min_entropy"`     // nats a token
+	EntropyRise    float64 `yaml:"entropy_rise"`    // nats a token, above its least
+	MaxGap         float64 `yaml:"max_gap"`         // of `gap/mean`
+	SilentSteps    int     `yaml:"silent_steps"`    // in a row without signal
 }
 
 // The actions.
@@ -31,7 +31,7 @@ const (
 
 // Defaults only warns.
 func Defaults() Settings {
-	return Settings{Action: Warn, Rollbacks: 3, Window: 10, Drop: 0.5, LikelihoodDrop: 0.5, LeastEntropy: 0.005, EntropyRise: 1, Gap: 0.05, SilentSteps: 20}
+	return Settings{Action: Warn, Rollbacks: 3, Window: 10, MaxDrop: 0.5, LikelihoodDrop: 0.5, MinEntropy: 0.005, EntropyRise: 1, MaxGap: 0.05, SilentSteps: 20}
 }
 
 // Validate names the first field that is wrong, by its key.
@@ -98,7 +98,7 @@ func (g *Guard) Watch(metrics map[string]float64) (alarms []Alarm) {
 	for _, name := range []string{"reward", "format_rate"} {
 		watch(name, func(x *series) {
 			const least = 0.05 // a fall from next to nothing is no collapse
-			raise(name, s.Action, s.Drop > 0 && x.isMore(x.highest-x.now, max(s.Drop*math.Abs(x.highest), least)), "%s has fallen from %.3g to %.3g", name, x.highest, x.now)
+			raise(name, s.Action, s.MaxDrop > 0 && x.isMore(x.highest-x.now, max(s.MaxDrop*math.Abs(x.highest), least)), "%s has fallen from %.3g to %.3g", name, x.highest, x.now)
 		})
 	}
 	watch("logprob/correct", func(x *series) {
@@ -106,11 +106,11 @@ func (g *Guard) Watch(metrics map[string]float64) (alarms []Alarm) {
 	})
 	watch("entropy", func(x *series) {
 		_, isReinforced := metrics["reward"]
-		raise("entropy_low", s.Action, isReinforced && x.now < s.LeastEntropy, "entropy has fallen to %.2g, so the policy no longer explores", x.now)
+		raise("entropy_low", s.Action, isReinforced && x.now < s.MinEntropy, "entropy has fallen to %.2g, so the policy no longer explores", x.now)
 		raise("entropy_high", s.Action, s.EntropyRise > 0 && x.isMore(x.now-x.lowest, s.EntropyRise), "entropy has risen from %.2f to %.2f", x.lowest, x.now)
 	})
 	watch("gap/mean", func(x *series) {
-		raise("gap", s.Action, s.Gap > 0 && x.now > s.Gap, "the gap between sampler and trainer is %.2g, and was %.2g: see loss.correction", x.now, x.lowest)
+		raise("gap", s.Action, s.MaxGap > 0 && x.now > s.MaxGap, "the gap between sampler and trainer is %.2g, and was %.2g: see loss.correction", x.now, x.lowest)
 	})
 
 	signal, isMeasured := metrics["signal_groups"]

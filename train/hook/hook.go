@@ -20,9 +20,9 @@ const version = 1
 
 // Settings apply to every hook.
 type Settings struct {
-	Folder      string  `yaml:"folder"`      // in which commands run
+	Folder      string  `yaml:"folder"`      // in which commands run; by default the current one, which a run then keeps
 	Timeout     float64 `yaml:"timeout"`     // seconds for one reply
-	Concurrency int     `yaml:"concurrency"` // processes of each command, or requests to each URL
+	Concurrency int     `yaml:"concurrency"` // processes of each command, or requests to each URL at once
 }
 
 // Validate names the first field that is wrong, by its key.

@@ -16,16 +16,16 @@ const (
 // Settings say who judges, and how a model is asked. Each prompt but the last takes {text},
 // and may take {question}, {gold}, {history} and {passages}.
 type Settings struct {
-	Kind              string `yaml:"kind"`
-	ReplyTokens       int    `yaml:"reply_tokens"`
-	HistoryCharacters int    `yaml:"history_characters"` // of each earlier observation
+	Kind              string `yaml:"kind"`               // or `demo`: rules that know the facts of the demo's world of this `seed`
+	ReplyTokens       int    `yaml:"reply_tokens"`       // its longest reply
+	HistoryCharacters int    `yaml:"history_characters"` // that it sees of each earlier observation
 
-	ThinkPrompt   string `yaml:"think_prompt"`
-	QueryPrompt   string `yaml:"query_prompt"`
-	AnswerPrompt  string `yaml:"answer_prompt"`
-	ResultsPrompt string `yaml:"results_prompt"`
-	TaskPrompt    string `yaml:"task_prompt"`
-	GuessPrompt   string `yaml:"guess_prompt"` // takes {question}
+	ThinkPrompt   string `yaml:"think_prompt"`   // rates a thought
+	QueryPrompt   string `yaml:"query_prompt"`   // rates a query
+	AnswerPrompt  string `yaml:"answer_prompt"`  // rates an answer
+	ResultsPrompt string `yaml:"results_prompt"` // says whether hits suffice for a query
+	TaskPrompt    string `yaml:"task_prompt"`    // says whether a proposed task is valid; `{text}` is its chain
+	GuessPrompt   string `yaml:"guess_prompt"`   // asks for an answer from memory; takes `{question}`
 }
 
 // Defaults returns the settings for a chat model.

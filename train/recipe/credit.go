@@ -10,12 +10,11 @@ import (
 
 // Credit says how rewards become advantages.
 type Credit struct {
-	Estimator   string `yaml:"estimator"`
-	Standardize bool   `yaml:"standardize"` // under grpo
-	// Under ppo.
-	Gamma  float64 `yaml:"gamma"`
-	Lambda float64 `yaml:"lambda"`
-	Whiten bool    `yaml:"whiten"`
+	Estimator   string  `yaml:"estimator"`   // or `rloo`, `reinforce`, `ppo`
+	Standardize bool    `yaml:"standardize"` // `grpo`: divide advantages by the group's standard deviation
+	Gamma       float64 `yaml:"gamma"`       // `ppo`: the discount, a sampled token
+	Lambda      float64 `yaml:"lambda"`      // `ppo`: GAE's λ
+	Whiten      bool    `yaml:"whiten"`      // `ppo`: give a step's advantages mean 0 and variance 1
 }
 
 const ppo = "ppo"
@@ -45,7 +44,7 @@ func (c Credit) comparing() credit.Estimator {
 // reinforcing trains on what collect returns, by the estimator and the loss that the settings choose.
 func (s Settings) reinforcing(collect func(ctx context.Context, step int) ([]rollout.Group, error)) train.Recipe {
 	r := train.Recipe{Collect: collect, Credit: s.Credit.estimator(), Objective: s.objective()}
-	if needs := s.Needs(); s.Samples > 1 && (needs.Judge || needs.Chat) { // whose failures can leave an episode alone
+	if s.Samples > 1 { // of which all but one may be left out
 		r.Credit = s.Credit.comparing()
 	}
 	if s.Credit.Estimator == ppo {

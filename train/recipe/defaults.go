@@ -30,7 +30,7 @@ const briefly = "Reason between <think> and </think>, then write the answer, in 
 func defaults(gpu bool) Settings {
 	s := Settings{
 		Recipe: "search-r1", Seed: 1, Steps: 500, Questions: 512, Samples: 5, Temperature: 1,
-		Retriever: Retriever{Analyzer: "english", K1: 0.9, B: 0.4, Cache: 1 << 16, Timeout: 120, Retries: 5, Concurrency: 4, Batch: 512, Web: Web{Budget: 1000}},
+		Retriever: Retriever{Analyzer: "english", K1: 0.9, B: 0.4, CachedQueries: 1 << 16, Timeout: 120, Retries: 5, Concurrency: 4, Batch: 512, Web: Web{Budget: 1000}},
 		Episode: rollout.Protocol{
 			Prompt:       agentPrompt,
 			Observation:  "\n\n<information>{passages}</information>\n\n",

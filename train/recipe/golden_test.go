@@ -7,11 +7,11 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/chat"
-	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
@@ -41,7 +41,7 @@ func rehearse(t *testing.T, sampler lm.Sampler, searcher search.Searcher, helper
 	s := mustLoad(t, terse, sets...)
 	client := chat.New(helper, "", s.Chat)
 	env := &rollout.Env{Protocol: s.Episode, Sampler: sampler, Tokenizer: scripted.Tokenizer{}, Searcher: searcher, Temperature: 1}
-	loop, err := s.LoopWith(t.Context(), env, tasks, &recipe.Helpers{Chat: client, Judge: judge.New(client, s.Judge)})
+	loop, err := s.Loop(t.Context(), env, tasks, &recipe.Helpers{Chat: client, Judge: judge.New(client, s.Judge)})
 	if err != nil {
 		return rehearsal{err: err}
 	}

@@ -40,7 +40,7 @@ func (h *Helpers) attend(r train.Recipe, needs Needs) train.Recipe {
 	var before chat.Usage
 	r.Collect = func(ctx context.Context, step int) ([]rollout.Group, error) {
 		if needs.Judge && h.Judge == nil || needs.Chat && h.Chat == nil {
-			return nil, errors.New("these settings need a judge or a simulator: give one to LoopWith")
+			return nil, errors.New("these settings need a judge or a simulator: give one to Loop")
 		}
 		if h.Chat != nil {
 			before = h.Chat.Usage()
@@ -70,7 +70,7 @@ func (b builder) addOwnReward(ctx context.Context, step int, group rollout.Group
 		}
 		return err
 	case b.Reward.HasHook():
-		return errors.New("these settings name a reward hook: give it to LoopWith")
+		return errors.New("these settings name a reward hook: give it to Loop")
 	}
 	return nil
 }

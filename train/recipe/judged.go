@@ -12,13 +12,11 @@ import (
 
 // Judged holds the weights of a judge's scores, which are given to each turn.
 type Judged struct {
-	Think  float64 `yaml:"think"`
-	Query  float64 `yaml:"query"`
-	Answer float64 `yaml:"answer"`
-	// Bonus, times the share of the turns that are left, goes to a turn that answers.
-	Bonus float64 `yaml:"bonus"`
-	// Sum adds up a whole episode's scores for thoughts and queries, which pays for length, instead of averaging them.
-	Sum bool `yaml:"sum"`
+	Think  float64 `yaml:"think"`  // of a judge's score for each thought
+	Query  float64 `yaml:"query"`  // for each call that is no answer
+	Answer float64 `yaml:"answer"` // for an answer
+	Bonus  float64 `yaml:"bonus"`  // for an answer, times the share of `episode.turns` that is left
+	Sum    bool    `yaml:"sum"`    // add up the scores of a whole episode's thoughts and queries, instead of averaging them
 }
 
 func (w Judged) asks() bool { return w.Think+w.Query+w.Answer > 0 }

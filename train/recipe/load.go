@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -94,9 +95,18 @@ func ReadConfig(path string) ([]Override, error) {
 	return overrides, nil
 }
 
+// renamed lets a stored config be read whose keys have since changed.
+var renamed = map[string]string{
+	"chat.correction": "chat.correction_prompt", "retriever.cache": "retriever.cached_queries",
+	"episode.snippet_length": "episode.snippet_bytes", "selfplay.seeds_a_task": "selfplay.seeds_per_task",
+	"guard.drop": "guard.max_drop", "guard.gap": "guard.max_gap", "guard.least_entropy": "guard.min_entropy",
+	"synth.questions.rollouts": "synth.questions.samples", "synth.simulator.rollouts": "synth.simulator.samples",
+}
+
 func flatten(path, prefix string, mapping *yaml.Node) (overrides []Override) {
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := prefix+pair[0].Value, pair[1]
+		key = cmp.Or(renamed[key], key)
 		_, unknown := new(Settings).field(key)
 		switch isMapping := value.Kind == yaml.MappingNode; {
 		case firstKeyIn(key) != "" && (isMapping || isNull(value)),

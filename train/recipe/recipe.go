@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/rollout"
@@ -14,6 +16,7 @@ import (
 
 // A method is a preset of the settings, and a way to build a recipe from them.
 type method struct {
+	name   string
 	preset func(s *Settings, gpu bool)
 	build  func(context.Context, builder) (train.Recipe, error)
 }
@@ -26,35 +29,43 @@ type builder struct {
 	helpers *Helpers
 }
 
-func methodNamed(name string) (method, error) {
-	switch name {
-	case "search-r1":
-		return method{searchR1Preset, wholeEpisodes}, nil
-	case "s3-r1":
-		return method{s3R1Preset, wholeEpisodes}, nil
-	case "stepsearch":
-		return method{stepSearchPreset, wholeEpisodes}, nil
-	case "slate":
-		return method{slatePreset, slate}, nil
-	case ZeroSearch:
-		return method{zeroSearchPreset, zeroSearch}, nil
-	case SearchMaster:
-		return method{searchMasterPreset, searchMaster}, nil
-	case Supervised:
-		return method{supervisedPreset, supervised}, nil
+func methods() []method {
+	return []method{
+		{"search-r1", searchR1Preset, wholeEpisodes},
+		{"s3-r1", s3R1Preset, wholeEpisodes},
+		{"stepsearch", stepSearchPreset, wholeEpisodes},
+		{"slate", slatePreset, slate},
+		{ZeroSearch, zeroSearchPreset, zeroSearch},
+		{SearchMaster, searchMasterPreset, searchMaster},
+		{Supervised, supervisedPreset, supervised},
 	}
-	return method{}, fmt.Errorf("unknown recipe %q: use search-r1, s3-r1, stepsearch, slate, zerosearch or searchmaster", name)
+}
+
+// Names lists the methods of reinforcement learning.
+func Names() (names []string) {
+	for _, m := range methods() {
+		if m.name != Supervised {
+			names = append(names, m.name)
+		}
+	}
+	return names
+}
+
+func methodNamed(name string) (method, error) {
+	for _, m := range methods() {
+		if m.name == name {
+			return m, nil
+		}
+	}
+	return method{}, fmt.Errorf("unknown recipe %q: use %s", name, english.WordSeries(Names(), "or"))
 }
 
 // Loop checks the data and builds the loop that the settings describe. Supervised tuning
 // takes no tasks: it reads its demonstrations from s.Data. The environment's sampler and the
 // loop's learner can be set afterwards, so that bad data is refused before a model is loaded.
-func (s Settings) Loop(ctx context.Context, env *rollout.Env, tasks []*rollout.Task) (*train.Loop, error) {
-	return s.LoopWith(ctx, env, tasks, &Helpers{})
-}
-
-// LoopWith is Loop for settings that may need a judge or a simulator.
-func (s Settings) LoopWith(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, helpers *Helpers) (*train.Loop, error) {
+// So can the helpers, which may be nil if the settings need none.
+func (s Settings) Loop(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, helpers *Helpers) (*train.Loop, error) {
+	helpers = cmp.Or(helpers, &Helpers{})
 	m, err := methodNamed(s.Recipe)
 	switch err = cmp.Or(err, s.Validate()); {
 	case err != nil:

@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train"
-	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
 )
@@ -39,7 +39,7 @@ func buildOn(t *testing.T, searcher search.Searcher, sampler lm.Sampler, tasks [
 	t.Helper()
 	s := mustLoad(t, "episode.context: 1000\noptimizer.mini_batches: 1\nsteps: 1\nquestions: 1", sets...)
 	env := &rollout.Env{Protocol: s.Episode, Sampler: sampler, Tokenizer: scripted.Tokenizer{}, Searcher: searcher, Temperature: s.Temperature}
-	return s.Loop(t.Context(), env, tasks)
+	return s.Loop(t.Context(), env, tasks, nil)
 }
 
 // run takes the steps from first on, and returns their groups and updates.

@@ -10,33 +10,29 @@ import (
 
 // Reward holds the weight of each term of an episode's reward. A recipe only presets them.
 type Reward struct {
-	EM     float64 `yaml:"em"`
-	F1     float64 `yaml:"f1"`
-	Recall float64 `yaml:"recall"`
-	Keys   float64 `yaml:"keys"`
-	// On each search's last token. Redundancy is subtracted.
-	Gain       float64 `yaml:"gain"`
-	Redundancy float64 `yaml:"redundancy"`
+	EM         float64 `yaml:"em"`         // the weight of exact match
+	F1         float64 `yaml:"f1"`         // the weight of the answer's F1
+	Recall     float64 `yaml:"recall"`     // of the share of the gold documents that were shown
+	Keys       float64 `yaml:"keys"`       // of the queries' F1 against the search keys
+	Gain       float64 `yaml:"gain"`       // of each search's information gain
+	Redundancy float64 `yaml:"redundancy"` // of each search's repeated hits, which is subtracted
 
 	Judge  Judged        `yaml:"judge"`
 	Format reward.Format `yaml:"format"`
 	Gate   Gate          `yaml:"gate"`
 
-	// A hook of the user's own adds its terms to those.
-	Command string `yaml:"command"`
-	URL     string `yaml:"url"`
+	Command string `yaml:"command"` // [a reward of your own](hooks.md), which adds its terms
+	URL     string `yaml:"url"`     // the same, behind a URL
 
-	// AllowMissing lets a question that lacks what a term needs go without that term.
-	AllowMissing bool `yaml:"allow_missing"`
-	// Shuffle deals a step's rewards out at random: a control, under which nothing should be learned.
-	Shuffle bool `yaml:"shuffle"`
+	AllowMissing bool `yaml:"allow_missing"` // let questions that lack gold documents or keys go without the terms that need them
+	Shuffle      bool `yaml:"shuffle"`       // a control: deals each step's rewards out at random
 }
 
 // A Gate takes the terms at the end away from an episode that breaks a rule.
 type Gate struct {
-	Rule      string  `yaml:"rule"`       // off, deliberate or answered
-	Penalty   float64 `yaml:"penalty"`    // which it pays instead
-	KeepSteps bool    `yaml:"keep_steps"` // whether its searches keep their rewards
+	Rule      string  `yaml:"rule"`       // an episode that is not `deliberate`, or not `answered`, loses the terms at its end
+	Penalty   float64 `yaml:"penalty"`    // and pays this
+	KeepSteps bool    `yaml:"keep_steps"` // and keeps its searches' gain and redundancy
 }
 
 var gateRules = map[string]func(rollout.Attempt) bool{

@@ -30,7 +30,7 @@ func searchMasterPreset(s *Settings, gpu bool) {
 	s.Steps, s.Questions, s.Samples, s.Save.Every = 20, 1, 8, 5
 	s.Reward.EM, s.Loss.KL, s.Loss.ClipHigh, s.Loss.DualClip = 0, 0.001, 0.28, 0
 	e := &s.Episode
-	e.Tools, e.Prompt, e.Turns, e.SnippetLength = "search,open,find", selfplay.SolverPrompt, 6, 200
+	e.Tools, e.Prompt, e.Turns, e.SnippetBytes = "search,open,find", selfplay.SolverPrompt, 6, 200
 	e.Reminder = "\nThat was no call. I must use search, open, find or answer tags.\n"
 	if gpu {
 		s.Questions, e.Turns, e.Top = 64, 200, 10
@@ -69,7 +69,7 @@ func (m *mastery) collect(ctx context.Context, step int) (groups []rollout.Group
 	}
 	game := selfplay.Game{Settings: m.SelfPlay, Env: m.env, Verifier: m.helpers.Judge, Solvers: m.Samples}
 	m.tried, m.kept = nil, nil
-	for most := m.Questions * m.SelfPlay.SeedsATask; len(m.kept) < m.Questions && len(m.tried) < most; {
+	for most := m.Questions * m.SelfPlay.SeedsPerTask; len(m.kept) < m.Questions && len(m.tried) < most; {
 		rounds := make([]selfplay.Round, min(m.Questions-len(m.kept), most-len(m.tried)))
 		err := rollout.Each(ctx, len(rounds), func(ctx context.Context, i int) error {
 			seed := m.seed("seed", step, len(m.tried)+i)

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
-	"github.com/forage/forage/train/internal/scripted"
 )
 
 const (
@@ -102,7 +102,7 @@ func TestSearchMastersTranscript(t *testing.T) {
 }
 
 func TestAStepThatKeepsNoSeedSaysWhyAndGivesUp(t *testing.T) {
-	r := rehearse(t, scripted.Says(right), oneBook, verifier, nil, append(playing, "steps=9", "questions=2", "selfplay.seeds_a_task=3")...)
+	r := rehearse(t, scripted.Says(right), oneBook, verifier, nil, append(playing, "steps=9", "questions=2", "selfplay.seeds_per_task=3")...)
 	expectError(t, r.err, "step 4: the last 3 steps kept no seed")
 	if step := r.steps[0]; !strings.HasSuffix(step.Note, "the tasks of 6 seeds were: 54 too_few_calls") || len(step.Dropped) != 6 || len(r.updates) > 0 {
 		t.Errorf("%d updates, and the note %q", len(r.updates), step.Note)

@@ -2,11 +2,6 @@
 package recipe
 
 import (
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/chat"
@@ -20,21 +15,21 @@ import (
 	"github.com/forage/forage/train/synth"
 )
 
-// Settings is everything that decides a run. docs/settings.md describes each key.
+// Settings is everything that decides a run. The comments of its fields are the text of docs/settings.md.
 type Settings struct {
-	Recipe string   `yaml:"recipe"`
-	Model  string   `yaml:"model"`
-	Data   []string `yaml:"data"`
-	Index  string   `yaml:"index"`
+	Recipe string   `yaml:"recipe"` // the method; `forage sft` sets it to `sft`
+	Model  string   `yaml:"model"`  // a hub name, a checkpoint's folder or a run
+	Data   []string `yaml:"data"`   // one file or a list; `searchmaster` takes none
+	Index  string   `yaml:"index"`  // [what is searched](search.md). If empty, the paragraphs inside the data are indexed
 
-	Seed          uint64  `yaml:"seed"`
-	Deterministic bool    `yaml:"deterministic"`
-	Steps         int     `yaml:"steps"`
-	Budget        int     `yaml:"budget"`    // of sampled tokens
-	Questions     int     `yaml:"questions"` // a step
-	Samples       int     `yaml:"samples"`   // a question
-	Refills       int     `yaml:"refills"`   // rounds in which groups without signal are replaced
-	Temperature   float64 `yaml:"temperature"`
+	Seed          uint64  `yaml:"seed"`          // decides the order of the data, the samples and a new adapter
+	Deterministic bool    `yaml:"deterministic"` // two runs on one machine match bit for bit; decoding then waits for searches
+	Steps         int     `yaml:"steps"`         // to train for; `sft`: 100, 20
+	TokenBudget   int     `yaml:"token_budget"`  // end the run sooner, with the step at which it has [sampled](training.md#metrics) so many tokens; 0 is no limit
+	Questions     int     `yaml:"questions"`     // a step; for `searchmaster`, seeds to keep; for `sft`, demonstrations: 32, 2
+	Samples       int     `yaml:"samples"`       // episodes a question
+	Refills       int     `yaml:"refills"`       // how often a group without signal is replaced by one on a fresh question
+	Temperature   float64 `yaml:"temperature"`   // of sampling and of the trained probabilities. There is no top-p or top-k, which would bias the ratios
 
 	Retriever Retriever          `yaml:"retriever"`
 	Episode   rollout.Protocol   `yaml:"episode"`
@@ -61,142 +56,68 @@ type Settings struct {
 
 // Loss holds the numbers of lm.Objective, and how tokens are weighed.
 type Loss struct {
-	ClipLow          float64           `yaml:"clip_low"`
-	ClipHigh         float64           `yaml:"clip_high"`
-	ClipNegative     float64           `yaml:"clip_negative"`
-	DualClip         float64           `yaml:"dual_clip"`
-	Entropy          float64           `yaml:"entropy"`
-	KL               float64           `yaml:"kl"`
-	KLEstimator      lm.KLEstimator    `yaml:"kl_estimator"`
-	KLIn             string            `yaml:"kl_in"` // loss, reward, or auto: the reward under ppo
-	MaskObservations bool              `yaml:"mask_observations"`
+	ClipLow          float64           `yaml:"clip_low"`          // the ratio is clipped to at least 1 − this
+	ClipHigh         float64           `yaml:"clip_high"`         // and to at most 1 + this
+	ClipNegative     float64           `yaml:"clip_negative"`     // replaces `clip_low` where the advantage is negative, unless it is 0
+	DualClip         float64           `yaml:"dual_clip"`         // bounds the loss of a negative advantage at this multiple; 0 is off, and 3 is usual
+	Entropy          float64           `yaml:"entropy"`           // the weight of the entropy bonus; `sft`: 0
+	KL               float64           `yaml:"kl"`                // towards the starting model; at 0 (`sft`), no reference is loaded and `kl` is not logged
+	KLEstimator      lm.KLEstimator    `yaml:"kl_estimator"`      // `k1`, `abs`, `k2` or `k3`; a `+` after it keeps its value and takes k2's gradient
+	KLIn             string            `yaml:"kl_in"`             // `loss`, or `reward`, where it is always k1; `auto` is `reward` under `ppo`
+	MaskObservations bool              `yaml:"mask_observations"` // false also trains what the tools replied, which the papers find harmful
 	Aggregation      train.Aggregation `yaml:"aggregation"`
 	Correction       train.Correction  `yaml:"correction"`
 }
 
 // Optimizer holds AdamW and its schedule.
 type Optimizer struct {
-	LearningRate    float64 `yaml:"learning_rate"`
-	WarmUp          float64 `yaml:"warm_up"`
-	Beta1           float64 `yaml:"beta1"`
-	Beta2           float64 `yaml:"beta2"`
-	Epsilon         float64 `yaml:"epsilon"`
-	WeightDecay     float64 `yaml:"weight_decay"`
-	MaxGradientNorm float64 `yaml:"max_gradient_norm"`
-	MiniBatches     int     `yaml:"mini_batches"`
+	LearningRate    float64 `yaml:"learning_rate"`     // the policy's; `sft`: 1e-5, 2e-4. LoRA usually needs ten times more
+	WarmUp          float64 `yaml:"warm_up"`           // the share of `steps` over which the rate rises (`sft`: 0.05); it is constant after
+	Beta1           float64 `yaml:"beta1"`             // of AdamW's mean
+	Beta2           float64 `yaml:"beta2"`             // of its mean square
+	Epsilon         float64 `yaml:"epsilon"`           // added to its divisor
+	WeightDecay     float64 `yaml:"weight_decay"`      // on every trained tensor
+	MaxGradientNorm float64 `yaml:"max_gradient_norm"` // 0 is no clipping
+	MiniBatches     int     `yaml:"mini_batches"`      // updates a step, each on whole groups (`sft`: 1)
 }
 
 // LoRA is off while its rank is 0.
 type LoRA struct {
-	Rank  int     `yaml:"rank"`
-	Alpha float64 `yaml:"alpha"`
+	Rank  int     `yaml:"rank"`  // if not 0, train an adapter on every projection, and nothing else
+	Alpha float64 `yaml:"alpha"` // the adapter is scaled by alpha / rank
 }
 
 // Engine trades memory for speed. Slots and a micro-batch of 0 are left to the memory plan.
 type Engine struct {
-	Precision     string `yaml:"precision"`
-	Attention     string `yaml:"attention"`
-	Slots         int    `yaml:"slots"`
-	DecodeChunk   int    `yaml:"decode_chunk"`
-	MicroBatch    int    `yaml:"micro_batch"`
-	SharePrefixes bool   `yaml:"share_prefixes"`
+	Precision     string `yaml:"precision"`      // of matrix products and the cache; master weights and moments are always float32
+	Attention     string `yaml:"attention"`      // `cudnn` or `portable`; `auto` is cuDNN on a GPU in bfloat16, for heads of up to 128
+	Slots         int    `yaml:"slots"`          // episodes decoded at once on each device; each holds a whole context of cache. 0 leaves it to the [plan](memory.md)
+	DecodeChunk   int    `yaml:"decode_chunk"`   // tokens decoded between chances to start another episode
+	MicroBatch    int    `yaml:"micro_batch"`    // the most tokens trained at once; never less than the context. 0 leaves it to the plan
+	SharePrefixes bool   `yaml:"share_prefixes"` // compute a shared prefix once in training
 }
 
 // Sampler names the vLLM servers that sample the policy. With none, it is sampled where it is trained.
 type Sampler struct {
-	URLs        []string `yaml:"urls"`
-	Model       string   `yaml:"model"`
-	Adapters    string   `yaml:"adapters"`
-	KeyVariable string   `yaml:"key_variable"`
-	Timeout     float64  `yaml:"timeout"`
-	Retries     int      `yaml:"retries"`
-	Concurrency int      `yaml:"concurrency"`
+	URLs        []string `yaml:"urls"`         // [vLLM servers](scaling.md#rollouts-on-vllm-servers) that sample the policy: one, or a list. Turns a `loss.correction.level` of `off` into `token`
+	Model       string   `yaml:"model"`        // the servers' name for the model, if it is not its own
+	Adapters    string   `yaml:"adapters"`     // a folder for adapters, which the servers can read under the same path
+	KeyVariable string   `yaml:"key_variable"` // the variable that holds their key, if any
+	Timeout     float64  `yaml:"timeout"`      // seconds that a server may take over one attempt
+	Retries     int      `yaml:"retries"`      // further attempts, after which the server is given up
+	Concurrency int      `yaml:"concurrency"`  // requests under way at once on each server
 }
 
 // Save says which checkpoints a run keeps. The last step is always saved.
 type Save struct {
-	Every       int `yaml:"every"`
-	Keep        int `yaml:"keep"`
-	RolloutsMiB int `yaml:"rollouts_mib"`
+	Every       int `yaml:"every"`        // steps between checkpoints (`sft`: 50); the last step is always saved
+	Keep        int `yaml:"keep"`         // the last checkpoints that are kept, beside the best
+	RolloutsMiB int `yaml:"rollouts_mib"` // the most that saved episodes may take
 }
 
 // A Tool is one of the user's own, behind a command or a URL.
 type Tool struct {
-	Command     string `yaml:"command"`
-	URL         string `yaml:"url"`
-	Description string `yaml:"description"`
-}
-
-// Validate names the first setting that is wrong.
-func (s Settings) Validate() error {
-	for _, setting := range s.fields() {
-		if v := setting.value; v.CanInt() && v.Int() < 0 || v.CanFloat() && !(v.Float() >= 0 && v.Float() < 1e30) {
-			return fmt.Errorf("%s is %v, and must be a number that is not negative", setting.key, v)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.Tools)) {
-		if tool := s.Tools[name]; (tool.Command == "") == (tool.URL == "") {
-			return fmt.Errorf("tools.%s needs either a command or a url", name)
-		}
-	}
-	for _, rule := range []struct {
-		holds   bool
-		message string
-	}{
-		{s.Steps > 0, "steps must be at least 1"},
-		{s.Questions > 0, "questions must be at least 1"},
-		{s.Samples > 0 && s.Eval.Samples > 0, "samples and eval.samples must be at least 1"},
-		{s.Temperature > 0, "temperature must be positive; eval.temperature is the one that can be 0"},
-		{s.Loss.ClipLow <= 1 && s.Loss.ClipNegative <= 1, "loss.clip_low and loss.clip_negative must be at most 1"},
-		{s.Loss.DualClip == 0 || s.Loss.DualClip > 1, "loss.dual_clip must be above 1, or 0 to turn it off"},
-		{slices.Contains(lm.KLEstimators(), s.Loss.KLEstimator), fmt.Sprint("loss.kl_estimator must be one of ", lm.KLEstimators())},
-		{slices.Contains([]string{"auto", "loss", "reward"}, s.Loss.KLIn), "loss.kl_in must be auto, loss or reward"},
-		{gateRules[s.Reward.Gate.Rule] != nil, "reward.gate.rule must be off, deliberate or answered"},
-		{s.Credit.estimator() != nil, "credit.estimator must be grpo, rloo, reinforce or ppo"},
-		{s.Credit.Gamma <= 1 && s.Credit.Lambda <= 1, "credit.gamma and credit.lambda must be at most 1"},
-		{s.Critic.Clip > 0, "critic.clip must be positive"},
-		{s.Critic.WarmUp <= 1, "critic.warm_up is a share of the steps, and must be at most 1; critic.head_start counts steps"},
-		{s.Optimizer.WarmUp <= 1, "optimizer.warm_up is a share of the steps, and must be at most 1"},
-		{s.Optimizer.Beta1 < 1 && s.Optimizer.Beta2 < 1, "optimizer.beta1 and optimizer.beta2 must be below 1"},
-		{s.Optimizer.Epsilon > 0, "optimizer.epsilon must be positive"},
-		{s.Optimizer.MiniBatches > 0, "optimizer.mini_batches must be at least 1"},
-		{s.LoRA.Alpha > 0, "lora.alpha must be positive"},
-		{s.Engine.Precision == "float32" || s.Engine.Precision == "bfloat16", "engine.precision must be float32 or bfloat16"},
-		{slices.Contains([]string{"auto", "cudnn", "portable"}, s.Engine.Attention), "engine.attention must be auto, cudnn or portable"},
-		{s.Engine.DecodeChunk > 0, "engine.decode_chunk must be at least 1"},
-		{max(s.Engine.Slots, s.Engine.DecodeChunk, s.Samples, s.Eval.Samples, s.Synth.Questions.Rollouts) <= 1<<16, "samples, eval.samples, synth.questions.rollouts, engine.slots and engine.decode_chunk must be at most 65536"},
-		{max(s.Engine.MicroBatch, s.Questions) <= 1<<20, "questions and engine.micro_batch must be at most 1048576"},
-		{s.Sampler.Timeout > 0 && s.Sampler.Concurrency > 0 && s.Sampler.Concurrency <= 1<<16, "sampler.timeout must be positive, and sampler.concurrency from 1 to 65536"},
-		{len(s.Sampler.URLs) == 0 || !s.Deterministic, "servers do not repeat to the bit: give sampler.urls or deterministic, not both"},
-		{s.Reward.Command == "" || s.Reward.URL == "", "give reward.command or reward.url, not both"},
-		{s.Refills == 0 || s.Samples > 1 && s.Recipe != SearchMaster && (s.Recipe != "slate" || !s.SLATE.Truncate), "refills needs groups of whole episodes on given questions, and 2 samples or more"},
-		{s.Save.RolloutsMiB < 1<<40, "save.rollouts_mib is too large"},
-		{s.Save.Every > 0 && s.Save.Keep > 0, "save.every and save.keep must be at least 1"},
-	} {
-		if !rule.holds {
-			return errors.New(rule.message)
-		}
-	}
-	for _, section := range []struct {
-		key string
-		err error
-	}{
-		{"retriever", s.Retriever.validate()},
-		{"episode", s.Episode.Validate()},
-		{"loss.aggregation", s.Loss.Aggregation.Validate()},
-		{"loss.correction", s.Loss.Correction.Validate()},
-		{"eval", s.Eval.Validate()},
-		{"chat", s.Chat.Validate()},
-		{"judge", s.Judge.Validate()},
-		{"simulator", s.Simulator.Validate()},
-		{"selfplay", s.SelfPlay.Validate()},
-		{"synth", s.Synth.Validate()},
-		{"hooks", s.Hooks.Validate()},
-		{"guard", s.Guard.Validate()},
-	} {
-		if section.err != nil {
-			return fmt.Errorf("%s.%w", section.key, section.err)
-		}
-	}
-	return nil
+	Command     string `yaml:"command"`     // [a tool of your own](hooks.md#a-tool)
+	URL         string `yaml:"url"`         // the same, behind a URL
+	Description string `yaml:"description"` // a line before the prompt
 }

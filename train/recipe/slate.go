@@ -22,9 +22,8 @@ import (
 
 // SLATE holds how candidates are sampled and chosen.
 type SLATE struct {
-	Truncate bool `yaml:"truncate"` // without it, whole episodes are judged and compared
-	// ChoiceTemperature divides the advantages in the softmax that picks a candidate; 0 picks the best.
-	ChoiceTemperature float64 `yaml:"choice_temperature"`
+	Truncate          bool    `yaml:"truncate"`           // false judges and compares whole episodes
+	ChoiceTemperature float64 `yaml:"choice_temperature"` // of the softmax that picks a candidate; 0 picks the best
 }
 
 func slatePreset(s *Settings, gpu bool) {

@@ -40,8 +40,8 @@ func WellFormed(a rollout.Attempt) bool {
 // Format holds the weights of the format reward of Search-R1's follow-up (arXiv 2505.15117).
 type Format struct {
 	Structure float64 `yaml:"structure"` // for a well-formed episode
-	Answer    float64 `yaml:"answer"`    // for a wrong answer in an ill-formed one
-	Retrieval float64 `yaml:"retrieval"` // for a wrong, well-formed one that was shown a gold answer
+	Answer    float64 `yaml:"answer"`    // for a wrong answer in an ill-formed episode
+	Retrieval float64 `yaml:"retrieval"` // for a wrong, well-formed episode that was shown a gold answer
 }
 
 // Of returns what the format reward adds to an attempt's exact match.

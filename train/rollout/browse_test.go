@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/forage/forage/train/internal/scripted"
+	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/train/rollout"
 )
 
@@ -18,7 +18,7 @@ var books = scripted.Shelf{
 
 func browser(actions ...string) *rollout.Env {
 	env := scripted.Env(scripted.Says(append(actions, answer)...), books)
-	env.Tools, env.PageTitle, env.ToolError, env.SnippetLength = "search,open,find", "{title} {page}/{pages}", "{cause}", 9
+	env.Tools, env.PageTitle, env.ToolError, env.SnippetBytes = "search,open,find", "{title} {page}/{pages}", "{cause}", 9
 	env.Observation, env.Passage, env.Turns = "{passages}", "{heading}{text}\n", 99
 	return env
 }

@@ -50,14 +50,9 @@ func (e *Env) parseCall(text string) Call {
 	return call
 }
 
-// StopStrings is Stops for a protocol that only searches.
-func StopStrings() []string { return Protocol{}.Stops() }
-
-// Stops returns the tags that end an action.
-func (p Protocol) Stops() []string { return closings(toolSets[p.Tools]) }
-
-func closings(tools []Tool) (stops []string) {
-	for _, tool := range tools {
+// Stops returns the tags that end an action, those of the own tools included.
+func (e *Env) Stops() (stops []string) {
+	for _, tool := range e.tools() {
 		stops = append(stops, tool.closing())
 	}
 	return stops

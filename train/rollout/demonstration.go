@@ -70,6 +70,8 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 			last.End = Answered
 		case !isLast && last.Call.Tool == Search:
 			err = e.list(last, move.Hits)
+		case !isLast && !e.Offers(last.Call.Tool) && last.Call.Tool != Invalid:
+			err = e.observeOwn(last, move.Hits)
 		case !isLast && last.Call.Tool != Answer && last.Call.Tool != Invalid:
 			err = e.observe(last, move.Hits)
 		default:

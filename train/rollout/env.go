@@ -3,8 +3,6 @@ package rollout
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/forage/forage/internal/lockstep"
 	"github.com/forage/forage/internal/template"
@@ -144,33 +142,6 @@ func (e *Env) reply(ctx context.Context, t *Turn) (err error) {
 		return e.callOwn(ctx, t, tool)
 	}
 	t.Observation, err = e.Tokenizer.Encode(e.Reminder)
-	return err
-}
-
-type seedKey struct{}
-
-// SearchSeed gives a searcher that draws random numbers the seed of the turn that is searching.
-func SearchSeed(ctx context.Context) lm.Seed {
-	seed, _ := ctx.Value(seedKey{}).(lm.Seed)
-	return seed
-}
-
-func (e *Env) search(ctx context.Context, t *Turn, query string) error {
-	hits, err := e.Searcher.Search(context.WithValue(ctx, seedKey{}, t.Seed), query, e.Top)
-	if err != nil {
-		return fmt.Errorf("searching for %q: %w", query, err)
-	}
-	return e.list(t, hits)
-}
-
-// list shows the results of a search.
-func (e *Env) list(t *Turn, hits []search.Hit) error {
-	snippets := slices.Clone(hits)
-	for i := range snippets {
-		snippets[i].Text = snippet(hits[i].Text, e.SnippetLength)
-	}
-	err := e.observe(t, snippets)
-	t.Uncut = hits[:len(t.Hits)]
 	return err
 }
 

@@ -20,9 +20,6 @@ func (e *Env) tools() []Tool {
 	return slices.Concat(toolSets[e.Tools], slices.Sorted(maps.Keys(e.OwnTools)))
 }
 
-// Stops returns the tags that end an action, those of the own tools included.
-func (e *Env) Stops() []string { return closings(e.tools()) }
-
 // DescribeOwnTools returns what stands before the prompt. It says nothing of a tool that has no description, and that the prompt already shows.
 func (e *Env) DescribeOwnTools() (text string) {
 	for _, tool := range slices.Sorted(maps.Keys(e.OwnTools)) {
@@ -40,9 +37,14 @@ func (e *Env) callOwn(ctx context.Context, t *Turn, tool OwnTool) error {
 	if err != nil {
 		return err
 	}
+	return e.observeOwn(t, []search.Hit{{Document: search.Document{Text: text}}})
+}
+
+// observeOwn shows a reply as it is, not as a passage.
+func (e *Env) observeOwn(t *Turn, reply []search.Hit) error {
 	bare := *e
 	bare.Passage = "{text}"
-	err = bare.observe(t, []search.Hit{{Document: search.Document{Text: text}}})
+	err := bare.observe(t, reply)
 	t.Uncut = nil
 	return err
 }

@@ -10,26 +10,26 @@ import (
 
 // A Protocol is the wording and the limits of an episode.
 type Protocol struct {
-	System       string `yaml:"system"`        // if empty, the chat template's own
-	Prompt       string `yaml:"prompt"`        // takes {question}; with {passages}, the question is searched first
-	Observation  string `yaml:"observation"`   // takes {passages}
-	Passage      string `yaml:"passage"`       // takes {number}, {title}, {heading} and {text}
-	Reminder     string `yaml:"reminder"`      // follows an invalid action
-	ForcedAnswer string `yaml:"forced_answer"` // opens an answer when the context is full
+	System       string `yaml:"system"`        // the system message; by default the chat template's
+	Prompt       string `yaml:"prompt"`        // the user message; takes `{question}`. With `{passages}`, the question is searched first
+	Observation  string `yaml:"observation"`   // the reply to a search; takes `{passages}`
+	Passage      string `yaml:"passage"`       // one hit; takes `{text}`, `{number}`, `{title}`, and `{heading}`: the title and a full stop, if there is a title
+	Reminder     string `yaml:"reminder"`      // the reply to an invalid action
+	ForcedAnswer string `yaml:"forced_answer"` // opens an answer when the context is full; ends with `<answer>`
 
-	Turns             int `yaml:"turns"` // that get a reply; one more follows, for the answer
-	Top               int `yaml:"top"`   // passages a search
-	TurnTokens        int `yaml:"turn_tokens"`
-	ObservationTokens int `yaml:"observation_tokens"`
-	AnswerTokens      int `yaml:"answer_tokens"` // held back for a forced answer
-	Context           int `yaml:"context"`       // tokens of a whole episode
+	Turns             int `yaml:"turns"`              // actions that get a reply; one more follows
+	Top               int `yaml:"top"`                // hits a search
+	TurnTokens        int `yaml:"turn_tokens"`        // the longest action
+	ObservationTokens int `yaml:"observation_tokens"` // the longest reply to a search
+	AnswerTokens      int `yaml:"answer_tokens"`      // held back for a forced answer
+	Context           int `yaml:"context"`            // the longest episode. 0 is 2048 on a CPU. On a GPU it holds a prompt of 512 and every turn at its limit, from 4096 to 32768. Neither passes the model's limit
 
-	OnFullContext FullContext `yaml:"on_full_context"`
+	OnFullContext FullContext `yaml:"on_full_context"` // `answer` forces one; `zero` ends with no answer; `drop` also leaves the episode out of training
 
-	Tools         string `yaml:"tools"`          // search; search,open; or search,open,find
-	SnippetLength int    `yaml:"snippet_length"` // the bytes of a hit that a search shows; 0 is all
-	PageTitle     string `yaml:"page_title"`     // takes {title}, {page} and {pages}
-	ToolError     string `yaml:"tool_error"`     // takes {cause}
+	Tools        string `yaml:"tools"`         // or `search,open`, or `search,open,find`: see [the tools](searchmaster.md#tools)
+	SnippetBytes int    `yaml:"snippet_bytes"` // the bytes of a hit that a search shows; 0 is all
+	PageTitle    string `yaml:"page_title"`    // the title of a page; takes `{title}`, `{page}` and `{pages}`
+	ToolError    string `yaml:"tool_error"`    // the reply to an `open` or `find` that cannot be met; takes `{cause}`
 }
 
 // FullContext says what becomes of an episode that fills its context.

@@ -11,21 +11,21 @@ import (
 // Settings say how a simulator is asked. Each prompt takes {query}, and may take {question},
 // {answer}, {count} and {quality}.
 type Settings struct {
-	Tuned        bool       `yaml:"tuned"` // it was tuned on TunedPrompt, and needs no example
-	Temperature  float64    `yaml:"temperature"`
-	ReplyTokens  int        `yaml:"reply_tokens"`
+	Tuned        bool       `yaml:"tuned"`        // ask with `tuned_prompt`, and not with the two that give examples
+	Temperature  float64    `yaml:"temperature"`  // of its replies
+	ReplyTokens  int        `yaml:"reply_tokens"` // its longest reply
 	Curriculum   Curriculum `yaml:"noise"`
-	UsefulPrompt string     `yaml:"useful_prompt"`
-	NoisyPrompt  string     `yaml:"noisy_prompt"`
-	TunedPrompt  string     `yaml:"tuned_prompt"`
+	UsefulPrompt string     `yaml:"useful_prompt"` // asks for useful documents; takes `{query}`, and may take `{question}`, `{answer}`, `{count}` and `{quality}`
+	NoisyPrompt  string     `yaml:"noisy_prompt"`  // asks for noisy ones, and takes the same
+	TunedPrompt  string     `yaml:"tuned_prompt"`  // asks a tuned simulator for either, and takes the same
 }
 
 // A Curriculum raises the chance of noise, slowly at first.
 type Curriculum struct {
-	Start float64 `yaml:"start"`
-	End   float64 `yaml:"end"`
-	Base  float64 `yaml:"base"`  // of the exponential; 1 is a straight line
-	Steps int     `yaml:"steps"` // that it takes; 0 means the run's
+	Start float64 `yaml:"start"` // the chance of noisy documents at step 0
+	End   float64 `yaml:"end"`   // and at the end
+	Base  float64 `yaml:"base"`  // of its exponential rise; 1 is a straight line
+	Steps int     `yaml:"steps"` // that it takes; 0 means `steps`
 }
 
 // At returns the chance at a step, counted from 1, of a run of this many.

@@ -14,7 +14,7 @@ import (
 const NotHard Reason = "not_an_anchor"
 
 // Anchors finds the questions that the policy does worst on, by the mean of its F1 less the
-// variance, hardest first. With no rollouts, it takes questions at random.
+// variance, hardest first. With no samples, it takes questions at random.
 func (p Pipeline) Anchors(ctx context.Context, tasks []*rollout.Task, policy Policy) (Yield[*rollout.Task], error) {
 	type scored struct {
 		*rollout.Task
@@ -44,7 +44,7 @@ func (p Pipeline) Anchors(ctx context.Context, tasks []*rollout.Task, policy Pol
 }
 
 func (p Pipeline) ease(ctx context.Context, task *rollout.Task, policy Policy) (float64, error) {
-	n := p.Questions.Rollouts
+	n := p.Questions.Samples
 	if n == 0 {
 		return float64(p.Seed.Derive("anchor", task.Text)) / math.MaxUint64, nil
 	}

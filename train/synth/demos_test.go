@@ -8,11 +8,11 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/internal/shareddata"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/dataset"
-	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/synth"
@@ -93,9 +93,9 @@ func TestDemonstrationsOfRealQuestions(t *testing.T) {
 func indexOf(t *testing.T, documents []search.Document) *bm25.Index {
 	corpus, dir := filepath.Join(t.TempDir(), "corpus.jsonl"), t.TempDir()
 	check(t, records.Write(corpus, documents))
-	_, err := bm25.Build(t.Context(), dir, search.ReadCorpus(corpus))
+	_, err := bm25.Build(t.Context(), dir, search.ReadCorpus(search.CorpusOptions{}, corpus), bm25.BuildOptions{})
 	check(t, err)
-	index, err := bm25.Open(dir)
+	index, err := bm25.Open(dir, bm25.Defaults())
 	check(t, err)
 	t.Cleanup(func() { check(t, index.Close()) })
 	return index

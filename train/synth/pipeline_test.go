@@ -11,10 +11,10 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/dataset"
-	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/simulator"
@@ -182,7 +182,7 @@ func TestSearchesAreLabelledAndWordedAsTheSimulatorIsAsked(t *testing.T) {
 
 func TestDemonstrationsOfBothRolesShowWhatTheToolsWould(t *testing.T) {
 	p, env := pipelineWith("", nil), scripted.Env(nil, library)
-	env.Tools, env.PageTitle, env.SnippetLength, env.ProposerPrompt = "search,open", "{title} {page}/{pages}", 5, "Ask: {document}"
+	env.Tools, env.PageTitle, env.SnippetBytes, env.ProposerPrompt = "search,open", "{title} {page}/{pages}", 5, "Ask: {document}"
 	p.Protocol = env.Protocol
 	y, err := p.Demonstrations(t.Context(), []*rollout.Task{twoHops("a", "Ada")}, library, true)
 	path := filepath.Join(t.TempDir(), "demos.jsonl")

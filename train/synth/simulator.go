@@ -33,7 +33,7 @@ func (p Pipeline) Searches(ctx context.Context, tasks []*rollout.Task, policy Po
 	s.Tuned = true
 	return follow(ctx, p, tasks, []string{"questions", "searches", "useful", "noisy"}, func(ctx context.Context, t *trail[Search]) error {
 		t.pass("questions")
-		queries, err := remember(ctx, p, policy, t.Task, "queries", p.Simulator.Rollouts, func(a rollout.Attempt) (queries []string) {
+		queries, err := remember(ctx, p, policy, t.Task, "queries", p.Simulator.Samples, func(a rollout.Attempt) (queries []string) {
 			for _, turn := range a.Turns() {
 				if turn.Searched() {
 					queries = append(queries, turn.Call.Argument)

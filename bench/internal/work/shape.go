@@ -45,7 +45,7 @@ func (s Shape) Write(dir string) error {
 	if err := errors.Join(WriteJSON(filepath.Join(dir, "tokenizer.json"), tokenizer), WriteJSON(filepath.Join(dir, "config.json"), s)); err != nil {
 		return err
 	}
-	return model.Initialise(dir, 1)
+	return model.Initialize(dir, 1)
 }
 
 // WriteJSON writes a value to a file.

@@ -17,11 +17,11 @@ import (
 
 // Options sets the shapes of the learner's programs.
 type Options struct {
-	Context    int  // the longest sequence
-	MicroBatch int  // the most tokens computed at once; at least Context
-	KeptLayers int  // whose activations wait for the backward pass; the others are computed again
-	NoSharing  bool // compute each sequence alone
-	CuDNN      bool
+	Context         int  // the longest sequence
+	MicroBatch      int  // the most tokens computed at once; at least Context
+	KeptLayers      int  // whose activations wait for the backward pass; the others are computed again
+	NoPrefixSharing bool // compute each sequence alone
+	CuDNN           bool
 }
 
 // Sizes are those of the learner's largest programs.
@@ -95,7 +95,7 @@ type teacher func(l *worker, w *transformer.Weights, states *device.Buffer, chun
 // deal checks a batch, and returns each device's packs.
 func (l *Learner) deal(w *transformer.Weights, batch []lm.Sequence) (packs [][]*pack) {
 	l.validate(w, batch)
-	for _, share := range balance(pathsOf(batch, !l.options.NoSharing), len(l.workers)) {
+	for _, share := range balance(pathsOf(batch, !l.options.NoPrefixSharing), len(l.workers)) {
 		packs = append(packs, split(batch, share, l.workers[0].sizes))
 	}
 	return packs

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/golden"
+	"github.com/forage/forage/internal/shareddata"
+	"github.com/forage/forage/model"
+	"github.com/forage/forage/train/recipe"
+)
+
+func TestThePapersPlansAreGenerated(t *testing.T) {
+	const page = "../../examples/README.md"
+	table := "<!-- generated: plans -->\n| Config | Context | One H100 | Each of eight |\n|---|---|---|---|\n"
+	for _, name := range recipe.Names() {
+		stored, err := recipe.ReadConfig("../../examples/papers/" + name + ".yaml")
+		check(t, err)
+		settings, err := recipe.Load(true, stored...)
+		check(t, err)
+		folder := filepath.Base(settings.Model)
+		folder = cmp.Or(map[string]string{"Qwen2.5-7B": "Qwen2.5-7B-Instruct"}[folder], folder) // whose shapes are the same
+		policy, err := model.FindArchitecture(t.Context(), shareddata.Path(t, "qwen/"+folder), nil)
+		check(t, cmp.Or(err, settings.FitContext(true, policy.MaxContext())))
+		if settings.Recipe != name {
+			t.Errorf("%s.yaml is for %s", name, settings.Recipe)
+		}
+		table += fmt.Sprintf("| `%s` | %d | %s | %s |\n", name, settings.Episode.Context, planOnH100s(t, settings, policy, 1), planOnH100s(t, settings, policy, 8))
+	}
+	golden.Check(t, page, regexp.MustCompile(`<!-- generated: plans -->\n(\|.*\n)*`).ReplaceAllLiteralString(golden.Read(t, page), table))
+}
+
+func planOnH100s(t *testing.T, settings recipe.Settings, policy model.Architecture, count int) string {
+	pool, err := model.CardPool("h100")
+	check(t, err)
+	pool.Devices = count
+	plan, err := (&session{kind: plugin.CUDA, pool: &pool}).planTraining(settings, policy, policy)
+	if _, isRefused := errors.AsType[*model.NoRoomError](err); isRefused {
+		return "does not fit"
+	}
+	check(t, err)
+	text := fmt.Sprintf("%.1f GiB, %d slots", gib(plan.Peak().Total()), plan.Options.Slots)
+	if plan.ParkedBytes > 0 {
+		text += fmt.Sprintf("; %.0f GiB of host memory", gib(plan.ParkedBytes))
+	}
+	return text
+}
+
+func TestTheExamplesScriptsAreWellFormed(t *testing.T) {
+	for _, script := range []string{"first-hour.sh", "smollm2/run.sh"} {
+		if output, err := exec.CommandContext(t.Context(), "bash", "-n", "../../examples/"+script).CombinedOutput(); err != nil {
+			t.Errorf("%s: %s", script, output)
+		}
+	}
+}

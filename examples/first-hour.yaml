@@ -1,0 +1,7 @@
+# Sized so that a 1.5B model should take many steps in half an hour on one GPU. Not yet run.
+recipe: s3-r1
+steps: 200
+questions: 64
+episode: {turn_tokens: 256, context: 4096}
+optimizer: {learning_rate: 3e-6, warm_up: 0.02, mini_batches: 1}
+reward.format: {structure: 0.1}

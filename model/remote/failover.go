@@ -1,0 +1,67 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// patience is how long a lost server gets to show that it is back, since it may hang.
+const patience = 5 * time.Second
+
+func (s *Sampler) lose(one *server, cause error) {
+	s.losing.Lock()
+	defer s.losing.Unlock()
+	if !one.isLost() {
+		one.giveUp(cause)
+		s.options.Warn(fmt.Errorf("a server is lost, and its episodes move to any others: %w", cause))
+	}
+}
+
+func (s *Sampler) noneLeft() error {
+	var causes []string
+	for i := range s.servers {
+		causes = append(causes, fmt.Sprint(context.Cause(s.servers[i].Load().life)))
+	}
+	return fmt.Errorf("no sampling server is left: %s", strings.Join(causes, "; "))
+}
+
+// recall tries the lost servers again, unless that has just been done.
+func (s *Sampler) recall(ctx context.Context) {
+	s.recalling.Lock()
+	defer s.recalling.Unlock()
+	if time.Since(s.lastRecall) > patience {
+		s.onEach(func(place int, one *server) error { return s.rejoin(ctx, place, one) })
+		s.lastRecall = time.Now()
+	}
+}
+
+// rejoin takes a lost server back if it passes every check again, for it may have started anew.
+func (s *Sampler) rejoin(ctx context.Context, place int, lost *server) error {
+	if !lost.isLost() {
+		return nil
+	}
+	brief, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	one, err := greet(brief, lost.Client, s.options)
+	if err != nil {
+		return err
+	}
+	if one.maxContext < s.maxContext {
+		err = fmt.Errorf("%s now takes only %d tokens", one.URL, one.maxContext)
+	} else if one.unload(ctx, lost.adapter); s.adapter != "" {
+		one.unload(ctx, filepath.Base(s.adapter))
+		err = one.load(ctx, s.adapter)
+	}
+	if err == nil && s.verify != nil {
+		err = s.verify(ctx, one)
+	}
+	if err != nil {
+		s.options.Warn(fmt.Errorf("a lost server answers, but is not taken back: %w", err))
+		return err
+	}
+	s.servers[place].Store(one)
+	return nil
+}
