@@ -206,7 +206,7 @@ func FuzzAnyTextFindsItself(f *testing.F) {
 		}
 		x := open(t, buildWith(t, stream(search.Document{ID: "0"}, search.Document{ID: "1", Title: text}), BuildOptions{Analyzer: name}))
 		titled, err := x.Titled(t.Context(), text)
-		if len(text) <= (256 << 10) && ids(t, x, text, 2) != want || err != nil || len(titled) != min(len(text), 1) {
+		if len(text) <= (256<<10) && ids(t, x, text, 2) != want || err != nil || len(titled) != min(len(text), 1) {
 			t.Errorf("%s does not find %q", name, text)
 		}
 	})
@@ -287,7 +287,7 @@ func TestSearchErrors(t *testing.T) {
 	index := open(t, build(t, texts("fox")))
 	_, err := index.Search(t.Context(), "fox", 0)
 	wantError(t, err, "at least 1")
-	_, err = index.Search(t.Context(), strings.Repeat("x", (256 << 10)+1), 1)
+	_, err = index.Search(t.Context(), strings.Repeat("x", (256<<10)+1), 1)
 	wantError(t, err, "the limit is")
 
 	ctx, cancel := context.WithCancel(t.Context())

@@ -60,8 +60,8 @@ func TestTheServerAnswersAsSearchR1s(t *testing.T) {
 		`{"queries":["a"],"topk":1001}`: `400 {"error":{"message":"topk must be`,
 		`{"queries":["a","fail"]}`:      `500 {"error":{"message":"the index is damaged`,
 
-		`{"topk":1000,"queries":[` + strings.Repeat(`"",`, 300) + `""]}`:      `400 {"error":{"message":"301 queries for 1000`,
-		`{"queries":["` + strings.Repeat("a", (256 << 10)+1) + `"]}`: `400 {"error":{"message":"query 1: the query has`,
+		`{"topk":1000,"queries":[` + strings.Repeat(`"",`, 300) + `""]}`: `400 {"error":{"message":"301 queries for 1000`,
+		`{"queries":["` + strings.Repeat("a", (256<<10)+1) + `"]}`:       `400 {"error":{"message":"query 1: the query has`,
 	} {
 		w := httptest.NewRecorder()
 		echoRoutes().ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/retrieve", strings.NewReader(body)))
