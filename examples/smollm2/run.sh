@@ -33,4 +33,5 @@ score reinforced --model "$dir/reinforced"
 score warm --model "$dir/warm"
 score empty --model "$dir/reinforced" --control empty
 score untrained --model "$model" --mode closed,rag,agent
-forage compare "$dir"/{warm,untrained,reinforced,empty}.jsonl --format markdown
+score two-passages --model "$model" --mode rag --set episode.top=2 --set episode.observation_tokens=112
+forage compare "$dir"/{warm,untrained,two-passages,reinforced,empty}.jsonl --format markdown

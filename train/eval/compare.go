@@ -47,6 +47,21 @@ var metrics = []struct {
 	{"f1", func(r Row) *float64 { return &r.F1 }},
 	{"substring", func(r Row) *float64 { return &r.Substring }},
 	{"recall", func(r Row) *float64 { return r.Recall }},
+	{"format_rate", formatRate},
+}
+
+// formatRate is nil for a row whose episodes are absent.
+func formatRate(r Row) *float64 {
+	var each []float64
+	for _, record := range r.Episodes {
+		if a, err := record.Attempt(nil); err == nil {
+			each = append(each, wellFormed(a))
+		}
+	}
+	if each == nil {
+		return nil
+	}
+	return new(mean(each))
 }
 
 // Compare pairs questions by their ids and texts, so the files that held them may have had other names.
