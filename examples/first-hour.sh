@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Takes a rented GPU machine with Debian or Ubuntu from a clone of Forage to held-out exact match before and after
 # training, for Qwen2.5-1.5B on MuSiQue. It is meant to take about an hour. It has not yet been run on a GPU.
+# It needs 60 GB of free disk. Run it again to go on after a failure.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -19,13 +20,18 @@ mkdir -p runs/first-hour
 cp examples/first-hour.yaml runs/first-hour
 cd runs/first-hour
 forage doctor --device cuda
-forage index hf://datasets/dgslibisey/MuSiQue/musique_ans_v1.0_train.jsonl hf://datasets/dgslibisey/MuSiQue/musique_ans_v1.0_dev.jsonl --out musique.idx
-forage split hf://datasets/dgslibisey/MuSiQue/musique_ans_v1.0_dev.jsonl --test 1000 --out dev
+[[ -e musique.idx ]] || forage index hf://datasets/dgslibisey/MuSiQue/musique_ans_v1.0_train.jsonl hf://datasets/dgslibisey/MuSiQue/musique_ans_v1.0_dev.jsonl --out musique.idx
+[[ -e dev ]] || forage split hf://datasets/dgslibisey/MuSiQue/musique_ans_v1.0_dev.jsonl --test 1000 --out dev
 forage eval --config first-hour.yaml --model Qwen/Qwen2.5-1.5B-Instruct --data dev/test.jsonl --index musique.idx --out before.jsonl
 
 # An interrupt saves the last whole step, so the clock may end the run.
-timeout --foreground --signal=INT 35m forage train --config first-hour.yaml --model Qwen/Qwen2.5-1.5B-Instruct --index musique.idx \
-	--data hf://datasets/dgslibisey/MuSiQue/musique_ans_v1.0_train.jsonl --out run || (($? == 124))
+if [[ ! -e run ]]; then
+	timeout --foreground --signal=INT 35m forage train --config first-hour.yaml --model Qwen/Qwen2.5-1.5B-Instruct --index musique.idx \
+		--data hf://datasets/dgslibisey/MuSiQue/musique_ans_v1.0_train.jsonl --out run || (($? == 124))
+else
+	timeout --foreground --signal=INT 35m forage train --resume run || (($? == 124))
+fi
+rm -f after.jsonl # of an earlier checkpoint
 
 forage eval --model run --data dev/test.jsonl --index musique.idx --out after.jsonl
 forage compare before.jsonl after.jsonl

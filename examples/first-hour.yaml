@@ -5,3 +5,4 @@ questions: 64
 episode: {turn_tokens: 256, context: 4096}
 optimizer: {learning_rate: 3e-6, warm_up: 0.02, mini_batches: 1}
 reward.format: {structure: 0.1}
+save: {every: 200, keep: 1} # a checkpoint takes 18 GB

@@ -27,7 +27,7 @@ func pages(t *testing.T) []string {
 	root, err := filepath.Abs("../..")
 	check(t, err)
 	list, _ := filepath.Glob(root + "/docs/*.md")
-	return append(list, root+"/README.md", root+"/examples/README.md", root+"/examples/first-hour.sh")
+	return append(list, root+"/README.md", root+"/examples/README.md", root+"/examples/first-hour.sh", root+"/examples/smollm2/run.sh")
 }
 
 func TestTheDocsUseCommandsAndFlagsThatExist(t *testing.T) {
@@ -127,10 +127,15 @@ func TestTheDocsCommandsRun(t *testing.T) {
 
 func commandsOf(t *testing.T, page string) (commands []string) {
 	text := strings.ReplaceAll(golden.Read(t, page), "\\\n", "")
-	if strings.HasSuffix(page, ".md") {
+	if strings.HasSuffix(page, "run.sh") { // whose commands have variables, so it is run with a forage that prints them
+		script := exec.CommandContext(t.Context(), "bash", "-c", `forage() { echo forage "$@"; }; export -f forage; "$0" out train.jsonl`, page)
+		printed, err := script.Output()
+		check(t, err)
+		text = string(printed)
+	} else if strings.HasSuffix(page, ".md") {
 		text = strings.Join(regexp.MustCompile("(?s)```sh\n.*?```").FindAllString(text, -1), "\n")
 	}
-	for _, call := range regexp.MustCompile(`(?m)^(?:timeout .*m |bin/)?forage ([^|\n]+)`).FindAllStringSubmatch(text, -1) {
+	for _, call := range regexp.MustCompile(`(?m)^(?:\ttimeout .*m |\[\[.*\|\| |bin/)?forage ([^|\n]+)`).FindAllStringSubmatch(text, -1) {
 		commands = append(commands, call[1])
 	}
 	return commands

@@ -98,7 +98,7 @@ func evaluate(c *cli.Context, s *session) (err error) {
 	for _, file := range files {
 		tasks := rollout.Tasks(file)
 		for _, mode := range e.modes {
-			if err := e.report(c, file.Path, mode, tasks[:min(len(tasks), cmp.Or(c.Int("limit"), e.settings.Eval.Limit, len(tasks)))]); err != nil {
+			if err := e.report(c, file.Path, mode, tasks[:min(len(tasks), cmp.Or(c.Int("limit"), len(tasks)))]); err != nil {
 				return err
 			}
 		}
@@ -126,6 +126,8 @@ func (e *evaluation) readFlags(c *cli.Context) (err error) {
 		return strings.HasPrefix(set, "simulator.") || set == "recipe="+recipe.ZeroSearch
 	}):
 		return usageError{eval.ErrSimulated}
+	case slices.ContainsFunc(c.StringSlice("set"), func(set string) bool { return strings.HasPrefix(set, "eval.limit=") }):
+		return usagef(c, "eval.limit is for the scores during training: give --limit")
 	case c.Bool("judge") && e.settings.Chat.Model == "":
 		return usagef(c, "--judge needs chat.model, since a model must not grade itself")
 	case !slices.Contains([]string{"", "empty", "random"}, c.String("control")):

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +17,7 @@ import (
 
 func TestThePapersPlansAreGenerated(t *testing.T) {
 	const page = "../../examples/README.md"
-	table := "<!-- generated: plans -->\n| Config | Context | One H100 | Each of eight |\n|---|---|---|---|\n"
+	table := "<!-- generated: plans -->\n| Config | Context | One H100 | Each of eight | A checkpoint |\n|---|---|---|---|---|\n"
 	for _, name := range recipe.Names() {
 		stored, err := recipe.ReadConfig("../../examples/papers/" + name + ".yaml")
 		check(t, err)
@@ -31,20 +30,22 @@ func TestThePapersPlansAreGenerated(t *testing.T) {
 		if settings.Recipe != name {
 			t.Errorf("%s.yaml is for %s", name, settings.Recipe)
 		}
-		table += fmt.Sprintf("| `%s` | %d | %s | %s |\n", name, settings.Episode.Context, planOnH100s(t, settings, policy, 1), planOnH100s(t, settings, policy, 8))
+		one, eight := planOnH100s(t, settings, policy, 1), planOnH100s(t, settings, policy, 8)
+		table += fmt.Sprintf("| `%s` | %d | %s | %s | %.1f GiB |\n", name, settings.Episode.Context, sumUp(one), sumUp(eight), gib(one.SavedBytes))
 	}
 	golden.Check(t, page, regexp.MustCompile(`<!-- generated: plans -->\n(\|.*\n)*`).ReplaceAllLiteralString(golden.Read(t, page), table))
 }
 
-func planOnH100s(t *testing.T, settings recipe.Settings, policy model.Architecture, count int) string {
+func planOnH100s(t *testing.T, settings recipe.Settings, policy model.Architecture, count int) model.Plan {
 	pool, err := model.CardPool("h100")
 	check(t, err)
 	pool.Devices = count
 	plan, err := (&session{kind: plugin.CUDA, pool: &pool}).planTraining(settings, policy, policy)
-	if _, isRefused := errors.AsType[*model.NoRoomError](err); isRefused {
-		return "does not fit"
-	}
 	check(t, err)
+	return plan
+}
+
+func sumUp(plan model.Plan) string {
 	text := fmt.Sprintf("%.1f GiB, %d slots", gib(plan.Peak().Total()), plan.Options.Slots)
 	if plan.ParkedBytes > 0 {
 		text += fmt.Sprintf("; %.0f GiB of host memory", gib(plan.ParkedBytes))
@@ -52,10 +53,8 @@ func planOnH100s(t *testing.T, settings recipe.Settings, policy model.Architectu
 	return text
 }
 
-func TestTheExamplesScriptsAreWellFormed(t *testing.T) {
-	for _, script := range []string{"first-hour.sh", "smollm2/run.sh"} {
-		if output, err := exec.CommandContext(t.Context(), "bash", "-n", "../../examples/"+script).CombinedOutput(); err != nil {
-			t.Errorf("%s: %s", script, output)
-		}
+func TestTheFirstHoursScriptIsWellFormed(t *testing.T) {
+	if output, err := exec.CommandContext(t.Context(), "bash", "-n", "../../examples/first-hour.sh").CombinedOutput(); err != nil {
+		t.Errorf("%s", output)
 	}
 }

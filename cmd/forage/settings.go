@@ -58,7 +58,7 @@ func (s *session) inherit(run *rundir.Run, user []recipe.Override, keys ...strin
 	if err != nil {
 		return recipe.Settings{}, err
 	}
-	trained = append(recipe.Within(trained, keys...), recipe.Set("eval.limit", 0)) // which was for its own held-out data
+	trained = recipe.Within(trained, keys...)
 	if own, err := s.settings(user...); err == nil && len(hooksOf(own)) > 0 {
 		trained = append(trained, recipe.Set("hooks.folder", ""))
 	}

@@ -5,9 +5,10 @@
 # Fixed before any score was seen: the split, and that reinforcement learning is judged by gold recall.
 set -euo pipefail
 config=$(realpath "$(dirname "$0")/agent.yaml")
+export PATH=$PATH:$(realpath "$(dirname "$0")/../..")/bin CUDA_VISIBLE_DEVICES= # a GPU has other defaults
 dir=$1
 shift
-model=${MODEL:-HuggingFaceTB/SmolLM2-135M-Instruct}
+model=HuggingFaceTB/SmolLM2-135M-Instruct
 common=(--config "$config" --index "$dir/index")
 
 # stage NAME ARGS... starts a run, or resumes it.
@@ -20,12 +21,12 @@ score() { forage eval "${common[@]}" --data "$dir/data/test.jsonl" --out "$dir/$
 
 mkdir -p "$dir"
 [[ -e $dir/index ]] || forage index "$@" --out "$dir/index"
-[[ -e $dir/data ]] || forage split "$@" --test "${HELD_OUT:-300}" --out "$dir/data"
+[[ -e $dir/data ]] || forage split "$@" --test 300 --out "$dir/data"
 [[ -e $dir/demos.jsonl ]] || forage synth demos "${common[@]}" --data "$dir/data/train.jsonl" --out "$dir/demos.jsonl"
 
-stage warm sft --config "$config" --model "$model" --data "$dir/demos.jsonl" --steps "${STEPS:-24}" \
+stage warm sft --config "$config" --model "$model" --data "$dir/demos.jsonl" --steps 24 \
 	--set questions=4 --set lora.rank=16 --set optimizer.learning_rate=2e-3
-stage reinforced train "${common[@]}" --model "$dir/warm" --data "$dir/data/train.jsonl" --steps "${STEPS:-32}" --recipe s3-r1 \
+stage reinforced train "${common[@]}" --model "$dir/warm" --data "$dir/data/train.jsonl" --steps 32 --recipe s3-r1 \
 	--set questions=8 --set samples=4 --set reward.em=0 --set reward.f1=0.5 --set reward.recall=1 --set reward.allow_missing=true \
 	--set loss.kl=0 --set loss.entropy=0 --set lora.rank=16 --set optimizer.learning_rate=3e-4 --set optimizer.warm_up=0.06 --set save.every=4
 

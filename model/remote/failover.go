@@ -49,6 +49,8 @@ func (s *Sampler) rejoin(ctx context.Context, place int, lost *server) error {
 	if err != nil {
 		return err
 	}
+	ctx, cancel = context.WithTimeout(ctx, 12*patience) // since the others wait meanwhile
+	defer cancel()
 	if one.maxContext < s.maxContext {
 		err = fmt.Errorf("%s now takes only %d tokens", one.URL, one.maxContext)
 	} else if one.unload(ctx, lost.adapter); s.adapter != "" {
@@ -59,6 +61,7 @@ func (s *Sampler) rejoin(ctx context.Context, place int, lost *server) error {
 		err = s.verify(ctx, one)
 	}
 	if err != nil {
+		one.unload(ctx, one.adapter)
 		s.options.Warn(fmt.Errorf("a lost server answers, but is not taken back: %w", err))
 		return err
 	}

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -61,6 +62,11 @@ func NewSampler(ctx context.Context, o SamplerOptions) (*Sampler, error) {
 		client, err := newClient(url, o)
 		if err != nil {
 			return nil, err
+		}
+		for earlier := range i {
+			if s.servers[earlier].Load().URL == client.URL {
+				return nil, fmt.Errorf("%s is named twice", client.URL)
+			}
 		}
 		one, err := greet(ctx, client, o)
 		if err != nil {

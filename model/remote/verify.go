@@ -52,7 +52,7 @@ func (s *server) compare(ctx context.Context, learner lm.Learner, r lm.Request) 
 	switch {
 	case err != nil || errRaw != nil:
 		return cmp.Or(err, errRaw)
-	case r.Temperature != 1 && raw < gap && raw <= widestGap:
+	case r.Temperature != 1 && raw < gap/2 && raw <= widestGap: // a smaller lead may be rounding
 		return fmt.Errorf("%s gives log-probabilities from before the temperature: start vLLM with --logprobs-mode processed_logprobs, or set temperature=1", s.URL)
 	case !(gap <= widestGap):
 		return fmt.Errorf("%s does not hold the model that is being trained: a token's log-probability under its %q is off by %.2f on average. Serve the same weights, unquantised; forage export writes a run's", s.URL, s.Brief(s.base), gap)

@@ -97,7 +97,7 @@ func ReadConfig(path string) ([]Override, error) {
 
 // renamed lets a stored config be read whose keys have since changed.
 var renamed = map[string]string{
-	"chat.correction": "chat.correction_prompt", "retriever.cache": "retriever.cached_queries",
+	"budget": "token_budget", "chat.correction": "chat.correction_prompt", "retriever.cache": "retriever.cached_queries",
 	"episode.snippet_length": "episode.snippet_bytes", "selfplay.seeds_a_task": "selfplay.seeds_per_task",
 	"guard.drop": "guard.max_drop", "guard.gap": "guard.max_gap", "guard.least_entropy": "guard.min_entropy",
 	"synth.questions.rollouts": "synth.questions.samples", "synth.simulator.rollouts": "synth.simulator.samples",
