@@ -46,9 +46,6 @@ func (s *session) changedSettings(run *rundir.Run, from rundir.Checkpoint, chang
 	if err != nil {
 		return now, err
 	}
-	if len(now.Sampler.URLs) > 0 && then.Loss.Correction.Level == "off" {
-		then.Loss.Correction.Level = "token" // which servers turn on
-	}
 	var refused []string
 	for _, c := range slices.DeleteFunc(now.Changes(then), mayChange) {
 		refused = append(refused, fmt.Sprintf("%s was %.60q, and is now %.60q", c.Key, c.From, c.To))

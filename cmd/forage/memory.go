@@ -52,13 +52,14 @@ func (s *session) planTraining(settings recipe.Settings, policy, helper model.Ar
 	} else if needs.Chat && settings.Chat.URL == "" {
 		second = new(tenantOf(helper, settings, chatContext(settings, helper), mostTrainingSlots))
 	}
-	if second == nil {
-		settings.Chat.Devices = 0
+	if err := s.openDevice(settings.Deterministic); err != nil {
+		return model.Plan{}, err
+	}
+	if second == nil || settings.Chat.Devices == 0 {
+		return model.Fit(*s.pool, tenant, second)
 	}
 	if err := s.setAside(settings); err != nil {
 		return model.Plan{}, err
-	} else if s.aside == nil || second == nil {
-		return model.Fit(*s.pool, tenant, second)
 	}
 	second.Slots, second.MostSlots = 0, cmp.Or(settings.Engine.Slots, mostTrainingSlots)
 	apart, err := model.Fit(*s.aside.pool, *second, nil)

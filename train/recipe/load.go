@@ -34,9 +34,6 @@ func Load(gpu bool, overrides ...Override) (Settings, error) {
 	if err := s.apply(overrides); err != nil {
 		return s, err
 	}
-	if c := &s.Loss.Correction; len(s.Sampler.URLs) > 0 && c.Level == "off" {
-		c.Level = "token" // a server's kernels are not the trainer's
-	}
 	return s, s.Validate()
 }
 

@@ -91,7 +91,9 @@ func (s Settings) Loop(ctx context.Context, env *rollout.Env, tasks []*rollout.T
 		LearningRate: s.Optimizer.LearningRate, WarmUp: s.Optimizer.WarmUp, MiniBatches: s.Optimizer.MiniBatches,
 	}
 	if !recipe.Objective.Likelihood {
-		loop.Correction = s.Loss.Correction
+		if loop.Correction = s.Loss.Correction; len(s.Sampler.URLs) > 0 && loop.Correction.Level == "off" {
+			loop.Correction.Level = "token" // a server's kernels are not the trainer's
+		}
 	}
 	return loop, nil
 }

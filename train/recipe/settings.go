@@ -99,7 +99,7 @@ type Engine struct {
 
 // Sampler names the vLLM servers that sample the policy. With none, it is sampled where it is trained.
 type Sampler struct {
-	URLs        []string `yaml:"urls"`         // [vLLM servers](scaling.md#rollouts-on-vllm-servers) that sample the policy: one, or a list. Turns a `loss.correction.level` of `off` into `token`
+	URLs        []string `yaml:"urls"`         // [vLLM servers](scaling.md#rollouts-on-vllm-servers) that sample the policy: one, or a list. With them, a `loss.correction.level` of `off` acts as `token`
 	Model       string   `yaml:"model"`        // the servers' name for the model, if it is not its own
 	Adapters    string   `yaml:"adapters"`     // a folder for adapters, which the servers can read under the same path
 	KeyVariable string   `yaml:"key_variable"` // the variable that holds their key, if any

@@ -76,9 +76,8 @@ func (e *Env) Branch(ctx context.Context, parent *Turn, numbers ...int) ([]*Turn
 	if err != nil {
 		return nil, err
 	}
-	root := parent.Path()[0]
 	request := lm.Request{
-		Context: parent.Tokens(), Tree: root.Seed.Derive(root.Observation), MaxTokens: min(e.TurnTokens, room),
+		Context: parent.Tokens(), Tree: parent.Path()[0].Seed, MaxTokens: min(e.TurnTokens, room),
 		Temperature: e.Temperature, Stop: e.Stops(), KeepUntil: ctx.Done(),
 	}
 	opened := ""
