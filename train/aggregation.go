@@ -3,8 +3,6 @@ package train
 import (
 	"fmt"
 	"slices"
-
-	"github.com/forage/forage/model/lm"
 )
 
 // Aggregation says how the losses of a mini-batch's tokens become one number. The
@@ -31,7 +29,7 @@ func (a Aggregation) Validate() error {
 }
 
 // weigh sets the weights of a mini-batch. Rejected tokens get none and are not counted.
-func (a Aggregation) weigh(examples []*example) []lm.Sequence {
+func (a Aggregation) weigh(examples []*example) {
 	var tokens, sequences float64
 	counts := make([]float64, len(examples))
 	for i, e := range examples {
@@ -58,5 +56,4 @@ func (a Aggregation) weigh(examples []*example) []lm.Sequence {
 			}
 		}
 	}
-	return sequencesOf(examples)
 }

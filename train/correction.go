@@ -44,7 +44,7 @@ func (c Correction) Validate() error {
 // apply scales advantages, which is the same as scaling the surrogate and leaves the
 // entropy and KL terms alone.
 func (c Correction) apply(examples []*example, metrics Metrics) {
-	if !c.isOn() {
+	if !c.isOn() || len(examples) == 0 {
 		return
 	}
 	var weight, capped, rejected mean

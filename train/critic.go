@@ -2,7 +2,6 @@ package train
 
 import (
 	"context"
-	"slices"
 
 	"github.com/forage/forage/model/lm"
 )
@@ -26,11 +25,13 @@ func (l *Loop) value(ctx context.Context, examples []*example) error {
 	return err
 }
 
-func (l *Loop) updateCritic(ctx context.Context, step *Step, batches [][]*example) error {
+func (l *Loop) updateCritic(ctx context.Context, step *Step, batches []miniBatch) error {
 	m, metrics := means{}, step.Metrics
-	for _, examples := range batches {
+	var examples []*example
+	for _, b := range batches {
+		examples = append(examples, b.all...)
 		var u lm.ValueUpdate
-		batch := l.Aggregation.weigh(examples)
+		batch := sequencesOf(b.all)
 		isApplied, err := l.apply(ctx, step, batch, func(ctx context.Context) (err error) {
 			u, err = l.Critic.UpdateValues(ctx, batch, l.Valuation.Clip, l.ramp(step.Number, l.Valuation.WarmUp)*l.Valuation.LearningRate)
 			return err
@@ -45,7 +46,7 @@ func (l *Loop) updateCritic(ctx context.Context, step *Step, batches [][]*exampl
 		m.of("critic/gradient_norm").add(u.GradientNorm)
 	}
 	var returns, misses spread
-	for _, e := range slices.Concat(batches...) {
+	for _, e := range examples {
 		for _, t := range e.Targets {
 			m.of("critic/value").add(float64(t.OldValue))
 			returns.add(float64(t.Return))

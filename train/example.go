@@ -16,8 +16,10 @@ type example struct {
 	attempt  *rollout.Attempt
 	trace    credit.Trace
 	turns    []int     // the number of each one's turn, from 0
-	sampled  []float32 // the sampler's log-probabilities; NaN for an observation
+	sampled  []float32 // the sampler's log-probabilities; NaN where it gave none, as for an observation
 	rejected []bool    // by the sampler correction
+
+	lacksLogProbs bool // for one of its actions
 }
 
 // examplesOf leaves out trunks, excluded attempts, and groups that have no other.
@@ -43,13 +45,17 @@ func newExample(a *rollout.Attempt, withObservations bool) *example {
 			e.Targets = append(e.Targets, lm.Target{Position: len(e.Tokens)})
 			e.Tokens, e.trace.Rewards = append(e.Tokens, token), append(e.trace.Rewards, 0)
 		}
+		if len(logProbs) != len(tokens) {
+			logProbs = slices.Repeat([]float32{float32(math.NaN())}, len(tokens))
+		}
 		e.sampled = append(e.sampled, logProbs...)
 	}
 	for number, turn := range a.Turns() {
 		train(turn.Action.Tokens, turn.Action.LogProbs)
+		e.lacksLogProbs = e.lacksLogProbs || len(turn.Action.LogProbs) != len(turn.Action.Tokens)
 		e.trace.Rewards[len(e.Targets)-1] += turn.Reward
 		if withObservations && turn != a.Last {
-			train(turn.Observation, slices.Repeat([]float32{float32(math.NaN())}, len(turn.Observation)))
+			train(turn.Observation, nil)
 		} else {
 			e.Tokens = append(e.Tokens, turn.Observation...)
 		}
@@ -71,6 +77,18 @@ func (e *example) takeAdvantages() {
 		if t.Advantage = float32(e.trace.Advantages[i]); math.Abs(float64(t.Advantage)) <= math.MaxFloat32 { // or it could not be saved
 			e.attempt.Advantages[t.Position] = t.Advantage
 		}
+	}
+}
+
+func (e *example) setOldLogProbs(logProbs []float32) {
+	for i, logProb := range logProbs {
+		e.Targets[i].OldLogProb = logProb
+	}
+}
+
+func (e *example) setReferenceLogProbs(logProbs []float32) {
+	for i, logProb := range logProbs {
+		e.Targets[i].ReferenceLogProb = logProb
 	}
 }
 

@@ -44,6 +44,13 @@ type Loop struct {
 	Correction        Correction
 	TrainObservations bool // an ablation: treat what the tools replied as if it had been sampled
 
+	// SkipSilentGroups keeps the policy from training on groups whose advantages are all zero.
+	// The other tokens stay in their mini-batches and keep their weights.
+	SkipSilentGroups bool
+	// SamplerLogProbs takes the old log-probabilities from the sampler, in every update.
+	// It must have sampled at the objective's temperature.
+	SamplerLogProbs bool
+
 	isMidStep bool
 }
 
@@ -61,9 +68,10 @@ type Step struct {
 
 // UpdateObjective returns the objective as the learner is given it. With one update a step
 // and nothing else that reads them, old log-probabilities need no pass of their own.
+// With several, the first is on policy likewise, and this is the objective of the others.
 func (l *Loop) UpdateObjective() lm.Objective {
 	o := l.Objective
-	o.OnPolicy = l.MiniBatches <= 1 && !l.Correction.isOn() && l.RewardKL == 0
+	o.OnPolicy = l.MiniBatches <= 1 && !l.Correction.isOn() && l.RewardKL == 0 && !l.SamplerLogProbs
 	return o
 }
 
@@ -102,6 +110,12 @@ func (l *Loop) validate() error {
 		return errors.New("a loop with a Valuation needs a Critic")
 	case l.Aggregation.Mode == SeqMeanTokenSumNorm && !(l.Aggregation.Constant > 0):
 		return errors.New("that aggregation needs a positive Constant")
+	case l.Objective.Likelihood && (l.SkipSilentGroups || l.SamplerLogProbs):
+		return errors.New("the likelihood has no advantages or old log-probabilities, so it takes no SkipSilentGroups or SamplerLogProbs")
+	case l.SamplerLogProbs && l.Correction.isOn():
+		return errors.New("a loop with SamplerLogProbs takes no Correction, since its ratio is already to the sampler")
+	case l.SamplerLogProbs && l.TrainObservations:
+		return errors.New("a loop with SamplerLogProbs cannot train observations, which were not sampled")
 	}
 	if l.Correction != (Correction{}) {
 		if err := l.Correction.Validate(); err != nil {
@@ -124,9 +138,9 @@ func (l *Loop) step(ctx context.Context, number int) (Step, error) {
 	lap("collect")
 
 	step := Step{Number: number, Groups: groups, Metrics: metrics}
-	if err := l.score(ctx, slices.Concat(examples...)); errors.Is(err, lm.ErrNotFinite) {
+	batches, err := l.prepare(ctx, examples, metrics)
+	if errors.Is(err, lm.ErrNotFinite) {
 		step.skip(sequencesOf(slices.Concat(examples...)))
-		examples = nil
 	} else if err != nil {
 		return Step{}, err
 	}
@@ -134,10 +148,8 @@ func (l *Loop) step(ctx context.Context, number int) (Step, error) {
 
 	if l.Credit != nil {
 		metrics.describeEpisodes(groups)
-		l.credit(examples, metrics)
-		l.Correction.apply(slices.Concat(examples...), metrics)
 	}
-	if err := l.update(ctx, &step, examples); err != nil {
+	if err := l.update(ctx, &step, batches); err != nil {
 		return Step{}, err
 	}
 	lap("update")
@@ -150,37 +162,6 @@ func (l *Loop) step(ctx context.Context, number int) (Step, error) {
 // ramp rises to 1 over a share of the steps.
 func (l *Loop) ramp(step int, share float64) float64 {
 	return min(1, float64(step)/max(1, math.Floor(share*float64(l.Steps))))
-}
-
-// score fills in the log-probabilities that the objective compares the policy with, and the values.
-func (l *Loop) score(ctx context.Context, examples []*example) error {
-	if len(examples) == 0 {
-		return nil
-	}
-	o := l.UpdateObjective()
-	fill := func(under lm.Weights, set func(*lm.Target, float32)) error {
-		logProbs, err := l.Learner.Score(ctx, sequencesOf(examples), under, o.Temperature)
-		for i, row := range logProbs {
-			for j, logProb := range row {
-				set(&examples[i].Targets[j], logProb)
-			}
-		}
-		return err
-	}
-	if l.Valuation != nil {
-		if err := l.value(ctx, examples); err != nil {
-			return err
-		}
-	}
-	if l.NeedsReference() {
-		if err := fill(lm.Reference, func(t *lm.Target, logProb float32) { t.ReferenceLogProb = logProb }); err != nil {
-			return err
-		}
-	}
-	if o.OnPolicy || o.Likelihood {
-		return nil
-	}
-	return fill(lm.Policy, func(t *lm.Target, logProb float32) { t.OldLogProb = logProb })
 }
 
 func (l *Loop) credit(groups [][]*example, metrics Metrics) {

@@ -209,7 +209,6 @@ func TestScoringComesOnceBeforeAllUpdates(t *testing.T) {
 	}{
 		{"one update needs none", func(*train.Loop) {}, []string{"update on 2"}, true, 0, 0},
 		{"a KL term", func(l *train.Loop) { l.Objective.KL = 0.1 }, []string{"reference scores 2 at 0.7", "update on 2"}, true, 0, scripted.ReferenceLogProb},
-		{"mini-batches", func(l *train.Loop) { l.MiniBatches = 2 }, []string{"policy scores 2 at 0.7", "update on 1", "update on 1"}, false, -1.5, 0},
 		{"a correction", func(l *train.Loop) { l.Correction = train.Correction{Level: "token", Cap: 2} }, []string{"policy scores 2 at 0.7", "update on 2"}, false, -1.5, 0},
 		{"likelihood", func(l *train.Loop) { l.Credit, l.Objective.Likelihood, l.MiniBatches = nil, true, 2 }, []string{"update on 1", "update on 1"}, false, 0, 0},
 	} {
@@ -241,11 +240,16 @@ func TestAnErrorStopsTheLoop(t *testing.T) {
 }
 
 func TestALoopThatWouldTrainOnNothingIsRefused(t *testing.T) {
+	correction := train.Correction{Level: "token", Cap: 2}
 	for complaint, spoil := range map[string]func(*train.Loop){
-		"needs Credit":         func(l *train.Loop) { l.Credit = nil },
-		"needs a Critic":       func(l *train.Loop) { l.Valuation = &train.Valuation{} },
-		"cap must be positive": func(l *train.Loop) { l.Correction.Level = "token" },
-		"positive Constant":    func(l *train.Loop) { l.Aggregation.Mode = train.SeqMeanTokenSumNorm },
+		"needs Credit":              func(l *train.Loop) { l.Credit = nil },
+		"needs a Critic":            func(l *train.Loop) { l.Valuation = &train.Valuation{} },
+		"cap must be positive":      func(l *train.Loop) { l.Correction.Level = "token" },
+		"positive Constant":         func(l *train.Loop) { l.Aggregation.Mode = train.SeqMeanTokenSumNorm },
+		"takes no SkipSilentGroups": func(l *train.Loop) { l.Objective.Likelihood, l.SkipSilentGroups = true, true },
+		"or SamplerLogProbs":        func(l *train.Loop) { l.Objective.Likelihood, l.SamplerLogProbs = true, true },
+		"takes no Correction":       func(l *train.Loop) { l.SamplerLogProbs, l.Correction = true, correction },
+		"cannot train observations": func(l *train.Loop) { l.SamplerLogProbs, l.TrainObservations = true, true },
 	} {
 		loop := train.Loop{Learner: &scripted.Learner{}, Steps: 1, Recipe: train.Recipe{
 			Credit: credit.Reinforce, Collect: func(context.Context, int) ([]rollout.Group, error) { return nil, nil },

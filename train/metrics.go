@@ -156,6 +156,28 @@ func (metrics Metrics) describeSignal(groups [][]*example, rewardsDiffer bool) {
 	}
 }
 
+// describeSilence measures the groups whose advantages are all zero, whether or not they are skipped.
+func (metrics Metrics) describeSilence(groups [][]*example, areSkipped bool) {
+	var silentGroups, silentTokens, tokens float64
+	for _, group := range groups {
+		size := 0.0
+		for _, e := range group {
+			size += float64(len(e.Targets))
+		}
+		tokens += size
+		if isSilent(group) {
+			silentGroups++
+			silentTokens += size
+		}
+	}
+	if tokens > 0 {
+		metrics["silent_token_rate"] = silentTokens / tokens
+	}
+	if areSkipped {
+		metrics["skipped_groups"] = silentGroups
+	}
+}
+
 func (metrics Metrics) describeUpdates(updates []lm.Update, o lm.Objective) {
 	m := means{}
 	metrics["updates"] = float64(len(updates))

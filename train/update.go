@@ -3,7 +3,6 @@ package train
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/forage/forage/model/lm"
 )
@@ -30,22 +29,28 @@ func (s *Step) skip(batch []lm.Sequence) {
 	s.Metrics["skipped_updates"]++
 }
 
-func (l *Loop) update(ctx context.Context, step *Step, groups [][]*example) error {
-	batches := make([][]*example, min(max(l.MiniBatches, 1), len(groups)))
-	for i := range batches {
-		batches[i] = slices.Concat(groups[i*len(groups)/len(batches) : (i+1)*len(groups)/len(batches)]...)
+func (l *Loop) update(ctx context.Context, step *Step, batches []miniBatch) error {
+	for _, b := range batches {
+		l.Aggregation.weigh(b.all)
 	}
 	if l.Valuation != nil {
 		if err := l.updateCritic(ctx, step, batches); err != nil || step.Number <= l.Valuation.HeadStart {
 			return err
 		}
 	}
-	o := l.UpdateObjective()
+	return l.updatePolicy(ctx, step, policyBatches(batches))
+}
+
+func (l *Loop) updatePolicy(ctx context.Context, step *Step, batches []miniBatch) error {
 	var updates []lm.Update
-	var trained []*example
-	for _, examples := range batches {
+	var compared []*example // whose old log-probabilities are the trainer's, so that they show the gap
+	for i, b := range batches {
+		o := l.UpdateObjective()
+		if i == 0 && l.startsOnPolicy() {
+			o.OnPolicy = true
+		}
 		var u lm.Update
-		batch := l.Aggregation.weigh(examples)
+		batch := sequencesOf(b.trained)
 		isApplied, err := l.apply(ctx, step, batch, func(ctx context.Context) (err error) {
 			u, err = l.Learner.Update(ctx, batch, o, step.Metrics["learning_rate"])
 			return err
@@ -55,15 +60,20 @@ func (l *Loop) update(ctx context.Context, step *Step, groups [][]*example) erro
 		} else if !isApplied {
 			continue
 		}
-		updates, trained = append(updates, u), append(trained, examples...)
-		for j := 0; o.OnPolicy && j < len(examples); j++ {
-			for k, logProb := range u.LogProbs[j] {
-				examples[j].Targets[k].OldLogProb = logProb
+		updates = append(updates, u)
+		if l.SamplerLogProbs && len(updates) > 1 {
+			continue // the weights have moved since sampling, which is no gap
+		}
+		if o.OnPolicy || l.SamplerLogProbs {
+			for j, logProbs := range u.LogProbs {
+				b.trained[j].setOldLogProbs(logProbs)
 			}
 		}
+		compared = append(compared, b.trained...)
 	}
-	if step.Metrics.describeUpdates(updates, o); !o.Likelihood {
-		step.Metrics.describeGap(trained)
+	step.Metrics.describeUpdates(updates, l.Objective)
+	if !l.Objective.Likelihood {
+		step.Metrics.describeGap(compared)
 	}
 	return nil
 }

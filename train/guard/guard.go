@@ -114,7 +114,11 @@ func (g *Guard) Watch(metrics map[string]float64) (alarms []Alarm) {
 	})
 
 	signal, isMeasured := metrics["signal_groups"]
-	g.silent, g.skipped = extend(g.silent, isMeasured && signal == 0), extend(g.skipped, metrics["skipped_updates"] > 0 && metrics["updates"] == 0)
+	g.silent = extend(g.silent, isMeasured && signal == 0)
+	// A step whose groups were all skipped as silent tried no update, and so does not show that updates are finite again.
+	if metrics["skipped_groups"] == 0 || metrics["updates"]+metrics["skipped_updates"] > 0 {
+		g.skipped = extend(g.skipped, metrics["skipped_updates"] > 0 && metrics["updates"] == 0)
+	}
 	warnOrStop, stopOrRollback := Stop, Stop
 	switch s.Action {
 	case Warn:

@@ -73,3 +73,18 @@ func TestNoiseIsSeldomACollapse(t *testing.T) {
 		t.Errorf("%d of 100 steady runs raised an alarm", alarmed)
 	}
 }
+
+func TestStepsThatSkipEveryGroupNeitherRaiseNorHideNotFinite(t *testing.T) {
+	settings := Defaults()
+	settings.Window = 2
+	g := New(settings)
+	silent, notFinite := map[string]float64{"skipped_groups": 3}, map[string]float64{"skipped_groups": 1, "skipped_updates": 1}
+	for i, metrics := range []map[string]float64{silent, silent, notFinite, silent} {
+		if alarms := g.Watch(metrics); alarms != nil {
+			t.Errorf("step %d raised %v", i+1, alarms)
+		}
+	}
+	if alarms := g.Watch(notFinite); len(alarms) != 1 || alarms[0].Name != "not_finite" {
+		t.Errorf("the second step that was not finite raised %v", alarms)
+	}
+}
