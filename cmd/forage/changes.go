@@ -29,6 +29,9 @@ func mayChangeOnForking(c recipe.Change) bool {
 	return c.Key != "recipe" && !strings.HasPrefix(c.Key, "lora.")
 }
 
+// formerly gives a key that an old run's config lacks the behaviour of that day, where today's default differs.
+var formerly = []recipe.Override{recipe.Set("engine.kernels", "portable")}
+
 // changedSettings applies changes to a run's config, and names each way in which the result may not differ from
 // what the checkpoint was trained under. So it also sees a config that has been edited.
 func (s *session) changedSettings(run *rundir.Run, from rundir.Checkpoint, changes []recipe.Override, mayChange func(recipe.Change) bool, rule string) (now recipe.Settings, err error) {
@@ -37,7 +40,7 @@ func (s *session) changedSettings(run *rundir.Run, from rundir.Checkpoint, chang
 		if err != nil {
 			return recipe.Settings{}, err
 		}
-		return s.settings(append(stored, changes...)...)
+		return s.settings(slices.Concat(formerly, stored, changes)...)
 	}
 	then, err := load(cmp.Or(from.SettingsPath(), run.ConfigPath()))
 	if err == nil {

@@ -9,11 +9,12 @@ import (
 	"github.com/forage/forage/train/guard"
 )
 
-// recall brings the guard and the learning rate to where the run's folder says that they were.
+// recall brings the guard, the hint and the learning rate to where the run's folder says that they were.
 func (k *keeper) recall() error {
 	log, err := k.run.Metrics()
 	for _, metrics := range log {
 		k.guard.Watch(metrics)
+		k.silence.watch(metrics)
 	}
 	k.guard.Rearm()
 	k.sampled = sampledIn(log...)

@@ -36,6 +36,9 @@ func stepLine(m train.Metrics) string {
 		show("left out", "excluded_rate", "%.0f%%", 100)
 	}
 	show("zero-variance", "zero_variance_groups", "%.0f%%", 100)
+	if m["skipped_groups"] > 0 {
+		show("skipped", "silent_token_rate", "%.0f%%", 100)
+	}
 	show("value loss", "critic/loss", "%.3f", 1)
 	show("entropy", "entropy", "%.2f", 1)
 	show("kl", "kl", "%.4f", 1)

@@ -17,9 +17,10 @@ import (
 // A keeper follows a loop: it shows, logs, guards and saves each step.
 type keeper struct {
 	*training
-	run   *rundir.Run
-	bar   *progressbar.ProgressBar
-	guard *guard.Guard
+	run     *rundir.Run
+	bar     *progressbar.ProgressBar
+	guard   *guard.Guard
+	silence silenceHint
 
 	first, saved, rollbacks int
 	last                    train.Metrics // of the step whose weights the model has
@@ -71,7 +72,8 @@ func (k *keeper) step() int { return int(k.last["step"]) }
 
 func (k *keeper) afterStep(step train.Step) error {
 	s, m := k.settings, step.Metrics
-	k.hasTrained = k.hasTrained || m["updates"] > 0 || step.Number <= s.Critic.HeadStart
+	isAllSkipped := m["skipped_groups"] > 0 && m["silent_token_rate"] == 1 // which is a lack of signal, and reported as one
+	k.hasTrained = k.hasTrained || m["updates"] > 0 || isAllSkipped || step.Number <= s.Critic.HeadStart
 	k.hasSignal, k.last = k.hasSignal || m["signal_groups"] > 0, m
 	k.measure(m)
 	k.sampled += sampledIn(m)
@@ -89,6 +91,10 @@ func (k *keeper) afterStep(step train.Step) error {
 	}
 	if _ = k.bar.Add(1); step.Note != "" {
 		k.note("step %3d  %s", step.Number, step.Note)
+	}
+	// The demo, which shows only some of its steps, is too short to need advice.
+	if suggestion := k.silence.watch(m); suggestion != "" && k.printEvery == 1 {
+		k.note("step %3d  %s", step.Number, suggestion)
 	}
 	if err := k.log(step); err != nil {
 		return err

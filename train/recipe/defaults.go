@@ -45,13 +45,13 @@ func defaults(gpu bool) Settings {
 		Credit: Credit{Estimator: "grpo", Standardize: true, Gamma: 1, Lambda: 1, Whiten: true},
 		Critic: train.Valuation{LearningRate: 1e-5, WarmUp: 0.015, Clip: 0.5},
 		Loss: Loss{
-			ClipLow: 0.2, ClipHigh: 0.2, DualClip: 3, KLEstimator: lm.K3, KLIn: "auto", MaskObservations: true,
+			ClipLow: 0.2, ClipHigh: 0.2, DualClip: 3, KLEstimator: lm.K3, KLIn: "auto", MaskObservations: true, OldLogProbs: "trainer",
 			Aggregation: train.Aggregation{Mode: train.TokenMean},
 			Correction:  train.Correction{Level: "off", Cap: 2, RejectBy: "k1"},
 		},
 		Optimizer: Optimizer{LearningRate: 1e-6, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, WeightDecay: 0.01, MaxGradientNorm: 1, MiniBatches: 1},
 		LoRA:      LoRA{Alpha: 32},
-		Engine:    Engine{Precision: "bfloat16", Attention: "auto", DecodeChunk: 16, SharePrefixes: true},
+		Engine:    Engine{Precision: "bfloat16", Attention: "auto", Kernels: "auto", DecodeChunk: 16, SharePrefixes: true},
 		Sampler:   Sampler{KeyVariable: "VLLM_API_KEY", Timeout: 600, Retries: 3, Concurrency: 256},
 		Eval: eval.Settings{
 			Samples:         1,
@@ -67,7 +67,7 @@ func defaults(gpu bool) Settings {
 	if !gpu {
 		s.Steps, s.Questions, s.Save.Every = 50, 3, 10
 		s.Episode.TurnTokens, s.Episode.ObservationTokens = 96, 320
-		s.Engine = Engine{Precision: "float32", Attention: "auto", Slots: 16, DecodeChunk: 8, MicroBatch: 2048, SharePrefixes: true}
+		s.Engine.Precision, s.Engine.Slots, s.Engine.DecodeChunk, s.Engine.MicroBatch = "float32", 16, 8, 2048
 	}
 	return s
 }

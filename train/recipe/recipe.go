@@ -90,10 +90,13 @@ func (s Settings) Loop(ctx context.Context, env *rollout.Env, tasks []*rollout.T
 		Recipe: helpers.attend(recipe, s.Needs()), Steps: s.Steps, TrainObservations: !s.Loss.MaskObservations, Aggregation: aggregation,
 		LearningRate: s.Optimizer.LearningRate, WarmUp: s.Optimizer.WarmUp, MiniBatches: s.Optimizer.MiniBatches,
 	}
-	if !recipe.Objective.Likelihood {
-		if loop.Correction = s.Loss.Correction; len(s.Sampler.URLs) > 0 && loop.Correction.Level == "off" {
-			loop.Correction.Level = "token" // a server's kernels are not the trainer's
-		}
+	if recipe.Objective.Likelihood {
+		return loop, nil
+	}
+	loop.Correction, loop.SkipSilentGroups, loop.SamplerLogProbs = s.Loss.Correction, s.Loss.SkipSilentGroups, s.Loss.usesSamplerLogProbs()
+	// A server's kernels are not the trainer's. A ratio to the server's own probabilities allows for that already.
+	if len(s.Sampler.URLs) > 0 && loop.Correction.Level == "off" && !loop.SamplerLogProbs {
+		loop.Correction.Level = "token"
 	}
 	return loop, nil
 }

@@ -140,7 +140,8 @@ func TestSupervisedTuningTrainsActionsByLikelihood(t *testing.T) {
 	if err := records.Write(path, []rollout.Demonstration{{Question: "a", Turns: moves}}); err != nil {
 		t.Fatal(err)
 	}
-	_, updates := run(t, 1, nil, nil, "recipe="+recipe.Supervised, "data="+path, "temperature=0.7", "loss.correction.level=token")
+	_, updates := run(t, 1, nil, nil, "recipe="+recipe.Supervised, "data="+path, "temperature=0.7", "loss.correction.level=token",
+		"loss.skip_silent_groups=true")
 	if got := scripted.Text(scripted.Trained(updates[0].Batch[0])); got != "<search>q</search><answer>1</answer>" {
 		t.Errorf("trained %q", got)
 	}

@@ -56,18 +56,22 @@ type Settings struct {
 
 // Loss holds the numbers of lm.Objective, and how tokens are weighed.
 type Loss struct {
-	ClipLow          float64           `yaml:"clip_low"`          // the ratio is clipped to at least 1 − this
-	ClipHigh         float64           `yaml:"clip_high"`         // and to at most 1 + this
-	ClipNegative     float64           `yaml:"clip_negative"`     // replaces `clip_low` where the advantage is negative, unless it is 0
-	DualClip         float64           `yaml:"dual_clip"`         // bounds the loss of a negative advantage at this multiple; 0 is off, and 3 is usual
-	Entropy          float64           `yaml:"entropy"`           // the weight of the entropy bonus; `sft`: 0
-	KL               float64           `yaml:"kl"`                // towards the starting model; at 0 (`sft`), no reference is loaded and `kl` is not logged
-	KLEstimator      lm.KLEstimator    `yaml:"kl_estimator"`      // `k1`, `abs`, `k2` or `k3`; a `+` after it keeps its value and takes k2's gradient
-	KLIn             string            `yaml:"kl_in"`             // `loss`, or `reward`, where it is always k1; `auto` is `reward` under `ppo`
-	MaskObservations bool              `yaml:"mask_observations"` // false also trains what the tools replied, which the papers find harmful
+	ClipLow          float64           `yaml:"clip_low"`           // the ratio is clipped to at least 1 − this
+	ClipHigh         float64           `yaml:"clip_high"`          // and to at most 1 + this
+	ClipNegative     float64           `yaml:"clip_negative"`      // replaces `clip_low` where the advantage is negative, unless it is 0
+	DualClip         float64           `yaml:"dual_clip"`          // bounds the loss of a negative advantage at this multiple; 0 is off, and 3 is usual
+	Entropy          float64           `yaml:"entropy"`            // the weight of the entropy bonus; `sft`: 0
+	KL               float64           `yaml:"kl"`                 // towards the starting model; at 0 (`sft`), no reference is loaded and `kl` is not logged
+	KLEstimator      lm.KLEstimator    `yaml:"kl_estimator"`       // `k1`, `abs`, `k2` or `k3`; a `+` after it keeps its value and takes k2's gradient
+	KLIn             string            `yaml:"kl_in"`              // `loss`, or `reward`, where it is always k1; `auto` is `reward` under `ppo`
+	MaskObservations bool              `yaml:"mask_observations"`  // false also trains what the tools replied, which the papers find harmful
+	SkipSilentGroups bool              `yaml:"skip_silent_groups"` // Leaves out [groups whose advantages are all zero](training.md#skipping-silent-groups), and keeps the normaliser, so that only their KL and entropy terms are lost
+	OldLogProbs      string            `yaml:"old_logprobs"`       // Where the ratio's [old log-probabilities](training.md#old-log-probabilities) come from: the `trainer`, or the `sampler` (verl's bypass mode)
 	Aggregation      train.Aggregation `yaml:"aggregation"`
 	Correction       train.Correction  `yaml:"correction"`
 }
+
+func (l Loss) usesSamplerLogProbs() bool { return l.OldLogProbs == "sampler" }
 
 // Optimizer holds AdamW and its schedule.
 type Optimizer struct {
@@ -87,11 +91,13 @@ type LoRA struct {
 	Alpha float64 `yaml:"alpha"` // the adapter is scaled by alpha / rank
 }
 
-// Engine trades memory for speed. Slots and a micro-batch of 0 are left to the memory plan.
+// Engine trades memory for speed. Slots, a cache and a micro-batch of 0 are left to the memory plan.
 type Engine struct {
 	Precision     string `yaml:"precision"`      // of matrix products and the cache; master weights and moments are always float32
 	Attention     string `yaml:"attention"`      // `cudnn` or `portable`; `auto` is cuDNN on a GPU in bfloat16, for heads of up to 128
-	Slots         int    `yaml:"slots"`          // episodes decoded at once on each device; each holds a whole context of cache. 0 leaves it to the [plan](memory.md)
+	Kernels       string `yaml:"kernels"`        // Which kernels a CPU computes with. `auto` takes the fastest tuned ones that the processor runs, `portable` takes plain XLA, and `avx2`, `avx512`, `avx512_bf16` or `amx` forces that set. A GPU takes only `auto` or `portable`
+	Slots         int    `yaml:"slots"`          // Episodes decoded at once on each device. 0 leaves it to the [plan](memory.md)
+	CacheTokens   int    `yaml:"cache_tokens"`   // Tokens of keys and values that each device caches for sampling, which is never less than one context. 0 leaves it to the [plan](memory.md)
 	DecodeChunk   int    `yaml:"decode_chunk"`   // tokens decoded between chances to start another episode
 	MicroBatch    int    `yaml:"micro_batch"`    // the most tokens trained at once; never less than the context. 0 leaves it to the plan
 	SharePrefixes bool   `yaml:"share_prefixes"` // compute a shared prefix once in training
@@ -99,7 +105,7 @@ type Engine struct {
 
 // Sampler names the vLLM servers that sample the policy. With none, it is sampled where it is trained.
 type Sampler struct {
-	URLs        []string `yaml:"urls"`         // [vLLM servers](scaling.md#rollouts-on-vllm-servers) that sample the policy: one, or a list. With them, a `loss.correction.level` of `off` acts as `token`
+	URLs        []string `yaml:"urls"`         // [vLLM servers](scaling.md#rollouts-on-vllm-servers) that sample the policy: one, or a list. With them, a `loss.correction.level` of `off` acts as `token`, unless `loss.old_logprobs` is `sampler`
 	Model       string   `yaml:"model"`        // the servers' name for the model, if it is not its own
 	Adapters    string   `yaml:"adapters"`     // a folder for adapters, which the servers can read under the same path
 	KeyVariable string   `yaml:"key_variable"` // the variable that holds their key, if any

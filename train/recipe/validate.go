@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,6 +22,8 @@ func (s Settings) Validate() error {
 			return fmt.Errorf("tools.%s needs either a command or a url", name)
 		}
 	}
+	// Settings that were written out in Go before these two existed leave them empty.
+	oldLogProbs, kernels := cmp.Or(s.Loss.OldLogProbs, "trainer"), cmp.Or(s.Engine.Kernels, "auto")
 	for _, rule := range []struct {
 		holds   bool
 		message string
@@ -33,6 +36,15 @@ func (s Settings) Validate() error {
 		{s.Loss.DualClip == 0 || s.Loss.DualClip > 1, "loss.dual_clip must be above 1, or 0 to turn it off"},
 		{slices.Contains(lm.KLEstimators(), s.Loss.KLEstimator), fmt.Sprint("loss.kl_estimator must be one of ", lm.KLEstimators())},
 		{slices.Contains([]string{"auto", "loss", "reward"}, s.Loss.KLIn), "loss.kl_in must be auto, loss or reward"},
+		{oldLogProbs == "trainer" || oldLogProbs == "sampler", "loss.old_logprobs must be trainer or sampler"},
+		{
+			!s.Loss.usesSamplerLogProbs() || s.Loss.Correction.Level == "off",
+			"loss.old_logprobs=sampler needs loss.correction.level=off, since the ratio is then already to the sampler's probability",
+		},
+		{
+			!s.Loss.usesSamplerLogProbs() || s.Loss.MaskObservations,
+			"loss.old_logprobs=sampler needs loss.mask_observations=true, since the sampler gives observations no log-probabilities",
+		},
 		{gateRules[s.Reward.Gate.Rule] != nil, "reward.gate.rule must be off, deliberate or answered"},
 		{s.Credit.estimator() != nil, "credit.estimator must be grpo, rloo, reinforce or ppo"},
 		{s.Credit.Gamma <= 1 && s.Credit.Lambda <= 1, "credit.gamma and credit.lambda must be at most 1"},
@@ -45,6 +57,10 @@ func (s Settings) Validate() error {
 		{s.LoRA.Alpha > 0, "lora.alpha must be positive"},
 		{s.Engine.Precision == "float32" || s.Engine.Precision == "bfloat16", "engine.precision must be float32 or bfloat16"},
 		{slices.Contains([]string{"auto", "cudnn", "portable"}, s.Engine.Attention), "engine.attention must be auto, cudnn or portable"},
+		{
+			slices.Contains([]string{"auto", "portable", "avx2", "avx512", "avx512_bf16", "amx"}, kernels),
+			"engine.kernels must be auto, portable, avx2, avx512, avx512_bf16 or amx",
+		},
 		{s.Engine.DecodeChunk > 0, "engine.decode_chunk must be at least 1"},
 		{max(s.Engine.Slots, s.Engine.DecodeChunk, s.Samples, s.Eval.Samples, s.Synth.Questions.Samples) <= 1<<16, "samples, eval.samples, synth.questions.samples, engine.slots and engine.decode_chunk must be at most 65536"},
 		{max(s.Engine.MicroBatch, s.Questions) <= 1<<20, "questions and engine.micro_batch must be at most 1048576"},
