@@ -21,14 +21,15 @@ var layers = map[string][]string{
 	"train/reward":    {"train/rollout"},
 	"train/rollout":   {"train/dataset", "model/lm", "search"},
 	"train/dataset":   {"search"},
-	"model":           {"model/lm", "kernels", "tokenize", "internal/device"},
+	"model":           {"model/lm", "kernels", "tokenize"},
 	"model/lm":        {},
-	"kernels":         {"model/lm", "internal/device"},
+	"kernels":         {"model/lm", "internal/ops"},
 	"tokenize":        {"model/lm"},
 	"search":          {},
 	"search/bm25":     {"search"},
 	"search/remote":   {"search"},
 	"search/web":      {"search"},
+	"internal/ops":    {"internal/device"},
 	"internal/device": {},
 }
 

@@ -1,178 +1,43 @@
 package kernels
 
 import (
-	"math"
-
-	"github.com/gomlx/compute/dtypes"
-	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
 
-	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/ops"
 )
 
-// hidden is added to a logit that must get no probability. It is finite, so that
-// differences of such logits, and their products with zero, are not NaN.
-const hidden = -1e30
-
-// A view is what some rows of queries may see. Each row has a list of keys, which is read on demand.
-type view struct {
-	keys    int   // the room in each list
-	lengths *Node // [rows]: no key from here on is allowed
-	// read returns count keys and values from start on, [rows, count, KV heads, dim],
-	// and a mask to add to the scores, [rows, queries, count].
-	read func(start *Node, count int) (k, v, mask *Node)
+// TreeAttention is causal attention over token trees laid out depth first, in which
+// token j is an ancestor of token i exactly if j ≤ i < the end of j's subtree.
+//
+// The tokens are cut into equal blocks. A block can see only itself and the path to its
+// first token, so the cost grows with tokens × depth, not with tokens². For each block,
+// visible lists those tokens and ends their subtrees' ends, which are 0 for padding.
+// Padding at the end of a list costs nothing.
+//
+// q is [tokens, heads, dim]; k and v are [tokens, KV heads, dim]; visible and ends are
+// [blocks, keys]. The result is shaped like q.
+func TreeAttention(q, k, v, visible, ends *Node) *Node {
+	return ops.TreeAttention(q, k, v, visible, ends)
 }
 
-// maskOf is 0 where margin, a whole number in float32, is not negative, and elsewhere far below any score.
-// That is nearer to zero than hidden, at which cuDNN's own scaling may overflow.
-func maskOf(margin *Node) *Node { return MulScalar(ClipScalar(margin, -1, 0), 1<<41) }
-
-// A scatter adds the gradients of the keys and values that a view read from start on to two totals.
-type scatter func(totals []*Node, start, dK, dV *Node) []*Node
-
-// An attender computes attention without holding a view's scores. Queries, results and their
-// gradients are [rows, queries, heads, dim]. logMass, the logarithm of each softmax's
-// denominator, is [rows, heads, queries] in float32.
-type attender interface {
-	forward(q *Node, seen view) (out, logMass *Node)
-	backward(q *Node, seen view, out, logMass, dOut *Node, totals []*Node, add scatter) (dQ *Node, newTotals []*Node)
+// FusedTreeAttention is TreeAttention through cuDNN, in bfloat16.
+func FusedTreeAttention(q, k, v, visible, ends *Node) *Node {
+	return ops.FusedTreeAttention(q, k, v, visible, ends)
 }
 
-// spans is the portable attender. It reads a span of keys at a time, as far as the longest
-// row, so length is not a shape. Spans beyond a row's own length change no bit of its result.
-type spans struct {
-	size, kvHeads int
-	scale         float64
+// CachedAttention is causal attention over a cache that already holds the queries' own
+// keys and values. Each row of queries reads one slot. The cache is read a span of
+// positions at a time, as far as the furthest query, so one program serves every length.
+//
+// q is [rows × queries, heads, dim]; keys and values are [slots, context, KV heads, dim],
+// with context a multiple of span; slots is [rows]; positions is [rows, queries]. A row that is
+// padding names the slot after the last. The result is shaped like q. It has no gradient.
+func CachedAttention(q, keys, values, slots, positions *Node, span int) *Node {
+	return ops.SlotAttention(q, keys, values, slots, positions, span)
 }
 
-func newSpans(size int, k *Node) spans {
-	return spans{size: size, kvHeads: k.Shape().Dim(-2), scale: 1 / math.Sqrt(float64(k.Shape().Dim(-1)))}
-}
-
-func (s spans) forward(q *Node, seen view) (out, logMass *Node) {
-	g, grouped := q.Graph(), s.group(q)
-	sums := shapes.Make(dtypes.Float32, grouped.Shape().Dimensions...)
-	perQuery := sums.Clone()
-	perQuery.Dimensions[4] = 1
-
-	initial := []*Node{FillScalar(g, perQuery, hidden), Zeros(g, perQuery), Zeros(g, sums)}
-	final := device.For(ReduceAllMax(seen.lengths), s.size, initial, func(start *Node, state []*Node) []*Node {
-		peak, mass, sum := state[0], state[1], state[2]
-		k, v, mask := seen.read(start, s.size)
-		scores := s.scores(grouped, k, mask)
-		newPeak := Max(peak, ReduceAndKeep(scores, ReduceMax, -1))
-		weights, fade := Exp(Sub(scores, newPeak)), Exp(Sub(peak, newPeak))
-		return []*Node{
-			newPeak,
-			Add(Mul(mass, fade), ReduceAndKeep(weights, ReduceSum, -1)),
-			Add(Mul(sum, fade), mix(weights, v)),
-		}
-	})
-	peak, mass, sum := final[0], final[1], final[2]
-	return ungroup(Div(sum, mass), q), Reshape(Add(peak, Log(mass)), q.Shape().Dim(0), -1, q.Shape().Dim(1))
-}
-
-func (s spans) backward(q *Node, seen view, out, logMass, dOut *Node, totals []*Node, add scatter) (dQ *Node, newTotals []*Node) {
-	grouped, dGrouped := s.group(q), s.group(dOut)
-	expected := ReduceAndKeep(Mul(toFloat32(s.group(out)), toFloat32(dGrouped)), ReduceSum, -1)
-	logMass = ReshapeWithShape(logMass, expected.Shape())
-	// Transposed out here, so that the loop never has to transpose the scores.
-	flip := func(x *Node) *Node { return TransposeAllAxes(x, 0, 1, 4, 2, 3) }
-	flipped, dFlipped := flip(grouped), flip(dGrouped)
-	perKey := func(flipped, weights *Node) *Node {
-		return TransposeAllAxes(Einsum("bkdgq,bkgqs->bkds", flipped, ConvertDType(weights, q.DType())), 0, 3, 1, 2)
-	}
-
-	initial := append([]*Node{ZerosLike(toFloat32(grouped))}, totals...)
-	final := device.For(ReduceAllMax(seen.lengths), s.size, initial, func(start *Node, state []*Node) []*Node {
-		k, v, mask := seen.read(start, s.size)
-		weights := Exp(Sub(s.scores(grouped, k, mask), logMass))
-		dScores := MulScalar(Mul(weights, Sub(match(dGrouped, v), expected)), s.scale)
-		return append([]*Node{Add(state[0], mix(dScores, k))}, add(state[1:], start, perKey(flipped, dScores), perKey(dFlipped, weights))...)
-	})
-	return ungroup(final[0], q), final[1:]
-}
-
-// group gives [rows, KV heads, group, queries, dim], so that no key is repeated.
-func (s spans) group(q *Node) *Node {
-	shape := q.Shape()
-	return TransposeAllAxes(Reshape(q, shape.Dim(0), shape.Dim(1), s.kvHeads, -1, shape.Dim(3)), 0, 2, 3, 1, 4)
-}
-
-func ungroup(grouped, like *Node) *Node {
-	return ReshapeWithShape(TransposeAllAxes(ConvertDType(grouped, like.DType()), 0, 3, 1, 2, 4), like.Shape())
-}
-
-// scores is [rows, KV heads, group, queries, keys], in float32.
-func (s spans) scores(grouped, k, mask *Node) *Node {
-	return Add(MulScalar(match(grouped, k), s.scale), InsertAxes(mask, 1, 1))
-}
-
-// For one query, a CPU spends far longer copying keys into the shape of a product than multiplying.
-// Sums of multiples read them where they lie, provided that they are written as XLA can fuse
-// and vectorise them: over at most longestSum terms, and not along the last axis.
-const longestSum, lanes = 32, 8
-
-func isThin(grouped, k *Node) bool {
-	shape := k.Shape()
-	return device.IsCPU(k.Graph()) && grouped.Shape().Dim(3) == 1 && shape.Dim(1)%longestSum == 0 && shape.Dim(3)%lanes == 0
-}
-
-// match multiplies grouped queries by keys [rows, keys, KV heads, dim].
-func match(grouped, k *Node) *Node {
-	if !isThin(grouped, k) {
-		return toFloat32(Einsum("bkgqd,bksd->bkgqs", grouped, Transpose(k, 1, 2)))
-	}
-	rows, keys, kvHeads, dim := k.Shape().Dim(0), k.Shape().Dim(1), k.Shape().Dim(2), k.Shape().Dim(3)
-	terms := Mul(Reshape(toFloat32(grouped), rows, 1, kvHeads, -1, dim/lanes, lanes), Reshape(toFloat32(k), rows, keys, kvHeads, 1, -1, lanes))
-	byLane := Split(ReduceSum(terms, 4), 4, lanes)
-	for _, lane := range byLane[1:] {
-		byLane[0] = Add(byLane[0], lane)
-	}
-	return TransposeAllAxes(byLane[0], 0, 2, 3, 4, 1)
-}
-
-// mix sums values [rows, keys, KV heads, dim] by weights that are shaped like scores.
-func mix(weights, v *Node) *Node {
-	if !isThin(weights, v) {
-		return toFloat32(Einsum("bkgqs,bksd->bkgqd", ConvertDType(weights, v.DType()), Transpose(v, 1, 2)))
-	}
-	rows, runs, kvHeads := v.Shape().Dim(0), v.Shape().Dim(1)/longestSum, v.Shape().Dim(2)
-	inRuns := TransposeAllAxes(Reshape(toFloat32(v), rows, runs, longestSum, kvHeads, 1, -1), 0, 1, 3, 4, 2, 5)
-	terms := Mul(TransposeAllAxes(Reshape(weights, rows, kvHeads, -1, runs, longestSum, 1), 0, 3, 1, 2, 4, 5), inRuns)
-	return InsertAxes(ReduceSum(pinned(ReduceSum(terms, 4)), 1), 3)
-}
-
-// inGroups walks the first axis of arrays that have this many rows, at most size at a time.
-// It gives step the size that it settled on, which divides the rows.
-func inGroups(rows, size int, state []*Node, step func(first *Node, size int, state []*Node) []*Node) []*Node {
-	for size = min(max(size, 1), rows); rows%size != 0; {
-		size--
-	}
-	g := state[0].Graph()
-	if size == rows {
-		return step(Const(g, int32(0)), size, state)
-	}
-	return device.For(Const(g, int32(rows)), size, state, func(first *Node, state []*Node) []*Node { return step(first, size, state) })
-}
-
-// window returns count elements of an axis, from start on.
-func window(x *Node, axis int, start *Node, count int) *Node {
-	dims := x.Shape().Clone().Dimensions
-	dims[axis] = count
-	return DynamicSlice(x, corner(x, axis, start), dims)
-}
-
-// place overwrites the elements of an axis from start on.
-func place(x *Node, axis int, start, part *Node) *Node {
-	return DynamicUpdateSlice(x, part, corner(x, axis, start))
-}
-
-func corner(x *Node, axis int, start *Node) []*Node {
-	indices := make([]*Node, x.Rank())
-	for i := range indices {
-		indices[i] = Const(x.Graph(), int32(0))
-	}
-	indices[axis] = start
-	return indices
+// FusedCachedAttention is CachedAttention through cuDNN, in bfloat16. Rows of one query
+// must have different slots.
+func FusedCachedAttention(q, keys, values, slots, positions *Node) *Node {
+	return ops.FusedSlotAttention(q, keys, values, slots, positions)
 }

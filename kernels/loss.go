@@ -8,6 +8,7 @@ import (
 
 	. "github.com/gomlx/gomlx/core/graph"
 
+	"github.com/forage/forage/internal/ops"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -70,7 +71,7 @@ func surrogate(logRatio, advantages, floor, ceiling, negativeFloor, dualClip *No
 
 	isBounded := GreaterThan(bounded, free)
 	isLimited := And(isNegative, GreaterThan(free, limit))
-	return Where(isLimited, limit, Where(isBounded, bounded, free)), toFloat32(Or(isBounded, isLimited))
+	return Where(isLimited, limit, Where(isBounded, bounded, free)), ops.Widen(Or(isBounded, isLimited))
 }
 
 func divergence(d *Node, estimator lm.KLEstimator) *Node {

@@ -1,7 +1,6 @@
 package kernels
 
 import (
-	"io"
 	"math"
 	"testing"
 
@@ -15,8 +14,10 @@ import (
 // expect evaluates f at x, and compares its value and slope.
 func expect(t *testing.T, d *device.Device, x, value, slope float64, f func(x *Node) *Node) {
 	t.Helper()
-	got := device.Take[float32](d.Programs().Eval("f", []*device.Buffer{device.Upload(d, []float32{float32(x)}).Once()}, func(in *device.Arguments) *Node {
-		x := in.Next()
+	call := d.Programs(device.Kernels{}).Call("f")
+	input := call.Read(device.Upload(d, []float32{float32(x)}).Once())
+	got := device.Take[float32](call.Eval(func(*Graph) *Node {
+		x := input.Node
 		y := f(x)
 		return Concatenate([]*Node{y, Gradient(ReduceAllSum(y), x)[0]}, 0)
 	}))
@@ -29,7 +30,7 @@ func expect(t *testing.T, d *device.Device, x, value, slope float64, f func(x *N
 
 func openCPU(t *testing.T) *device.Device {
 	t.Helper()
-	d, err := device.Open(t.Context(), plugin.CPU, false, io.Discard)
+	d, err := device.Open(t.Context(), plugin.CPU)
 	if err != nil {
 		t.Fatal(err)
 	}

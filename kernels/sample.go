@@ -4,6 +4,8 @@ import (
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/forage/forage/internal/ops"
 )
 
 // bin is how many tokens are first drawn as one.
@@ -19,13 +21,12 @@ const bin = 128
 func Sample(logits, temperatures, seeds, positions *Node) (tokens, logProbs *Node) {
 	g, rows := logits.Graph(), logits.Shape().Dim(0)
 	isRandom := GreaterThan(temperatures, ZerosLike(temperatures))
-	logits = Div(logits, InsertAxes(Where(isRandom, temperatures, OnesLike(temperatures)), -1))
+	temperatures = Where(isRandom, temperatures, OnesLike(temperatures))
 	if over := logits.Shape().Dim(1) % bin; over > 0 {
-		logits = GrowRight(logits, 1, bin-over, hidden)
+		logits = GrowRight(logits, 1, bin-over, ops.Hidden)
 	}
 	binned := Reshape(logits, rows, -1, bin)
-	peaks := ReduceMax(binned, 2)
-	masses := Add(peaks, Log(ReduceSum(Exp(Sub(binned, InsertAxes(peaks, -1))), 2))) // as logarithms
+	peaks, masses := ops.BinMasses(binned, temperatures)
 
 	row := Iota(g, shapes.Make(dtypes.Int32, rows), 0)
 	draw := func(round int, logWeights, greedy *Node) *Node {
@@ -33,7 +34,7 @@ func Sample(logits, temperatures, seeds, positions *Node) (tokens, logProbs *Nod
 		return ArgMax(Where(isRandom, Add(logWeights, noise), greedy), 1, dtypes.Int32)
 	}
 	bins := draw(0, masses, peaks)
-	candidates := Gather(binned, Stack([]*Node{row, bins}, 1))
+	candidates := Div(Gather(binned, Stack([]*Node{row, bins}, 1)), InsertAxes(temperatures, -1))
 	offsets := draw(1, candidates, candidates)
 
 	peak := ReduceMax(peaks, 1)
@@ -47,10 +48,10 @@ func gumbel(like, seeds, counters *Node) *Node {
 	first := scramble(BitwiseXor(halves[0], scramble(InsertAxes(Bitcast(counters, dtypes.Uint32), -1))))
 	// The offset keeps second unrelated to what any column makes of first: they would cancel.
 	second := scramble(BitwiseXor(halves[1], scramble(AddScalar(first, 0x9e3779b9))))
-	bits := scramble(BitwiseXor(scramble(Add(Bitcast(columns(like), dtypes.Uint32), first)), second))
+	bits := scramble(BitwiseXor(scramble(Add(Bitcast(ops.Columns(like), dtypes.Uint32), first)), second))
 
 	// Small values of uniform make the winners, and there float32 resolves all 32 bits.
-	uniform := MinScalar(MulScalar(AddScalar(toFloat32(bits), 0.5), 0x1p-32), 1-0x1p-24)
+	uniform := MinScalar(MulScalar(AddScalar(ops.Widen(bits), 0.5), 0x1p-32), 1-0x1p-24)
 	return Neg(Log(Neg(Log1p(Neg(uniform)))))
 }
 

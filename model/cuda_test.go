@@ -19,6 +19,9 @@ import (
 
 const mib = 1 << 20
 
+// attending names the programs that must call cuDNN.
+var attending = []string{"prefill, attention", "decode", "forward, attention", "backward, attention"}
+
 // A printedPlan is what forage plan gives with --json.
 type printedPlan struct {
 	Pool              Pool
@@ -26,12 +29,14 @@ type printedPlan struct {
 	Context, Slots    int
 	Reference, Critic bool
 	MicroBatch        int  `json:"micro_batch"`
+	CacheTokens       int  `json:"cache_tokens"`
 	KeptLayers        int  `json:"kept_layers"`
 	ParkIdle          bool `json:"park_idle"`
 	ParkOptimizer     bool `json:"park_optimizer"`
 	LoRARank          int  `json:"lora_rank"`
 	ChatContext       int  `json:"chat_context"`
 	ChatSlots         int  `json:"chat_slots"`
+	ChatCacheTokens   int  `json:"chat_cache_tokens"`
 }
 
 type cudaCase struct {
@@ -73,7 +78,7 @@ func TestCompilesForH100(t *testing.T) {
 
 	at4096, hasShort := scratch.Load("3B, a reference, 64 slots")
 	if at32768, hasLong := scratch.Load("searchmaster"); hasShort && hasLong {
-		for _, program := range []string{"prefill", "decode", "block forward", "block backward"} {
+		for _, program := range attending {
 			short, long := at4096.(map[string]int64)[program], at32768.(map[string]int64)[program]
 			fmt.Printf("%s: %d MiB of scratch at 4,096 tokens, and %d MiB at 32,768\n", program, short/mib, long/mib)
 			if short == 0 || long/mib > 8*(short/mib+1) {
@@ -113,16 +118,18 @@ func (c cudaCase) check(t *testing.T, plan printedPlan, compiled *compilations) 
 	training := fullTuning()
 	training.Reference, training.Critic, training.LoRARank, training.LoRAAlpha = plan.Reference, plan.Critic, plan.LoRARank, 32
 	tenants := []Tenant{{Architecture: architecture(c.model), Options: Options{
-		Context: plan.Context, Slots: plan.Slots, DecodeChunk: 16, MicroBatch: plan.MicroBatch,
+		Context: plan.Context, Slots: plan.Slots, CacheTokens: plan.CacheTokens, DecodeChunk: 16, MicroBatch: plan.MicroBatch,
 		KeptLayers: plan.KeptLayers, ParkIdle: plan.ParkIdle, ParkOptimizer: plan.ParkOptimizer, Training: training,
 	}}}
 	if c.helper != "" {
-		tenants = append(tenants, Tenant{Architecture: architecture(c.helper), Options: Options{Context: plan.ChatContext, Slots: plan.ChatSlots, DecodeChunk: 16}})
+		tenants = append(tenants, Tenant{Architecture: architecture(c.helper), Options: Options{
+			Context: plan.ChatContext, Slots: plan.ChatSlots, CacheTokens: plan.ChatCacheTokens, DecodeChunk: 16,
+		}})
 	}
 
 	var listing bytes.Buffer
 	peaks, scratch, listed := map[string]int64{}, map[string]int64{}, map[*byte]bool{}
-	describeStep(t, plan.Pool.Devices, tenants, func(phase string, call device.Call) {
+	describeStep(t, plan.Pool.Devices, tenants, func(phase string, call device.Launch) {
 		if call.IsRehearsal && !c.everyShape {
 			return
 		}
@@ -138,7 +145,7 @@ func (c cudaCase) check(t *testing.T, plan printedPlan, compiled *compilations) 
 		if !strings.HasPrefix(call.Name, "zeros") {
 			fmt.Fprintf(&listing, "%-44s %14d %12d %6d\n", call.Name, memory.Aliased, memory.Scratch, cuDNN)
 		}
-		switch attends := slices.Contains([]string{"prefill", "decode", "block forward", "block backward"}, call.Name); {
+		switch attends := slices.Contains(attending, call.Name); {
 		case err != nil:
 			t.Errorf("%s: %v", call.Name, err)
 		case memory.Aliased != call.InPlaceBytes:
@@ -172,7 +179,7 @@ type compilations struct {
 	byText   sync.Map
 }
 
-func (c *compilations) get(call device.Call) (crosscompile.Memory, error) {
+func (c *compilations) get(call device.Launch) (crosscompile.Memory, error) {
 	once, _ := c.byText.LoadOrStore(string(call.StableHLO), sync.OnceValues(func() (crosscompile.Memory, error) {
 		return c.compiler.Compile(call.StableHLO, call.Devices)
 	}))

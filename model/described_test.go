@@ -13,28 +13,32 @@ import (
 	"github.com/forage/forage/model/lm"
 )
 
+func loadDescribed(t *testing.T, d *Device, tenant Tenant) *Model {
+	stored := func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
+		return programs.Device.UploadBytes(nil, shapes.Make(dtypes.BFloat16, spec.Dims...))
+	}
+	endless := find(t, fixture("qwen2"))
+	endless.EndTokens = nil // a described device samples only zeros
+	m, err := load(d, endless, transformer.New(tenant.config, tenant.config.Vocabulary-1), stored, tenant.Options)
+	check(t, err)
+	t.Cleanup(m.Close)
+	return m
+}
+
 // describeStep loads a model and any helper on GPUs that are only described, warms them up, and
 // takes a step with every slot and micro-batch full. It hands record each call, and its phase.
-func describeStep(t *testing.T, devices int, tenants []Tenant, record func(phase string, call device.Call)) {
+func describeStep(t *testing.T, devices int, tenants []Tenant, record func(phase string, call device.Launch)) {
 	phase := "loading"
-	d := &Device{group: device.Describe(devices, func(call device.Call) {
+	d := &Device{group: device.Describe(devices, func(call device.Launch) {
 		if phase == "backward" && (call.Name == "gradient norm" || call.Name == "optimiser step") {
 			record("step", call)
 		} else {
 			record(phase, call)
 		}
 	})}
-	stored := func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
-		return programs.Device.UploadBytes(nil, shapes.Make(dtypes.BFloat16, spec.Dims...))
-	}
-	endless := find(t, fixture("qwen2"))
-	endless.EndTokens = nil // a described device samples only zeros
 	var models []*Model
 	for _, tenant := range tenants {
-		m, err := load(d, endless, transformer.New(tenant.config, tenant.config.Vocabulary-1), stored, tenant.Options)
-		check(t, err)
-		defer m.Close()
-		models = append(models, m)
+		models = append(models, loadDescribed(t, d, tenant))
 	}
 	m, o := models[0], tenants[0].Options
 	objective := lm.Objective{Entropy: 0.001, KL: 0.001, KLEstimator: lm.K3}

@@ -13,7 +13,7 @@ import (
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/device/plugin"
 	"github.com/forage/forage/kernels"
-	"github.com/forage/forage/model/internal/checkpoint"
+	"github.com/forage/forage/model/internal/twins"
 )
 
 // A Device is a CPU, a GPU or several GPUs on which models can be loaded. Each of several holds all of a model's
@@ -31,7 +31,9 @@ type DeviceOptions struct {
 	// Deterministic makes results repeatable to the last bit, at a cost in speed, for requests
 	// that are made one at a time or under rollout.Each.
 	Deterministic bool
-	Progress      io.Writer // where a download is reported; may be nil
+	// ProgramCache is a folder in which compiled programs are kept for later processes. If it is empty, none are kept.
+	ProgramCache string
+	Progress     io.Writer // where a download is reported; may be nil
 }
 
 // OpenDevice loads the device's PJRT plugin, fetching it on first use.
@@ -45,7 +47,7 @@ func OpenDevice(ctx context.Context, o DeviceOptions) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened, err := device.OpenGroup(ctx, kind, count, o.Deterministic, cmp.Or(o.Progress, io.Discard))
+	opened, err := device.OpenGroup(ctx, kind, device.Options{Count: count, Deterministic: o.Deterministic, Cache: o.ProgramCache, Progress: o.Progress})
 	if err != nil {
 		return nil, err
 	}
@@ -77,26 +79,30 @@ func (d *Device) PeakBytes() (peak int64) {
 // Close releases the device. Its models must be closed first.
 func (d *Device) Close() { d.group[0].Close() }
 
-// Test compiles and runs a small product on each device, and sums them, which finds a missing
-// compiler or library and GPUs that cannot reach each other. On a GPU it also checks cuDNN's attention.
+// Test compiles and runs a small product on each device, and sums them, which finds a missing compiler or library and
+// GPUs that cannot reach each other. It also checks cuDNN's attention, or a CPU's tuned kernels, against the portable ones.
 func (d *Device) Test() (err error) {
-	team := d.group.Team()
 	defer device.Catch(&err)
 	const size = 64
-	sums := team.Run("test", func(rank int) (updated, read []*device.Buffer) {
-		return nil, []*device.Buffer{device.Upload(d.group[rank], slices.Repeat([]float32{0.5}, size*size), size, size).Once()}
-	}, func(in *device.Arguments) []*graph.Node {
-		x := in.Next()
-		return []*graph.Node{team.AllGather(team.ReduceScatter(graph.Reshape(kernels.Linear(x, x), -1)))}
+	var halves []*device.Buffer
+	for _, one := range d.group {
+		halves = append(halves, device.Upload(one, slices.Repeat([]float32{0.5}, size*size), size, size).Once())
+	}
+	team := d.group.Team(device.Kernels{})
+	call := team.Call("test")
+	x := call.Read(halves...)
+	sums := call.Run(func(*graph.Graph) []*graph.Node {
+		return []*graph.Node{team.AllGather(team.ReduceScatter(graph.Reshape(kernels.Linear(x.Node, x.Node), -1)))}
 	})
-	defer device.Free(slices.Concat(sums...)...)
+	defer device.Free(sums...)
 	for _, sum := range sums {
-		if got, want := device.Download[float32](sum[0])[size*size-1], float32(d.Count()*size/4); got != want {
+		if got, want := device.Download[float32](sum)[size*size-1], float32(d.Count()*size/4); got != want {
 			return fmt.Errorf("a product that should be %g came out as %g", want, got)
 		}
 	}
-	if d.IsGPU() {
-		return d.checkCuDNN(checkpoint.Config{Heads: 16, KVHeads: 2, HeadDim: 128})
+	set, err := chooseKernels("auto", d.IsGPU())
+	if err != nil {
+		return err
 	}
-	return nil
+	return d.checkKernels(device.Kernels{CPU: set, CuDNN: d.IsGPU()}, twins.Heads{Count: 16, KVCount: 2, Dim: 128})
 }

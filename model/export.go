@@ -28,7 +28,7 @@ func Export(ctx context.Context, d *Device, c *Checkpoint, dir, precision string
 	if err := checkpoint.WriteCompanions(c.dir, dir, dtype, c.EndTokens); err != nil {
 		return err
 	}
-	programs := d.group[0].Programs()
+	programs := d.group[0].Programs(device.Kernels{})
 	defer device.Catch(&err)
 	source := c.source()
 	return writeWeights(dir, c.config, dtype, func(file io.Writer, spec checkpoint.Spec) error {

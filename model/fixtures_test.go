@@ -65,6 +65,9 @@ func find(t *testing.T, name string) *Checkpoint {
 	return c
 }
 
+// testKernels are those of every model whose options name none.
+var testKernels = "auto"
+
 // open loads a model in float32 with a context of 128, unless o says otherwise.
 func open(t *testing.T, name string, o Options) *Model {
 	t.Helper()
@@ -74,6 +77,7 @@ func open(t *testing.T, name string, o Options) *Model {
 func openOn(t *testing.T, d *Device, name string, o Options) *Model {
 	t.Helper()
 	o.Context, o.Precision = cmp.Or(o.Context, 128), cmp.Or(o.Precision, "float32")
+	o.Kernels = cmp.Or(o.Kernels, testKernels)
 	m, err := Load(d, find(t, name), o)
 	check(t, err)
 	t.Cleanup(m.Close)

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"github.com/forage/forage/model/internal/arch"
 	"github.com/forage/forage/model/internal/transformer"
 )
 
@@ -20,8 +21,8 @@ func (p Phase) Total() int64 {
 	return p.Weights + p.Optimizer + p.Gradients + p.Cache + p.Activations + p.Scratch
 }
 
-// A footprint works out a model's memory from its shapes. Buffers are counted exactly. The formulas
-// for scratch follow what XLA does for an H100, and make cuda-compile holds them to it.
+// A footprint works out a model's memory from its shapes, and from what each layer's kind says of itself.
+// Buffers are counted exactly. The formulas for scratch follow what XLA does for an H100, and make cuda-compile holds them to it.
 type footprint struct {
 	Tenant
 	settled
@@ -29,16 +30,16 @@ type footprint struct {
 	devices int64
 	narrow  int64 // the bytes of a weight; the residual stream and all that the optimiser holds take 4
 
-	width, mlp, queries, keys, heads, layers, vocabulary int64 // queries and keys are widths too
+	layout            *transformer.Weights
+	width, vocabulary int64
 }
 
 // newFootprint takes options that have been checked.
 func newFootprint(t Tenant, pool Pool) footprint {
-	c := t.config
-	s, _ := t.settle(c, pool.IsGPU)
+	s, _ := t.settle(t.config, pool.IsGPU)
 	return footprint{
-		t, s, pool.IsGPU, int64(max(pool.Devices, 1)), int64(s.dtype.Size()),
-		int64(c.Width), int64(c.MLPWidth), int64(c.Heads * c.HeadDim), int64(c.KVHeads * c.HeadDim), int64(c.Heads), int64(c.Layers), int64(c.Vocabulary),
+		Tenant: t, settled: s, isGPU: pool.IsGPU, devices: int64(max(pool.Devices, 1)), narrow: int64(s.dtype.Size()),
+		layout: transformer.New(t.config, 0), width: int64(t.config.Width), vocabulary: int64(t.config.Vocabulary),
 	}
 }
 
@@ -56,7 +57,7 @@ func (f footprint) count() census {
 		}
 		return sum, largest
 	}
-	w, t := transformer.New(f.config, 0), f.Training
+	w, t := f.layout, f.Training
 	base, _ := size(w.Base())
 	n := census{all: base, policy: base}
 	if t == nil {
@@ -77,7 +78,9 @@ func (f footprint) count() census {
 	return n
 }
 
-func (f footprint) isLoRA() bool { return f.Training != nil && f.Training.LoRARank > 0 }
+func (f footprint) precision() arch.Precision {
+	return arch.Precision{Kernels: f.engine.Kernels, WeightBytes: f.narrow, HasAdapter: f.Training != nil && f.Training.LoRARank > 0}
+}
 
 // optimiserBytes is for each trained number: two moments, and a master unless the weights are float32.
 func (f footprint) optimiserBytes() int64 {
@@ -87,60 +90,59 @@ func (f footprint) optimiserBytes() int64 {
 	return 12
 }
 
-func (f footprint) cache() int64 {
+func (f footprint) cache() (bytes int64) {
 	if f.MostSlots == 0 {
 		return 0
 	}
-	return int64(f.engine.Slots) * int64(f.engine.Sizes(f.isGPU).Length) * f.layers * 2 * f.keys * f.narrow
+	s := f.engine.Sizes(f.isGPU)
+	for _, layer := range f.layout.Layers {
+		bytes += int64(s.Pages*s.Page) * int64(arch.StateSize(layer.Kind)) * f.narrow
+	}
+	return bytes
 }
 
 // sampling is what a prefill or a decode adds to the cache.
 func (f footprint) sampling() (activations, scratch int64) {
 	s := f.engine.Sizes(f.isGPU)
-	tokens, read := int64(s.Piece*s.Pieces), int64(s.Length)
-	mlp := tokens * (2*f.mlp*f.narrow + 4*f.width)
-	if f.isLoRA() {
-		mlp += tokens * 2 * f.mlp * f.narrow
+	tokens := int64(s.Piece * s.Pieces)
+	scratch = 4 * int64(f.engine.Slots) * f.vocabulary
+	for _, layer := range f.layout.Layers {
+		scratch = max(scratch, layer.Kind.PagesBytes(f.precision(), tokens))
 	}
-	const queriesAtOnce = 1024
-	attention := queriesAtOnce*read*f.narrow + queriesAtOnce/int64(s.Piece)*read*2*f.keys*f.narrow + 5*tokens*f.queries
-	if !f.engine.CuDNN {
-		attention = f.portableScores(int64(s.Span))
-	}
-	return 4 * tokens * f.width, max(mlp, attention, 4*int64(f.engine.Slots)*f.vocabulary)
+	return 4 * tokens * f.width, scratch
 }
 
-// portableScores allows for three arrays of the scores that the portable attention holds at once.
-func (f footprint) portableScores(span int64) int64 { return 3 * 4 * 2048 * f.heads * span }
+// stream is the bytes of a layer's input in training.
+func (f footprint) stream() int64 { return 4 * int64(f.learner.Sizes(f.isGPU).Tokens) * f.width }
 
-// layer returns the bytes of a layer's input, and of the activations that it keeps for its gradient.
-func (f footprint) layer() (input, kept int64) {
-	tokens := int64(f.learner.Sizes(f.isGPU).Tokens)
-	return 4 * tokens * f.width, tokens * (f.narrow*(2*f.queries+2*f.keys+f.width+2*f.mlp) + 4*f.heads)
+// training returns the most that any layer needs, and what the layers that keep their activations hold together.
+func (f footprint) training() (most arch.TreeBytes, kept int64) {
+	s := f.learner.Sizes(f.isGPU)
+	for i, layer := range f.layout.Layers {
+		bytes := layer.Kind.TreeBytes(f.precision(), arch.TreeSize{Tokens: int64(s.Tokens), Block: int64(s.Block), Keys: int64(s.Keys)})
+		most.Kept = max(most.Kept, bytes.Kept)
+		most.ForwardScratch = max(most.ForwardScratch, bytes.ForwardScratch)
+		most.BackwardScratch = max(most.BackwardScratch, bytes.BackwardScratch)
+		if i >= len(f.layout.Layers)-f.KeptLayers {
+			kept += bytes.Kept
+		}
+	}
+	return most, kept
 }
 
 func (f footprint) logits() int64 { return 4 * int64(f.learner.Sizes(f.isGPU).Chunk) * f.vocabulary }
 
 func (f footprint) scoring() (activations, scratch int64) {
-	input, kept := f.layer()
-	forward := int64(f.learner.Sizes(f.isGPU).Tokens) * f.narrow * (f.mlp + f.width)
-	if head := f.logits() * 17 / 8; head > input+kept+forward {
-		return input, head
+	layer, _ := f.training()
+	if head := f.logits() * 17 / 8; head > f.stream()+layer.Kept+layer.ForwardScratch {
+		return f.stream(), head
 	}
-	return 2*input + kept, forward
+	return 2*f.stream() + layer.Kept, layer.ForwardScratch
 }
 
 func (f footprint) update() (activations, scratch int64) {
-	s := f.learner.Sizes(f.isGPU)
-	tokens, keys := int64(s.Tokens), int64(s.Keys)
-	mlp := tokens * f.narrow * (3*f.mlp + 4*f.width)
-	const queriesAtOnce = 2048
-	attention := queriesAtOnce*keys*f.narrow + queriesAtOnce/int64(s.Block)*keys*16*f.keys + 6*tokens*f.queries
-	if !f.learner.CuDNN {
-		attention = f.portableScores(int64(s.Block)) + 6*tokens*f.queries
-	}
-	input, kept := f.layer()
-	return (f.layers+2)*input + int64(max(f.KeptLayers, 1))*kept, max(mlp, attention, f.logits()*5/2)
+	layer, kept := f.training()
+	return int64(len(f.layout.Layers)+2)*f.stream() + max(kept, layer.Kept), max(layer.BackwardScratch, f.logits()*5/2)
 }
 
 // phasesOf lists a model's phases beside a helper, if that is not nil, and returns what all its devices park on the host.

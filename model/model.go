@@ -6,11 +6,15 @@ import (
 	"context"
 	"sync"
 
+	"github.com/gomlx/compute/dtypes"
+
 	"github.com/forage/forage/internal/affinity"
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/learner"
 	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/internal/twins"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -43,8 +47,10 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 	if err != nil {
 		return nil, err
 	}
-	if s.engine.CuDNN {
-		if err := d.checkCuDNN(layout.Config); err != nil {
+	// The tests cannot reach these two on most machines, so each start checks them.
+	if k := s.engine.Kernels; k.CuDNN || k.CPU == cpu.AMX && s.dtype == dtypes.BFloat16 {
+		config := layout.Config
+		if err := d.checkKernels(k, twins.Heads{Count: config.Heads, KVCount: config.KVHeads, Dim: config.HeadDim}); err != nil {
 			return nil, err
 		}
 	}
@@ -60,7 +66,7 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 		m.policy = append(m.policy, layout.Twin())
 		m.policy[rank].LoadRotary(one, o.Context)
 	}
-	if loader := d.group.Team(); o.Training == nil {
+	if loader := d.group.Team(s.engine.Kernels); o.Training == nil {
 		m.policy.Load(loader, (*transformer.Weights).Base, source, s.dtype)
 		m.reference = m.policy
 	} else {

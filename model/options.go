@@ -9,6 +9,7 @@ import (
 	"github.com/gomlx/compute/dtypes"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/learner"
@@ -20,10 +21,12 @@ type Options struct {
 	Context         int    // the longest sequence, in tokens
 	Precision       string // of products: float32, or bfloat16, the default on a GPU
 	Slots           int    // sequences sampled at once; 1 by default
+	CacheTokens     int    // that the sampler's cache holds, never less than Context; by default a whole context for each slot
 	DecodeChunk     int    // tokens sampled between chances to start a new sequence; 8 by default
 	MicroBatch      int    // the most tokens scored or trained at once; never less than Context
 	NoPrefixSharing bool   // score and train each sequence alone, even where they share a prefix
 	Attention       string // cudnn, portable or auto, the default: cudnn wherever it applies
+	Kernels         string // of a CPU: portable, avx2, avx512, avx512_bf16, amx or auto, the default: the fastest that it runs
 
 	// Fit chooses these.
 	KeptLayers    int  // whose activations wait for the backward pass; the others are computed again
@@ -51,17 +54,34 @@ func (o Options) settle(c checkpoint.Config, isGPU bool) (s settled, err error) 
 		return s, err
 	case s.dtype == dtypes.Float16:
 		return s, errors.New("float16 overflows in training: compute in bfloat16 or float32")
-	case o.Context < 2 || o.Slots < 0 || o.DecodeChunk < 0:
+	case o.Context < 2 || o.Slots < 0 || o.CacheTokens < 0 || o.DecodeChunk < 0:
 		return s, errors.New("a model needs a context of 2 tokens or more, and no negative size")
 	case !slices.Contains([]string{"", "auto", "cudnn", "portable"}, o.Attention):
 		return s, fmt.Errorf("unknown attention %q: use auto, cudnn or portable", o.Attention)
 	case o.Attention == "cudnn" && !canFuse:
 		return s, errors.New("cuDNN's attention needs a GPU, bfloat16, and heads whose size is a multiple of 8 up to 128")
 	}
-	fuse := canFuse && o.Attention != "portable"
-	s.engine = engine.Options{Slots: cmp.Or(o.Slots, 1), Context: o.Context, DecodeChunk: cmp.Or(o.DecodeChunk, 8), CuDNN: fuse}
-	s.learner = learner.Options{Context: o.Context, MicroBatch: max(o.MicroBatch, o.Context), KeptLayers: o.KeptLayers, NoPrefixSharing: o.NoPrefixSharing, CuDNN: fuse}
+	kernels := device.Kernels{CuDNN: canFuse && o.Attention != "portable"}
+	if kernels.CPU, err = chooseKernels(o.Kernels, isGPU); err != nil {
+		return s, err
+	}
+	s.engine = engine.Options{
+		Slots: cmp.Or(o.Slots, 1), CacheTokens: o.CacheTokens, Context: o.Context, DecodeChunk: cmp.Or(o.DecodeChunk, 8), Kernels: kernels,
+	}
+	s.learner = learner.Options{
+		Context: o.Context, MicroBatch: max(o.MicroBatch, o.Context), KeptLayers: o.KeptLayers, NoPrefixSharing: o.NoPrefixSharing, Kernels: kernels,
+	}
 	return s, nil
+}
+
+func chooseKernels(name string, isGPU bool) (cpu.Set, error) {
+	switch {
+	case !isGPU:
+		return cpu.Choose(cmp.Or(name, "auto"))
+	case name != "" && name != "auto" && name != "portable":
+		return cpu.Portable, fmt.Errorf("a GPU cannot run the %s kernels: use auto", name)
+	}
+	return cpu.Portable, nil
 }
 
 func parsePrecision(name string) (dtypes.DType, error) {

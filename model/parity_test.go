@@ -6,10 +6,33 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
 )
+
+// Each test here has already run on the fastest kernels.
+func TestParityHoldsOnEveryOtherSetOfKernels(t *testing.T) {
+	if testDevice(t, false).IsGPU() {
+		t.Skip("a GPU has no other kernels")
+	}
+	defer func() { testKernels = "auto" }()
+	for _, set := range cpu.Available() {
+		if set == cpu.Fastest() {
+			continue
+		}
+		testKernels = set.String()
+		for name, test := range map[string]func(*testing.T){
+			"log-probabilities": TestLogProbsMatchTransformers, "gradients": TestGradientsMatchPyTorch, "LoRA": TestLoRAMatchesPEFT,
+			"AdamW": TestAdamWMatchesPyTorch, "bfloat16": TestBFloat16StaysNearFloat32, "SmolLM2": TestSmolLM2MatchesTransformers,
+			"critic": TestCriticMatchesPyTorch, "critic in bfloat16": TestCriticInBFloat16StaysNearFloat32,
+			"several devices": TestSeveralDevicesMatchPyTorch, "sampling": TestDecodePrefillAndTrainerAgree, "deep": TestADeepModelDecodesAsItTrains,
+		} {
+			t.Run(testKernels+"/"+name, test)
+		}
+	}
+}
 
 func TestLogProbsMatchTransformers(t *testing.T) {
 	for _, name := range append(architectures, "lora") {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"strings"
+
+	"github.com/forage/forage/model/internal/engine"
 )
 
 // A Tenant is a model that is to be loaded.
@@ -22,6 +24,9 @@ type Plan struct {
 	Phases      []Phase
 	ParkedBytes int64 // in host memory
 	SavedBytes  int64 // of what Model.Save writes, nearly all of it tensors
+
+	// The slots are chosen for episodes that end at EpisodeTokens on average, and hold HeldTokens over their lives.
+	EpisodeTokens, HeldTokens int
 }
 
 // Peak returns the phase that needs the most.
@@ -56,13 +61,25 @@ func (p Pool) usable() int64 {
 }
 
 const (
-	enoughSlots   = 8 // parking is better than sampling with fewer
+	enoughSlots   = 32 // parking is better than sampling with fewer
 	leastBatch    = 4096
 	mostBatch     = 16384
 	slotsMultiple = 8 // which suits a GPU's matrix units
 )
 
-// Fit chooses the fastest options that a pool holds: the slots and the micro-batch where they are 0,
+// typicalLengths scales those of Search-R1's episodes, with three passages a search and a context of 5,120, to any context.
+// If episodes are longer, fewer run at once than there are slots, and none fails.
+func typicalLengths(context int) (end, held int) {
+	return max(context*1962/5120, 1), max(context*1100/5120, 1)
+}
+
+// tokensASlot is a slot's share of the cache. It includes the room that the scheduler keeps for episodes to grow into.
+func tokensASlot(context int) int {
+	_, held := typicalLengths(context)
+	return held * engine.HeadroomShare / (engine.HeadroomShare - 1)
+}
+
+// Fit chooses the fastest options that a pool holds: the slots, the cache and the micro-batch where they are 0,
 // the layers that keep their activations, and what is parked. A helper, which may be nil, is only
 // sampled, and its cache gets as many tokens as the model's.
 //
@@ -112,6 +129,7 @@ func (p planner) search() (plan Plan, fits bool) {
 	for _, slots := range []int{max(min(enoughSlots, p.mostSlots()), 1), 1} {
 		for _, parking := range parkings {
 			o.Slots, o.ParkIdle, o.ParkOptimizer = cmp.Or(p.tenant.Slots, slots), parking[0], parking[1]
+			o.CacheTokens = max(cmp.Or(p.tenant.CacheTokens, o.Slots*tokensASlot(o.Context)), o.Context)
 			if p.holds(o) {
 				return p.plan(p.grow(o)), true
 			}
@@ -122,17 +140,13 @@ func (p planner) search() (plan Plan, fits bool) {
 
 // grow spends what is left over. The cache and the activations never exist together, so they do not compete.
 func (p planner) grow(o Options) Options {
-	// raise sets a number of o to the most that fits, up to a limit.
-	raise := func(number *int, limit int) {
-		least := *number
-		*number = least + sort.Search(limit-least, func(more int) bool {
-			*number = least + more + 1
-			return !p.holds(o)
-		})
-	}
 	if o.Training != nil {
 		layers := p.tenant.config.Layers
-		raise(&o.KeptLayers, layers)
+		o.KeptLayers = sort.Search(layers, func(kept int) bool {
+			more := o
+			more.KeptLayers = kept + 1
+			return !p.holds(more)
+		})
 		// A larger micro-batch shares more prefixes, but is not worth computing a layer again.
 		for larger := o; p.tenant.MicroBatch == 0 && p.pool.IsGPU && o.KeptLayers == layers; o = larger {
 			if larger.MicroBatch *= 2; larger.MicroBatch > mostBatch || !p.holds(larger) {
@@ -140,8 +154,23 @@ func (p planner) grow(o Options) Options {
 			}
 		}
 	}
-	if p.tenant.Slots == 0 && p.mostSlots() > 0 {
-		if raise(&o.Slots, p.mostSlots()); o.Slots > 4*slotsMultiple {
+	if p.mostSlots() == 0 {
+		return o
+	}
+	if p.tenant.CacheTokens == 0 {
+		// More than a whole context for each slot would only keep old prefixes.
+		least, most := o.CacheTokens, cmp.Or(p.tenant.Slots, p.mostSlots())*o.Context
+		o.CacheTokens += sort.Search(most-least, func(more int) bool { return !p.holds(p.withCache(o, least+more+1)) })
+	}
+	return p.withCache(o, o.CacheTokens)
+}
+
+// withCache gives o a cache, and as many slots as that serves unless they are set.
+func (p planner) withCache(o Options, tokens int) Options {
+	o.CacheTokens = tokens
+	if p.tenant.Slots == 0 {
+		o.Slots = min(max(tokens/tokensASlot(o.Context), 1), p.mostSlots())
+		if o.Slots > 4*slotsMultiple {
 			o.Slots -= o.Slots % slotsMultiple
 		}
 	}
@@ -155,10 +184,12 @@ func (p planner) holds(o Options) bool {
 
 func (p planner) plan(o Options) Plan {
 	plan := Plan{Options: o}
+	plan.EpisodeTokens, plan.HeldTokens = typicalLengths(o.Context)
 	var helper *footprint
 	if p.helper != nil {
 		h := *p.helper
 		h.Slots, h.MostSlots = min(max(o.Slots*o.Context/h.Context, 1), o.Slots), o.Slots
+		h.CacheTokens = max(min(o.CacheTokens, h.Slots*h.Context), h.Context)
 		plan.Helper, helper = h.Options, new(newFootprint(h, p.pool))
 	}
 	p.tenant.Options = o
@@ -180,6 +211,7 @@ func (p planner) advise() (advice []string) {
 		return fits
 	}
 	try("set engine.slots=0, to have them chosen", func(p *planner) { p.tenant.Slots = 0 })
+	try("set engine.cache_tokens=0, to have it chosen", func(p *planner) { p.tenant.CacheTokens = 0 })
 	try("set engine.micro_batch=0, to have it chosen", func(p *planner) { p.tenant.MicroBatch = 0 })
 	try("set engine.precision=bfloat16", func(p *planner) { p.tenant.Precision = "bfloat16" })
 	try("put the second model on a server, with chat.url", func(p *planner) { p.helper = nil })

@@ -19,7 +19,7 @@ var qwen3B = Architecture{checkpoint.Config{
 func gpuOf(gib int64) Pool { return Pool{Name: "card", IsGPU: true, Bytes: gib << 30} }
 
 func trained(t Training) Tenant {
-	return Tenant{Architecture: qwen3B, Options: Options{Context: 4096, DecodeChunk: 8, Training: &t}, MostSlots: 256}
+	return Tenant{Architecture: qwen3B, Options: Options{Context: 4096, DecodeChunk: 8, Training: &t}, MostSlots: 1024}
 }
 
 func TestAPlanGivesUpSpeedOnlyAsItMust(t *testing.T) {
@@ -28,12 +28,12 @@ func TestAPlanGivesUpSpeedOnlyAsItMust(t *testing.T) {
 		idle, optimiser         bool
 	}
 	for gib, want := range map[int64]choice{
-		133: {256, 16384, 36, false, false},
-		75:  {176, 4096, 36, false, false},
-		66:  {112, 4096, 17, false, false},
-		58:  {64, 4096, 8, true, false},
-		40:  {184, 4096, 36, false, true},
-		23:  {64, 4096, 11, true, true},
+		133: {1024, 16384, 36, false, false},
+		75:  {736, 4096, 36, false, false},
+		66:  {480, 4096, 17, false, false},
+		58:  {256, 4096, 8, true, false},
+		40:  {752, 4096, 36, false, true},
+		23:  {272, 4096, 11, true, true},
 	} {
 		plan, err := Fit(gpuOf(gib), trained(Training{Reference: true}), nil)
 		check(t, err)
@@ -49,7 +49,7 @@ func TestAPlanGivesUpSpeedOnlyAsItMust(t *testing.T) {
 
 func TestWhatCannotFitIsRefusedWithAdviceThatWorks(t *testing.T) {
 	manySlots, long := trained(Training{LoRARank: 16}), trained(Training{LoRARank: 16})
-	manySlots.Slots, long.Context = 256, 131072
+	manySlots.Slots, long.Context = 1024, 131072
 	smallHost := gpuOf(40)
 	smallHost.HostBytes = 16 << 30
 	for _, c := range []struct {
@@ -91,7 +91,7 @@ func TestAPlanCountsTheBuffersThatAStepHolds(t *testing.T) {
 			tenants = append(tenants, Tenant{Architecture: qwen3B, Options: plan.Helper})
 		}
 		peaks := map[string]int64{}
-		describeStep(t, 1, tenants, func(phase string, call device.Call) {
+		describeStep(t, 1, tenants, func(phase string, call device.Launch) {
 			if !call.IsRehearsal {
 				peaks[phase] = max(peaks[phase], call.LiveBytes)
 			}
@@ -105,6 +105,24 @@ func TestAPlanCountsTheBuffersThatAStepHolds(t *testing.T) {
 		}
 		if tried := peaks["warm-up"]; tried < most/100*99 || max(tried, peaks["loading"]) > most/100*101 {
 			t.Errorf("%s: loading held %d bytes and the warm-up %d, where a step holds %d", name, peaks["loading"], tried, most)
+		}
+	}
+}
+
+func TestTheSlotsAndTheCacheFollowEachOther(t *testing.T) {
+	const aSlot = 1005 // 1,100 of 5,120 tokens, at a context of 4,096, and an eighth left free
+	for name, c := range map[string]struct{ slots, cache, wantSlots, wantCache int }{
+		"a cache that is set":            {0, 100 * aSlot, 96, 100 * aSlot},
+		"a cache of less than a context": {0, 10, 4, 4096},
+		"few slots that are set":         {10, 0, 10, 10 * 4096},
+		"both set":                       {64, 8192, 64, 8192},
+	} {
+		tenant := trained(Training{Reference: true})
+		tenant.Slots, tenant.CacheTokens = c.slots, c.cache
+		plan, err := Fit(gpuOf(75), tenant, nil)
+		check(t, err)
+		if o := plan.Options; o.Slots != c.wantSlots || o.CacheTokens != c.wantCache {
+			t.Errorf("%s: got %d slots and %d tokens, want %d and %d", name, o.Slots, o.CacheTokens, c.wantSlots, c.wantCache)
 		}
 	}
 }

@@ -125,6 +125,30 @@ func TestSamplesDoNotDependOnSlotsOrChunk(t *testing.T) {
 	}
 }
 
+func TestAQuarterOfThePagesGivesTheSameSamples(t *testing.T) {
+	roomy := openOn(t, testDevice(t, true), fixture("qwen3"), Options{Slots: 12})
+	want, wanted := play(t, roomy), 0
+	for i, episode := range want {
+		wanted += 2*(1+i) + len(episode[0].Tokens) + len(episode[1].Tokens) + len(episode[2].Tokens) // that no other episode has
+	}
+	wanted += 20 + 5 + 14 + 23 // of the prompts
+	cramped := openOn(t, testDevice(t, true), fixture("qwen3"), Options{Slots: 12, CacheTokens: wanted / 4})
+	var got, exact []float32
+	for i, episode := range play(t, cramped) {
+		for turn, c := range episode {
+			if !slices.Equal(c.Tokens, want[i][turn].Tokens) {
+				t.Fatalf("episode %d, turn %d: %v, want %v", i, turn, c.Tokens, want[i][turn].Tokens)
+			}
+			got, exact = append(got, c.LogProbs...), append(exact, want[i][turn].LogProbs...)
+		}
+	}
+	assertClose(t, "log-probabilities", got, exact, 1e-4)
+	once, _ := roomy.TokensComputed()
+	if again, _ := cramped.TokensComputed(); again <= once {
+		t.Errorf("a cache of %d tokens prefilled %d, and a whole one %d, so no episode was paused", wanted/4, again, once)
+	}
+}
+
 func TestDeterministicSamplesMatchToTheBit(t *testing.T) {
 	m := openOn(t, testDevice(t, true), fixture("qwen2"), Options{Slots: 5})
 	want := play(t, m)

@@ -3,14 +3,18 @@ package model
 import (
 	"fmt"
 
-	"github.com/forage/forage/model/internal/checkpoint"
+	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/model/internal/twins"
 )
 
-// checkCuDNN compares each cuDNN call with its portable twin, on heads like the model's.
-func (d *Device) checkCuDNN(c checkpoint.Config) error {
-	if err := twins.Compare(d.group[0], twins.CuDNN, c.Heads, c.KVHeads, c.HeadDim); err != nil {
+// checkKernels compares the kernels with their portable twins.
+func (d *Device) checkKernels(k device.Kernels, heads twins.Heads) error {
+	err := twins.Compare(d.group[0], k, heads)
+	switch {
+	case err == nil:
+		return nil
+	case k.CuDNN:
 		return fmt.Errorf("cuDNN's attention cannot be trusted on the %s: %w. To use the portable attention, set engine.attention=portable", d.Name(), err)
 	}
-	return nil
+	return fmt.Errorf("the %s kernels cannot be trusted on this processor: %w. To use plain XLA, set engine.kernels=portable", k.CPU, err)
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,11 +20,12 @@ import (
 )
 
 var (
-	device  = flag.String("device", "cpu", "cpu or cuda")
-	python  = flag.String("python", "python3", "the interpreter that has the peers")
-	scripts = flag.String("peers", "bench/peers", "the folder of the peers' scripts")
-	rounds  = flag.Int("rounds", 3, "turns that each side takes")
-	job     = flag.String("serve", "", "be Forage's worker for the job in this file")
+	device    = flag.String("device", "cpu", "cpu or cuda")
+	precision = flag.String("precision", "", "float32, the default on a CPU, or bfloat16, the default on a GPU; for the peers too")
+	python    = flag.String("python", "python3", "the interpreter that has the peers")
+	scripts   = flag.String("peers", "bench/peers", "the folder of the peers' scripts")
+	rounds    = flag.Int("rounds", 3, "turns that each side takes")
+	job       = flag.String("serve", "", "be Forage's worker for the job in this file")
 )
 
 // A peer is left out, and the report says so, unless Python finds its module.
@@ -69,6 +71,10 @@ func compare(ctx context.Context, names []string) error {
 	if *rounds < 1 {
 		return errors.New("-rounds must be at least 1")
 	}
+	*precision = cmp.Or(*precision, map[bool]string{false: "float32", true: "bfloat16"}[*device == "cuda"])
+	if *precision != "float32" && *precision != "bfloat16" {
+		return errors.New("-precision must be float32 or bfloat16")
+	}
 	dir, err := os.MkdirTemp("", "forage-compare")
 	if err != nil {
 		return err
@@ -79,7 +85,7 @@ func compare(ctx context.Context, names []string) error {
 	}
 	r := newReport(shape)
 	for _, job := range jobs {
-		job.Model = dir
+		job.Model, job.Precision = dir, *precision
 		workers, err := enter(ctx, job, r)
 		if err != nil {
 			r.failures = append(r.failures, fmt.Errorf("%s: %w", job.Name, err))

@@ -4,17 +4,21 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 
+	"github.com/forage/forage/bench/internal/peak"
 	"github.com/forage/forage/bench/internal/race"
 	"github.com/forage/forage/bench/internal/work"
+	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/internal/device/plugin"
 )
 
 const forage = "Forage"
 
-// A limit is what a card's maker states: dense bfloat16 FLOP/s, and bytes a second.
+// A limit is a device's peak FLOP/s and bytes a second. A card's is what its maker states for dense bfloat16, and a CPU's is measured.
 type limit struct {
 	name             string
 	flops, bandwidth float64
@@ -39,10 +43,18 @@ type report struct {
 
 func newReport(shape work.Shape) *report {
 	r, name := &report{shape: shape, peers: map[string]string{}, ratios: map[string]float64{}}, plugin.Kind(*device).Describe()
-	if i := slices.IndexFunc(limits, func(l limit) bool { return strings.Contains(name, l.name) }); i >= 0 {
+	if *device == "cpu" {
+		name = fmt.Sprintf("%s, %d cores, with the %s kernels", plugin.Processor(), runtime.GOMAXPROCS(0), cpu.Fastest())
+		r.limit = limit{name, peak.FLOPs(*precision == "bfloat16"), peak.Bandwidth()}
+		debug.FreeOSMemory()
+	} else if i := slices.IndexFunc(limits, func(l limit) bool { return strings.Contains(name, l.name) }); i >= 0 {
 		r.limit = limits[i]
 	}
-	fmt.Printf("%s with random weights, on %s. Medians of %d turns, with the least and the most.\n\n", shape.Name, name, *rounds)
+	fmt.Printf("%s with random weights, in %s, on %s.\n", shape.Name, *precision, name)
+	if r.limit.flops > 0 {
+		fmt.Printf("Its peak is %.0f GFLOP/s, and it reads %.1f GB/s.\n", r.limit.flops/1e9, r.limit.bandwidth/1e9)
+	}
+	fmt.Printf("Medians of %d turns, with the least and the most.\n\n", *rounds)
 	fmt.Println("| Job | With | Seconds | Over Forage's | Rate | Peak GB | Since ready | Ready after |\n|---|---|---|---|---|---|---|---|")
 	return r
 }
@@ -69,24 +81,20 @@ func (r *report) add(job work.Job, workers []*race.Worker) {
 }
 
 func (r *report) rate(job work.Job, seconds float64) string {
-	var tokens int
-	var share string
+	var parts []string
 	switch job.Name {
 	case work.Decode:
-		group := job.Groups[0]
-		rows, steps := len(job.Groups), group.Episodes[0][0].Sampled
-		bytes := float64(steps) * r.shape.DecodeBytes(rows, len(group.Prompt)+steps/2)
-		tokens, share = rows*steps, fmt.Sprintf(", %.0f%% of the bandwidth", 100*bytes/seconds/r.limit.bandwidth)
+		parts = append(parts, fmt.Sprintf("%.0f tokens/s", float64(len(job.Groups)*job.Groups[0].Episodes[0][0].Sampled)/seconds))
 	case work.Backward:
-		tokens = len(job.Groups[0].Prompt)
-		share = fmt.Sprintf(", MFU %.0f%%", 100*r.shape.TrainingFLOPs(tokens)/seconds/r.limit.flops)
-	default:
-		return ""
+		parts = append(parts, fmt.Sprintf("%.0f tokens/s", float64(len(job.Groups[0].Prompt))/seconds))
 	}
-	if r.limit.name == "" {
-		share = ""
+	if r.limit.flops > 0 {
+		parts = append(parts, fmt.Sprintf("%.0f%% of the peak", 100*job.FLOPs(r.shape)/seconds/r.limit.flops))
 	}
-	return fmt.Sprintf("%.0f tokens/s%s", float64(tokens)/seconds, share)
+	if r.limit.bandwidth > 0 && job.Name == work.Decode {
+		parts = append(parts, fmt.Sprintf("%.0f%% of the bandwidth", 100*job.DecodeBytes(r.shape)/seconds/r.limit.bandwidth))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (r *report) finish() {

@@ -9,13 +9,13 @@ import gguf
 import llama_cpp as llama
 import numpy as np
 from safetensors.numpy import load_file
-from worker import JOB, serve
+from worker import IN_BFLOAT16, JOB, serve
 
 config = json.loads(Path(JOB["model"], "config.json").read_text())
 
 
 def convert(path: str) -> None:
-    """Write the model in float32. Its weights are random, so the order of the rotary pairs is left alone."""
+    """Write the model in the job's precision. Its weights are random, so the order of the rotary pairs is left alone."""
     layers = config["num_hidden_layers"]
     file, names = gguf.GGUFWriter(path, "llama"), gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
     file.add_block_count(layers)
@@ -28,7 +28,8 @@ def convert(path: str) -> None:
     file.add_vocab_size(config["vocab_size"])
     file.add_tokenizer_model("no_vocab")
     for name, tensor in load_file(JOB["model"] + "/model.safetensors").items():
-        file.add_tensor(names.get_name(name, try_suffixes=(".weight",)), tensor)
+        kind = gguf.GGMLQuantizationType["BF16" if IN_BFLOAT16 and tensor.ndim == 2 else "F32"]
+        file.add_tensor(names.get_name(name, try_suffixes=(".weight",)), gguf.quantize(tensor, kind), raw_dtype=kind)
     file.write_header_to_file()
     file.write_kv_data_to_file()
     file.write_tensors_to_file()
@@ -45,7 +46,7 @@ with tempfile.NamedTemporaryFile() as converted:
 settings = llama.llama_context_default_params()
 settings.n_seq_max, settings.n_ctx = rows, rows * (last + length)
 settings.n_threads = settings.n_threads_batch = len(os.sched_getaffinity(0))
-settings.type_k = settings.type_v = llama.GGML_TYPE_F32
+settings.type_k = settings.type_v = llama.GGML_TYPE_F16 if IN_BFLOAT16 else llama.GGML_TYPE_F32
 settings.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED  # which is faster here
 context = llama.llama_init_from_model(model, settings)
 memory, batch = llama.llama_get_memory(context), llama.llama_batch_init(max(rows, last), 0, 1)

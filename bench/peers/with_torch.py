@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM
-from worker import JOB, ON_GPU, serve
+from worker import IN_BFLOAT16, JOB, ON_GPU, serve
 
 DEVICE = JOB["device"]
 SAMPLING = {"do_sample": True, "top_k": 0, "pad_token_id": 0}
@@ -19,13 +19,13 @@ def settle() -> int:
 
 
 def load(trained: bool) -> Any:
-    """As in Forage, a GPU multiplies in bfloat16 and keeps trained weights in float32."""
-    dtype = torch.bfloat16 if ON_GPU and not trained else torch.float32
+    """As in Forage, trained weights are kept in float32, even where products are in bfloat16."""
+    dtype = torch.bfloat16 if IN_BFLOAT16 and not trained else torch.float32
     return AutoModelForCausalLM.from_pretrained(JOB["model"], dtype=dtype, attn_implementation="sdpa").to(DEVICE)
 
 
 def narrow() -> Any:
-    return torch.autocast(DEVICE, torch.bfloat16, enabled=ON_GPU)
+    return torch.autocast(DEVICE, torch.bfloat16, enabled=IN_BFLOAT16)
 
 
 def optimiser_of(model: Any) -> Any:
@@ -78,7 +78,7 @@ def backward() -> None:
 def loss() -> None:
     """The plain formula: logits for every position, then a mask."""
     positions, vocabulary, width = (JOB["loss"][key] for key in ("positions", "vocabulary", "width"))
-    dtype = torch.bfloat16 if ON_GPU else torch.float32
+    dtype = torch.bfloat16 if IN_BFLOAT16 else torch.float32
     head = torch.empty(vocabulary, width, dtype=dtype, device=DEVICE).normal_(std=0.03).requires_grad_()
     states = torch.empty(positions, width, dtype=dtype, device=DEVICE).normal_(std=0.03).requires_grad_()
     head.grad = torch.zeros_like(head)

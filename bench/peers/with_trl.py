@@ -8,7 +8,7 @@ import torch
 from datasets import Dataset
 from transformers import PreTrainedTokenizerFast, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
-from worker import JOB, ON_GPU, reply
+from worker import IN_BFLOAT16, JOB, ON_GPU, reply
 
 
 class Turns(TrainerCallback):
@@ -40,7 +40,7 @@ with tempfile.TemporaryDirectory() as folder:
     config = GRPOConfig(
         output_dir=folder,
         use_cpu=not ON_GPU,
-        bf16=ON_GPU,
+        bf16=IN_BFLOAT16,
         model_init_kwargs={"dtype": "float32", "attn_implementation": "sdpa"},
         num_generations=samples,
         max_completion_length=length,

@@ -10,6 +10,7 @@ from typing import Any
 
 JOB: dict[str, Any] = json.loads(Path(sys.argv[1]).read_text())
 ON_GPU = JOB["device"] == "cuda"
+IN_BFLOAT16 = JOB["precision"] == "bfloat16"
 
 # Libraries print to standard output too, so the replies get a descriptor of their own.
 _replies = os.fdopen(os.dup(1), "w", buffering=1)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
@@ -54,12 +55,33 @@ func (s *session) openDevice(deterministic bool) (err error) {
 	if s.pool != nil {
 		return nil
 	}
-	if s.device, err = openDevice(s.ctx, model.DeviceOptions{Kind: string(s.kind), Count: s.devices, Deterministic: deterministic, Progress: os.Stderr}); err != nil {
+	options := model.DeviceOptions{Kind: string(s.kind), Count: s.devices, Deterministic: deterministic, Progress: os.Stderr}
+	if !s.compilesAnew {
+		options.ProgramCache = programCache()
+	}
+	if s.device, err = openDevice(s.ctx, options); err != nil {
 		return err
 	}
 	pool, err := s.device.Pool()
 	s.pool = &pool
 	return err
+}
+
+// programCache returns the folder of compiled programs, or nothing if they are not to be kept.
+func programCache() string {
+	switch dir := os.Getenv("FORAGE_PROGRAM_CACHE"); dir {
+	case "off":
+		return ""
+	case "":
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			note("Compiled programs are not kept, since FORAGE_PROGRAM_CACHE is not set and %v", err)
+			return ""
+		}
+		return filepath.Join(cache, "forage", "programs")
+	default:
+		return dir
+	}
 }
 
 // setAside opens the devices, and gives the last chat.devices of them to a session of their own.

@@ -2,10 +2,13 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/internal/device/plugin"
 )
 
@@ -47,9 +50,18 @@ func installPlugin(c *cli.Context) (err error) {
 	return report(c, map[string]any{"device": kind, "installed": dir}, "Installed the %s plugin in %s", kind, dir)
 }
 
+// kernelsCheck says what a CPU computes with, and what else engine.kernels may name here.
+func kernelsCheck() plugin.Check {
+	var names []string
+	for _, set := range cpu.Available() {
+		names = append(names, set.String())
+	}
+	return plugin.Check{Name: "CPU kernels", Found: fmt.Sprintf("%s in use; engine.kernels can choose from %s", cpu.Fastest(), strings.Join(names, ", "))}
+}
+
 func diagnose(c *cli.Context) error {
 	last := plugin.Check{Name: "device"}
-	s := &session{ctx: c.Context}
+	s := &session{ctx: c.Context, compilesAnew: true}
 	var err error
 	if s.kind, s.devices, err = chooseDevices(c); err == nil {
 		err = s.openDevice(false)
@@ -62,7 +74,7 @@ func diagnose(c *cli.Context) error {
 		last.Found = s.describeDevices() + " compiles and computes"
 	}
 
-	for _, check := range append(plugin.Diagnose(), last) {
+	for _, check := range append(plugin.Diagnose(), kernelsCheck(), last) {
 		line, fix := map[string]string{"name": check.Name, "found": check.Found}, ""
 		if check.Fix != "" {
 			line["fix"], fix = check.Fix, "\n  fix: "+check.Fix

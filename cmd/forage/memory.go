@@ -16,15 +16,15 @@ import (
 // The most slots that are chosen for a user who sets none. Outside training a second model may
 // follow that the first one's plan knows nothing of.
 const (
-	mostTrainingSlots = 256
+	mostTrainingSlots = 512
 	mostOtherSlots    = 32
 )
 
 func tenantOf(a model.Architecture, settings recipe.Settings, context, mostSlots int) model.Tenant {
 	e := settings.Engine
 	return model.Tenant{Architecture: a, MostSlots: mostSlots, Options: model.Options{
-		Context: context, Precision: e.Precision, Attention: e.Attention, Slots: e.Slots, DecodeChunk: e.DecodeChunk,
-		MicroBatch: e.MicroBatch, NoPrefixSharing: !e.SharePrefixes,
+		Context: context, Precision: e.Precision, Attention: e.Attention, Kernels: e.Kernels,
+		Slots: e.Slots, CacheTokens: e.CacheTokens, DecodeChunk: e.DecodeChunk, MicroBatch: e.MicroBatch, NoPrefixSharing: !e.SharePrefixes,
 	}}
 }
 
@@ -97,7 +97,7 @@ func describePlan(plan model.Plan) string {
 	o := plan.Options
 	text := fmt.Sprintf("micro-batches of %d tokens, with the activations of %s kept", o.MicroBatch, english.Plural(o.KeptLayers, "layer", ""))
 	if plan.Phases[0].Cache > 0 {
-		text = fmt.Sprintf("%s of %d tokens; %s", english.Plural(o.Slots, "slot", ""), o.Context, text)
+		text = fmt.Sprintf("%s of up to %d tokens, sharing a cache of %d; %s", english.Plural(o.Slots, "slot", ""), o.Context, o.CacheTokens, text)
 	}
 	var parked []string
 	if o.ParkIdle {

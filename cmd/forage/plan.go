@@ -102,10 +102,12 @@ func describeWholePlan(settings recipe.Settings, pool model.Pool, plan model.Pla
 	value := map[string]any{
 		"fits": refusal == nil, "pool": pool, "phases": plan.Phases, "peak_bytes": plan.Peak().Total(), "parked_bytes": plan.ParkedBytes,
 		"context": o.Context, "slots": o.Slots, "micro_batch": o.MicroBatch, "kept_layers": o.KeptLayers,
+		"cache_tokens": o.CacheTokens, "assumed_episode_tokens": plan.EpisodeTokens, "assumed_held_tokens": plan.HeldTokens,
 		"park_idle": o.ParkIdle, "park_optimizer": o.ParkOptimizer, "lora_rank": t.LoRARank, "reference": t.Reference, "critic": t.Critic,
 	}
 	if plan.Helper.Slots > 0 {
 		value["chat_context"], value["chat_slots"] = plan.Helper.Context, plan.Helper.Slots
+		value["chat_cache_tokens"] = plan.Helper.CacheTokens
 	}
 	if refusal != nil {
 		value["advice"] = append([]string{}, refusal.Advice...)
@@ -126,8 +128,13 @@ func describeWholePlan(settings recipe.Settings, pool model.Pool, plan model.Pla
 	if pool.Devices > 1 {
 		pool.Name = fmt.Sprintf("Each of %d × %s", pool.Devices, pool.Name)
 	}
-	return value, fmt.Sprintf("%s by %s: %s, in %s\n%s: a pool of %.1f GiB\n\n%s\n%s",
+	text := fmt.Sprintf("%s by %s: %s, in %s\n%s: a pool of %.1f GiB\n\n%s\n%s",
 		settings.Model, settings.Recipe, tuning, o.Precision, pool.Name, gib(pool.Bytes), phaseTable(plan.Phases), describePlan(plan))
+	if plan.Phases[0].Cache > 0 {
+		const assumed = "\nIt assumes that an episode ends at %d tokens and holds %d on average. If they are longer, fewer run at once."
+		text += fmt.Sprintf(assumed, plan.EpisodeTokens, plan.HeldTokens)
+	}
+	return value, text
 }
 
 func phaseTable(phases []model.Phase) string {

@@ -20,6 +20,8 @@ type session struct {
 	pool     *model.Pool   // what the models in use leave of its memory
 	aside    *session      // has the devices that are a second model's own, if any
 	cleanups []func()
+
+	compilesAnew bool // and neither reads nor writes the folder of compiled programs
 }
 
 // withSession makes the action of a command that needs a device. It names the device first.

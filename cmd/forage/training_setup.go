@@ -87,7 +87,8 @@ func (t *training) planMemory() (planned recipe.Settings, err error) {
 	}
 	planned = t.settings
 	e, o := &planned.Engine, t.plan.Options
-	if e.Slots, e.MicroBatch = o.Slots, cmp.Or(e.MicroBatch, o.MicroBatch); planned.Deterministic {
+	e.Slots, e.CacheTokens, e.MicroBatch = o.Slots, o.CacheTokens, cmp.Or(e.MicroBatch, o.MicroBatch)
+	if planned.Deterministic {
 		t.settings = planned
 	}
 	// A recipe that limits how many episodes it plays at once goes by the slots that there are in all.

@@ -2,11 +2,14 @@ package device
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/dtypes/gotype"
 	"github.com/gomlx/compute/shapes"
+
+	"github.com/forage/forage/internal/device/plugin"
 )
 
 // A Buffer is an array on the device. It has one owner, who frees it: Go's collector
@@ -31,6 +34,7 @@ func Upload[T gotype.Supported](d *Device, values []T, dims ...int) *Buffer {
 
 // UploadBytes copies an array in the machine's byte order to the device.
 func (d *Device) UploadBytes(raw []byte, shape shapes.Shape) *Buffer {
+	d.countUpload(shape)
 	if d.record != nil {
 		return d.adopt(nil, shape)
 	}
@@ -38,6 +42,12 @@ func (d *Device) UploadBytes(raw []byte, shape shapes.Shape) *Buffer {
 		panic(fmt.Errorf("%d bytes do not fill an array of shape %s", len(raw), shape))
 	}
 	return d.adopt(must(d.backend.BufferFromFlatData(d.number, raw, shape)), shape)
+}
+
+func (d *Device) countUpload(shape shapes.Shape) {
+	if shape.Size() > plugin.LargestStaged {
+		d.waits.Add(1)
+	}
 }
 
 func (d *Device) adopt(data compute.Buffer, shape shapes.Shape) *Buffer {
@@ -54,8 +64,8 @@ func (d *Device) hold(shape shapes.Shape) {
 
 // Park moves buffers to host memory, until a program next reads them. One that is nil is passed over.
 func (d *Device) Park(buffers ...*Buffer) {
-	d.running.Lock()
-	defer d.running.Unlock()
+	d.launching.Lock()
+	defer d.launching.Unlock()
 	for _, b := range buffers {
 		if b == nil || b.isParked {
 			continue
@@ -69,6 +79,7 @@ func (d *Device) Park(buffers ...*Buffer) {
 }
 
 func (b *Buffer) unpark() {
+	b.device.countUpload(b.Shape)
 	if b.onHost != nil {
 		b.data = must(b.device.backend.BufferFromFlatData(b.device.number, b.onHost, b.Shape))
 	}
@@ -94,11 +105,25 @@ func (b *Buffer) Once() *Buffer {
 // Download copies b's bytes to the host, as values of type T.
 func Download[T gotype.Supported](b *Buffer) []T {
 	values := make([]T, int(byteSize(b.Shape))/dtypes.FromGenericsType[T]().Size())
+	b.device.waits.Add(1)
 	if b.data != nil {
 		Check(b.data.ToFlatData(values))
 	}
 	copy(dtypes.UnsafeByteSlice(values), b.onHost)
 	return values
+}
+
+// Wait returns when the buffers, which are of one device, have been computed. One that is nil is passed over.
+func Wait(buffers ...*Buffer) {
+	buffers = slices.DeleteFunc(slices.Clone(buffers), func(b *Buffer) bool { return b == nil })
+	if len(buffers) > 0 {
+		buffers[0].device.waits.Add(1)
+	}
+	for _, b := range buffers {
+		if b.data != nil {
+			Check(b.device.Kind.Await(b.handle()))
+		}
+	}
 }
 
 // Take downloads b and frees it.

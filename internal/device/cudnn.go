@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/go-xla/stablehlo"
@@ -25,29 +26,61 @@ func CuDNNTakes(dtype dtypes.DType, dim int) bool {
 
 // Infer attends to every key within the lengths.
 func (CuDNN) Infer(q, k, v, lengths *graph.Node) *graph.Node {
-	return callCuDNN("Softmax", forwardProducts, []*graph.Node{q, k, v}, lengths, 1)[0]
+	return fmha{form: "Softmax", operands: []*graph.Node{q, k, v}, lengths: lengths}.call(1)[0]
+}
+
+// InferPaged is Infer for keys and values in pages, [pages, page, KV heads, dim], whose size is a power of two.
+// tables is [rows, pages of a row].
+func (CuDNN) InferPaged(q, keys, values, tables, lengths *graph.Node) *graph.Node {
+	return fmha{form: "Softmax", operands: []*graph.Node{q, keys, values}, lengths: lengths, tables: tables}.call(1)[0]
+}
+
+// ForwardPaged is InferPaged that also returns what Forward does.
+func (CuDNN) ForwardPaged(q, keys, values, tables, lengths *graph.Node) (out, logMass *graph.Node) {
+	return fmha{form: "Softmax", operands: []*graph.Node{q, keys, values}, lengths: lengths, tables: tables}.forward()
+}
+
+// ForwardCausal is Forward with no bias, for as many keys as queries, each of which sees the keys up to its own.
+func (CuDNN) ForwardCausal(q, k, v, lengths *graph.Node) (out, logMass *graph.Node) {
+	return fmha{form: "Softmax", operands: []*graph.Node{q, k, v}, lengths: lengths, isCausal: true}.forward()
 }
 
 // Forward adds a bias to the scores. It also returns the logarithm of each softmax's
 // denominator: [rows, heads, queries], in float32.
 func (CuDNN) Forward(q, k, v, bias, lengths *graph.Node) (out, logMass *graph.Node) {
-	shape := q.Shape()
-	masses := xlashapes.Make(dtypes.Float32, shape.Dim(0), shape.Dim(2), shape.Dim(1))
-	results := callCuDNN("ScaleBiasSoftmax", forwardProducts, []*graph.Node{q, k, v, bias}, lengths, 1, masses)
-	return results[0], results[1]
+	return fmha{form: "ScaleBiasSoftmax", operands: []*graph.Node{q, k, v, bias}, lengths: lengths}.forward()
 }
 
 // Backward gives the gradients of Forward. Those of keys beyond the lengths are undefined.
 func (CuDNN) Backward(q, k, v, bias, lengths, out, logMass, dOut *graph.Node) (dQ, dK, dV *graph.Node) {
-	results := callCuDNN("ScaleBiasSoftmaxBackward", backwardProducts, []*graph.Node{q, k, v, logMass, dOut, bias, out}, lengths, 3)
+	operands := []*graph.Node{q, k, v, logMass, dOut, bias, out}
+	results := fmha{form: "ScaleBiasSoftmaxBackward", operands: operands, lengths: lengths}.call(3)
 	return results[0], results[1], results[2]
 }
 
-// callCuDNN's first results are shaped like its first operands, and the rest as given.
-func callCuDNN(form string, products map[string]product, operands []*graph.Node, lengths *graph.Node, alike int, more ...xlashapes.Shape) []*graph.Node {
-	q, k := operands[0], operands[1]
-	allQueries := graph.BroadcastToShape(graph.Const(q.Graph(), int32(q.Shape().Dim(1))), lengths.Shape())
-	operands = append(slices.Clip(operands), allQueries, lengths)
+// An fmha is one call, by XLA's name for it. Its operands start with q, k and v.
+type fmha struct {
+	form            string
+	operands        []*graph.Node
+	lengths, tables *graph.Node
+	isCausal        bool
+}
+
+func (f fmha) forward() (out, logMass *graph.Node) {
+	shape := f.operands[0].Shape()
+	results := f.call(1, xlashapes.Make(dtypes.Float32, shape.Dim(0), shape.Dim(2), shape.Dim(1)))
+	return results[0], results[1]
+}
+
+// call's first results are shaped like its first operands, and the rest as given.
+func (f fmha) call(alike int, more ...xlashapes.Shape) []*graph.Node {
+	q := f.operands[0]
+	allQueries := graph.BroadcastToShape(graph.Const(q.Graph(), int32(q.Shape().Dim(1))), f.lengths.Shape())
+	operands := append(slices.Clip(f.operands), allQueries, f.lengths)
+	if f.tables != nil {
+		table := graph.InsertAxes(f.tables, 1, -1)
+		operands = append(operands, table, table) // of the keys, and of the values
+	}
 
 	// XLA wants these declared with the heads first. Their layout makes the transpose back free.
 	var results []xlashapes.Shape
@@ -57,7 +90,7 @@ func callCuDNN(form string, products map[string]product, operands []*graph.Node,
 		results, layouts[i] = append(results, xlashapes.Make(shape.DType, shape.Dim(0), shape.Dim(2), shape.Dim(1), shape.Dim(3))), []int{3, 1, 2, 0}
 	}
 	workspace := xlashapes.Make(dtypes.Uint8, 0) // XLA sets its size
-	values := must(stablehlo.CustomCallV2("__cudnn$fmha"+form, cuDNNConfig(q, k, products),
+	values := must(stablehlo.CustomCallV2("__cudnn$fmha"+f.form, f.config(),
 		valuesOf(operands), make([][]int, len(operands)), append(append(results, more...), workspace), layouts))
 
 	nodes := make([]*graph.Node, alike+len(more))
@@ -89,10 +122,10 @@ var (
 	}
 )
 
-// cuDNNConfig is XLA's CudnnfMHABackendConfig.
-func cuDNNConfig(q, k *graph.Node, products map[string]product) string {
+// config is XLA's CudnnfMHABackendConfig.
+func (f fmha) config() string {
 	type object = map[string]any
-	shape := q.Shape()
+	shape, k := f.operands[0].Shape(), f.operands[1]
 	config := object{
 		"algorithm":  object{"math_type": "TENSOR_OP_MATH", "tuning_knobs": object{"17": 1, "24": 0}, "is_cudnn_frontend": true, "workspace_size": 0},
 		"fmha_scale": 1 / math.Sqrt(float64(shape.Dim(3))),
@@ -103,6 +136,16 @@ func cuDNNConfig(q, k *graph.Node, products map[string]product) string {
 			"is_dynamic_dimension": make([]bool, 4),
 		},
 		"is_flash_attention": true, "mask_type": "PADDING", "dropout_rate": 0, "seed": 0, "max_seg_per_batch": 1,
+	}
+	if f.isCausal {
+		config["mask_type"] = "PADDING_CAUSAL"
+	}
+	if f.tables != nil {
+		config["is_paged_attention"] = true
+	}
+	products := forwardProducts
+	if strings.HasSuffix(f.form, "Backward") {
+		products = backwardProducts
 	}
 	for name, p := range products {
 		config[name+"_dot_dimension_numbers"] = p

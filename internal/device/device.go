@@ -1,10 +1,14 @@
 // Package device runs GoMLX graphs on a PJRT plugin and owns what lives there.
 //
-// Like GoMLX, it reports a failure by panicking with an error, which keeps numerical
+// A program is only queued when it is run, and the host goes on. It waits when it downloads a result or calls Wait,
+// and only then hears of a program that failed.
+//
+// Like GoMLX, the package reports a failure by panicking with an error, which keeps numerical
 // code readable. An exported function of a package above it defers Catch.
 package device
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +20,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/shapes"
 	"github.com/gomlx/go-xla/compute/xla"
 	"github.com/gomlx/go-xla/pjrt"
 
@@ -30,45 +35,60 @@ type Device struct {
 
 	*client
 	number compute.DeviceNum
-	record func(Call) // set if the device is only described
+	record func(Launch) // set if the device is only described
 
-	running                             sync.Mutex
-	compiled, buffers, bytes, peakBytes atomic.Int64
+	launching                                  sync.Mutex
+	compiled, waits, buffers, bytes, peakBytes atomic.Int64
 }
 
 // A client is what the devices of one plugin share.
 type client struct {
 	backend     *xla.Backend
+	store       *store   // nil if nothing is kept on disk
 	executables sync.Map // by the hash of its text, a function that compiles a program once
 }
 
-// Open is OpenGroup for one device.
-func Open(ctx context.Context, kind plugin.Kind, deterministic bool, progress io.Writer) (*Device, error) {
-	g, err := OpenGroup(ctx, kind, 1, deterministic, progress)
+// Options says how devices are opened. XLA reads its flags once, so only a process's first devices decide those.
+type Options struct {
+	Count         int  // 1 by default
+	Deterministic bool // XLA avoids GPU kernels whose order of summation varies
+	// Cache is a folder in which compiled programs and XLA's tuning are kept between processes, or empty for none.
+	Cache    string
+	Progress io.Writer // for downloads and warnings; may be nil
+}
+
+// Open is OpenGroup for one device with the default options.
+func Open(ctx context.Context, kind plugin.Kind) (*Device, error) {
+	g, err := OpenGroup(ctx, kind, Options{})
 	if err != nil {
 		return nil, err
 	}
 	return g[0], nil
 }
 
-// OpenGroup loads the plugin for kind, fetching it on first use. With deterministic, XLA
-// avoids GPU kernels whose order of summation varies; only a process's first call decides that.
-func OpenGroup(ctx context.Context, kind plugin.Kind, count int, deterministic bool, progress io.Writer) (g Group, err error) {
-	var flag string
+// OpenGroup loads the plugin for kind, fetching it on first use.
+func OpenGroup(ctx context.Context, kind plugin.Kind, o Options) (g Group, err error) {
+	count, progress := max(o.Count, 1), cmp.Or(o.Progress, io.Discard)
 	switch {
 	case kind == plugin.CPU:
 		retainFreedMemory()
 		// YNNPACK's sums and maxima run three times as fast as XLA's own, and need no compiling.
-		flag = "--xla_cpu_experimental_ynn_fusion_type=reduce"
-	case deterministic:
-		flag = "--xla_gpu_deterministic_ops=true"
+		err = addFlag("xla_cpu_experimental_ynn_fusion_type", "reduce")
+	case o.Deterministic:
+		err = addFlag("xla_gpu_deterministic_ops", "true")
 	}
-	if flags := os.Getenv("XLA_FLAGS"); !strings.Contains(flags, flag) {
-		if err := os.Setenv("XLA_FLAGS", flag+" "+flags); err != nil {
-			return nil, err
-		}
+	if err == nil && kind == plugin.CUDA {
+		// A layer's program meets every layer's addresses in turn. With XLA's 16 entries, each call would be captured anew.
+		err = addFlag("xla_cmd_buffer_trace_cache_size", "128")
+	}
+	if err != nil {
+		return nil, err
 	}
 	found, err := plugin.Prepare(ctx, kind, count, progress)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := openStore(o.Cache, kind, found.Identity, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -86,30 +106,40 @@ func OpenGroup(ctx context.Context, kind plugin.Kind, count int, deterministic b
 		return nil, fmt.Errorf("%d devices were asked for, and the %s plugin offers only %d", count, kind, backend.NumDevices())
 	}
 	setPlatform(backend, kind)
-	shared := &client{backend: backend}
+	shared := &client{backend: backend, store: stored}
 	for i := range count {
 		g = append(g, &Device{Kind: kind, Name: found.Name, PoolBytes: found.PoolBytes, client: shared, number: compute.DeviceNum(i)})
 	}
 	return g, nil
 }
 
-// A Call is a program that a described device was asked to run.
-type Call struct {
+// addFlag sets one of XLA's flags, unless the user has.
+func addFlag(name, value string) error {
+	flags := os.Getenv("XLA_FLAGS")
+	if strings.Contains(flags, "--"+name) {
+		return nil
+	}
+	return os.Setenv("XLA_FLAGS", fmt.Sprintf("--%s=%s %s", name, value, flags))
+}
+
+// A Launch is a program that a described device was asked to run.
+type Launch struct {
 	Name         string
 	StableHLO    []byte // as it would be given to the compiler
-	InPlaceBytes int64  // of the arguments that it updates
-	LiveBytes    int64  // of all the device's buffers, its results among them
-	Devices      int    // that run it together
+	Arguments    []shapes.Shape
+	InPlaceBytes int64 // of the arguments that it updates
+	LiveBytes    int64 // of all the device's buffers, its results among them
+	Devices      int   // that run it together
 	IsRehearsal  bool
 }
 
 // Describe returns GPUs that are not there. Their buffers are only shapes and read as zeros,
 // and nothing is compiled or run: the first one's programs are handed to record.
-func Describe(count int, record func(Call)) (g Group) {
+func Describe(count int, record func(Launch)) (g Group) {
 	shared := &client{backend: absentBackend(count)}
 	for i := range count {
 		g = append(g, &Device{Kind: plugin.CUDA, Name: "described GPU", client: shared, number: compute.DeviceNum(i), record: record})
-		record = func(Call) {}
+		record = func(Launch) {}
 	}
 	return g
 }
@@ -127,12 +157,13 @@ func (d *Device) Close() {
 // Usage counts what a device has done and what it holds.
 type Usage struct {
 	Compiled, Buffers int64
+	Waits             int64 // times that the host has waited for a result, or for a large upload
 	Bytes, PeakBytes  int64 // of buffers; a running program's scratch is not counted
 }
 
 // Usage returns the current counts.
 func (d *Device) Usage() Usage {
-	return Usage{d.compiled.Load(), d.buffers.Load(), d.bytes.Load(), d.peakBytes.Load()}
+	return Usage{d.compiled.Load(), d.buffers.Load(), d.waits.Load(), d.bytes.Load(), d.peakBytes.Load()}
 }
 
 // BuffersAlive is go-xla's own count of the buffers on all devices.

@@ -37,24 +37,18 @@ type Team struct {
 	joint   *Programs
 }
 
-// Team returns empty sets of programs.
-func (g Group) Team() *Team {
-	t := &Team{Group: g, joint: g[0].Programs()}
+// Team returns empty sets of programs that are built with these kernels.
+func (g Group) Team(k Kernels) *Team {
+	t := &Team{Group: g, joint: g[0].Programs(k)}
 	for _, d := range g {
-		t.Members = append(t.Members, d.Programs())
+		t.Members = append(t.Members, d.Programs(k))
 	}
 	return t
 }
 
-// Run is Programs.Run on all the devices together, so that the body may use collectives.
-// Every rank's arguments have the same shapes.
-func (t *Team) Run(name string, arguments func(rank int) (updated, read []*Buffer), body Body) [][]*Buffer {
-	updated, read := make([][]*Buffer, len(t.Group)), make([][]*Buffer, len(t.Group))
-	for rank := range t.Group {
-		updated[rank], read[rank] = arguments(rank)
-	}
-	return t.joint.run(t.Group, name, updated, read, body)
-}
+// Call is Programs.Call for all the devices together, so that the body may use collectives.
+// Each argument is declared with a buffer of the same shape for every rank.
+func (t *Team) Call(name string) *Call { return newCall(t.joint, t.Group, name) }
 
 // Rehearse is Programs.Rehearse for all of them.
 func (t *Team) Rehearse(work func()) {

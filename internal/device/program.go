@@ -2,9 +2,7 @@ package device
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/gomlx/compute"
@@ -16,95 +14,72 @@ import (
 // Owners that build the same graph share its compiled form, which lives as long as the device.
 type Programs struct {
 	Device     *Device
+	Kernels    Kernels
 	compiled   map[string]*executable
 	rehearsing bool
 }
 
+// An executable returns the new values of the arguments that it updates, and then its results.
 type executable struct {
 	compute.Executable
-	call    Call // with its text only on a described device
+	launch  Launch // with its text only on a described device
+	updated int
 	results []shapes.Shape
 }
 
-// Programs returns an empty set of programs.
-func (d *Device) Programs() *Programs {
-	return &Programs{Device: d, compiled: map[string]*executable{}}
+// Programs returns an empty set of programs that are built with these kernels.
+func (d *Device) Programs(k Kernels) *Programs {
+	return &Programs{Device: d, Kernels: k, compiled: map[string]*executable{}}
 }
 
-// A Body builds a program's graph. It returns the new values of the arguments that are
-// updated in place, then the results.
-type Body func(in *Arguments) []*graph.Node
-
-// Arguments hands out a program's arguments in order: those updated, then those read.
-type Arguments struct {
-	Graph *graph.Graph
-	nodes []*graph.Node
-}
-
-// Take returns the next n arguments.
-func (a *Arguments) Take(n int) []*graph.Node {
-	taken := a.nodes[:n:n]
-	a.nodes = a.nodes[n:]
-	return taken
-}
-
-// Next returns the next argument.
-func (a *Arguments) Next() *graph.Node { return a.Take(1)[0] }
-
-// Run runs a program and returns its results, which the caller owns. The buffers in
-// updated are overwritten in place. The body is compiled once for each name and list of
-// argument shapes, so the name must hold whatever else the graph depends on.
-func (p *Programs) Run(name string, updated, read []*Buffer, body Body) []*Buffer {
-	return p.run(Group{p.Device}, name, [][]*Buffer{updated}, [][]*Buffer{read}, body)[0]
-}
-
-// run takes and returns a list of buffers for each device.
-func (p *Programs) run(g Group, name string, updated, read [][]*Buffer, body Body) [][]*Buffer {
-	args := make([][]*Buffer, len(g))
-	for rank, d := range g {
-		d.running.Lock()
-		defer d.running.Unlock()
-		defer freeTemporary(read[rank])
-		args[rank] = slices.Concat(updated[rank], read[rank])
+func (p *Programs) run(c *Call, body Body) (results []*Buffer) {
+	for _, d := range c.group {
+		d.launching.Lock()
+		defer d.launching.Unlock()
 	}
-	key, inPlace := signature(name, args[0]), len(updated[0])
+	defer c.freeTemporary()
+	key := c.signature()
 	program := p.compiled[key]
 	if program == nil {
-		program = compile(g, name, args[0], inPlace, body)
+		program = p.compile(c, body)
 		p.compiled[key] = program
 	}
 
 	var inputs []compute.Buffer
 	var donated []bool
-	for rank := range g {
-		for i, arg := range args[rank] {
-			if arg.isParked && !p.rehearsing {
-				arg.unpark()
+	for rank := range c.group {
+		for _, argument := range c.arguments {
+			b := argument.buffers[rank]
+			if b.isParked && !p.rehearsing {
+				b.unpark()
 			}
-			inputs, donated = append(inputs, arg.data), append(donated, i < inPlace)
+			inputs, donated = append(inputs, b.data), append(donated, argument.isUpdated)
 		}
 	}
-	each, isReal := inPlace+len(program.results), g[0].record == nil && !p.rehearsing
-	outputs := make([]compute.Buffer, len(g)*each)
+	first, each := c.group[0], program.updated+len(program.results)
+	isReal := first.record == nil && !p.rehearsing
+	outputs := make([]compute.Buffer, len(c.group)*each)
 	if isReal {
 		var err error
-		if outputs, err = program.Execute(inputs, donated, g[0].number); err != nil {
-			panic(fmt.Errorf("running %s: %w", name, err))
+		if outputs, err = program.Execute(inputs, donated, first.number); err != nil {
+			panic(fmt.Errorf("running %s: %w", c.name, err))
 		}
 	}
-	results := make([][]*Buffer, len(g))
-	for rank, d := range g {
+	for rank, d := range c.group {
 		own := outputs[rank*each:]
-		for i := 0; isReal && i < inPlace; i++ {
-			updated[rank][i].data = own[i]
+		for _, argument := range c.arguments {
+			if argument.isUpdated && isReal {
+				argument.buffers[rank].data, own = own[0], own[1:]
+			}
 		}
 		for i, shape := range program.results {
-			results[rank] = append(results[rank], d.adopt(own[inPlace+i], shape))
+			results = append(results, d.adopt(own[i], shape))
 		}
 	}
-	if call, d := program.call, g[0]; d.record != nil {
-		call.LiveBytes, call.IsRehearsal = d.bytes.Load(), p.rehearsing
-		d.record(call)
+	if first.record != nil {
+		launch := program.launch
+		launch.LiveBytes, launch.IsRehearsal = first.bytes.Load(), p.rehearsing
+		first.record(launch)
 	}
 	return results
 }
@@ -117,76 +92,68 @@ func (p *Programs) Rehearse(work func()) {
 	work()
 }
 
-// Eval runs a program that updates nothing and has one result.
-func (p *Programs) Eval(name string, read []*Buffer, body func(in *Arguments) *graph.Node) *Buffer {
-	return p.Run(name, nil, read, func(in *Arguments) []*graph.Node { return []*graph.Node{body(in)} })[0]
-}
-
 // Zeros makes an array of zeros without a copy from the host.
 func (p *Programs) Zeros(shape shapes.Shape) *Buffer {
-	return p.Eval("zeros "+shape.String(), nil, func(in *Arguments) *graph.Node { return graph.Zeros(in.Graph, shape) })
+	return p.Call("zeros " + shape.String()).Eval(func(g *graph.Graph) *graph.Node { return graph.Zeros(g, shape) })
 }
 
 // A compilation compiles a program the first time that it is called.
 type compilation = func() (compute.Executable, error)
 
-func compile(devices Group, name string, args []*Buffer, updated int, body Body) *executable {
-	d := devices[0]
+func (p *Programs) compile(c *Call, body Body) *executable {
+	d := c.group[0]
 	g := graph.NewGraph(d.backend, "program")
-	in := &Arguments{Graph: g}
-	call := Call{Name: name, Devices: len(devices)}
-	for i, arg := range args {
-		in.nodes = append(in.nodes, graph.Parameter(g, fmt.Sprint("input", i), arg.Shape))
-		if i < updated {
-			aliasOutput(in.nodes[i], i)
-			call.InPlaceBytes += byteSize(arg.Shape)
+	g.AttachState(kernelsKey{}, p.Kernels)
+	program := &executable{launch: Launch{Name: c.name, Devices: len(c.group)}}
+	for i, argument := range c.arguments {
+		shape := argument.buffers[0].Shape
+		argument.Node = graph.Parameter(g, fmt.Sprint("input", i), shape)
+		program.launch.Arguments = append(program.launch.Arguments, shape)
+		if argument.isUpdated {
+			aliasOutput(argument.Node, program.updated)
+			program.updated++
+			program.launch.InPlaceBytes += byteSize(shape)
 		}
 	}
 	var numbers []compute.DeviceNum // none for a program of one device, which any can run
-	if len(devices) > 1 {
-		for _, d := range devices {
+	if len(c.group) > 1 {
+		for _, d := range c.group {
 			numbers = append(numbers, d.number)
 		}
-		Check(builderOf(g).DistributedSPMD(len(devices)))
+		Check(builderOf(g).DistributedSPMD(len(c.group)))
 		Check(builderOf(g).DeviceAssignment(numbers...))
 	}
-	outputs := body(in)
-	if len(in.nodes) > 0 {
-		panic(fmt.Errorf("%s leaves %d arguments unread", name, len(in.nodes)))
-	}
-	program := &executable{call: call}
-	for _, result := range outputs[updated:] {
+
+	results := body(g)
+	for _, result := range results {
 		program.results = append(program.results, result.Shape())
 	}
 	d.compiled.Add(1)
-	text := programText(g, outputs)
+	text := programText(g, append(c.newValues(), results...))
 	if d.record != nil {
-		program.call.StableHLO = text
+		program.launch.StableHLO = text
 		return program
 	}
-	once, _ := d.executables.LoadOrStore(sha256.Sum256(fmt.Append(text, numbers)), sync.OnceValues(builderOf(g).Compile))
+	hash := sha256.Sum256(fmt.Append(text, numbers))
+	once, _ := d.executables.LoadOrStore(hash, sync.OnceValues(func() (compute.Executable, error) {
+		return d.store.compile(hash, builderOf(g))
+	}))
 	var err error
 	if program.Executable, err = once.(compilation)(); err != nil {
-		panic(fmt.Errorf("compiling %s: %w", name, err))
+		panic(fmt.Errorf("compiling %s: %w", c.name, err))
 	}
 	return program
 }
 
-func signature(name string, args []*Buffer) string {
-	key := []byte(name)
-	for _, arg := range args {
-		key = append(key, 0, byte(arg.Shape.DType), byte(arg.Shape.Rank()))
-		for _, dim := range arg.Shape.Dimensions {
-			key = binary.AppendUvarint(key, uint64(dim))
+func (c *Call) newValues() (values []*graph.Node) {
+	for _, argument := range c.arguments {
+		if !argument.isUpdated {
+			continue
 		}
-	}
-	return string(key)
-}
-
-func freeTemporary(buffers []*Buffer) {
-	for _, b := range buffers {
-		if b.temporary {
-			Free(b)
+		if argument.newValue == nil {
+			panic(fmt.Errorf("%s sets no new value for an argument of shape %s", c.name, argument.Node.Shape()))
 		}
+		values = append(values, argument.newValue)
 	}
+	return values
 }

@@ -97,8 +97,14 @@ func absentBackend(devices int) *xla.Backend {
 	return backend
 }
 
+// handle returns the address of b's PJRT_Buffer.
+func (b *Buffer) handle() uintptr {
+	return private(*field[*pjrt.Buffer](b.data, "pjrtBuffer"), "wrapper").Elem().FieldByName("c").Pointer()
+}
+
 // Address returns where b is in the device's memory. It changes unless an update is in place.
 func (b *Buffer) Address() uintptr {
+	Wait(b)
 	return uintptr(must((*field[*pjrt.Buffer](b.data, "pjrtBuffer")).UnsafePointer()))
 }
 
@@ -107,7 +113,7 @@ func (p *Programs) Scratch() map[string]int64 {
 	scratch := map[string]int64{}
 	for _, program := range p.compiled {
 		stats := (*field[*pjrt.LoadedExecutable](program.Executable, "exec")).OnDeviceMemoryUsageStats
-		scratch[program.call.Name] = max(scratch[program.call.Name], stats.Temporary)
+		scratch[program.launch.Name] = max(scratch[program.launch.Name], stats.Temporary)
 	}
 	return scratch
 }

@@ -17,7 +17,7 @@ func (j Job) Prepare(ctx context.Context) (run func() error, release func(), err
 		return j.PrepareLoss(ctx, LossForm{})
 	}
 	episodes, longest, tokens := j.sizes()
-	o := model.Options{Context: longest, Slots: episodes, MicroBatch: min(tokens, 4096)}
+	o := model.Options{Context: longest, Precision: j.Precision, Slots: episodes, MicroBatch: min(tokens, 4096)}
 	if j.Name != Decode {
 		o.Training = Training()
 		o.Training.Reference = j.Name != Backward

@@ -1,16 +1,29 @@
 // Package work defines what the benchmarks time, and does it with Forage.
 package work
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+
+	"github.com/gomlx/compute/dtypes"
+)
 
 // A Job is some work down to its tokens, so that a peer can do just the same.
 type Job struct {
-	Name   string `json:"name"`
-	Model  string `json:"model"` // a folder from Shape.Write
-	Device string `json:"device"`
+	Name      string `json:"name"`
+	Model     string `json:"model"` // a folder from Shape.Write
+	Device    string `json:"device"`
+	Precision string `json:"precision"` // float32 or bfloat16; by default the device's
 
 	Groups []Group `json:"groups"`
 	Loss   Loss    `json:"loss"`
+}
+
+// DType returns the type of the job's weights and products.
+func (j Job) DType() dtypes.DType {
+	if j.Precision == "bfloat16" || j.Precision == "" && j.Device == "cuda" {
+		return dtypes.BFloat16
+	}
+	return dtypes.Float32
 }
 
 // A Group is a prompt and the episodes that follow it.

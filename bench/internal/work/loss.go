@@ -2,7 +2,6 @@ package work
 
 import (
 	"context"
-	"io"
 	"slices"
 
 	"github.com/gomlx/compute/dtypes"
@@ -10,7 +9,9 @@ import (
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/ops"
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/lm"
 )
@@ -24,14 +25,14 @@ type LossForm struct {
 
 // PrepareLoss is Prepare for the loss and its gradient for the states and the head.
 func (j Job) PrepareLoss(ctx context.Context, form LossForm) (run func() error, release func(), err error) {
-	d, err := device.Open(ctx, plugin.Kind(j.Device), false, io.Discard)
+	d, err := device.Open(ctx, plugin.Kind(j.Device))
 	if err != nil {
 		return nil, nil, err
 	}
 	defer device.Catch(&err)
-	l, dtype, rows := j.Loss, dtypes.Float32, 256 // the learner's chunks
+	l, rows, tuned := j.Loss, 256, device.Kernels{CPU: cpu.Fastest()} // the learner's chunks
 	if d.Kind == plugin.CUDA {
-		dtype, rows = dtypes.BFloat16, 1024
+		rows, tuned = 1024, device.Kernels{}
 	}
 	trained := l.Positions / 4
 	calls := trained / rows
@@ -39,48 +40,59 @@ func (j Job) PrepareLoss(ctx context.Context, form LossForm) (run func() error, 
 		rows, calls = l.Positions, 1
 	}
 
-	programs := d.Programs()
+	programs := d.Programs(tuned)
 	noise := func(dtype dtypes.DType, dims ...int) *device.Buffer {
-		shape := shapes.Make(dtype, dims...)
-		return programs.Eval("noise "+shape.String(), nil, func(in *device.Arguments) *Node {
-			return ConvertDType(MulScalar(Sin(IotaFull(in.Graph, shapes.Make(dtypes.Float32, dims...))), 0.05), dtype)
+		return programs.Call("noise " + shapes.Make(dtype, dims...).String()).Eval(func(g *Graph) *Node {
+			return ConvertDType(MulScalar(Sin(IotaFull(g, shapes.Make(dtypes.Float32, dims...))), 0.05), dtype)
 		})
 	}
-	objective := lm.Objective{ClipLow: 0.2, ClipHigh: 0.2, KL: 0.001, KLEstimator: lm.K3}
 	weights := slices.Concat(slices.Repeat([]float32{1 / float32(trained)}, trained), make([]float32, l.Positions-trained))
-	dHead := programs.Zeros(shapes.Make(dtypes.Float32, l.Vocabulary, l.Width))
-	read := []*device.Buffer{
-		noise(dtype, l.Vocabulary, l.Width), noise(dtypes.Float32, rows, l.Width), device.Upload(d, Tokens(1, rows, l.Vocabulary)),
-		device.Upload(d, weights[:rows]), device.Upload(d, kernels.Coefficients(objective)), noise(dtypes.Float32, 1, l.Width), noise(dtypes.Float32, rows),
+	arrays := lossArrays{
+		head: noise(j.DType(), l.Vocabulary, l.Width), dHead: programs.Zeros(shapes.Make(dtypes.Float32, l.Vocabulary, l.Width)),
+		states: noise(dtypes.Float32, rows, l.Width), tokens: device.Upload(d, Tokens(1, rows, l.Vocabulary)), weights: device.Upload(d, weights[:rows]),
+		coefficients: device.Upload(d, kernels.Coefficients(lossObjective)),
+		valueHead:    noise(dtypes.Float32, 1, l.Width), numbers: noise(dtypes.Float32, rows),
 	}
-	call := func() { device.Free(programs.Run("loss", []*device.Buffer{dHead}, read, form.body(objective))...) }
-	programs.Rehearse(call)
+	programs.Rehearse(func() { arrays.run(programs, form) })
+	device.Wait(arrays.all()...)
 	run = func() (err error) {
 		defer device.Catch(&err)
 		for range calls {
-			call()
+			arrays.run(programs, form)
 		}
+		device.Wait(arrays.dHead)
 		return nil
 	}
-	return run, func() { device.Free(append(read, dHead)...); d.Close() }, nil
+	return run, func() { device.Free(arrays.all()...); d.Close() }, nil
 }
 
-func (f LossForm) body(o lm.Objective) device.Body {
-	return func(in *device.Arguments) []*Node {
-		dHead, head, states, tokens, weights := in.Next(), in.Next(), in.Next(), in.Next(), in.Next()
-		coefficients, valueHead, numbers := in.Next(), in.Next(), in.Next()
-		logits := kernels.SlicedLogits(states, head, head.Shape().Dim(0))
-		targets := kernels.Targets{OldLogProbs: AddScalar(numbers, -12), ReferenceLogProbs: AddScalar(numbers, -12), Advantages: numbers}
-		targets.LogProbs, targets.Entropy = kernels.LogProbs(logits, tokens)
-		loss := ReduceAllSum(Mul(kernels.Loss(targets, o, coefficients).Total, weights))
-		dStates, dHead := kernels.AddLogitsBackward(Gradient(loss, logits)[0], states, head, dHead)
+var lossObjective = lm.Objective{ClipLow: 0.2, ClipHigh: 0.2, KL: 0.001, KLEstimator: lm.K3}
 
-		outputs := []*Node{dHead, loss, dStates}
-		if f.Critic {
-			values := Reshape(kernels.Linear(states, valueHead), -1)
-			valueLoss := ReduceAllSum(Mul(kernels.ValueLoss(values, numbers, Neg(numbers), Const(in.Graph, float32(0.5))), weights))
-			outputs = append(outputs, Gradient(valueLoss, states, valueHead)...)
+type lossArrays struct {
+	head, dHead, states, tokens, weights, coefficients, valueHead *device.Buffer
+	numbers                                                       *device.Buffer // stand for advantages and old log-probabilities
+}
+
+func (a lossArrays) all() []*device.Buffer {
+	return []*device.Buffer{a.head, a.dHead, a.states, a.tokens, a.weights, a.coefficients, a.valueHead, a.numbers}
+}
+
+func (a lossArrays) run(programs *device.Programs, form LossForm) {
+	call := programs.Call("loss")
+	head, dHead, states, tokens, weights := call.Read(a.head), call.Update(a.dHead), call.Read(a.states), call.Read(a.tokens), call.Read(a.weights)
+	coefficients, valueHead, numbers := call.Read(a.coefficients), call.Read(a.valueHead), call.Read(a.numbers)
+	device.Free(call.Run(func(g *Graph) []*Node {
+		logits, old := ops.SlicedLogits(states.Node, head.Node, a.head.Shape.Dim(0)), AddScalar(numbers.Node, -12)
+		targets := kernels.Targets{OldLogProbs: old, ReferenceLogProbs: old, Advantages: numbers.Node}
+		targets.LogProbs, targets.Entropy = ops.LogProbs(logits, tokens.Node, Const(g, float32(1)))
+		loss := ReduceAllSum(Mul(kernels.Loss(targets, lossObjective, coefficients.Node).Total, weights.Node))
+		dStates, total := ops.AddLogitsBackward(Gradient(loss, logits)[0], states.Node, head.Node, dHead.Node)
+		dHead.Set(total)
+		if !form.Critic {
+			return []*Node{loss, dStates}
 		}
-		return outputs
-	}
+		values := Reshape(ops.Linear(states.Node, valueHead.Node), -1)
+		valueLoss := ReduceAllSum(Mul(kernels.ValueLoss(values, numbers.Node, Neg(numbers.Node), Const(g, float32(0.5))), weights.Node))
+		return append(Gradient(valueLoss, states.Node, valueHead.Node), loss, dStates)
+	})...)
 }

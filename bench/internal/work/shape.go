@@ -56,21 +56,3 @@ func WriteJSON(path string, value any) error {
 	}
 	return os.WriteFile(path, text, 0o644)
 }
-
-func (s Shape) kvWidth() int { return s.Width / s.Heads * s.KVHeads }
-
-// multiplied counts the weights that every token is multiplied by.
-func (s Shape) multiplied() float64 {
-	return float64(s.Layers*s.Width*(2*s.Width+2*s.kvWidth()+3*s.MLPWidth) + s.Vocabulary*s.Width)
-}
-
-// TrainingFLOPs is the useful arithmetic of a forward and backward pass over one sequence: causal
-// attention counts half, and nothing that is computed again counts.
-func (s Shape) TrainingFLOPs(tokens int) float64 {
-	return 6 * float64(tokens) * (s.multiplied() + float64(s.Layers*s.Width*tokens))
-}
-
-// DecodeBytes is what one step must read in bfloat16: the weights, and the cache of rows of this length.
-func (s Shape) DecodeBytes(rows, length int) float64 {
-	return 2 * (s.multiplied() + float64(rows*length*s.Layers*2*s.kvWidth()))
-}

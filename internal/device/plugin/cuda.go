@@ -31,7 +31,7 @@ func prepareCUDA(ctx context.Context, count int, progress io.Writer) (Plugin, er
 	if err := loadSystemLibrary(driverLibrary); err != nil {
 		return Plugin{}, err
 	}
-	path, err := setUpCUDA(ctx, card.cudaMajor(), progress)
+	path, libraries, err := setUpCUDA(ctx, card.cudaMajor(), progress)
 	if err != nil {
 		return Plugin{}, err
 	}
@@ -44,39 +44,44 @@ func prepareCUDA(ctx context.Context, count int, progress io.Writer) (Plugin, er
 		return Plugin{}, err
 	}
 	config := fmt.Sprintf("%s,preallocate=true,memory_fraction=%.2f", name, fraction)
-	return Plugin{Path: path, Config: config, Name: card.name, PoolBytes: card.poolBytes(fraction)}, nil
+	identity := identify(fmt.Sprint(card.name, card.capability, card.totalMiB, card.driver), append(libraries, path)...)
+	return Plugin{Path: path, Config: config, Name: card.name, Identity: identity, PoolBytes: card.poolBytes(fraction)}, nil
 }
 
 // LoadCompiler loads the plugin of a CUDA release with no GPU or driver, for compiling only.
 // It returns the address of the plugin's PJRT_Api, which has yet to be initialised.
 func LoadCompiler(ctx context.Context, cudaMajor int, progress io.Writer) (api uintptr, err error) {
-	path, err := setUpCUDA(ctx, cudaMajor, progress)
+	path, _, err := setUpCUDA(ctx, cudaMajor, progress)
 	if err != nil {
 		return 0, err
 	}
 	return loadAPI(path)
 }
 
-// setUpCUDA does all that must precede the loading of the plugin, and returns its path.
-func setUpCUDA(ctx context.Context, major int, progress io.Writer) (string, error) {
+// setUpCUDA does all that must precede the loading of the plugin, and returns its path and those of what it compiles with.
+func setUpCUDA(ctx context.Context, major int, progress io.Writer) (path string, libraries []string, err error) {
 	if err := loadSystemLibrary(zlib); err != nil { // Before a download of gigabytes.
-		return "", err
+		return "", nil, err
 	}
 	b, root, err := findCUDA(ctx, major)
 	if errors.Is(err, errNotFetched) {
 		root, err = b.fetch(ctx, progress)
 	}
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	toolkit, err := b.toolkit(root)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	if err := setCUDAEnvironment(toolkit); err != nil {
-		return "", err
+		return "", nil, err
 	}
-	return filepath.Join(root, b.Plugin), b.loadLibraries(root)
+	libraries = []string{filepath.Join(toolkit, "bin/ptxas")}
+	for _, library := range b.Libraries {
+		libraries = append(libraries, filepath.Join(root, library))
+	}
+	return filepath.Join(root, b.Plugin), libraries, b.loadLibraries(root)
 }
 
 // findCUDA is find for a driver that runs a CUDA release, and so every older one too.

@@ -18,6 +18,8 @@ import (
 	"unsafe"
 
 	"github.com/gomlx/go-xla/pjrt"
+
+	"github.com/forage/forage/internal/device/cpu"
 )
 
 // dlopen loads a library for the life of the process. A bare name is looked up by the system.
@@ -68,7 +70,11 @@ func register(kind Kind, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := pjrt.RegisterPreloadedPlugin(name, api); err != nil {
+	err = pjrt.RegisterPreloadedPlugin(name, kind.wrap(api))
+	if err == nil && kind == CPU {
+		err = cpu.Register(api)
+	}
+	if err != nil {
 		return "", fmt.Errorf("start %s: %w", path, err)
 	}
 	registered[kind] = true

@@ -28,6 +28,8 @@ type Plugin struct {
 	Path   string // the shared library
 	Config string // for xla.NewWithOptions, in place of Path; more options can follow a comma
 	Name   string // the device, for people
+	// Identity differs between plugins or devices whose compiled programs may differ.
+	Identity string
 
 	PoolBytes int64 // that XLA takes of a GPU
 }
@@ -105,7 +107,9 @@ func prepareCPU(ctx context.Context, progress io.Writer) (Plugin, error) {
 	if err != nil {
 		return Plugin{}, err
 	}
-	return Plugin{Path: path, Config: config, Name: CPU.Describe()}, nil
+	// XLA compiles for the processor's instructions, and cuts loops into a part for each core.
+	hardware := fmt.Sprint(cpuInfo("model name", "flags", "CPU part", "Features"), runtime.NumCPU(), os.Getenv("NPROC"), os.Getenv("PJRT_NPROC"))
+	return Plugin{Path: path, Config: config, Name: CPU.Describe(), Identity: identify(hardware, path)}, nil
 }
 
 // Describe names the device for people.

@@ -10,18 +10,30 @@ import (
 
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/ops"
 	"github.com/forage/forage/kernels"
+	"github.com/forage/forage/model/internal/arch"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
 )
 
-// The rows' fields go to the device in one transfer, as the columns of an int32 matrix.
+// A decoding is what the device is told of a row. The zero value is padding.
+type decoding struct {
+	table       []int32
+	token       int32 // the last, which is not cached yet
+	position    int
+	stopState   int8
+	budget      int // how many tokens the row may sample in this call
+	temperature float64
+	seed        lm.Seed
+}
+
+// All but the table goes to the device in one transfer, as the columns of an int32 matrix.
 const (
-	slotField = iota
-	tokenField
+	tokenField = iota
 	positionField
 	stopStateField
-	budgetField // how many tokens the row may sample in this call; 0 for padding
+	budgetField
 	temperatureField
 	seedField // and the next
 	fields    = seedField + 2
@@ -30,95 +42,101 @@ const (
 // mostUnrolled is the deepest model that a CPU decodes in one program.
 const mostUnrolled = 4
 
-// placeholder stands for a job that samples nothing.
-var placeholder = &job{Request: lm.Request{Seeds: []lm.Seed{0}}}
-
-// decode samples up to a chunk of tokens for each slot's row.
-func (c *cache) decode(w *transformer.Weights, active []*slot, stops *stopTable) []lm.Completion {
-	d, rows := c.programs.Device, c.rows.Fit(len(active))
-	matrix := make([]int32, rows*fields)
-	for i, s := range active {
-		r, f := s.row, matrix[i*fields:]
-		last, seed := len(r.tokens)-1, r.job.Seeds[r.index]
-		f[slotField], f[tokenField], f[positionField] = int32(s.index), r.tokens[last], int32(last)
-		f[stopStateField] = int32(r.stopState)
-		f[budgetField] = int32(min(c.options.DecodeChunk, len(r.job.Context)+r.job.MaxTokens-len(r.tokens)))
-		f[temperatureField] = int32(math.Float32bits(float32(r.job.Temperature)))
-		f[seedField], f[seedField+1] = int32(seed), int32(seed>>32)
+// decode samples up to its budget of tokens for each row.
+func (r *runner) decode(w *transformer.Weights, active []decoding, stops *stopTable) []lm.Completion {
+	d, rows := r.programs.Device, r.rows.Fit(len(active))
+	padded := append(slices.Clip(active), make([]decoding, rows-len(active))...)
+	values := make([]int32, rows*fields)
+	for i, row := range active {
+		f := values[i*fields:]
+		f[tokenField], f[positionField] = row.token, int32(row.position)
+		f[stopStateField], f[budgetField] = int32(row.stopState), int32(row.budget)
+		f[temperatureField] = int32(math.Float32bits(float32(row.temperature)))
+		f[seedField], f[seedField+1] = int32(row.seed), int32(row.seed>>32)
 	}
-	c.stopTable = stops.refresh(d, c.stopTable)
+	matrix, tables := device.Upload(d, values, rows, fields), r.uploadTables(rows, func(i int) []int32 { return padded[i].table })
+	defer device.Free(matrix, tables)
+	r.stopTable = stops.refresh(d, r.stopTable)
 
 	// A call to a GPU costs as much as a layer, so it runs all the steps in one. On a CPU a call is
 	// cheap, and compiling every layer of a deep model is not.
-	run := c.decodeAtOnce
+	run := r.decodeAtOnce
 	if d.Kind == plugin.CPU && len(w.Layers) > mostUnrolled {
-		run = c.decodeByLayer
+		run = r.decodeByLayer
 	}
-	tokens, logProbs := run(w, device.Upload(d, matrix, rows, fields))
+	tokens, logProbs := run(w, matrix, tables)
 
 	sampled := make([]lm.Completion, len(active))
-	for i := range sampled {
-		for at := i; at < len(tokens) && tokens[at] >= 0; at += rows {
-			sampled[i].Tokens, sampled[i].LogProbs = append(sampled[i].Tokens, tokens[at]), append(sampled[i].LogProbs, logProbs[at])
+	for i, row := range active {
+		c := &sampled[i]
+		for at := i; at < len(tokens) && tokens[at] >= 0 && len(c.Tokens) < row.budget; at += rows {
+			c.Tokens, c.LogProbs = append(c.Tokens, tokens[at]), append(c.LogProbs, logProbs[at])
 		}
 	}
 	return sampled
 }
 
-// decodeAtOnce takes over the matrix, and runs steps until every row has stopped or spent its budget.
+// decodeAtOnce runs steps until every row has stopped or spent its budget.
 // It returns the tokens, −1 once a row has stopped, and their log-probabilities: [step, row].
-func (c *cache) decodeAtOnce(w *transformer.Weights, matrix *device.Buffer) (tokens []int32, logProbs []float32) {
-	read := slices.Concat([]*device.Buffer{matrix.Once(), w.Rotary, w.Embedding.Buffers[0]}, c.drawArguments(w))
+func (r *runner) decodeAtOnce(w *transformer.Weights, matrix, tables *device.Buffer) (tokens []int32, logProbs []float32) {
+	call := r.programs.Call("decode")
+	first, pageTables := call.Read(matrix), call.Read(tables)
+	embedder, drawer := w.ReadEmbedder(call), r.readDrawer(call, w)
+	cache := call.UpdateAll(slices.Concat(r.state...))
+	var layers []transformer.Layer
 	for i := range w.Layers {
-		read = append(read, w.LayerBuffers(i)...)
+		layers = append(layers, w.ReadLayer(call, i))
 	}
-	results := c.programs.Run("decode", c.keysValues, read, func(in *device.Arguments) []*Node {
-		g, keysValues, matrix := in.Graph, in.Take(len(c.keysValues)), in.Next()
-		rotary, embedding, draw := in.Next(), in.Next(), bindDraw(w, in)
-		layers := make([]transformer.Layer, len(w.Layers))
-		for i := range layers {
-			layers[i] = w.BindLayer(in)
-		}
-
+	results := call.Run(func(g *Graph) []*Node {
 		const step, rows, tokens, logProbs, cached = 0, 1, 2, 3, 4
-		table := []int{c.options.DecodeChunk, matrix.Shape().Dim(0)}
-		initial := []*Node{Const(g, int32(0)), matrix, BroadcastToDims(Const(g, int32(-1)), table...), Zeros(g, shapes.Make(dtypes.Float32, table...))}
-		final := device.While(append(initial, keysValues...),
+		table := []int{r.options.DecodeChunk, matrix.Shape.Dim(0)}
+		noTokens, zeros := BroadcastToDims(Const(g, int32(-1)), table...), Zeros(g, shapes.Make(dtypes.Float32, table...))
+		final := device.While(append([]*Node{Const(g, int32(0)), first.Node, noTokens, zeros}, cache.Nodes()...),
 			func(s []*Node) *Node { return LogicalAny(batch{s[rows]}.isLive()) },
 			func(s []*Node) []*Node {
-				b := batch{s[rows]}
-				x, rotations, slots, positions := b.embed(embedding, rotary, c.nowhere())
-				for i, layer := range layers {
-					x = layer.Block(x, rotations, c.attention(s[cached+2*i:], slots, positions, slots))
+				b, state := batch{s[rows]}, s[cached:]
+				x, where := b.embed(embedder, pageTables.Node)
+				for _, layer := range layers {
+					count := len(layer.Kind.State())
+					y, newState := layer.Kind.OverPages(layer.Tensors(), x, state[:count], where)
+					copy(state, newState)
+					x, state = y, state[count:]
 				}
-				next, token, logProb := draw(b, x)
+				next, token, logProb := drawer.draw(b, x)
 				at := []*Node{s[step], Const(g, int32(0))}
-				s[tokens], s[logProbs] = DynamicUpdateSlice(s[tokens], InsertAxes(token, 0), at), DynamicUpdateSlice(s[logProbs], InsertAxes(logProb, 0), at)
+				s[tokens] = DynamicUpdateSlice(s[tokens], InsertAxes(token, 0), at)
+				s[logProbs] = DynamicUpdateSlice(s[logProbs], InsertAxes(logProb, 0), at)
 				s[step], s[rows] = AddScalar(s[step], 1), next
 				return s
 			})
-		return slices.Concat(final[cached:], []*Node{final[tokens], final[logProbs]})
+		cache.Set(final[cached:])
+		return []*Node{final[tokens], final[logProbs]}
 	})
-	return device.Take[int32](results[0]), device.Take[float32](results[1])
+	defer device.Free(results...)
+	return device.Download[int32](results[0]), device.Download[float32](results[1])
 }
 
 // decodeByLayer is decodeAtOnce with Go as the loop.
-func (c *cache) decodeByLayer(w *transformer.Weights, matrix *device.Buffer) (tokens []int32, logProbs []float32) {
-	defer device.Free(matrix)
+func (r *runner) decodeByLayer(w *transformer.Weights, matrix, tables *device.Buffer) (tokens []int32, logProbs []float32) {
 	for isLive := true; isLive; {
-		inputs := c.programs.Run("decode start", nil, []*device.Buffer{matrix, w.Embedding.Buffers[0], w.Rotary}, func(in *device.Arguments) []*Node {
-			x, rotations, slots, positions := batch{in.Next()}.embed(in.Next(), in.Next(), c.nowhere())
-			return []*Node{x, rotations, slots, positions}
+		start := r.programs.Call("decode start")
+		rows, pageTables, embedder := start.Read(matrix), start.Read(tables), w.ReadEmbedder(start)
+		inputs := start.Run(func(*Graph) []*Node {
+			x, where := batch{rows.Node}.embed(embedder, pageTables.Node)
+			return []*Node{x, where.Rotations, where.Starts, where.Counts}
 		})
-		x, slots := inputs[0], inputs[2]
-		c.throughLayers("decode layer", w, x, inputs[1], slots, inputs[3], slots)
-		results := c.programs.Run("decode end", []*device.Buffer{matrix}, append(c.drawArguments(w), x), func(in *device.Arguments) []*Node {
-			b, draw := batch{in.Next()}, bindDraw(w, in)
-			next, token, logProb := draw(b, in.Next())
-			return []*Node{next, token, logProb, LogicalAny(batch{next}.isLive())}
+		r.throughLayers("decode", w, w.EveryLayer(), inputs[0], placement{rotations: inputs[1], tables: tables, starts: inputs[2], counts: inputs[3]})
+
+		end := r.programs.Call("decode end")
+		moved, x, drawer := end.Update(matrix), end.Read(inputs[0]), r.readDrawer(end, w)
+		results := end.Run(func(*Graph) []*Node {
+			next, token, logProb := drawer.draw(batch{moved.Node}, x.Node)
+			moved.Set(next)
+			return []*Node{token, logProb, LogicalAny(batch{next}.isLive())}
 		})
 		device.Free(inputs...)
-		tokens, logProbs = append(tokens, device.Take[int32](results[0])...), append(logProbs, device.Take[float32](results[1])...)
+		tokens = append(tokens, device.Take[int32](results[0])...)
+		logProbs = append(logProbs, device.Take[float32](results[1])...)
 		isLive = device.Take[bool](results[2])[0]
 	}
 	return tokens, logProbs
@@ -140,31 +158,36 @@ func (b batch) ifLive(x *Node, otherwise int32) *Node {
 	return Where(b.isLive(), x, Const(x.Graph(), otherwise))
 }
 
-// embed returns the input of the first layer, and where each row is in the cache.
-func (b batch) embed(embedding, rotary *Node, nowhere int32) (x, rotations, slots, positions *Node) {
-	positions = b.ifLive(b.field(positionField), 0)
-	return transformer.Embed(embedding, b.field(tokenField)), kernels.Rows(rotary, positions), b.ifLive(b.field(slotField), nowhere), InsertAxes(positions, -1)
+// embed returns the input of the first layer, and where each row is in the cache. One that has stopped is padding.
+func (b batch) embed(embedder transformer.Embedder, tables *Node) (x *Node, where arch.Rows) {
+	positions := b.ifLive(b.field(positionField), 0)
+	x, rotations := embedder.Embed(b.field(tokenField), positions)
+	pages := ops.Pages{Tables: tables, Starts: positions, Counts: ConvertDType(b.isLive(), dtypes.Int32)}
+	return x, arch.Rows{Rotations: rotations, Pages: pages}
 }
 
-func (c *cache) drawArguments(w *transformer.Weights) []*device.Buffer {
-	return []*device.Buffer{c.stopTable, w.Norm.Buffers[0], w.Head.Buffers[0]}
+// A drawer is all that comes after the last layer, as the arguments of a call.
+type drawer struct {
+	w                     *transformer.Weights
+	stopTable, norm, head *device.Input
 }
 
-// bindDraw takes drawArguments. Its result samples from the last layer's output, and moves each row on.
-func bindDraw(w *transformer.Weights, in *device.Arguments) func(b batch, x *Node) (matrix, token, logProb *Node) {
-	stopTable, norm, head := in.Next(), in.Next(), in.Next()
-	return func(b batch, x *Node) (matrix, token, logProb *Node) {
-		logits := kernels.Logits(kernels.RMSNorm(x, norm, w.Config.NormEpsilon), head, w.Tokens)
-		temperatures, seeds := Bitcast(b.field(temperatureField), dtypes.Float32), Slice(b.matrix, AxisRange(), AxisRange(seedField))
-		token, logProb = kernels.Sample(logits, temperatures, seeds, b.field(positionField))
+func (r *runner) readDrawer(call *device.Call, w *transformer.Weights) drawer {
+	return drawer{w: w, stopTable: call.Read(r.stopTable), norm: call.Read(w.Norm.Buffers[0]), head: call.Read(w.Head.Buffers[0])}
+}
 
-		columns := make([]*Node, fields)
-		for i := range columns {
-			columns[i] = b.field(i)
-		}
-		columns[tokenField], columns[positionField] = token, AddScalar(columns[positionField], 1)
-		columns[stopStateField] = ConvertDType(Gather(stopTable, Stack([]*Node{columns[stopStateField], token}, 1)), dtypes.Int32)
-		columns[budgetField] = b.ifLive(AddScalar(columns[budgetField], -1), 0)
-		return Stack(columns, 1), b.ifLive(token, -1), logProb
+// draw samples from the last layer's output, and moves each row on.
+func (d drawer) draw(b batch, x *Node) (matrix, token, logProb *Node) {
+	logits := ops.Logits(ops.RMSNorm(x, d.norm.Node, d.w.Config.NormEpsilon), d.head.Node, d.w.Tokens)
+	temperatures, seeds := Bitcast(b.field(temperatureField), dtypes.Float32), Slice(b.matrix, AxisRange(), AxisRange(seedField))
+	token, logProb = kernels.Sample(logits, temperatures, seeds, b.field(positionField))
+
+	columns := make([]*Node, fields)
+	for i := range columns {
+		columns[i] = b.field(i)
 	}
+	columns[tokenField], columns[positionField] = token, AddScalar(columns[positionField], 1)
+	columns[stopStateField] = ConvertDType(Gather(d.stopTable.Node, Stack([]*Node{columns[stopStateField], token}, 1)), dtypes.Int32)
+	columns[budgetField] = b.ifLive(AddScalar(columns[budgetField], -1), 0)
+	return Stack(columns, 1), b.ifLive(token, -1), logProb
 }

@@ -1,14 +1,13 @@
 package engine
 
 import (
-	"io"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/gomlx/compute/dtypes"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/internal/device/plugin"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/transformer"
@@ -17,7 +16,13 @@ import (
 
 // A copy could hide in a new output buffer or in a program's scratch, so both are checked.
 func TestTheCacheIsUpdatedInPlace(t *testing.T) {
-	d, err := device.Open(t.Context(), plugin.CPU, false, io.Discard)
+	for _, set := range slices.Compact([]cpu.Set{cpu.Portable, cpu.Fastest()}) {
+		t.Run(set.String(), func(t *testing.T) { testInPlace(t, device.Kernels{CPU: set}) })
+	}
+}
+
+func testInPlace(t *testing.T, kernels device.Kernels) {
+	d, err := device.Open(t.Context(), plugin.CPU)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -27,12 +32,12 @@ func TestTheCacheIsUpdatedInPlace(t *testing.T) {
 	}
 	w := transformer.New(config, config.Vocabulary)
 	w.LoadRotary(d, 16384)
-	transformer.Copies{w}.Load(device.Group{d}.Team(), (*transformer.Weights).Base, transformer.Untrained(1), dtypes.Float32)
-	e := New(d, w, nil, Vocabulary{Bytes: func(int32) []byte { return nil }}, Options{Slots: 16, Context: 16384, DecodeChunk: 4})
+	transformer.Copies{w}.Load(device.Group{d}.Team(kernels), (*transformer.Weights).Base, transformer.Untrained(1), dtypes.Float32)
+	e := New(d, w, nil, Vocabulary{Bytes: func(int32) []byte { return nil }}, Options{Slots: 16, Context: 16384, DecodeChunk: 4, Kernels: kernels})
 	defer e.Close()
 	e.WarmUp(lm.Policy)
 	addresses := func() (list []uintptr) {
-		for _, b := range e.cache.keysValues {
+		for _, b := range slices.Concat(e.runner.state...) {
 			list = append(list, b.Address())
 		}
 		return list
@@ -45,8 +50,8 @@ func TestTheCacheIsUpdatedInPlace(t *testing.T) {
 	if after := addresses(); !slices.Equal(after, before) {
 		t.Errorf("the cache moved from %x to %x", before, after)
 	}
-	one, scratch := int64(4*e.cache.keysValues[0].Shape.Size()), e.cache.programs.Scratch()
-	for _, name := range []string{"prefill", "fork", "decode"} {
+	one, scratch := int64(4*e.runner.state[0][0].Shape.Size()), e.runner.programs.Scratch()
+	for _, name := range []string{"prefill, attention", "fork", "decode"} {
 		if bytes := scratch[name]; bytes == 0 || bytes > one/4 {
 			t.Errorf("%s has %d bytes of scratch, beside cache buffers of %d", name, bytes, one)
 		}
@@ -78,35 +83,5 @@ func TestStopStringsAreFoundAcrossAndInsideTokens(t *testing.T) {
 		if got := table.follow(start, c.tokens); got != c.want {
 			t.Errorf("%v leads to state %d, want %d", c.tokens, got, c.want)
 		}
-	}
-}
-
-func TestAKeptSlotWaitsForItsEpisodeUntilPatienceEnds(t *testing.T) {
-	episode := make(chan struct{})
-	newRow := func(keep <-chan struct{}, tokens ...int32) *row {
-		return &row{job: &job{Request: lm.Request{KeepUntil: keep}}, tokens: tokens}
-	}
-	s := newSlots(1, 1, time.Hour)
-	s.admit([]*row{newRow(episode, 1, 2, 3)})
-	s.release(s.all[0])
-
-	stranger := newRow(make(chan struct{}), 9, 9)
-	if _, waiting := s.admit([]*row{stranger}); len(waiting) != 1 {
-		t.Fatal("a stranger took the slot")
-	}
-	waves, waiting := s.admit([]*row{stranger, newRow(episode, 1, 2, 3, 4, 5)})
-	if len(waiting) != 1 || waiting[0] != stranger || waves[0][0].have != 2 {
-		t.Fatalf("the episode came back to %+v", waves)
-	}
-	s.release(s.all[0])
-	s.patience = 0
-	if _, waiting := s.admit([]*row{stranger}); len(waiting) != 0 {
-		t.Error("the slot was never given up")
-	}
-	s.release(s.all[0])
-	s.patience = time.Hour
-	other := newRow(episode, 1, 2)
-	if _, waiting := s.admit([]*row{other, newRow(nil, 7, 7)}); len(waiting) != 1 || waiting[0] != other {
-		t.Error("a row of no episode was left to wait")
 	}
 }

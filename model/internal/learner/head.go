@@ -8,6 +8,7 @@ import (
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/ops"
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
@@ -19,110 +20,134 @@ import (
 // A measure is what a head reports of one target. The output is its log-probability or value.
 type measure struct{ output, entropy, kl, clipped, loss float32 }
 
+const measureFields = 5
+
 func stackMeasures(output, entropy, kl, clipped, loss *Node) *Node {
 	return Stack([]*Node{output, entropy, kl, clipped, loss}, 1)
 }
 
-func takeMeasures(stacked *device.Buffer) (measures []measure) {
-	for m := range slices.Chunk(device.Take[float32](stacked), 5) {
+func unstackMeasures(stacked []float32) (measures []measure) {
+	for m := range slices.Chunk(stacked, measureFields) {
 		measures = append(measures, measure{m[0], m[1], m[2], m[3], m[4]})
 	}
 	return measures
 }
 
-// column uploads one field of a chunk's targets, padded with zeros.
-func column[T int32 | float32](l *worker, chunk []target, field func(target) T) *device.Buffer {
+// column uploads one field of a chunk's targets, padded with zeros, as an argument of a call.
+func column[T int32 | float32](l *worker, call *device.Call, chunk []target, field func(target) T) *device.Input {
 	values := make([]T, l.chunks.Fit(len(chunk)))
 	for i, t := range chunk {
 		values[i] = field(t)
 	}
-	return device.Upload(l.programs.Device, values).Once()
+	return call.Read(device.Upload(l.programs.Device, values).Once())
 }
 
-func rows(l *worker, chunk []target) *device.Buffer {
-	return column(l, chunk, func(t target) int32 { return t.row })
+// numbers uploads a vector as an argument of a call.
+func (l *worker) numbers(call *device.Call, values ...float32) *device.Input {
+	return call.Read(device.Upload(l.programs.Device, values).Once())
 }
+
+func rowOf(t target) int32      { return t.row }
+func weightOf(t target) float32 { return t.Weight }
 
 // pick returns the states that predict a chunk's targets, for one use. It is a program of its
 // own, so that the heads are not compiled for every size of micro-batch.
 func (l *worker) pick(x *device.Buffer, chunk []target) *device.Buffer {
-	return l.programs.Eval("pick", []*device.Buffer{x, rows(l, chunk)}, func(in *device.Arguments) *Node {
-		return kernels.Rows(in.Next(), in.Next())
-	}).Once()
+	call := l.programs.Call("pick")
+	states, rows := call.Read(x), column(l, call, chunk, rowOf)
+	return call.Eval(func(*Graph) *Node { return ops.Rows(states.Node, rows.Node) }).Once()
 }
 
 func (l *worker) pickBackward(dx, dStates *device.Buffer, chunk []target) {
-	l.programs.Run("pick backward", []*device.Buffer{dx}, []*device.Buffer{rows(l, chunk), dStates.Once()}, func(in *device.Arguments) []*Node {
-		return []*Node{addRows(in.Next(), in.Next(), in.Next())}
-	})
+	call := l.programs.Call("pick backward")
+	total, rows, picked := call.Update(dx), column(l, call, chunk, rowOf), call.Read(dStates.Once())
+	call.Do(func() { total.Set(addRows(total.Node, rows.Node, picked.Node)) })
 }
 
-func (l *worker) headArguments(w *transformer.Weights, states *device.Buffer, chunk []target, temperature float64) []*device.Buffer {
-	return []*device.Buffer{
-		w.Norm.Buffers[0], w.Head.Buffers[0], states,
-		column(l, chunk, func(t target) int32 { return t.token }),
-		device.Upload(l.programs.Device, []float32{float32(temperature)}).Once(),
+// A head is the last norm and the projection to logits, with a chunk of targets, as the arguments of a call.
+type head struct {
+	w                                         *transformer.Weights
+	norm, weight, states, tokens, temperature *device.Input
+}
+
+func (l *worker) readHead(call *device.Call, w *transformer.Weights, states *device.Buffer, chunk []target, temperature float64) head {
+	return head{
+		w: w, norm: call.Read(w.Norm.Buffers[0]), weight: call.Read(w.Head.Buffers[0]), states: call.Read(states),
+		tokens:      column(l, call, chunk, func(t target) int32 { return t.token }),
+		temperature: l.numbers(call, float32(cmp.Or(temperature, 1))),
 	}
 }
 
-// A head is the graph built from headArguments.
-type head struct {
-	norm, weight, states *Node
-	normed, logits       *Node
-	logProbs, entropy    *Node
-}
+// A prediction is the graph of a head.
+type prediction struct{ normed, logits, logProbs, entropy *Node }
 
-func newHead(w *transformer.Weights, in *device.Arguments) head {
-	h := head{norm: in.Next(), weight: in.Next(), states: in.Next()}
-	tokens, temperature := in.Next(), Reshape(in.Next())
-	h.normed = kernels.RMSNorm(h.states, h.norm, w.Config.NormEpsilon)
-	h.logits = kernels.SlicedLogits(h.normed, h.weight, w.Tokens)
-	h.logProbs, h.entropy = kernels.LogProbs(Div(h.logits, temperature), tokens)
-	return h
+func (h head) predict() (p prediction) {
+	p.normed = ops.RMSNorm(h.states.Node, h.norm.Node, h.w.Config.NormEpsilon)
+	p.logits = ops.SlicedLogits(p.normed, h.weight.Node, h.w.Tokens)
+	p.logProbs, p.entropy = ops.LogProbs(p.logits, h.tokens.Node, Reshape(h.temperature.Node))
+	return p
 }
 
 func headScore(temperature float64) reader {
 	return func(l *worker, w *transformer.Weights, states *device.Buffer, chunk []target) *device.Buffer {
-		return l.programs.Eval("head score", l.headArguments(w, states, chunk, temperature), func(in *device.Arguments) *Node {
-			return newHead(w, in).logProbs
-		})
+		call := l.programs.Call("head score")
+		h := l.readHead(call, w, states, chunk, temperature)
+		return call.Eval(func(*Graph) *Node { return h.predict().logProbs })
 	}
+}
+
+// A loss is an objective and what it needs to know of a chunk's targets, as the arguments of a call.
+type loss struct {
+	objective                           lm.Objective
+	weights, advantages, old, reference *device.Input
+	coefficients                        *device.Input
+	// isOnPolicy is an argument, so that a step's first mini-batch shares its program with the later ones.
+	isOnPolicy *device.Input
+}
+
+func (l *worker) readLoss(call *device.Call, chunk []target, o lm.Objective) loss {
+	isOnPolicy := call.Read(device.Upload(l.programs.Device, []bool{o.OnPolicy}).Once())
+	o.OnPolicy = false
+	return loss{
+		objective: o, coefficients: l.numbers(call, kernels.Coefficients(o)...), isOnPolicy: isOnPolicy,
+		weights:    column(l, call, chunk, weightOf),
+		advantages: column(l, call, chunk, func(t target) float32 { return t.Advantage }),
+		old:        column(l, call, chunk, func(t target) float32 { return t.OldLogProb }),
+		reference:  column(l, call, chunk, func(t target) float32 { return t.ReferenceLogProb }),
+	}
+}
+
+func (s loss) of(p prediction) kernels.Losses {
+	return kernels.Loss(kernels.Targets{
+		LogProbs: p.logProbs, Entropy: p.entropy, Advantages: s.advantages.Node, ReferenceLogProbs: s.reference.Node,
+		OldLogProbs: Where(Reshape(s.isOnPolicy.Node), StopGradient(p.logProbs), s.old.Node),
+	}, s.objective, s.coefficients.Node)
 }
 
 func headBackward(opt *Optimiser, o lm.Objective) teacher {
 	return func(l *worker, w *transformer.Weights, states *device.Buffer, chunk []target) (dStates, measures *device.Buffer) {
-		var updated []*device.Buffer
-		if w.Adapters == nil {
-			updated = []*device.Buffer{opt.Gradient(w.Norm), opt.Gradient(w.Head)}
+		call := l.programs.Call("head backward, " + form(o))
+		h, loss := l.readHead(call, w, states, chunk, o.Temperature), l.readLoss(call, chunk, o)
+		isTrained := w.Adapters == nil
+		var normTotal, headTotal device.Updated
+		if isTrained {
+			normTotal, headTotal = call.Update(opt.Gradient(w.Norm)), call.Update(opt.Gradient(w.Head))
 		}
-		read := slices.Concat(l.headArguments(w, states, chunk, cmp.Or(o.Temperature, 1)), []*device.Buffer{
-			column(l, chunk, func(t target) float32 { return t.Weight }),
-			column(l, chunk, func(t target) float32 { return t.Advantage }),
-			column(l, chunk, func(t target) float32 { return t.OldLogProb }),
-			column(l, chunk, func(t target) float32 { return t.ReferenceLogProb }),
-			device.Upload(l.programs.Device, kernels.Coefficients(o)).Once(),
-		})
-		results := l.programs.Run("head backward, "+form(o), updated, read, func(in *device.Arguments) []*Node {
-			var dNorm, dHead *Node
-			if w.Adapters == nil {
-				dNorm, dHead = in.Next(), in.Next()
+		results := call.Run(func(*Graph) []*Node {
+			p := h.predict()
+			losses := loss.of(p)
+			dLogits := Gradient(ReduceAllSum(Mul(losses.Total, loss.weights.Node)), p.logits)[0]
+			var dHead *Node
+			if isTrained {
+				dHead = headTotal.Node
 			}
-			h := newHead(w, in)
-			weights := in.Next()
-			losses := kernels.Loss(kernels.Targets{
-				LogProbs: h.logProbs, Entropy: h.entropy,
-				Advantages: in.Next(), OldLogProbs: in.Next(), ReferenceLogProbs: in.Next(),
-			}, o, in.Next())
-
-			dLogits := Gradient(ReduceAllSum(Mul(losses.Total, weights)), h.logits)[0]
-			dNormed, dHead := kernels.AddLogitsBackward(dLogits, h.normed, h.weight, dHead)
-			gradients := Gradient(ReduceAllSum(Mul(h.normed, StopGradient(dNormed))), h.states, h.norm)
-
-			results := []*Node{gradients[0], stackMeasures(h.logProbs, h.entropy, losses.KL, losses.Clipped, losses.Total)}
-			if w.Adapters != nil {
-				return results
+			dNormed, dHead := ops.AddLogitsBackward(dLogits, p.normed, h.weight.Node, dHead)
+			gradients := Gradient(ReduceAllSum(Mul(p.normed, StopGradient(dNormed))), h.states.Node, h.norm.Node)
+			if isTrained {
+				headTotal.Set(dHead)
+				addFlat(normTotal, gradients[1])
 			}
-			return append([]*Node{addFlat(dNorm, gradients[1]), dHead}, results...)
+			return []*Node{gradients[0], stackMeasures(p.logProbs, p.entropy, losses.KL, losses.Clipped, losses.Total)}
 		})
 		return results[0], results[1]
 	}
@@ -133,8 +158,6 @@ func form(o lm.Objective) string {
 	name := "clipped"
 	if o.Likelihood {
 		name = "likelihood"
-	} else if o.OnPolicy {
-		name = "on policy"
 	}
 	if o.Entropy != 0 {
 		name += " + entropy"

@@ -1,7 +1,6 @@
 package learner
 
 import (
-	"io"
 	"testing"
 
 	"github.com/gomlx/compute/dtypes"
@@ -16,7 +15,7 @@ import (
 
 func TestNoProgramHoldsLogitsForAWholeMicroBatch(t *testing.T) {
 	const tokens, vocabulary = 32768, 151936
-	d, err := device.Open(t.Context(), plugin.CPU, false, io.Discard)
+	d, err := device.Open(t.Context(), plugin.CPU)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,10 +29,13 @@ func TestNoProgramHoldsLogitsForAWholeMicroBatch(t *testing.T) {
 		return loader.Zeros(shapes.Make(dtypes.Float32, spec.Dims...))
 	}
 	w[0].LoadRotary(d, 512)
-	w.Load(group.Team(), (*transformer.Weights).Base, zeros, dtypes.Float32)
+	team := group.Team(device.Kernels{})
+	w.Load(team, (*transformer.Weights).Base, zeros, dtypes.Float32)
 
-	l, opt := New(group, Options{Context: 512, MicroBatch: tokens}), NewOptimiser(group, w, zeros, Rule{})
-	l.team.Rehearse(func() { l.train(w, opt, []*pack{dummy(tokens, tokens)}, headBackward(opt, lm.Objective{Entropy: 0.1})) })
+	l, opt := New(group, Options{Context: 512, MicroBatch: tokens}), NewOptimiser(team, w, zeros, Rule{})
+	l.team.Rehearse(func() {
+		l.train(opt, w[0].EveryLayer(), []*pack{dummy(tokens, tokens)}, headBackward(opt, lm.Objective{Entropy: 0.1}), func(*report) {})
+	})
 	scratch := l.team.Members[0].Scratch()
 	if scratch["head backward, clipped + entropy"] == 0 {
 		t.Fatalf("the head is not among %v", scratch)

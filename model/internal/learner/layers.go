@@ -1,13 +1,11 @@
 package learner
 
 import (
-	"slices"
-
-	"github.com/gomlx/compute/dtypes"
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
-	"github.com/forage/forage/kernels"
+	"github.com/forage/forage/internal/ops"
+	"github.com/forage/forage/model/internal/arch"
 	"github.com/forage/forage/model/internal/transformer"
 )
 
@@ -28,32 +26,31 @@ func (l *worker) embed(w *transformer.Weights, p *pack) (t tree, x *device.Buffe
 
 func (t tree) free() { device.Free(t.tokens, t.rotations, t.visible, t.ends) }
 
-func blockArguments(w *transformer.Weights, layer int, x *device.Buffer, t tree) []*device.Buffer {
-	return slices.Concat(w.LayerBuffers(layer), []*device.Buffer{x, t.rotations, t.visible, t.ends})
+// A layerCall is a layer, its input and the tree, as the arguments of a call.
+type layerCall struct {
+	*device.Call
+	layer                       transformer.Layer
+	x, rotations, visible, ends *device.Input
 }
 
-// A block is a layer and its input, bound from blockArguments.
-type block struct {
-	transformer.Layer
-	x     *Node
-	apply func() *Node
-}
-
-func (l *worker) bindBlock(w *transformer.Weights, in *device.Arguments) block {
-	layer, attention := w.BindLayer(in), kernels.TreeAttention
-	if l.options.CuDNN {
-		attention = kernels.FusedTreeAttention
+func (l *worker) callLayer(name string, w *transformer.Weights, layer int, x *device.Buffer, t tree) layerCall {
+	call := l.programs.Call(name + ", " + w.Layers[layer].Kind.Name())
+	return layerCall{
+		Call: call, layer: w.ReadLayer(call, layer), x: call.Read(x),
+		rotations: call.Read(t.rotations), visible: call.Read(t.visible), ends: call.Read(t.ends),
 	}
-	x, rotations, visible, ends := in.Next(), in.Next(), in.Next(), in.Next()
-	return block{layer, x, func() *Node {
-		return layer.Block(x, rotations, func(q, k, v *Node) *Node { return attention(q, k, v, visible, ends) })
-	}}
+}
+
+func (c layerCall) output() *Node {
+	tree := arch.Tree{Rotations: c.rotations.Node, Visible: c.visible.Node, Ends: c.ends.Node}
+	return c.layer.Kind.OverTree(c.layer.Tensors(), c.x.Node, tree)
 }
 
 // forward returns a layer's output, and the activations that backward needs.
 func (l *worker) forward(w *transformer.Weights, layer int, x *device.Buffer, t tree) (y *device.Buffer, kept []*device.Buffer) {
-	results := l.programs.Run("block forward", nil, blockArguments(w, layer, x, t), func(in *device.Arguments) []*Node {
-		y, kept := device.Record(in.Graph, l.bindBlock(w, in).apply)
+	call := l.callLayer("forward", w, layer, x, t)
+	results := call.Run(func(g *Graph) []*Node {
+		y, kept := device.Record(g, call.output)
 		return append([]*Node{y}, kept...)
 	})
 	return results[0], results[1:]
@@ -66,23 +63,22 @@ func (l *worker) backward(w *transformer.Weights, layer int, opt *Optimiser, x, 
 	if w.Adapters != nil {
 		trained = w.Adapters[layer]
 	}
-	updated := []*device.Buffer{dx, opt.Gradient(trained)}
-	l.programs.Run("block backward", updated, slices.Concat(blockArguments(w, layer, x, t), kept), func(in *device.Arguments) []*Node {
-		dy, total, b := in.Next(), in.Next(), l.bindBlock(w, in)
-		y := device.Replay(in.Graph, in.Take(len(kept)), b.apply)
-		inputs := []*Node{b.x}
-		for _, spec := range trained.Specs {
-			inputs = append(inputs, b.Tensors[spec.Name])
-		}
-		gradients := Gradient(ReduceAllSum(Mul(y, dy)), inputs...)
-		return []*Node{gradients[0], addFlat(total, gradients[1:]...)}
+	call := l.callLayer("backward", w, layer, x, t)
+	activations, gradient, total := call.ReadAll(kept), call.Update(dx), call.Update(opt.Gradient(trained))
+	call.Do(func() {
+		y := device.Replay(total.Node.Graph(), activations.Nodes(), call.output)
+		dx, sum := ops.AddGradients(ReduceAllSum(Mul(y, gradient.Node)), call.x.Node, call.layer.Trained.Nodes(), total.Node)
+		gradient.Set(dx)
+		total.Set(sum)
 	})
 }
 
 func (l *worker) embedBackward(gradient, tokens, dx *device.Buffer) {
-	l.programs.Run("embed backward", []*device.Buffer{gradient}, []*device.Buffer{tokens, dx}, func(in *device.Arguments) []*Node {
-		total, tokens, dx := in.Next(), in.Next(), in.Next()
-		return []*Node{Reshape(addRows(Reshape(total, -1, dx.Shape().Dim(1)), tokens, dx), -1)}
+	call := l.programs.Call("embed backward")
+	total, ids, rows := call.Update(gradient), call.Read(tokens), call.Read(dx)
+	call.Do(func() {
+		table := Reshape(total.Node, -1, dx.Shape.Dim(1))
+		total.Set(Reshape(addRows(table, ids.Node, rows.Node), -1))
 	})
 }
 
@@ -91,13 +87,6 @@ func addRows(table, indices, rows *Node) *Node {
 }
 
 // addFlat adds tensors, end to end, to a float32 vector.
-func addFlat(total *Node, tensors ...*Node) *Node { return Add(total, flatten(tensors)) }
-
-// flatten joins tensors into one float32 vector.
-func flatten(tensors []*Node) *Node {
-	flat := make([]*Node, len(tensors))
-	for i, tensor := range tensors {
-		flat[i] = Reshape(ConvertDType(tensor, dtypes.Float32), -1)
-	}
-	return Concatenate(flat, 0)
+func addFlat(total device.Updated, tensors ...*Node) {
+	total.Set(Add(total.Node, ops.Flatten(tensors...)))
 }

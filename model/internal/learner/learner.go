@@ -3,7 +3,6 @@
 package learner
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -21,7 +20,7 @@ type Options struct {
 	MicroBatch      int  // the most tokens computed at once; at least Context
 	KeptLayers      int  // whose activations wait for the backward pass; the others are computed again
 	NoPrefixSharing bool // compute each sequence alone
-	CuDNN           bool
+	Kernels         device.Kernels
 }
 
 // Sizes are those of the learner's largest programs.
@@ -65,7 +64,7 @@ type worker struct {
 
 // New returns a learner that has compiled nothing yet.
 func New(devices device.Group, o Options) *Learner {
-	l, s := &Learner{team: devices.Team(), options: o}, o.Sizes(devices[0].Kind == plugin.CUDA)
+	l, s := &Learner{team: devices.Team(o.Kernels), options: o}, o.Sizes(devices[0].Kind == plugin.CUDA)
 	for _, programs := range l.team.Members {
 		l.workers = append(l.workers, &worker{
 			Sizes: s, programs: programs, options: o,
@@ -77,7 +76,7 @@ func New(devices device.Group, o Options) *Learner {
 
 // Score returns each target's log-probability under the weights.
 func (l *Learner) Score(ctx context.Context, copies transformer.Copies, batch []lm.Sequence, temperature float64) [][]float32 {
-	return l.readBatch(ctx, copies, batch, headScore(cmp.Or(temperature, 1)))
+	return l.readBatch(ctx, copies, batch, headScore(temperature))
 }
 
 // Accumulate adds the gradient of the batch's loss to the optimiser's.
@@ -103,15 +102,29 @@ func (l *Learner) deal(w *transformer.Weights, batch []lm.Sequence) (packs [][]*
 
 func (l *Learner) readBatch(ctx context.Context, copies transformer.Copies, batch []lm.Sequence, head reader) [][]float32 {
 	numbers, packs := perTarget(batch), l.deal(copies[0], batch)
+	collect := func(r *report) {
+		for i, number := range r.take(1) {
+			if math.IsNaN(float64(number)) {
+				panic(transformer.ErrNotFinite)
+			}
+			t := r.pack.targets[i]
+			numbers[t.sequence][t.index] = number
+		}
+	}
 	l.team.Each(func(rank int) {
+		var previous *report
 		for _, p := range packs[rank] {
 			device.Check(ctx.Err())
-			for i, number := range l.workers[rank].read(copies[rank], p, head) {
-				if math.IsNaN(float64(number)) {
-					panic(transformer.ErrNotFinite)
-				}
-				numbers[p.targets[i].sequence][p.targets[i].index] = number
+			r := newReport(p)
+			defer r.free()
+			l.workers[rank].read(copies[rank], copies[rank].EveryLayer(), r, head)
+			if previous != nil {
+				collect(previous)
 			}
+			previous = r
+		}
+		if previous != nil {
+			collect(previous)
 		}
 	})
 	return numbers
@@ -119,36 +132,42 @@ func (l *Learner) readBatch(ctx context.Context, copies transformer.Copies, batc
 
 func (l *Learner) trainBatch(ctx context.Context, opt *Optimiser, batch []lm.Sequence, head teacher) lm.Update {
 	update, targets := lm.Update{LogProbs: perTarget(batch)}, 0.0
+	collect := func(r *report) {
+		update.Tokens += r.tokens
+		for i, m := range unstackMeasures(r.take(measureFields)) {
+			t := r.pack.targets[i]
+			update.LogProbs[t.sequence][t.index] = m.output
+			update.Loss += float64(t.Weight) * float64(m.loss)
+			update.Entropy += float64(m.entropy)
+			update.KL += float64(m.kl)
+			update.Clipped += float64(m.clipped)
+			targets++
+		}
+	}
 	for round := range rounds(l.deal(opt.copies[0], batch)) {
 		device.Check(ctx.Err())
-		for _, p := range l.train(opt.copies, opt, round, head) {
-			update.Tokens += p.tokens
-			for i, m := range p.measures {
-				t := p.pack.targets[i]
-				update.LogProbs[t.sequence][t.index] = m.output
-				update.Loss += float64(t.Weight) * float64(m.loss)
-				update.Entropy += float64(m.entropy)
-				update.KL += float64(m.kl)
-				update.Clipped += float64(m.clipped)
-				targets++
-			}
-		}
+		l.train(opt, opt.copies[0].EveryLayer(), round, head, collect)
 	}
 	targets = max(targets, 1)
 	update.Entropy, update.KL, update.Clipped = update.Entropy/targets, update.KL/targets, update.Clipped/targets
 	return update
 }
 
-// train takes a pack on each device forward and back. A device whose pack is nil only joins in the sums.
+// train takes a pack on each device forward and back through some layers. A device whose pack is nil only joins in the sums.
 // A part's gradient is summed as soon as it is whole, so that no device holds more than its share of the others.
-func (l *Learner) train(copies transformer.Copies, opt *Optimiser, round []*pack, head teacher) (busy []*pass) {
+// The reports are collected once the backward pass is queued, which keeps the device busy until the next round is.
+func (l *Learner) train(opt *Optimiser, layers []int, round []*pack, head teacher, collect func(*report)) {
 	passes := make([]*pass, len(round))
+	var reports []*report
 	for rank, p := range round {
-		if p != nil {
-			passes[rank] = &pass{worker: l.workers[rank], w: copies[rank], opt: opt, pack: p, tokens: len(p.tokens)}
-			busy = append(busy, passes[rank])
-			defer passes[rank].free()
+		if p == nil {
+			continue
 		}
+		r := newReport(p)
+		defer r.free()
+		reports = append(reports, r)
+		passes[rank] = &pass{worker: l.workers[rank], w: opt.copies[rank], layers: layers, opt: opt, report: r}
+		defer passes[rank].free()
 	}
 	each := func(stage func(*pass)) {
 		l.team.Each(func(rank int) {
@@ -159,11 +178,13 @@ func (l *Learner) train(copies transformer.Copies, opt *Optimiser, round []*pack
 		opt.sumGradients()
 	}
 	each(func(p *pass) { p.toTheLoss(head) })
-	for layer := range slices.Backward(copies[0].Layers) {
-		each(func(p *pass) { p.backThrough(layer) })
+	for depth := range slices.Backward(layers) {
+		each(func(p *pass) { p.backThrough(depth) })
 	}
 	each((*pass).backThroughEmbedding)
-	return busy
+	for _, r := range reports {
+		collect(r)
+	}
 }
 
 func (l *Learner) validate(w *transformer.Weights, batch []lm.Sequence) {

@@ -10,6 +10,7 @@ import (
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/ops"
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
@@ -29,15 +30,15 @@ type Optimiser struct {
 	copies transformer.Copies
 	ranks  []*device.Buffer // each device's own number
 
-	parts  [][]*state // of each trained part, by rank
-	states map[*transformer.Part]*state
+	parts  [][]*shard // of each trained part, by rank
+	shards map[*transformer.Part]*shard
 	rule   Rule
 	steps  int
 }
 
-// A state is one device's share of one part's tensors, joined into float32 vectors. Steps are taken on master, where
+// A shard is one device's share of one part's tensors, joined into float32 vectors. Steps are taken on master, where
 // they are not lost to rounding; float32 weights need none. A gradient exists only during an update.
-type state struct {
+type shard struct {
 	part     *transformer.Part
 	rank     int
 	programs *device.Programs
@@ -47,17 +48,21 @@ type state struct {
 }
 
 // NewOptimiser starts to train the weights, whose trained parts it reads from source in full precision.
-func NewOptimiser(devices device.Group, copies transformer.Copies, source transformer.Source, rule Rule) *Optimiser {
-	o := &Optimiser{team: devices.Team(), copies: copies, parts: make([][]*state, len(copies[0].Trained())), states: map[*transformer.Part]*state{}, rule: rule}
+func NewOptimiser(team *device.Team, copies transformer.Copies, source transformer.Source, rule Rule) *Optimiser {
+	o := &Optimiser{
+		team: team, copies: copies, rule: rule,
+		parts: make([][]*shard, len(copies[0].Trained())), shards: map[*transformer.Part]*shard{},
+	}
 	for rank, w := range copies {
-		o.ranks = append(o.ranks, device.Upload(devices[rank], []int32{int32(rank)}))
+		o.ranks = append(o.ranks, device.Upload(team.Group[rank], []int32{int32(rank)}))
 		for i, part := range w.Trained() {
-			o.states[part] = &state{part: part, rank: rank, programs: o.team.Members[rank]}
-			o.parts[i] = append(o.parts[i], o.states[part])
+			o.shards[part] = &shard{part: part, rank: rank, programs: o.team.Members[rank]}
+			o.parts[i] = append(o.parts[i], o.shards[part])
 		}
 	}
-	o.eachState(func(s *state) {
-		if s.mean, s.meanSquare = o.zeros(s), o.zeros(s); copies[0].DType() != dtypes.Float32 {
+	o.eachShard(func(s *shard) {
+		s.mean, s.meanSquare = o.zeros(s), o.zeros(s)
+		if copies[0].DType() != dtypes.Float32 {
 			s.master = o.read(s, source, "")
 		}
 		o.rest(s)
@@ -65,33 +70,41 @@ func NewOptimiser(devices device.Group, copies transformer.Copies, source transf
 	return o
 }
 
-// eachState visits a device's states in order, and the devices all at once.
-func (o *Optimiser) eachState(visit func(*state)) {
+// eachShard visits a device's shards in order, and the devices all at once.
+func (o *Optimiser) eachShard(visit func(*shard)) {
 	o.team.Each(func(rank int) {
-		for _, shares := range o.parts {
-			visit(shares[rank])
+		for _, shards := range o.parts {
+			visit(shards[rank])
 		}
 	})
 }
 
-func (o *Optimiser) zeros(s *state) *device.Buffer {
+func (o *Optimiser) zeros(s *shard) *device.Buffer {
 	return s.programs.Zeros(shapes.Make(dtypes.Float32, o.team.ShareSize(s.part.Size())))
 }
 
 // read returns a share of the tensors whose names are the part's after a prefix.
-func (o *Optimiser) read(s *state, source transformer.Source, prefix string) *device.Buffer {
+func (o *Optimiser) read(s *shard, source transformer.Source, prefix string) *device.Buffer {
 	var tensors []*device.Buffer
 	for _, spec := range transformer.Specs(s.part) {
 		spec.Name = prefix + spec.Name
 		tensors = append(tensors, source(s.programs, spec).Once())
 	}
-	return s.programs.Eval("join", append(tensors, o.ranks[s.rank]), func(in *device.Arguments) *Node {
-		return o.team.Share(flatten(in.Take(len(tensors))), in.Next())
-	})
+	call := s.programs.Call("join")
+	inputs, rank := call.ReadAll(tensors), call.Read(o.ranks[s.rank])
+	return call.Eval(func(*Graph) *Node { return o.team.Share(ops.Flatten(inputs.Nodes()...), rank.Node) })
 }
 
-// rest parks a state that is not needed until its next step, if the rule says so.
-func (o *Optimiser) rest(s *state) {
+// byRank returns one buffer of each device's shard.
+func byRank(shards []*shard, pick func(*shard) *device.Buffer) (buffers []*device.Buffer) {
+	for _, s := range shards {
+		buffers = append(buffers, pick(s))
+	}
+	return buffers
+}
+
+// rest parks a shard that is not needed until its next step, if the rule says so.
+func (o *Optimiser) rest(s *shard) {
 	if o.rule.Parked {
 		s.programs.Device.Park(s.master, s.mean, s.meanSquare)
 	}
@@ -99,7 +112,7 @@ func (o *Optimiser) rest(s *state) {
 
 // Gradient returns the vector to which a device adds its gradient of a part.
 func (o *Optimiser) Gradient(part *transformer.Part) *device.Buffer {
-	s := o.states[part]
+	s := o.shards[part]
 	if len(o.copies) == 1 {
 		return o.summed(s)
 	}
@@ -109,7 +122,7 @@ func (o *Optimiser) Gradient(part *transformer.Part) *device.Buffer {
 	return s.unsummed
 }
 
-func (o *Optimiser) summed(s *state) *device.Buffer {
+func (o *Optimiser) summed(s *shard) *device.Buffer {
 	if s.gradient == nil {
 		s.gradient = o.zeros(s)
 	}
@@ -118,17 +131,15 @@ func (o *Optimiser) summed(s *state) *device.Buffer {
 
 // sumGradients moves what the devices have added to Gradient into their shares of the sum.
 func (o *Optimiser) sumGradients() {
-	for _, shares := range o.parts {
-		if !slices.ContainsFunc(shares, func(s *state) bool { return s.unsummed != nil }) {
+	for _, shards := range o.parts {
+		if !slices.ContainsFunc(shards, func(s *shard) bool { return s.unsummed != nil }) {
 			continue
 		}
-		o.team.Run("sum gradients", func(rank int) (updated, read []*device.Buffer) {
-			s := shares[rank]
-			return []*device.Buffer{o.summed(s)}, []*device.Buffer{o.Gradient(s.part).Once()}
-		}, func(in *device.Arguments) []*Node {
-			return []*Node{Add(in.Next(), o.team.ReduceScatter(in.Next()))}
-		})
-		for _, s := range shares {
+		call := o.team.Call("sum gradients")
+		sum := call.Update(byRank(shards, o.summed)...)
+		own := call.Read(byRank(shards, func(s *shard) *device.Buffer { return o.Gradient(s.part).Once() })...)
+		call.Do(func() { sum.Set(Add(sum.Node, o.team.ReduceScatter(own.Node))) })
+		for _, s := range shards {
 			s.unsummed = nil
 		}
 	}
@@ -150,16 +161,16 @@ func (o *Optimiser) Step(learningRate float64) float64 {
 }
 
 func (o *Optimiser) gradientNorm() float64 {
-	sums := make([]float64, len(o.copies))
-	o.eachState(func(s *state) {
-		square := s.programs.Eval("gradient norm", []*device.Buffer{o.summed(s)}, func(in *device.Arguments) *Node {
-			return ReduceAllSum(Square(in.Next()))
-		})
-		sums[s.rank] += float64(device.Take[float32](square)[0])
+	squares := make([][]*device.Buffer, len(o.copies))
+	defer func() { device.Free(slices.Concat(squares...)...) }()
+	o.eachShard(func(s *shard) {
+		call := s.programs.Call("gradient norm")
+		gradient := call.Read(o.summed(s))
+		squares[s.rank] = append(squares[s.rank], call.Eval(func(*Graph) *Node { return ReduceAllSum(Square(gradient.Node)) }))
 	})
 	total := 0.0
-	for _, sum := range sums {
-		total += sum
+	for _, square := range slices.Concat(squares...) {
+		total += float64(device.Download[float32](square)[0])
 	}
 	return math.Sqrt(total)
 }
@@ -170,29 +181,46 @@ func (o *Optimiser) apply(coefficients []float32) {
 	for _, d := range o.team.Group {
 		uploaded = append(uploaded, device.Upload(d, coefficients))
 	}
-	for _, shares := range o.parts {
-		o.team.Run("optimiser step", func(rank int) (updated, read []*device.Buffer) {
-			s := shares[rank]
-			return slices.Concat(s.part.Buffers, s.vectors()), []*device.Buffer{o.summed(s), uploaded[rank], o.ranks[rank]}
-		}, func(in *device.Arguments) []*Node {
-			return o.step(in.Take(len(shares[0].part.Buffers)), in.Take(len(shares[0].vectors())), in.Next(), in.Next(), in.Next())
-		})
-		o.team.Each(func(rank int) { o.rest(shares[rank]) })
+	for _, shards := range o.parts {
+		o.stepPart(shards, uploaded)
+		o.team.Each(func(rank int) { o.rest(shards[rank]) })
 	}
 	o.DropGradient()
+	// A failure belongs to this step, and so does the time.
+	o.team.Each(func(rank int) { device.Wait(o.copies[rank].Buffers()...) })
 }
 
 // vectors returns the moments, and any master.
-func (s *state) vectors() []*device.Buffer {
+func (s *shard) vectors() []*device.Buffer {
 	if s.master == nil {
 		return []*device.Buffer{s.mean, s.meanSquare}
 	}
 	return []*device.Buffer{s.mean, s.meanSquare, s.master}
 }
 
-// step returns the new tensors, which are gathered from every device's share, then the new vectors.
-func (o *Optimiser) step(tensors, vectors []*Node, gradient, coefficients, rank *Node) (outputs []*Node) {
-	old := o.team.Share(flatten(tensors), rank)
+func (o *Optimiser) stepPart(shards []*shard, uploaded []*device.Buffer) {
+	call := o.team.Call("optimiser step")
+	var tensors, vectors device.Updates
+	for i := range shards[0].part.Buffers {
+		tensors = append(tensors, call.Update(byRank(shards, func(s *shard) *device.Buffer { return s.part.Buffers[i] })...))
+	}
+	for i := range shards[0].vectors() {
+		vectors = append(vectors, call.Update(byRank(shards, func(s *shard) *device.Buffer { return s.vectors()[i] })...))
+	}
+	gradient, coefficients, rank := call.Read(byRank(shards, o.summed)...), call.Read(uploaded...), call.Read(o.ranks...)
+	call.Do(func() {
+		newTensors, newVectors := o.step(tensors.Nodes(), vectors.Nodes(), gradient.Node, coefficients.Node, rank.Node)
+		tensors.Set(newTensors)
+		vectors.Set(newVectors)
+	})
+}
+
+// step gathers the new tensors from every device's share.
+func (o *Optimiser) step(tensors, vectors []*Node, gradient, coefficients, rank *Node) (newTensors, newVectors []*Node) {
+	if len(o.copies) == 1 && device.KernelsOf(gradient.Graph()).IsTuned() {
+		return ops.TunedAdamW(tensors, vectors, gradient, coefficients)
+	}
+	old := o.team.Share(ops.Flatten(tensors...), rank)
 	if len(vectors) == 3 {
 		old = vectors[2]
 	}
@@ -200,15 +228,15 @@ func (o *Optimiser) step(tensors, vectors []*Node, gradient, coefficients, rank 
 	whole, start := o.team.AllGather(ConvertDType(master, tensors[0].DType())), 0
 	for _, tensor := range tensors {
 		end := start + tensor.Shape().Size()
-		outputs = append(outputs, ReshapeWithShape(Slice(whole, AxisRange(start, end)), tensor.Shape()))
+		newTensors = append(newTensors, ReshapeWithShape(Slice(whole, AxisRange(start, end)), tensor.Shape()))
 		start = end
 	}
-	return append(outputs, []*Node{mean, meanSquare, master}[:len(vectors)]...)
+	return newTensors, []*Node{mean, meanSquare, master}[:len(vectors)]
 }
 
 // DropGradient discards what has been accumulated, and gives its memory back.
 func (o *Optimiser) DropGradient() {
-	for _, s := range o.states {
+	for _, s := range o.shards {
 		device.Free(s.gradient, s.unsummed)
 		s.gradient, s.unsummed = nil, nil
 	}
@@ -220,14 +248,14 @@ func (o *Optimiser) warmUp() {
 		o.gradientNorm()
 		o.apply(o.rule.Coefficients(1, 0, 1))
 	})
-	o.eachState(func(s *state) { o.summed(s) })
+	o.eachShard(func(s *shard) { o.summed(s) })
 }
 
 // Free releases the optimiser's state, but not the model's weights.
 func (o *Optimiser) Free() {
 	o.DropGradient()
 	device.Free(o.ranks...)
-	for _, s := range o.states {
+	for _, s := range o.shards {
 		device.Free(s.master, s.mean, s.meanSquare)
 	}
 }

@@ -4,8 +4,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/forage/forage/internal/device"
-	"github.com/forage/forage/model/internal/transformer"
+	"github.com/forage/forage/model/internal/state"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -44,7 +43,7 @@ func pathsOf(batch []lm.Sequence, share bool) (paths []path) {
 	}
 	slices.SortStableFunc(paths, func(a, b path) int { return slices.Compare(a.tokens, b.tokens) })
 	for i := 1; share && i < len(paths); i++ {
-		paths[i].shared = transformer.SharedPrefix(paths[i-1].tokens, paths[i].tokens)
+		paths[i].shared = state.SharedPrefix(paths[i-1].tokens, paths[i].tokens)
 	}
 	return paths
 }
@@ -79,40 +78,6 @@ func rounds(packs [][]*pack) iter.Seq[[]*pack] {
 			}
 		}
 	}
-}
-
-// split packs some of a batch's paths.
-func split(batch []lm.Sequence, paths []path, sizes device.Ladder) (packs []*pack) {
-	for len(paths) > 0 {
-		paths[0].shared = 0
-		count := bestCut(paths, sizes)
-		packs = append(packs, newPack(batch, paths[:count]))
-		paths = paths[count:]
-	}
-	return packs
-}
-
-// bestCut chooses how many paths go in the next pack. It wastes the least on padding and
-// on the prefix that the pack after must compute again, so cuts tend to fall between groups.
-func bestCut(paths []path, sizes device.Ladder) (count int) {
-	used, best := 0, 0.0
-	for i, p := range paths {
-		if used += len(p.tokens) - p.shared; used > sizes.Top() {
-			break
-		}
-		if i == len(paths)-1 && 4*used >= 3*sizes.Fit(used) {
-			return len(paths)
-		}
-		useful := used
-		if i+1 < len(paths) {
-			useful -= paths[i+1].shared
-		}
-		// A call has its own cost, which keeps small packs from winning on a perfect fit.
-		if worth := float64(useful) / float64(sizes.Fit(used)+sizes[0]/2); worth >= best {
-			count, best = i+1, worth
-		}
-	}
-	return count
 }
 
 func newPack(batch []lm.Sequence, paths []path) *pack {

@@ -20,33 +20,33 @@ const momentsVersion = "1"
 const meanPrefix, meanSquarePrefix = "mean.", "mean_square."
 
 // A Vector picks one of the things that an optimiser holds for every trained number.
-type Vector func(*state) []*device.Buffer
+type Vector func(*shard) []*device.Buffer
 
 // The vectors that can be read.
 var (
 	// Master is the weights in float32.
-	Master Vector = func(s *state) []*device.Buffer {
+	Master Vector = func(s *shard) []*device.Buffer {
 		if s.master == nil && s.rank == 0 {
 			return s.part.Buffers // which are whole
 		}
 		return []*device.Buffer{s.master}
 	}
 	// Summed is the gradient that has been accumulated.
-	Summed Vector = func(s *state) []*device.Buffer { return []*device.Buffer{s.gradient} }
+	Summed Vector = func(s *shard) []*device.Buffer { return []*device.Buffer{s.gradient} }
 
-	means       Vector = func(s *state) []*device.Buffer { return []*device.Buffer{s.mean} }
-	meanSquares Vector = func(s *state) []*device.Buffer { return []*device.Buffer{s.meanSquare} }
+	means       Vector = func(s *shard) []*device.Buffer { return []*device.Buffer{s.mean} }
+	meanSquares Vector = func(s *shard) []*device.Buffer { return []*device.Buffer{s.meanSquare} }
 )
 
 // Values yields a vector's numbers in pieces, in the order of the trained tensors, whatever the number of devices.
 func (o *Optimiser) Values(vector Vector) iter.Seq[[]float32] {
 	return func(yield func([]float32) bool) {
-		for _, shares := range o.parts {
+		for _, shards := range o.parts {
 			var buffers []*device.Buffer
-			for _, s := range shares {
+			for _, s := range shards {
 				buffers = append(buffers, vector(s)...)
 			}
-			for left := shares[0].part.Size(); left > 0; buffers = buffers[1:] {
+			for left := shards[0].part.Size(); left > 0; buffers = buffers[1:] {
 				values := device.Download[float32](buffers[0])
 				if !yield(values[:min(left, len(values))]) { // without padding
 					return
@@ -101,7 +101,7 @@ func (o *Optimiser) RestoreMoments(path string) error {
 		return fmt.Errorf("%s: damaged step count: %w", path, err)
 	}
 	stored := transformer.Stored(tensors)
-	o.eachState(func(s *state) {
+	o.eachShard(func(s *shard) {
 		device.Free(s.mean, s.meanSquare)
 		s.mean, s.meanSquare = o.read(s, stored, meanPrefix), o.read(s, stored, meanSquarePrefix)
 		o.rest(s)

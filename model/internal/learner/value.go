@@ -2,12 +2,11 @@ package learner
 
 import (
 	"context"
-	"slices"
 
-	"github.com/gomlx/compute/dtypes"
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/ops"
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
@@ -24,49 +23,57 @@ func (l *Learner) AccumulateValues(ctx context.Context, opt *Optimiser, batch []
 	return lm.ValueUpdate{Loss: u.Loss, Clipped: u.Clipped}
 }
 
-func valueArguments(w *transformer.Weights, states *device.Buffer) []*device.Buffer {
-	return slices.Concat(w.Norm.Buffers, w.Value.Buffers, []*device.Buffer{states})
+// A valueHead is the last norm and a critic's head, with some states, as the arguments of a call.
+type valueHead struct {
+	epsilon                    float64
+	norm, weight, bias, states *device.Input
 }
 
-// A valueHead is the graph built from valueArguments. It is float32 throughout.
-type valueHead struct{ norm, weight, bias, states, values *Node }
+func readValueHead(call *device.Call, w *transformer.Weights, states *device.Buffer) valueHead {
+	return valueHead{
+		epsilon: w.Config.NormEpsilon, norm: call.Read(w.Norm.Buffers[0]), states: call.Read(states),
+		weight: call.Read(w.Value.Buffers[0]), bias: call.Read(w.Value.Buffers[1]),
+	}
+}
 
-func newValueHead(w *transformer.Weights, in *device.Arguments) valueHead {
-	h := valueHead{norm: in.Next(), weight: ConvertDType(in.Next(), dtypes.Float32), bias: ConvertDType(in.Next(), dtypes.Float32), states: in.Next()}
-	h.values = Add(ReduceSum(Mul(kernels.RMSNorm(h.states, h.norm, w.Config.NormEpsilon), h.weight), 1), Reshape(h.bias))
-	return h
+// values is float32 throughout. So are the weight and the bias that it returns, and so their gradients.
+func (h valueHead) values() (values, weight, bias *Node) {
+	weight, bias = ops.Widen(h.weight.Node), ops.Widen(h.bias.Node)
+	normed := ops.RMSNorm(h.states.Node, h.norm.Node, h.epsilon)
+	return Add(ReduceSum(Mul(normed, weight), 1), Reshape(bias)), weight, bias
 }
 
 func valueScore(l *worker, w *transformer.Weights, states *device.Buffer, _ []target) *device.Buffer {
-	return l.programs.Eval("value score", valueArguments(w, states), func(in *device.Arguments) *Node {
-		return newValueHead(w, in).values
+	call := l.programs.Call("value score")
+	h := readValueHead(call, w, states)
+	return call.Eval(func(*Graph) *Node {
+		values, _, _ := h.values()
+		return values
 	})
 }
 
 func valueBackward(opt *Optimiser, clip float64) teacher {
 	return func(l *worker, w *transformer.Weights, states *device.Buffer, chunk []target) (dStates, measures *device.Buffer) {
-		updated := []*device.Buffer{opt.Gradient(w.Value)}
+		call := l.programs.Call("value backward")
+		h, clips, weights := readValueHead(call, w, states), l.numbers(call, float32(clip)), column(l, call, chunk, weightOf)
+		old := column(l, call, chunk, func(t target) float32 { return t.OldValue })
+		returns := column(l, call, chunk, func(t target) float32 { return t.Return })
+		headTotal := call.Update(opt.Gradient(w.Value))
+		var normTotal device.Updated
 		if w.Adapters == nil {
-			updated = append(updated, opt.Gradient(w.Norm))
+			normTotal = call.Update(opt.Gradient(w.Norm))
 		}
-		read := append(valueArguments(w, states),
-			column(l, chunk, func(t target) float32 { return t.Weight }),
-			column(l, chunk, func(t target) float32 { return t.OldValue }),
-			column(l, chunk, func(t target) float32 { return t.Return }),
-			device.Upload(l.programs.Device, []float32{float32(clip)}).Once())
-		results := l.programs.Run("value backward", updated, read, func(in *device.Arguments) []*Node {
-			totals := in.Take(len(updated))
-			h := newValueHead(w, in)
-			weights, old, returns, clip := in.Next(), in.Next(), in.Next(), Reshape(in.Next())
-			losses := kernels.ValueLoss(h.values, old, returns, clip)
-			gradients := Gradient(ReduceAllSum(Mul(losses, weights)), h.states, h.weight, h.bias, h.norm)
-
-			outputs := []*Node{addFlat(totals[0], gradients[1:3]...)}
+		results := call.Run(func(*Graph) []*Node {
+			values, weight, bias := h.values()
+			clip := Reshape(clips.Node)
+			losses := kernels.ValueLoss(values, old.Node, returns.Node, clip)
+			gradients := Gradient(ReduceAllSum(Mul(losses, weights.Node)), h.states.Node, weight, bias, h.norm.Node)
+			addFlat(headTotal, gradients[1], gradients[2])
 			if w.Adapters == nil {
-				outputs = append(outputs, addFlat(totals[1], gradients[3]))
+				addFlat(normTotal, gradients[3])
 			}
-			none, clipped := ZerosLike(losses), ConvertDType(kernels.IsValueClipped(h.values, old, returns, clip), dtypes.Float32)
-			return append(outputs, gradients[0], stackMeasures(h.values, none, none, clipped, losses))
+			none, clipped := ZerosLike(losses), ops.Widen(kernels.IsValueClipped(values, old.Node, returns.Node, clip))
+			return []*Node{gradients[0], stackMeasures(values, none, none, clipped, losses)}
 		})
 		return results[0], results[1]
 	}

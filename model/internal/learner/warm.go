@@ -27,7 +27,12 @@ func (l *Learner) WarmUpValueUpdate(opt *Optimiser) { l.warmUpTraining(opt, valu
 
 func (l *Learner) warmUpReading(copies transformer.Copies, head reader) {
 	l.atEverySize(func(round []*pack) {
-		l.team.Each(func(rank int) { l.workers[rank].read(copies[rank].FirstLayer(), round[rank], head) })
+		l.team.Each(func(rank int) {
+			r := newReport(round[rank])
+			defer r.free()
+			l.workers[rank].read(copies[rank], copies[rank].OneLayerOfEachKind(), r, head)
+			device.Wait(r.chunks...)
+		})
 	}, func() {})
 }
 
@@ -36,9 +41,11 @@ func (l *Learner) warmUpTraining(opt *Optimiser, head teacher) {
 	opt.warmUp()
 	held := make([][]*device.Buffer, len(l.workers))
 	defer func() { device.Free(slices.Concat(held...)...) }()
-	l.atEverySize(func(round []*pack) { l.train(opt.copies.Map((*transformer.Weights).FirstLayer), opt, round, head) }, func() {
-		l.team.Each(func(rank int) { l.workers[rank].holdLaterLayers(opt.copies[rank], &held[rank]) })
+	layers := opt.copies[0].OneLayerOfEachKind()
+	l.atEverySize(func(round []*pack) { l.train(opt, layers, round, head, func(*report) {}) }, func() {
+		l.team.Each(func(rank int) { l.workers[rank].holdOtherLayers(opt.copies[rank], layers, &held[rank]) })
 	})
+	opt.eachShard(func(s *shard) { device.Wait(s.gradient) })
 }
 
 // atEverySize rehearses work at every size, and then does it at the largest.
@@ -61,17 +68,25 @@ func (l *Learner) atEverySize(work func(round []*pack), beforeTheLargest func())
 	work(dummies(first.sizes.Top(), first.chunks.Top()))
 }
 
-// holdLaterLayers takes the memory that the layers after the first hold in a pass. One layer needs the scratch of any.
-func (l *worker) holdLaterLayers(w *transformer.Weights, held *[]*device.Buffer) {
+// holdOtherLayers takes the memory that all but some layers hold in a pass. One layer needs the scratch of any of its kind.
+func (l *worker) holdOtherLayers(w *transformer.Weights, some []int, held *[]*device.Buffer) {
 	tree, x := l.embed(w, dummy(l.sizes.Top(), 0))
-	y, kept := l.forward(w, 0, x.Once(), tree)
-	tree.free()
-	device.Free(append(kept, y)...)
-	for layer := 1; layer < len(w.Layers); layer++ {
+	defer tree.free()
+	defer device.Free(x)
+	keeping := l.options.KeptLayers - len(some)
+	for _, layer := range slices.Backward(w.EveryLayer()) {
+		if slices.Contains(some, layer) {
+			continue
+		}
+		var y *device.Buffer
+		var kept []*device.Buffer
+		l.programs.Rehearse(func() { y, kept = l.forward(w, layer, x, tree) }) // for their shapes
+		device.Free(append(kept, y)...)
 		*held = append(*held, l.programs.Zeros(y.Shape))
-		for i := 0; layer < l.options.KeptLayers && i < len(kept); i++ {
+		for i := 0; keeping > 0 && i < len(kept); i++ {
 			*held = append(*held, l.programs.Zeros(kept[i].Shape))
 		}
+		keeping--
 	}
 }
 

@@ -1,3 +1,4 @@
+// Package transformer lays out a whole model and puts it on a device: an embedding, layers of the kinds of package arch, and a head.
 package transformer
 
 import (
@@ -6,13 +7,8 @@ import (
 	"strings"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/arch"
 	"github.com/forage/forage/model/internal/checkpoint"
-)
-
-// The endings of an adapter's two factors, as PEFT names them.
-const (
-	adapterDown = ".lora_A.weight"
-	adapterUp   = ".lora_B.weight"
 )
 
 // A Part is a set of tensors that are used and trained together.
@@ -20,6 +16,7 @@ type Part struct {
 	Prefix  string            // of the tensors' names in a checkpoint
 	Specs   []checkpoint.Spec // named without the prefix
 	Buffers []*device.Buffer  // once loaded
+	Kind    arch.Kind         // of a layer
 }
 
 // Size counts the numbers in the part's tensors.
@@ -42,7 +39,10 @@ func Specs(parts ...*Part) []checkpoint.Spec {
 }
 
 // New lays out a model whose tokenizer has this many tokens. Nothing is loaded yet.
-func New(c checkpoint.Config, tokens int) *Weights {
+func New(c checkpoint.Config, tokens int) *Weights { return OfKinds(c, arch.Layers(c), tokens) }
+
+// OfKinds is New for any layers.
+func OfKinds(c checkpoint.Config, kinds []arch.Kind, tokens int) *Weights {
 	single := func(prefix string, dims ...int) *Part {
 		return &Part{Prefix: prefix, Specs: []checkpoint.Spec{{Name: "weight", Dims: dims}}}
 	}
@@ -55,43 +55,21 @@ func New(c checkpoint.Config, tokens int) *Weights {
 	if c.TiedHead {
 		w.Head = w.Embedding
 	}
-	specs := layerSpecs(c)
-	for i := range c.Layers {
-		w.Layers = append(w.Layers, &Part{Prefix: fmt.Sprintf("model.layers.%d.", i), Specs: specs})
+	for i, kind := range kinds {
+		w.Layers = append(w.Layers, &Part{Prefix: fmt.Sprintf("model.layers.%d.", i), Specs: kind.Tensors(), Kind: kind})
 	}
 	return w
 }
 
 // Twin lays out another model of w's shape, which shares only its rotations.
 func (w *Weights) Twin() *Weights {
-	twin := New(w.Config, w.Tokens)
+	var kinds []arch.Kind
+	for _, layer := range w.Layers {
+		kinds = append(kinds, layer.Kind)
+	}
+	twin := OfKinds(w.Config, kinds, w.Tokens)
 	twin.Rotary = w.Rotary
 	return twin
-}
-
-func layerSpecs(c checkpoint.Config) []checkpoint.Spec {
-	var specs []checkpoint.Spec
-	add := func(name string, dims ...int) { specs = append(specs, checkpoint.Spec{Name: name, Dims: dims}) }
-	linear := func(name string, out, in int, hasBias bool) {
-		add(name+".weight", out, in)
-		if hasBias {
-			add(name+".bias", out)
-		}
-	}
-	add("input_layernorm.weight", c.Width)
-	linear("self_attn.q_proj", c.Heads*c.HeadDim, c.Width, c.QKVBias)
-	linear("self_attn.k_proj", c.KVHeads*c.HeadDim, c.Width, c.QKVBias)
-	linear("self_attn.v_proj", c.KVHeads*c.HeadDim, c.Width, c.QKVBias)
-	linear("self_attn.o_proj", c.Width, c.Heads*c.HeadDim, c.OutputBias)
-	if c.QKNorm {
-		add("self_attn.q_norm.weight", c.HeadDim)
-		add("self_attn.k_norm.weight", c.HeadDim)
-	}
-	add("post_attention_layernorm.weight", c.Width)
-	linear("mlp.gate_proj", c.MLPWidth, c.Width, c.MLPBias)
-	linear("mlp.up_proj", c.MLPWidth, c.Width, c.MLPBias)
-	linear("mlp.down_proj", c.Width, c.MLPWidth, c.MLPBias)
-	return specs
 }
 
 // WithAdapter returns a model that shares w's tensors and has a LoRA adapter, not yet
@@ -103,7 +81,7 @@ func (w *Weights) WithAdapter(rank int, alpha float64) *Weights {
 		adapter := &Part{Prefix: checkpoint.AdapterPrefix + layer.Prefix}
 		for _, spec := range layer.Specs {
 			if len(spec.Dims) == 2 {
-				adapter.Specs = append(adapter.Specs, factors(spec, rank)...)
+				adapter.Specs = append(adapter.Specs, arch.Factors(spec, rank)...)
 			}
 		}
 		adapted.Adapters = append(slices.Clip(adapted.Adapters), adapter)
@@ -125,12 +103,3 @@ func (w *Weights) WithValueHead() *Weights {
 
 // IsValueHead reports whether a tensor belongs to a critic's head.
 func IsValueHead(spec checkpoint.Spec) bool { return strings.HasPrefix(spec.Name, valuePrefix) }
-
-// factors returns the two tensors of a projection's adapter: down, then up.
-func factors(projection checkpoint.Spec, rank int) []checkpoint.Spec {
-	name := strings.TrimSuffix(projection.Name, ".weight")
-	return []checkpoint.Spec{
-		{Name: name + adapterDown, Dims: []int{rank, projection.Dims[1]}},
-		{Name: name + adapterUp, Dims: []int{projection.Dims[0], rank}},
-	}
-}

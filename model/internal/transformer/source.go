@@ -9,6 +9,8 @@ import (
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/ops"
+	"github.com/forage/forage/model/internal/arch"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/lm"
 )
@@ -31,15 +33,17 @@ func Merged(base Source, adapter *checkpoint.Adapter, tensors *checkpoint.Tensor
 		if len(spec.Dims) != 2 {
 			return base(programs, spec)
 		}
-		pair := factors(checkpoint.Spec{Name: checkpoint.AdapterPrefix + spec.Name, Dims: spec.Dims}, adapter.Rank)
+		pair := arch.Factors(checkpoint.Spec{Name: checkpoint.AdapterPrefix + spec.Name, Dims: spec.Dims}, adapter.Rank)
 		if !tensors.Has(pair[0].Name) {
 			return base(programs, spec)
 		}
-		scale := device.Upload(programs.Device, []float32{float32(adapter.Alpha / float64(adapter.Rank))})
-		args := []*device.Buffer{base(programs, spec).Once(), stored(programs, pair[0]).Once(), stored(programs, pair[1]).Once(), scale.Once()}
-		return programs.Eval("merge adapter", args, func(in *device.Arguments) *Node {
-			weight, down, up := widen(in.Next()), widen(in.Next()), widen(in.Next())
-			return Add(weight, Mul(Einsum("or,ri->oi", up, down), Reshape(in.Next())))
+		call := programs.Call("merge adapter")
+		weight := call.Read(base(programs, spec).Once())
+		down, up := call.Read(stored(programs, pair[0]).Once()), call.Read(stored(programs, pair[1]).Once())
+		scale := call.Read(device.Upload(programs.Device, []float32{float32(adapter.Alpha / float64(adapter.Rank))}).Once())
+		return call.Eval(func(*Graph) *Node {
+			change := Einsum("or,ri->oi", ops.Widen(up.Node), ops.Widen(down.Node))
+			return Add(ops.Widen(weight.Node), Mul(change, Reshape(scale.Node)))
 		})
 	}
 }
@@ -58,9 +62,9 @@ func Initial(spec checkpoint.Spec, seed lm.Seed) []float32 {
 	switch {
 	case strings.HasSuffix(spec.Name, "norm.weight"):
 		draw = func() float64 { return 1 }
-	case strings.HasSuffix(spec.Name, ".bias"), strings.HasSuffix(spec.Name, adapterUp):
+	case strings.HasSuffix(spec.Name, ".bias"), strings.HasSuffix(spec.Name, arch.AdapterUp):
 		draw = func() float64 { return 0 }
-	case strings.HasSuffix(spec.Name, adapterDown):
+	case strings.HasSuffix(spec.Name, arch.AdapterDown):
 		draw = func() float64 { return (2*random.Float64() - 1) / math.Sqrt(float64(spec.Dims[1])) }
 	}
 	values := make([]float32, spec.Size())

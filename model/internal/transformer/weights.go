@@ -76,11 +76,24 @@ func (w *Weights) Trained() []*Part {
 	return w.Adapters
 }
 
-// FirstLayer returns the model cut to one layer, which runs the same programs as the whole.
-func (w *Weights) FirstLayer() *Weights {
-	shallow := *w
-	shallow.Layers = w.Layers[:1]
-	return &shallow
+// EveryLayer returns the numbers of all the layers.
+func (w *Weights) EveryLayer() (layers []int) {
+	for i := range w.Layers {
+		layers = append(layers, i)
+	}
+	return layers
+}
+
+// OneLayerOfEachKind returns the numbers of some layers that run the same programs as all of them.
+func (w *Weights) OneLayerOfEachKind() (layers []int) {
+	isSeen := map[string]bool{}
+	for i, layer := range w.Layers {
+		if name := layer.Kind.Name(); !isSeen[name] {
+			isSeen[name] = true
+			layers = append(layers, i)
+		}
+	}
+	return layers
 }
 
 // DType returns the type of the loaded weights.
@@ -96,35 +109,6 @@ func (w *Weights) CheckTokens(tokens []int32) error {
 	return nil
 }
 
-// LayerBuffers returns the arguments that BindLayer takes, for layer i.
-func (w *Weights) LayerBuffers(i int) []*device.Buffer {
-	if w.Adapters == nil {
-		return w.Layers[i].Buffers
-	}
-	return slices.Concat(w.Layers[i].Buffers, w.Adapters[i].Buffers)
-}
-
-// BindLayer takes a layer from a program's arguments.
-func (w *Weights) BindLayer(in *device.Arguments) Layer {
-	layer := Layer{Tensors: map[string]*Node{}, config: &w.Config, adapterScale: w.AdapterScale}
-	specs := w.Layers[0].Specs
-	if w.Adapters != nil {
-		specs = slices.Concat(specs, w.Adapters[0].Specs)
-	}
-	for _, spec := range specs {
-		layer.Tensors[spec.Name] = in.Next()
-	}
-	return layer
-}
-
-// Embed returns what the first Block takes: the tokens' embeddings and their rotations.
-func (w *Weights) Embed(programs *device.Programs, tokens, positions *device.Buffer) (x, rotations *device.Buffer) {
-	results := programs.Run("embed", nil, []*device.Buffer{w.Embedding.Buffers[0], tokens, w.Rotary, positions}, func(in *device.Arguments) []*Node {
-		return []*Node{Embed(in.Next(), in.Next()), kernels.Rows(in.Next(), Reshape(in.Next(), -1))}
-	})
-	return results[0], results[1]
-}
-
 // LoadRotary prepares the model for sequences of this length.
 func (w *Weights) LoadRotary(d *device.Device, context int) {
 	w.Rotary = device.Upload(d, kernels.RotaryTable(context, w.Config.Frequencies), context, w.Config.HeadDim)
@@ -135,9 +119,9 @@ func Convert(programs *device.Programs, tensor *device.Buffer, dtype dtypes.DTyp
 	if tensor.Shape.DType == dtype {
 		return tensor
 	}
-	return programs.Eval("convert to "+dtype.String(), []*device.Buffer{tensor.Once()}, func(in *device.Arguments) *Node {
-		return ConvertDType(in.Next(), dtype)
-	})
+	call := programs.Call("convert to " + dtype.String())
+	input := call.Read(tensor.Once())
+	return call.Eval(func(*Graph) *Node { return ConvertDType(input.Node, dtype) })
 }
 
 // Buffers returns every tensor that is loaded.

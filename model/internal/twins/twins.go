@@ -1,4 +1,4 @@
-// Package twins compares a device's own attention with the portable one, on random numbers.
+// Package twins compares a device's own kernels with their portable twins, on random numbers.
 package twins
 
 import (
@@ -7,119 +7,159 @@ import (
 	"math/rand/v2"
 
 	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
-	"github.com/forage/forage/kernels"
+	"github.com/forage/forage/internal/ops"
 )
 
-// Attention is a pair like kernels.TreeAttention and kernels.CachedAttention.
-type Attention struct {
-	Tree   func(q, k, v, visible, ends *Node) *Node
-	Cached func(q, keys, values, slots, positions *Node) *Node
+// Heads is the shape of a model's attention.
+type Heads struct{ Count, KVCount, Dim int }
+
+// functions are those that are compared. Tests put faulty ones in their place.
+type functions struct {
+	linear func(x, weight *Node) *Node
+	tree   func(q, k, v, visible, ends *Node) *Node
+	paged  func(q, k, v *Node, cache ops.Cache, at ops.Pages) (*Node, ops.Cache)
 }
 
-// The attentions that a model can use.
-var (
-	CuDNN    = Attention{kernels.FusedTreeAttention, kernels.FusedCachedAttention}
-	Portable = Attention{kernels.TreeAttention, func(q, keys, values, slots, positions *Node) *Node {
-		return kernels.CachedAttention(q, keys, values, slots, positions, block)
-	}}
-)
+var own = functions{ops.Linear, ops.TreeAttention, ops.PagedAttention}
 
 const (
-	block, slots, context = 64, 4, 4 * block
+	block, page, context = 64, 64, 256
 	// tolerance, in relative L2, is several times the rounding of bfloat16, and far below what a wrong mask gives.
 	tolerance = 0.03
 )
 
-// Compare runs a in bfloat16 and Portable in float32, and names the first call on which they differ.
-func Compare(d *device.Device, a Attention, heads, kvHeads, dim int) (err error) {
+// Compare runs the kernels in bfloat16 and their twins in float32, and names the first work in which they differ.
+func Compare(d *device.Device, k device.Kernels, h Heads) error { return compare(d, k, own, h) }
+
+func compare(d *device.Device, k device.Kernels, tested functions, h Heads) (err error) {
 	defer device.Catch(&err)
-	programs, random := d.Programs(), rand.New(rand.NewPCG(1, 2))
-	noise := func(dims ...int) *device.Buffer {
-		size := 1
-		for _, dim := range dims {
-			size *= dim
-		}
-		values := make([]float32, size)
-		for i := range values {
-			values[i] = float32(random.NormFloat64())
-		}
-		return device.Upload(d, values, dims...).Once()
-	}
-	// compare hands a call the numbers, in its type, and then the indices.
-	compare := func(name string, numbers, indices []*device.Buffer, call func(Attention, []*Node) []*Node) {
-		distances := device.Take[float32](programs.Eval("check "+name, append(numbers, indices...), func(in *device.Arguments) *Node {
-			var narrow, wide []*Node
-			for _, x := range in.Take(len(numbers)) {
-				narrow = append(narrow, ConvertDType(x, dtypes.BFloat16))
-				wide = append(wide, x)
-			}
-			shared := in.Take(len(indices))
-			return distances(call(a, append(narrow, shared...)), call(Portable, append(wide, shared...)))
-		}))
-		for _, distance := range distances {
-			if !(distance <= tolerance) {
-				panic(fmt.Errorf("in %s it differs from its twin by %.0f%%", name, math.Ceil(100*float64(distance))))
-			}
-		}
-	}
-	indices := func(values []int32, rows int) *device.Buffer {
-		return device.Upload(d, values, rows, len(values)/rows).Once()
-	}
-
-	for _, c := range []struct {
-		name    string
-		queries int
-	}{{"decoding", 1}, {"prefill", block}} {
-		// Rows of uneven length, out of order, with a slot left idle.
-		rows, positions := []int32{2, 0, 3}, []int32(nil)
-		for _, start := range []int32{0, 101, context - int32(c.queries)} {
-			for i := range int32(c.queries) {
-				positions = append(positions, start+i)
-			}
-		}
-		numbers := []*device.Buffer{noise(len(positions), heads, dim), noise(slots, context, kvHeads, dim), noise(slots, context, kvHeads, dim)}
-		compare(c.name, numbers, []*device.Buffer{device.Upload(d, rows).Once(), indices(positions, len(rows))}, func(a Attention, x []*Node) []*Node {
-			return Split(a.Cached(x[0], x[1], x[2], x[3], x[4]), 0, len(rows)) // or the shortest row would outweigh the others
-		})
-	}
-
-	visible, ends := fork()
-	numbers := []*device.Buffer{noise(context, heads, dim), noise(context, kvHeads, dim), noise(context, kvHeads, dim), noise(context, heads, dim)}
-	compare("training", numbers, []*device.Buffer{indices(visible, context/block), indices(ends, context/block)}, func(a Attention, x []*Node) []*Node {
-		out := a.Tree(x[0], x[1], x[2], x[4], x[5])
-		return append(Gradient(ReduceAllSum(Mul(out, x[3])), x[:3]...), out)
-	})
+	c := comparison{tested: tested, kernels: d.Programs(k), twins: d.Programs(device.Kernels{}), random: rand.New(rand.NewPCG(1, 2))}
+	c.product()
+	c.pages("decoding", h, []int32{1, 1, 1})
+	c.pages("prefill", h, []int32{128, 77, 128})
+	c.tree(h)
 	return nil
 }
 
+type comparison struct {
+	tested         functions
+	kernels, twins *device.Programs
+	random         *rand.Rand
+}
+
+func (c comparison) noise(dims ...int) *device.Buffer {
+	values := make([]float32, shapes.Make(dtypes.Float32, dims...).Size())
+	for i := range values {
+		values[i] = float32(c.random.NormFloat64())
+	}
+	return device.Upload(c.twins.Device, values, dims...)
+}
+
+// A work builds the results to compare, from numbers in the type that it is to compute in.
+type work func(f functions, g *Graph, numbers []*Node) []*Node
+
+// check frees the numbers.
+func (c comparison) check(name string, numbers []*device.Buffer, build work) {
+	defer device.Free(numbers...)
+	run := func(programs *device.Programs, f functions, dtype dtypes.DType) []*device.Buffer {
+		call := programs.Call("check " + name)
+		inputs := call.ReadAll(numbers)
+		return call.Run(func(g *Graph) []*Node {
+			return convert(build(f, g, convert(inputs.Nodes(), dtype)), dtypes.Float32)
+		})
+	}
+	got := run(c.kernels, c.tested, dtypes.BFloat16)
+	defer device.Free(got...)
+	want := run(c.twins, own, dtypes.Float32)
+	defer device.Free(want...)
+	for i := range want {
+		if off := distance(device.Download[float32](got[i]), device.Download[float32](want[i])); !(off <= tolerance) {
+			panic(fmt.Errorf("in %s the result differs from the portable one by %.0f%%", name, math.Ceil(100*off)))
+		}
+	}
+}
+
+func convert(nodes []*Node, dtype dtypes.DType) (converted []*Node) {
+	for _, n := range nodes {
+		converted = append(converted, ConvertDType(n, dtype))
+	}
+	return converted
+}
+
+func distance(got, want []float32) float64 {
+	var difference, size float64
+	for i, value := range want {
+		difference += math.Pow(float64(got[i]-value), 2)
+		size += math.Pow(float64(value), 2)
+	}
+	if difference == 0 { // as on a device that is only described, where all is zero
+		return 0
+	}
+	return math.Sqrt(difference / size)
+}
+
+// withGradients returns a result, and the gradients that it passes from its own to some inputs.
+func withGradients(result, gradient *Node, inputs []*Node) []*Node {
+	return append(Gradient(ReduceAllSum(Mul(ops.Widen(result), ops.Widen(gradient))), inputs...), result)
+}
+
+func (c comparison) product() {
+	const tokens, in, out = 77, 203, 141 // none fills its last tile
+	c.check("a product", []*device.Buffer{c.noise(tokens, in), c.noise(out, in), c.noise(tokens, out)}, func(f functions, _ *Graph, x []*Node) []*Node {
+		return withGradients(f.linear(x[0], x[1]), x[2], x[:2])
+	})
+}
+
+// pages attends from three rows of uneven length, whose pages are out of order. The first has no past.
+func (c comparison) pages(name string, h Heads, counts []int32) {
+	const pages = 14
+	tables := [][]int32{{9, 2, 0, 0}, {5, 12, 1, 0}, {7, 3, 13, 4}}
+	room := int(counts[0])
+	starts, tokens := []int32{0, 101, context - counts[2]}, len(counts)*room
+	numbers := []*device.Buffer{
+		c.noise(tokens, h.Count, h.Dim), c.noise(tokens, h.KVCount, h.Dim), c.noise(tokens, h.KVCount, h.Dim),
+		c.noise(pages, page, h.KVCount, h.Dim), c.noise(pages, page, h.KVCount, h.Dim),
+	}
+	c.check(name, numbers, func(f functions, g *Graph, x []*Node) (byRow []*Node) {
+		at := ops.Pages{Tables: Const(g, tables), Starts: Const(g, starts), Counts: Const(g, counts)}
+		mixed, _ := f.paged(x[0], x[1], x[2], ops.Cache{Keys: x[3], Values: x[4]}, at)
+		for row, count := range counts { // or the shortest row would outweigh the others
+			byRow = append(byRow, Slice(mixed, AxisRange(row*room, row*room+int(count))))
+		}
+		return byRow
+	})
+}
+
+func (c comparison) tree(h Heads) {
+	numbers := []*device.Buffer{
+		c.noise(context, h.Count, h.Dim), c.noise(context, h.KVCount, h.Dim), c.noise(context, h.KVCount, h.Dim), c.noise(context, h.Count, h.Dim),
+	}
+	visible, ends := fork()
+	c.check("training", numbers, func(f functions, g *Graph, x []*Node) []*Node {
+		return withGradients(f.tree(x[0], x[1], x[2], Const(g, visible), Const(g, ends)), x[3], x[:3])
+	})
+}
+
 // fork describes a trunk with two branches, none of which ends where a block does.
-func fork() (visible, ends []int32) {
+func fork() (visible, ends [][]int32) {
 	const firstBranch, secondBranch = 70, 150
-	visible, ends = make([]int32, context/block*context), make([]int32, context/block*context)
 	for start := int32(0); start < context; start += block {
-		at := start / block * context
+		keys, keyEnds, count := make([]int32, context), make([]int32, context), 0
 		for token := range start + block {
 			end := int32(context)
 			if firstBranch <= token && token < secondBranch {
 				end = secondBranch
 			}
 			if end > start {
-				visible[at], ends[at] = token, end
-				at++
+				keys[count], keyEnds[count] = token, end
+				count++
 			}
 		}
+		visible, ends = append(visible, keys), append(ends, keyEnds)
 	}
 	return visible, ends
-}
-
-func distances(got, want []*Node) *Node {
-	each := make([]*Node, len(want))
-	for i := range each {
-		difference := Sub(ConvertDType(got[i], dtypes.Float32), want[i])
-		each[i] = Sqrt(Div(ReduceAllSum(Square(difference)), ReduceAllSum(Square(want[i]))))
-	}
-	return Stack(each, 0)
 }

@@ -1,36 +1,43 @@
 package twins
 
 import (
-	"io"
 	"strings"
 	"testing"
 
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/ops"
 )
 
 func TestRoundingPassesAndEachFaultIsNamed(t *testing.T) {
-	d, err := device.Open(t.Context(), plugin.CPU, false, io.Discard)
+	d, err := device.Open(t.Context(), plugin.CPU)
 	if err != nil {
 		t.Fatal(err)
 	}
-	offByOne := func(queries int) Attention {
-		return Attention{Portable.Tree, func(q, keys, values, slots, positions *Node) *Node {
-			if positions.Shape().Dim(1) == queries {
-				positions = MaxScalar(AddScalar(positions, -1), 0)
+	heads := Heads{Count: 4, KVCount: 2, Dim: 16}
+	for _, set := range cpu.Available() {
+		if err := Compare(d, device.Kernels{CPU: set}, heads); err != nil {
+			t.Errorf("%s: %v", set, err)
+		}
+	}
+
+	offByOne := func(isDecoding bool) functions {
+		return functions{own.linear, own.tree, func(q, k, v *Node, cache ops.Cache, at ops.Pages) (*Node, ops.Cache) {
+			if isDecoding == (q.Shape().Dim(0) == at.Starts.Shape().Dim(0)) {
+				at.Starts = MaxScalar(AddScalar(at.Starts, -1), 0)
 			}
-			return Portable.Cached(q, keys, values, slots, positions)
+			return own.paged(q, k, v, cache, at)
 		}}
 	}
-	noKeyGradient := Attention{func(q, k, v, visible, ends *Node) *Node { return Portable.Tree(q, StopGradient(k), v, visible, ends) }, Portable.Cached}
-
-	if err := Compare(d, Portable, 4, 2, 16); err != nil {
-		t.Errorf("bfloat16 alone: %v", err)
-	}
-	for want, faulty := range map[string]Attention{"decoding": offByOne(1), "prefill": offByOne(block), "training": noKeyGradient} {
-		if err := Compare(d, faulty, 4, 2, 16); err == nil || !strings.Contains(err.Error(), want) {
+	noKeyGradient, noWeightGradient := own, own
+	noKeyGradient.tree = func(q, k, v, visible, ends *Node) *Node { return own.tree(q, StopGradient(k), v, visible, ends) }
+	noWeightGradient.linear = func(x, weight *Node) *Node { return own.linear(x, StopGradient(weight)) }
+	faults := map[string]functions{"a product": noWeightGradient, "decoding": offByOne(true), "prefill": offByOne(false), "training": noKeyGradient}
+	for want, faulty := range faults {
+		if err := compare(d, device.Kernels{}, faulty, heads); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("a fault in %s gave %v", want, err)
 		}
 	}

@@ -1,4 +1,4 @@
-package kernels
+package ops
 
 import (
 	. "github.com/gomlx/gomlx/core/graph"
@@ -7,6 +7,9 @@ import (
 // flash is device.CuDNN. Tests put plain formulas in its place, to run all that is around it on a CPU.
 type flash interface {
 	Infer(q, k, v, lengths *Node) *Node
+	InferPaged(q, keys, values, tables, lengths *Node) *Node
+	ForwardPaged(q, keys, values, tables, lengths *Node) (out, logMass *Node)
+	ForwardCausal(q, k, v, lengths *Node) (out, logMass *Node)
 	Forward(q, k, v, bias, lengths *Node) (out, logMass *Node)
 	Backward(q, k, v, bias, lengths, out, logMass, dOut *Node) (dQ, dK, dV *Node)
 }

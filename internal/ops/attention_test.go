@@ -1,19 +1,16 @@
-package kernels
+package ops
 
 import (
-	"io"
 	"math"
-	"math/rand/v2"
 	"testing"
 
 	"github.com/gomlx/compute/dtypes"
 	. "github.com/gomlx/gomlx/core/graph"
 
-	"github.com/forage/forage/internal/device"
-	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/device/cpu"
 )
 
-const testHeads, testKVHeads, testDim = 4, 2, 16
+const testHeads, testKVHeads, testDim = 6, 2, 22 // so that no vector is full
 
 // plain is attention as a textbook has it, with all the scores. As a stand-in for cuDNN it is
 // as careless as that may be: the gradients of keys beyond the lengths are NaN.
@@ -35,6 +32,21 @@ func (p plain) Infer(q, k, v, lengths *Node) *Node {
 	return out
 }
 
+func (p plain) ForwardPaged(q, keys, values, tables, lengths *Node) (out, logMass *Node) {
+	gathered := func(x *Node) *Node { return Reshape(Rows(x, tables), q.Shape().Dim(0), -1, testKVHeads, testDim) }
+	return p.Forward(q, gathered(keys), gathered(values), ScalarZero(q.Graph(), q.DType()), lengths)
+}
+
+func (p plain) InferPaged(q, keys, values, tables, lengths *Node) *Node {
+	out, _ := p.ForwardPaged(q, keys, values, tables, lengths)
+	return out
+}
+
+func (p plain) ForwardCausal(q, k, v, lengths *Node) (out, logMass *Node) {
+	square := floats(1, 1, q.Shape().Dim(1), q.Shape().Dim(1))
+	return p.Forward(q, k, v, maskOf(Sub(Iota(q.Graph(), square, 2), Iota(q.Graph(), square, 3))), lengths)
+}
+
 func (p plain) Backward(q, k, v, bias, lengths, givenOut, givenLogMass, dOut *Node) (dQ, dK, dV *Node) {
 	out, logMass := p.Forward(q, k, v, bias, lengths)
 	// These are 0 if the caller has handed back what Forward gave it.
@@ -48,50 +60,9 @@ func isWithin(x *Node, axis int, lengths *Node) *Node {
 	return LessThan(ConvertDType(Iota(x.Graph(), x.Shape(), axis), dtypes.Int32), Reshape(lengths, -1, 1, 1, 1))
 }
 
-type bench struct {
-	*testing.T
-	programs *device.Programs
-	random   *rand.Rand
-}
-
-func newBench(t *testing.T) bench {
-	d, err := device.Open(t.Context(), plugin.CPU, false, io.Discard)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return bench{t, d.Programs(), rand.New(rand.NewPCG(3, 4))}
-}
-
-func (b bench) noise(g *Graph, dims ...int) *Node {
-	size := 1
-	for _, dim := range dims {
-		size *= dim
-	}
-	values := make([]float32, size)
-	for i := range values {
-		values[i] = float32(b.random.NormFloat64())
-	}
-	return Reshape(Const(g, values), dims...)
-}
-
-// agree fails unless each pair of arrays that build returns is equal.
-func (b bench) agree(name string, build func(g *Graph) (got, want []*Node)) {
-	for i, result := range b.programs.Run(name, nil, nil, func(in *device.Arguments) (errors []*Node) {
-		got, want := build(in.Graph)
-		for i := range want {
-			errors = append(errors, ReduceAllMean(Abs(Sub(Reshape(got[i], -1), Reshape(want[i], -1)))))
-		}
-		return errors
-	}) {
-		if mean := device.Take[float32](result)[0]; !(mean < 1e-5) {
-			b.Errorf("%s: result %d is off by %g on average", name, i, mean)
-		}
-	}
-}
-
 func TestTreeAttentionAndItsGradientMatchTheDenseFormula(t *testing.T) {
 	const tokens, block, keys = 48, 8, 45 // lists need not be whole blocks
-	b, parents, ends := newBench(t), make([]int, tokens), make([]int32, tokens)
+	parents, ends := make([]int, tokens), make([]int32, tokens)
 	bias := make([][]float32, tokens)
 	for i := range parents {
 		if parents[i] = i - 1; i == 13 || i == 27 || i == 35 || i == 41 {
@@ -123,26 +94,32 @@ func TestTreeAttentionAndItsGradientMatchTheDenseFormula(t *testing.T) {
 		return Reshape(Const(g, flat), -1, keys)
 	}
 
-	for name, a := range map[string]attender{"portable": spans{block, testKVHeads, 1 / math.Sqrt(testDim)}, "around cuDNN": fused{plain{}}} {
+	check := func(b bench, name string, attention func(q, k, v, visible, ends *Node) *Node) {
 		b.agree(name, func(g *Graph) (got, want []*Node) {
 			q, k, v := b.noise(g, tokens, testHeads, testDim), b.noise(g, tokens, testKVHeads, testDim), b.noise(g, tokens, testKVHeads, testDim)
 			dOut := b.noise(g, tokens, testHeads, testDim)
 			withGradients := func(out *Node) []*Node { return append(Gradient(ReduceAllSum(Mul(out, dOut)), q, k, v), out) }
 			dense, _ := plain{}.Forward(InsertAxes(q, 0), InsertAxes(k, 0), InsertAxes(v, 0), InsertAxes(Const(g, bias), 0, 0), Const(g, []int32{tokens}))
-			return withGradients(treeAttention(a, 2*block, q, k, v, matrix(g, visible), matrix(g, visibleEnds))), withGradients(Squeeze(dense, 0))
+			return withGradients(attention(q, k, v, matrix(g, visible), matrix(g, visibleEnds))), withGradients(Squeeze(dense, 0))
 		})
+	}
+	for name, a := range map[string]attender{"in groups": spans{block, testKVHeads, 1 / math.Sqrt(testDim)}, "around cuDNN": fused{plain{}}} {
+		check(newBench(t, cpu.Portable), name, func(q, k, v, visible, ends *Node) *Node { return treeAttention(a, 2*block, q, k, v, visible, ends) })
+	}
+	for _, set := range cpu.Available()[1:] {
+		check(newBench(t, set), "a tree", TreeAttention)
 	}
 }
 
-func TestCachedAttentionMatchesTheDenseFormula(t *testing.T) {
+func TestSlotAttentionMatchesTheDenseFormula(t *testing.T) {
 	const slots, context, span = 5, 96, 32
-	b, rows, starts := newBench(t), []int32{3, 0, slots, 4}, []int32{70, 0, 0, 31} // the third is padding
+	b, rows, starts := newBench(t, cpu.Portable), []int32{3, 0, slots, 4}, []int32{70, 0, 0, 31} // the third is padding
 	for _, queries := range []int{1, 6} {
 		for name, attention := range map[string]func(q, keys, values, slots, positions *Node) *Node{
 			"portable": func(q, keys, values, slots, positions *Node) *Node {
-				return CachedAttention(q, keys, values, slots, positions, span)
+				return SlotAttention(q, keys, values, slots, positions, span)
 			},
-			"around cuDNN": fused{plain{}}.cached,
+			"around cuDNN": fused{plain{}}.overSlots,
 		} {
 			b.agree(name+map[int]string{1: " decode", 6: " prefill"}[queries], func(g *Graph) (got, want []*Node) {
 				q, keys, values := b.noise(g, len(rows)*queries, testHeads, testDim), b.noise(g, slots, context, testKVHeads, testDim), b.noise(g, slots, context, testKVHeads, testDim)
@@ -163,15 +140,43 @@ func TestCachedAttentionMatchesTheDenseFormula(t *testing.T) {
 	}
 }
 
-func TestSlicingTheHeadChangesNothing(t *testing.T) {
-	const rows, width, vocabulary, tokens = 3, 4, 21000, 20990 // three slices
-	b := newBench(t)
-	b.agree("head", func(g *Graph) (got, want []*Node) {
-		states, head, total, dLogits := b.noise(g, rows, width), b.noise(g, vocabulary, width), b.noise(g, vocabulary*width), DivScalar(b.noise(g, rows, vocabulary), 100)
-		whole := Einsum("rw,vw->rv", states, head)
-		d := Gradient(ReduceAllSum(Mul(whole, dLogits)), states, head)
-		dStates, sum := AddLogitsBackward(dLogits, states, head, total)
-		logits := MaxScalar(SlicedLogits(states, head, tokens), -99)
-		return []*Node{logits, dStates, sum}, []*Node{GrowRight(Slice(whole, AxisRange(), AxisRange(0, tokens)), 1, vocabulary-tokens, -99), d[0], Add(total, Reshape(d[1], -1))}
-	})
+// Rows of uneven length and padding share some pages, in a cache whose other pages hold noise.
+func TestPagedAttentionMatchesTheDenseFormula(t *testing.T) {
+	const pages, page, width = 24, 16, 6
+	tables := [][]int32{{7, 3, 20, 11, 2, 9}, {15, 0, 0, 0, 0, 0}, {0, 0, 0, 0, 0, 0}, {7, 3, 5, 18, 0, 0}}
+	starts := []int32{70, 0, 0, 33}
+	for name, counts := range map[string][]int32{"decoding": {1, 1, 0, 1}, "prefill": {21, 13, 0, 17}} {
+		room := int(counts[0])
+		var used, owners, places, lengths []int32 // of each token that is not padding
+		for row, count := range counts {
+			for i := range count {
+				position := starts[row] + i
+				used, owners = append(used, int32(row*room)+i), append(owners, int32(row))
+				places, lengths = append(places, tables[row][position/page]*page+position%page), append(lengths, position+1)
+			}
+		}
+		check := func(b bench, name string, attention func(q, k, v *Node, cache Cache, at Pages) (*Node, Cache)) {
+			b.agree(name, func(g *Graph) (got, want []*Node) {
+				tokens := len(counts) * room
+				q, k, v := b.noise(g, tokens, testHeads, testDim), b.noise(g, tokens, testKVHeads, testDim), b.noise(g, tokens, testKVHeads, testDim)
+				before := Cache{b.noise(g, pages, page, testKVHeads, testDim), b.noise(g, pages, page, testKVHeads, testDim)}
+				out, after := attention(q, k, v, before, Pages{Tables: Const(g, tables), Starts: Const(g, starts), Counts: Const(g, counts)})
+
+				written := func(cache, x *Node) *Node {
+					flat := Reshape(cache, pages*page, testKVHeads, testDim)
+					return ReshapeWithShape(ScatterUpdate(flat, InsertAxes(Const(g, places), -1), Rows(x, Const(g, used)), false, true), cache.Shape())
+				}
+				keys, values := written(before.Keys, k), written(before.Values, v)
+				dense := plain{}.InferPaged(InsertAxes(Rows(q, Const(g, used)), 1), keys, values, Rows(Const(g, tables), Const(g, owners)), Const(g, lengths))
+				return []*Node{Rows(out, Const(g, used)), after.Keys, after.Values}, []*Node{dense, keys, values}
+			})
+		}
+		check(newBench(t, cpu.Portable), name+" around cuDNN", func(q, k, v *Node, cache Cache, at Pages) (*Node, Cache) {
+			cache = cache.write(k, v, at)
+			return fused{plain{}}.paged(q, k, v, cache, at), cache
+		})
+		for _, set := range cpu.Available() {
+			check(newBench(t, set), name, PagedAttention)
+		}
+	}
 }

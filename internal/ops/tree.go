@@ -1,4 +1,4 @@
-package kernels
+package ops
 
 import (
 	"github.com/gomlx/compute/dtypes"
@@ -8,18 +8,15 @@ import (
 	"github.com/forage/forage/internal/device"
 )
 
-// TreeAttention is causal attention over token trees laid out depth first, in which
-// token j is an ancestor of token i exactly if j ≤ i < the end of j's subtree.
-//
-// The tokens are cut into equal blocks. A block can see only itself and the path to its
-// first token, so the cost grows with tokens × depth, not with tokens². For each block,
-// visible lists those tokens and ends their subtrees' ends, which are 0 for padding.
-// Padding at the end of a list costs nothing.
-//
-// q is [tokens, heads, dim]; k and v are [tokens, KV heads, dim]; visible and ends are
-// [blocks, keys]. The result is shaped like q.
+// TreeAttention is kernels.TreeAttention, with whichever kernels the graph has.
 func TreeAttention(q, k, v, visible, ends *Node) *Node {
-	block, queries := q.Shape().Dim(0)/visible.Shape().Dim(0), gpuQueries
+	switch kernels := device.KernelsOf(q.Graph()); {
+	case kernels.IsTuned():
+		return tunedTreeAttention(Widen(q), Widen(k), Widen(v), visible, ends)
+	case kernels.CuDNN:
+		return FusedTreeAttention(q, k, v, visible, ends)
+	}
+	block, queries := q.Shape().Dim(0)/visible.Shape().Dim(0), GPUQueries
 	if device.IsCPU(q.Graph()) {
 		queries = cpuScores / (q.Shape().Dim(1) * block)
 	}
@@ -28,13 +25,8 @@ func TreeAttention(q, k, v, visible, ends *Node) *Node {
 
 // FusedTreeAttention is TreeAttention through cuDNN, in bfloat16.
 func FusedTreeAttention(q, k, v, visible, ends *Node) *Node {
-	return treeAttention(fused{device.CuDNN{}}, gpuQueries, q, k, v, visible, ends)
+	return treeAttention(fused{device.CuDNN{}}, GPUQueries, q, k, v, visible, ends)
 }
-
-const (
-	gpuQueries = 2048    // at once: enough to fill a GPU, while their keys and mask stay small
-	cpuScores  = 1 << 18 // at once: they stay in the cache
-)
 
 // treeAttention takes about this many queries at a time.
 func treeAttention(a attender, queries int, q, k, v, visible, ends *Node) *Node {
@@ -54,7 +46,7 @@ func treeAttention(a attender, queries int, q, k, v, visible, ends *Node) *Node 
 	out, logMass := kept[0], kept[1]
 
 	return device.WithGradient(ReshapeWithShape(out, q.Shape()), []*Node{q, k, v}, func(dOut *Node) []*Node {
-		empty := []*Node{ZerosLike(out), ZerosLike(toFloat32(k)), ZerosLike(toFloat32(v))}
+		empty := []*Node{ZerosLike(out), ZerosLike(Widen(k)), ZerosLike(Widen(v))}
 		d := inGroups(blocks, queries/block, empty, func(first *Node, size int, state []*Node) []*Node {
 			part := func(x *Node) *Node { return window(x, 0, first, size) }
 			seen, add := f.view(first, size)
@@ -62,6 +54,25 @@ func treeAttention(a attender, queries int, q, k, v, visible, ends *Node) *Node 
 			return append([]*Node{place(state[0], 0, first, dQ)}, totals...)
 		})
 		return []*Node{ReshapeWithShape(d[0], q.Shape()), ConvertDType(d[1], k.DType()), ConvertDType(d[2], v.DType())}
+	})
+}
+
+func tunedTreeAttention(q, k, v, visible, ends *Node) *Node {
+	checkHeads(q, k, v)
+	tokens, heads, kvHeads, dim := q.Shape().Dim(0), q.Shape().Dim(1), k.Shape().Dim(1), k.Shape().Dim(2)
+	if tokens%visible.Shape().Dim(0) != 0 || !ends.Shape().Equal(visible.Shape()) {
+		panic(misfit("a tree", q, visible, ends))
+	}
+	inputs := []*Node{q, k, v, visible, ends}
+	kept := device.Keep(q.Graph(), 2, device.Tuned{Name: "tree_attention", Inputs: inputs, Results: []shapes.Shape{q.Shape(), floats(tokens, heads)}}.Build)
+	return device.WithGradient(kept[0], []*Node{q, k, v}, func(dOut *Node) []*Node {
+		// The order of a sum must not depend on the number of threads, so the work is cut into a fixed number of items.
+		const items = 12
+		scratch := floats(kvHeads, (items+kvHeads-1)/kvHeads, 2, tokens, dim)
+		return device.Tuned{
+			Name: "tree_attention_backward", Inputs: append(inputs, kept[0], kept[1], dOut),
+			Results: []shapes.Shape{q.Shape(), k.Shape(), v.Shape(), scratch},
+		}.Build()[:3]
 	})
 }
 
@@ -74,7 +85,7 @@ type forest struct {
 func (f forest) view(first *Node, blocks int) (view, scatter) {
 	g := first.Graph()
 	visible, ends := window(f.visible, 0, first, blocks), window(f.ends, 0, first, blocks)
-	query := toFloat32(Reshape(Add(Iota(g, shapes.Make(dtypes.Int32, blocks*f.block), 0), MulScalar(first, f.block)), blocks, -1, 1))
+	query := Widen(Reshape(Add(Iota(g, shapes.Make(dtypes.Int32, blocks*f.block), 0), MulScalar(first, f.block)), blocks, -1, 1))
 	isKey := GreaterThan(ends, ZerosLike(ends))
 
 	// Rounded up to whole blocks, the lists can be read a block at a time.
@@ -85,7 +96,7 @@ func (f forest) view(first *Node, blocks int) (view, scatter) {
 		}
 		return GrowRight(x, 1, padding, value)
 	}
-	lengths := ReduceMax(Where(isKey, AddScalar(columns(ends), 1), ZerosLike(ends)), 1)
+	lengths := ReduceMax(Where(isKey, AddScalar(Columns(ends), 1), ZerosLike(ends)), 1)
 	// cuDNN may leave anything in the gradient of padding, so that goes to no row.
 	nowhere := float64(f.k.Shape().Dim(0))
 	owners := pad(Where(isKey, visible, Scalar(g, dtypes.Int32, nowhere)), nowhere)
@@ -93,12 +104,12 @@ func (f forest) view(first *Node, blocks int) (view, scatter) {
 
 	read := func(start *Node, count int) (k, v, mask *Node) {
 		rows := window(visible, 1, start, count)
-		firstSeer, lastSeer := toFloat32(InsertAxes(rows, 1)), toFloat32(InsertAxes(AddScalar(window(ends, 1, start, count), -1), 1))
+		firstSeer, lastSeer := Widen(InsertAxes(rows, 1)), Widen(InsertAxes(AddScalar(window(ends, 1, start, count), -1), 1))
 		return Rows(f.k, rows), Rows(f.v, rows), maskOf(Min(Sub(query, firstSeer), Sub(lastSeer, query)))
 	}
 	add := func(totals []*Node, start, dK, dV *Node) []*Node {
 		rows := InsertAxes(window(owners, 1, start, dK.Shape().Dim(1)), -1)
-		return []*Node{ScatterSum(totals[0], rows, toFloat32(dK), false, false), ScatterSum(totals[1], rows, toFloat32(dV), false, false)}
+		return []*Node{ScatterSum(totals[0], rows, Widen(dK), false, false), ScatterSum(totals[1], rows, Widen(dV), false, false)}
 	}
 	return view{keys: visible.Shape().Dim(1), lengths: lengths, read: read}, add
 }

@@ -1,4 +1,4 @@
-package transformer
+package state
 
 // SharedPrefix counts the leading tokens that a and b have in common. Attention is causal,
 // so all that is computed for those tokens is common too.

@@ -1,0 +1,29 @@
+// Every kernel, written once over the few operations that each instruction set's file defines before it includes this.
+#include "vector.h"
+#include "tile.h"
+#include "product.h"
+#include "attention.h"
+#include "tree.h"
+#include "paged.h"
+#include "rows.h"
+#include "softmax.h"
+#include "adamw.h"
+
+const kernel KERNELS[] = {
+	{"product", product},
+	{"add_product", add_product},
+	{"tree_attention", tree_attention},
+	{"tree_attention_backward", tree_attention_backward},
+	{"paged_attention", paged_attention},
+	{"copy_pages", copy_pages},
+	{"rms_norm", rms_norm},
+	{"rms_norm_backward", rms_norm_backward},
+	{"rotate", rotate},
+	{"swiglu", swiglu},
+	{"swiglu_backward", swiglu_backward},
+	{"log_probs", log_probs},
+	{"log_probs_backward", log_probs_backward},
+	{"bin_masses", bin_masses},
+	{"adamw", adamw},
+	{0},
+};

@@ -1,0 +1,80 @@
+// The inner loop of every product: a tile of sums that stays in registers.
+//
+// A tile has TILE_ROWS rows of up to TILE_VECTORS vectors. At each step of the depth, one word for each row is broadcast,
+// and multiplied by vectors that all the rows share. A word is a float32, or a pair of bfloat16 that are neighbours in depth.
+
+enum { TILE_VECTORS = 3, PANEL = TILE_VECTORS * LANES };
+
+// All strides count words.
+typedef struct {
+	const float *rows;
+	long row_stride, row_step; // to the next row, and to the next step
+	const float *lanes;
+	long lane_step;
+	long depth;
+	float *sums;
+	long sum_stride;
+	bool adds; // to the sums that are there
+	// Memory that is needed soon is prefetched meanwhile, TILE_ROWS words a step.
+	const float *upcoming;
+} tile;
+
+INLINE vec fused_step(bool pairs, vec a, vec b, vec sum) {
+#ifdef HAS_PAIRS
+	if (pairs) return multiply_add_pairs(a, b, sum);
+#endif
+	(void)pairs;
+	return multiply_add(a, b, sum);
+}
+
+// The compiler makes a loop of this for each value of the last two arguments.
+INLINE void tile_loop(const tile *t, bool pairs, int vectors) {
+	vec sums[TILE_ROWS][TILE_VECTORS];
+	UNROLL for (int r = 0; r < TILE_ROWS; r++) UNROLL for (int v = 0; v < vectors; v++) {
+		sums[r][v] = (vec){0};
+		if (t->adds) __builtin_prefetch(t->sums + r * t->sum_stride + v * LANES, 1);
+	}
+	const float *rows = t->rows, *lanes = t->lanes, *upcoming = t->upcoming ? t->upcoming : t->lanes;
+	const long row_stride = t->row_stride, row_step = t->row_step, lane_step = t->lane_step;
+	for (long left = t->depth; left > 0; left--) {
+		vec shared[TILE_VECTORS];
+		UNROLL for (int v = 0; v < vectors; v++) shared[v] = load_floats(lanes + v * LANES, LANES);
+		__builtin_prefetch(upcoming, 0, 2);
+		UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+			vec word = broadcast(rows[r * row_stride]);
+			UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = fused_step(pairs, word, shared[v], sums[r][v]);
+		}
+		rows += row_step;
+		lanes += lane_step;
+		upcoming += TILE_ROWS;
+	}
+	UNROLL for (int r = 0; r < TILE_ROWS; r++) UNROLL for (int v = 0; v < vectors; v++) {
+		float *to = t->sums + r * t->sum_stride + v * LANES;
+		store_floats(to, t->adds ? sums[r][v] + load_floats(to, LANES) : sums[r][v], LANES);
+	}
+}
+
+TUNED __attribute__((noinline)) void multiply_tile(const tile *t, bool pairs, long vectors) {
+#ifdef HAS_PAIRS
+	if (pairs) {
+		if (vectors == 1) tile_loop(t, true, 1);
+		else if (vectors == 2) tile_loop(t, true, 2);
+		else tile_loop(t, true, 3);
+		return;
+	}
+#endif
+	(void)pairs;
+	if (vectors == 1) tile_loop(t, false, 1);
+	else if (vectors == 2) tile_loop(t, false, 2);
+	else tile_loop(t, false, 3);
+}
+
+// multiply_tiles takes a column of tiles, as many as cover the rows.
+INLINE void multiply_tiles(tile t, bool pairs, long rows, long vectors) {
+	for (long row = 0; row < rows; row += TILE_ROWS) {
+		multiply_tile(&t, pairs, vectors);
+		t.rows += TILE_ROWS * t.row_stride;
+		t.sums += TILE_ROWS * t.sum_stride;
+		if (t.upcoming) t.upcoming += TILE_ROWS * t.row_stride;
+	}
+}

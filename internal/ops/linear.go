@@ -1,0 +1,88 @@
+package ops
+
+import (
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/forage/forage/internal/device"
+)
+
+// Linear returns x·weightᵀ, computed in the weight's type: [tokens, in] and [out, in] give [tokens, out].
+// The result has the weight's type too, or under the tuned kernels float32.
+func Linear(x, weight *Node) *Node { return linear(x, weight, weight.DType()) }
+
+func linear(x, weight *Node, result dtypes.DType) *Node {
+	if isTuned(x) {
+		return tunedLinear(Widen(x), weight)
+	}
+	x = ConvertDType(x, weight.DType())
+	if tokens := x.Shape().Dim(0); !device.IsCPU(x.Graph()) || tokens == 1 || tokens > fewTokens {
+		return product(x, 1, weight, 1, result)
+	}
+	// A CPU multiplies up to twice as fast with the weight on the left.
+	return Transpose(pinned(product(weight, 1, x, 1, result)), 0, 1)
+}
+
+// Beyond fewTokens, transposing a result costs what that saves.
+const fewTokens = 512
+
+// pinned changes nothing, but keeps XLA from merging the operations on either side of it.
+func pinned(x *Node) *Node {
+	return device.WithGradient(MaxScalar(x, Hidden), []*Node{x}, func(d *Node) []*Node { return []*Node{d} })
+}
+
+// product contracts an axis of each matrix.
+func product(a *Node, aAxis int, b *Node, bAxis int, result dtypes.DType) *Node {
+	return Dot(a, b).WithOutputDType(result).General([]int{aAxis}, nil, []int{bAxis}, nil)
+}
+
+func tunedLinear(x, weight *Node) *Node {
+	precision := weight.DType()
+	return device.WithGradient(tunedProduct{x, 1, weight, 1, precision}.result(), []*Node{x, weight}, func(dy *Node) []*Node {
+		dx, dWeight := tunedProduct{dy, 1, weight, 0, precision}.result(), tunedProduct{dy, 0, x, 0, precision}
+		if sumOf(x.Graph()).takes(weight, dWeight) {
+			return []*Node{dx, nil}
+		}
+		return []*Node{dx, ConvertDType(dWeight.result(), precision)}
+	})
+}
+
+// A tunedProduct contracts an axis of each of two matrices, into float32.
+type tunedProduct struct {
+	a         *Node
+	aAxis     int
+	b         *Node
+	bAxis     int
+	precision dtypes.DType // to which the processor may round both, if it is faster so
+}
+
+func (p tunedProduct) numbers() []float64 {
+	mayRound := 0.0
+	if p.precision == dtypes.BFloat16 {
+		mayRound = 1
+	}
+	return []float64{float64(p.aAxis), float64(p.bAxis), mayRound}
+}
+
+func (p tunedProduct) shape() shapes.Shape {
+	if p.a.Rank() != 2 || p.b.Rank() != 2 || p.a.Shape().Dim(p.aAxis) != p.b.Shape().Dim(p.bAxis) {
+		panic(misfit("a product", p.a, p.b))
+	}
+	return floats(p.a.Shape().Dim(1-p.aAxis), p.b.Shape().Dim(1-p.bAxis))
+}
+
+func (p tunedProduct) result() *Node {
+	return device.Tuned{Name: "product", Inputs: []*Node{p.a, p.b}, Numbers: p.numbers(), Results: []shapes.Shape{p.shape()}}.Build()[0]
+}
+
+// addTo adds the product to a float32 array in place, from an offset on.
+func (p tunedProduct) addTo(total *Node, offset int) *Node {
+	if offset+p.shape().Size() > total.Shape().Size() {
+		panic(misfit("a sum of products", p.a, p.b, total))
+	}
+	return device.Tuned{
+		Name: "add_product", Inputs: []*Node{p.a, p.b, total}, Numbers: append(p.numbers(), float64(offset)),
+		Results: []shapes.Shape{total.Shape()}, InPlace: map[int]int{0: 2},
+	}.Build()[0]
+}

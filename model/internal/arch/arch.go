@@ -1,0 +1,85 @@
+// Package arch defines the kinds of layer. One file says all about one kind, and loading, sampling, training and
+// the memory plan ask it. They know of a layer only what Kind tells them.
+package arch
+
+import (
+	"slices"
+
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/ops"
+	"github.com/forage/forage/model/internal/checkpoint"
+)
+
+// A Kind is a kind of layer, with its sizes. It maps the residual stream, [tokens, width] in float32, to itself.
+type Kind interface {
+	// Name tells the kinds of one model apart. Layers of the same name share their compiled programs.
+	Name() string
+	// Tensors lists the layer's weights, by their names within the layer.
+	Tensors() []checkpoint.Spec
+	// State lists the arrays that the layer keeps while sampling, by the dimensions of one token's entry.
+	State() [][]int
+
+	// OverTree is the forward pass for scoring and training. GoMLX derives the backward pass from it,
+	// and recomputes all that it does not mark with device.Keep.
+	OverTree(t Tensors, x *Node, tree Tree) *Node
+	// OverPages is the forward pass for sampling. It reads and extends the state, whose arrays are [pages, page, entry...].
+	OverPages(t Tensors, x *Node, state []*Node, rows Rows) (y *Node, newState []*Node)
+
+	// TreeBytes and PagesBytes give the memory of those passes.
+	TreeBytes(p Precision, size TreeSize) TreeBytes
+	PagesBytes(p Precision, tokens int64) (scratch int64)
+}
+
+// Layers returns the kind of each of a model's layers.
+func Layers(c checkpoint.Config) []Kind { return slices.Repeat([]Kind{attention{c}}, c.Layers) }
+
+// A Tree says how the tokens of a micro-batch follow one another.
+type Tree struct {
+	Rotations     *Node // each token's row of the rotary table
+	Visible, Ends *Node // as kernels.TreeAttention takes them
+}
+
+// Rows says where the tokens that are being sampled or prefilled lie in the cache.
+type Rows struct {
+	Rotations *Node
+	ops.Pages
+}
+
+// Precision is what decides a layer's memory beside its sizes.
+type Precision struct {
+	device.Kernels
+	WeightBytes int64 // of one number, which is also that of the state
+	HasAdapter  bool
+}
+
+// activationBytes is the size of one number of a product's result.
+func (p Precision) activationBytes() int64 {
+	if p.IsTuned() {
+		return 4
+	}
+	return p.WeightBytes
+}
+
+// A TreeSize is that of the largest micro-batch.
+type TreeSize struct {
+	Tokens int64
+	Block  int64 // tokens that share a list of keys
+	Keys   int64 // in such a list
+}
+
+// TreeBytes is the memory of one layer in training. The formulas for scratch follow what XLA does for an H100,
+// and make cuda-compile holds them to it.
+type TreeBytes struct {
+	Kept                            int64 // from the forward pass for the backward pass
+	ForwardScratch, BackwardScratch int64
+}
+
+// StateSize counts the numbers that a layer keeps for each cached token.
+func StateSize(k Kind) (size int) {
+	for _, dims := range k.State() {
+		size += checkpoint.Spec{Dims: dims}.Size()
+	}
+	return size
+}

@@ -1,0 +1,114 @@
+package arch
+
+import (
+	"slices"
+
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/ops"
+	"github.com/forage/forage/model/internal/checkpoint"
+)
+
+// attention is the layer of Llama, Qwen2 and Qwen3: rotary grouped-query attention and then a gated MLP, each after an RMS norm.
+type attention struct{ c checkpoint.Config }
+
+func (attention) Name() string { return "attention" }
+
+func (a attention) Tensors() []checkpoint.Spec {
+	c := a.c
+	var headNorms []checkpoint.Spec
+	if c.QKNorm {
+		headNorms = slices.Concat(vector("self_attn.q_norm.weight", c.HeadDim), vector("self_attn.k_norm.weight", c.HeadDim))
+	}
+	return slices.Concat(
+		vector("input_layernorm.weight", c.Width),
+		projection("self_attn.q_proj", c.Heads*c.HeadDim, c.Width, c.QKVBias),
+		projection("self_attn.k_proj", c.KVHeads*c.HeadDim, c.Width, c.QKVBias),
+		projection("self_attn.v_proj", c.KVHeads*c.HeadDim, c.Width, c.QKVBias),
+		projection("self_attn.o_proj", c.Width, c.Heads*c.HeadDim, c.OutputBias),
+		headNorms,
+		vector("post_attention_layernorm.weight", c.Width),
+		projection("mlp.gate_proj", c.MLPWidth, c.Width, c.MLPBias),
+		projection("mlp.up_proj", c.MLPWidth, c.Width, c.MLPBias),
+		projection("mlp.down_proj", c.Width, c.MLPWidth, c.MLPBias),
+	)
+}
+
+// State is a token's keys, and its values.
+func (a attention) State() [][]int { return slices.Repeat([][]int{{a.c.KVHeads, a.c.HeadDim}}, 2) }
+
+func (a attention) OverTree(t Tensors, x *Node, tree Tree) *Node {
+	return a.forward(t, x, tree.Rotations, func(q, k, v *Node) *Node { return ops.TreeAttention(q, k, v, tree.Visible, tree.Ends) })
+}
+
+func (a attention) OverPages(t Tensors, x *Node, state []*Node, rows Rows) (y *Node, newState []*Node) {
+	cache := ops.Cache{Keys: state[0], Values: state[1]}
+	y = a.forward(t, x, rows.Rotations, func(q, k, v *Node) (mixed *Node) {
+		mixed, cache = ops.PagedAttention(q, k, v, cache, rows.Pages)
+		return mixed
+	})
+	return y, []*Node{cache.Keys, cache.Values}
+}
+
+// forward takes what differs between sampling and training as attend, which mixes values for queries [tokens, heads, dim].
+// The residual stream, norms and rotations are float32; the products have the weights' type.
+func (a attention) forward(t Tensors, x, rotations *Node, attend func(q, k, v *Node) *Node) *Node {
+	c, tokens := a.c, x.Shape().Dim(0)
+	norm := func(name string, x *Node) *Node { return ops.RMSNorm(x, t.ByName[name+".weight"], c.NormEpsilon) }
+	// The gradient needs the result of every projection but the last.
+	project := func(name string, x *Node) *Node { return device.KeepValue(t.Linear(name, x)) }
+
+	h := norm("input_layernorm", x)
+	q := Reshape(project("self_attn.q_proj", h), tokens, c.Heads, c.HeadDim)
+	k := Reshape(project("self_attn.k_proj", h), tokens, c.KVHeads, c.HeadDim)
+	v := Reshape(project("self_attn.v_proj", h), tokens, c.KVHeads, c.HeadDim)
+	if c.QKNorm {
+		q, k = norm("self_attn.q_norm", q), norm("self_attn.k_norm", k)
+	}
+	mixed := attend(ConvertDType(ops.Rotate(q, rotations), v.DType()), ConvertDType(ops.Rotate(k, rotations), v.DType()), v)
+	x = Add(x, ops.Widen(project("self_attn.o_proj", Reshape(mixed, tokens, -1))))
+
+	h = norm("post_attention_layernorm", x)
+	gated := ops.SwiGLU(project("mlp.gate_proj", h), project("mlp.up_proj", h))
+	return Add(x, ops.Widen(t.Linear("mlp.down_proj", gated)))
+}
+
+func (a attention) widths() (width, mlp, queries, keys int64) {
+	c := a.c
+	return int64(c.Width), int64(c.MLPWidth), int64(c.Heads * c.HeadDim), int64(c.KVHeads * c.HeadDim)
+}
+
+// portableScores allows for three arrays of the scores that portable attention holds at once.
+func (a attention) portableScores(span int64) int64 {
+	return 3 * 4 * ops.GPUQueries * int64(a.c.Heads) * span
+}
+
+func (a attention) TreeBytes(p Precision, size TreeSize) TreeBytes {
+	width, mlp, queries, keys := a.widths()
+	number := p.activationBytes()
+	attending := 6 * size.Tokens * queries
+	if p.CuDNN {
+		bias, gathered := ops.GPUQueries*size.Keys*number, ops.GPUQueries/size.Block*size.Keys*16*keys
+		attending += bias + gathered
+	} else if !p.IsTuned() {
+		attending += a.portableScores(size.Block)
+	}
+	return TreeBytes{
+		Kept:            size.Tokens * (number*(2*queries+2*keys+width+2*mlp) + 4*int64(a.c.Heads)),
+		ForwardScratch:  size.Tokens * number * (mlp + width),
+		BackwardScratch: max(size.Tokens*number*(3*mlp+4*width), attending),
+	}
+}
+
+func (a attention) PagesBytes(p Precision, tokens int64) (scratch int64) {
+	width, mlp, _, _ := a.widths()
+	scratch = tokens * (2*mlp*p.activationBytes() + 4*width)
+	if p.HasAdapter {
+		scratch += tokens * 2 * mlp * p.activationBytes()
+	}
+	if p.CuDNN || p.IsTuned() {
+		return scratch // attention reads the pages where they lie
+	}
+	return max(scratch, a.portableScores(ops.GPUSpan))
+}
