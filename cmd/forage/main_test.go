@@ -16,7 +16,7 @@ import (
 )
 
 // quickCompiling makes XLA several times as quick to compile, and slower to run.
-const quickCompiling = "--xla_backend_optimization_level=0"
+const quickCompiling = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
 
 func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) != "forage" {
