@@ -28,6 +28,7 @@ func playDemo(t *testing.T, args ...string) (dir, progress string, value func(ke
 	var got map[string]any
 	check(t, json.Unmarshal(output, &got))
 	t.Logf("%s", output)
+	checkPromises(t, "demo.list", listJSON(t, "demo", string(output)))
 	return demo.Dir, said.String(), func(key string) float64 { return got[key].(float64) }
 }
 

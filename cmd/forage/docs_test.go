@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,13 +10,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/golden"
-	"github.com/forage/forage/model"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/search/remote"
 )
@@ -94,11 +90,7 @@ func TestTheDocsCommandsRun(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes a minute")
 	}
-	t.Setenv("CUDA_VISIBLE_DEVICES", "")
-	t.Setenv("HF_HUB_OFFLINE", "1")
-	once := sync.OnceValues(func() (*model.Device, error) { return model.OpenDevice(t.Context(), model.DeviceOptions{Kind: "cpu"}) })
-	openDevice = func(context.Context, model.DeviceOptions) (*model.Device, error) { return once() } // so as to compile once
-	defer func() { openDevice = model.OpenDevice }()
+	shareDevice(t, false)
 	all, furnished := pages(t), furnish(t)
 	index, err := bm25.Open(filepath.Join(furnished, "wiki.idx"), bm25.Defaults())
 	check(t, err)
@@ -170,15 +162,14 @@ func runCutDown(t *testing.T, command string) {
 	if i := slices.Index(args, "--out"); i >= 0 {
 		check(t, os.RemoveAll(args[i+1]))
 	}
-	app := newApp()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	defer watchOutput(t, func(line string) {
+	err = runInProcess(ctx, t, append(args, cutsFor(args[0], command)...), func(line string) {
 		if strings.Contains(line, "http://127.0.0.1") && (args[0] == "serve" || args[0] == "view") {
 			stop()
 		}
-	})()
-	if err := app.RunContext(ctx, append([]string{"forage"}, flagsFirst(app.Commands, append(args, cutsFor(args[0], command)...))...)); err != nil && ctx.Err() == nil {
+	})
+	if err != nil && ctx.Err() == nil {
 		t.Errorf("forage %s: %v", command, err)
 	}
 }
@@ -200,25 +191,4 @@ func cutsFor(name, command string) (args []string) {
 		args = append(args, "--set", set)
 	}
 	return args
-}
-
-// watchOutput hands each line of standard output to see, until the returned function is called.
-func watchOutput(t *testing.T, see func(line string)) (restore func()) {
-	reader, writer, err := os.Pipe()
-	check(t, err)
-	var reading sync.WaitGroup
-	reading.Go(func() {
-		for lines := bufio.NewScanner(reader); lines.Scan(); {
-			see(lines.Text())
-		}
-		_, _ = io.Copy(io.Discard, reader) // after a line that is too long
-	})
-	stdout := os.Stdout
-	os.Stdout = writer
-	return func() {
-		os.Stdout = stdout
-		check(t, writer.Close())
-		reading.Wait()
-		check(t, reader.Close())
-	}
 }
