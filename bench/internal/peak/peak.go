@@ -8,7 +8,8 @@ package peak
 #ifdef __x86_64__
 // Twelve sums that do not depend on one another keep every multiplier busy.
 #define TWELVE(op, r) ".irp sum,0,1,2,3,4,5,6,7,8,9,10,11\n" op " %%" r "14, %%" r "15, %%" r "\\sum\n.endr\n"
-#define VECTORS "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm14", "xmm15"
+#define VECTORS "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", \
+	"xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15"
 #define REPEAT(turns, body) __asm__ volatile("vzeroall\n1:\n" body "dec %0\njnz 1b\nvzeroupper" : "+r"(turns) : : VECTORS, "cc")
 
 // Each returns the operations that it did.
