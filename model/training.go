@@ -105,7 +105,7 @@ func (m *Model) step(optimiser *learner.Optimiser, work func()) error {
 	return err
 }
 
-// WarmUpTraining compiles all that scoring and updating can need for an objective, and tries
+// WarmUpTraining compiles all that scoring and updating can need for an objective. On a GPU it tries
 // the largest micro-batch, so that a shortage of memory shows before the first step.
 func (m *Model) WarmUpTraining(o lm.Objective) error {
 	return m.train(func() {

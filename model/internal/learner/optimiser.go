@@ -242,13 +242,12 @@ func (o *Optimiser) DropGradient() {
 	}
 }
 
-// warmUp compiles the step, and takes the memory of a gradient.
-func (o *Optimiser) warmUp() {
+// rehearse compiles the step.
+func (o *Optimiser) rehearse() {
 	o.team.Rehearse(func() {
 		o.gradientNorm()
 		o.apply(o.rule.Coefficients(1, 0, 1))
 	})
-	o.eachShard(func(s *shard) { o.summed(s) })
 }
 
 // Free releases the optimiser's state, but not the model's weights.

@@ -4,12 +4,14 @@ import (
 	"slices"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/device/plugin"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
 )
 
-// Warming up compiles every program that some work can need, then does the most of that work
+// Warming up compiles every program that some work can need. A GPU then does the most of that work
 // that fits one micro-batch, so that a shortage of memory shows before the first step.
+// A CPU does not, since there a shortage gives no error to report: the system kills the process.
 
 // WarmUpScore warms up Score.
 func (l *Learner) WarmUpScore(copies transformer.Copies) { l.warmUpReading(copies, headScore(1)) }
@@ -38,17 +40,19 @@ func (l *Learner) warmUpReading(copies transformer.Copies, head reader) {
 
 func (l *Learner) warmUpTraining(opt *Optimiser, head teacher) {
 	defer opt.DropGradient()
-	opt.warmUp()
+	opt.rehearse()
 	held := make([][]*device.Buffer, len(l.workers))
 	defer func() { device.Free(slices.Concat(held...)...) }()
 	layers := opt.copies[0].OneLayerOfEachKind()
 	l.atEverySize(func(round []*pack) { l.train(opt, layers, round, head, func(*report) {}) }, func() {
+		opt.DropGradient() // which was only rehearsed
+		opt.eachShard(func(s *shard) { opt.summed(s) })
 		l.team.Each(func(rank int) { l.workers[rank].holdOtherLayers(opt.copies[rank], layers, &held[rank]) })
 	})
 	opt.eachShard(func(s *shard) { device.Wait(s.gradient) })
 }
 
-// atEverySize rehearses work at every size, and then does it at the largest.
+// atEverySize rehearses work at every size, and on a GPU then does it at the largest.
 func (l *Learner) atEverySize(work func(round []*pack), beforeTheLargest func()) {
 	dummies := func(size, targets int) (round []*pack) {
 		for range l.workers {
@@ -64,6 +68,9 @@ func (l *Learner) atEverySize(work func(round []*pack), beforeTheLargest func())
 			}
 		}
 	})
+	if first.programs.Device.Kind == plugin.CPU {
+		return
+	}
 	beforeTheLargest()
 	work(dummies(first.sizes.Top(), first.chunks.Top()))
 }
