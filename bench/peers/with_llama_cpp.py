@@ -15,7 +15,7 @@ config = json.loads(Path(JOB["model"], "config.json").read_text())
 
 
 def convert(path: str) -> None:
-    """Write the model in the job's precision. Its weights are random, so the order of the rotary pairs is left alone."""
+    """Write the model in the job's precision. Its weights are random, so the rotary pairs keep their order."""
     layers = config["num_hidden_layers"]
     file, names = gguf.GGUFWriter(path, "llama"), gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
     file.add_block_count(layers)

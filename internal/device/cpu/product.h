@@ -127,7 +127,7 @@ INLINE void multiply_panel(const multiplication *m, tile t, long first_row, long
 	t.sum_stride = PANEL;
 #ifdef HAS_PAIRS
 	if (m->uses_amx) {
-		amx_multiply(t.rows, t.row_stride, t.lanes, t.depth, t.sums, PANEL, t.upcoming ? t.rows + BAND * t.row_stride : NULL);
+		amx_multiply(t.rows, t.row_stride, t.lanes, t.depth, t.sums, PANEL, t.upcoming);
 		put_sums(m, t.sums, first_row, rows, first_lane, lanes);
 		return;
 	}
@@ -156,9 +156,13 @@ TUNED void multiply_band(const void *shared, long item) {
 	if (is_in_place) {
 		t.row_stride = m->rows.depth >> m->pairs;
 		t.rows = (const float *)m->rows.values.data + first_row * t.row_stride + m->first_word;
-		if (m->words == t.row_stride) t.upcoming = t.rows + TILE_ROWS * t.row_stride;
 	} else {
 		pack_band(m, first_row, (float *)band, t.row_stride);
+	}
+	// Whole rows follow each other in memory. What comes next is a tile's rows or, where a band is read at once, a band's.
+	if (m->rows.depth_is_minor && m->words << m->pairs >= m->rows.depth) {
+		long next_row = first_row + (is_in_place && !m->uses_amx ? TALL_ROWS : BAND);
+		t.upcoming = (const float *)address_of(m->rows.values, next_row * m->rows.depth);
 	}
 #ifdef HAS_PAIRS
 	if (m->uses_amx) TILE_CONFIGURE(square_tiles);
@@ -192,9 +196,10 @@ static inline operand operand_of(array a, int depth_axis) {
 // multiply contracts an axis of in[0] with one of in[1]. The numbers are those axes, and whether both may be rounded to bfloat16.
 TUNED void multiply(const call *c, float *sums, bool adds) {
 	operand a = operand_of(c->in[0], (int)c->numbers[0]), b = operand_of(c->in[1], (int)c->numbers[1]);
-	multiplication m = {.rows = a, .lanes = b, .sums = sums, .panel = PANEL};
+	multiplication m = {.rows = a, .lanes = b, .sums = sums};
 	bool b_is_thin = least(b.count, b.depth) <= THIN && a.count > THIN;
-	if (b.depth_is_minor && !b_is_thin) m = (multiplication){.rows = b, .lanes = a, .sums = sums, .panel = PANEL, .sums_by_lane = true};
+	if (b.depth_is_minor && !b_is_thin) m = (multiplication){.rows = b, .lanes = a, .sums = sums, .sums_by_lane = true};
+	m.panel = least(PANEL, round_up(m.lanes.count, LANES));
 	long unit = 1; // of the depth, in numbers
 #ifdef HAS_PAIRS
 	m.pairs = c->numbers[2] && c->set >= AVX512_BF16;

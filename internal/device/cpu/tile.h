@@ -3,7 +3,11 @@
 // A tile has TILE_ROWS rows of up to TILE_VECTORS vectors. At each step of the depth, one word for each row is broadcast,
 // and multiplied by vectors that all the rows share. A word is a float32, or a pair of bfloat16 that are neighbours in depth.
 
-enum { TILE_VECTORS = 3, PANEL = TILE_VECTORS * LANES };
+enum {
+	TILE_VECTORS = 3,
+	PANEL = TILE_VECTORS * LANES,
+	TALL_ROWS = 8, // of a tile of one vector: with fewer sums, each multiplication would wait for the one before
+};
 
 // All strides count words.
 typedef struct {
@@ -15,7 +19,7 @@ typedef struct {
 	float *sums;
 	long sum_stride;
 	bool adds; // to the sums that are there
-	// Memory that is needed soon is prefetched meanwhile, TILE_ROWS words a step.
+	// Memory that is needed soon is prefetched meanwhile, a word for each row a step.
 	const float *upcoming;
 } tile;
 
@@ -27,10 +31,10 @@ INLINE vec fused_step(bool pairs, vec a, vec b, vec sum) {
 	return multiply_add(a, b, sum);
 }
 
-// The compiler makes a loop of this for each value of the last two arguments.
-INLINE void tile_loop(const tile *t, bool pairs, int vectors) {
-	vec sums[TILE_ROWS][TILE_VECTORS];
-	UNROLL for (int r = 0; r < TILE_ROWS; r++) UNROLL for (int v = 0; v < vectors; v++) {
+// The compiler makes a loop of this for each value of the last three arguments.
+INLINE void tile_loop(const tile *t, bool pairs, int height, int vectors) {
+	vec sums[TALL_ROWS][TILE_VECTORS];
+	UNROLL for (int r = 0; r < height; r++) UNROLL for (int v = 0; v < vectors; v++) {
 		sums[r][v] = (vec){0};
 		if (t->adds) __builtin_prefetch(t->sums + r * t->sum_stride + v * LANES, 1);
 	}
@@ -40,41 +44,45 @@ INLINE void tile_loop(const tile *t, bool pairs, int vectors) {
 		vec shared[TILE_VECTORS];
 		UNROLL for (int v = 0; v < vectors; v++) shared[v] = load_floats(lanes + v * LANES, LANES);
 		__builtin_prefetch(upcoming, 0, 2);
-		UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+		UNROLL for (int r = 0; r < height; r++) {
 			vec word = broadcast(rows[r * row_stride]);
 			UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = fused_step(pairs, word, shared[v], sums[r][v]);
 		}
 		rows += row_step;
 		lanes += lane_step;
-		upcoming += TILE_ROWS;
+		upcoming += height;
 	}
-	UNROLL for (int r = 0; r < TILE_ROWS; r++) UNROLL for (int v = 0; v < vectors; v++) {
+	UNROLL for (int r = 0; r < height; r++) UNROLL for (int v = 0; v < vectors; v++) {
 		float *to = t->sums + r * t->sum_stride + v * LANES;
 		store_floats(to, t->adds ? sums[r][v] + load_floats(to, LANES) : sums[r][v], LANES);
 	}
 }
 
-TUNED __attribute__((noinline)) void multiply_tile(const tile *t, bool pairs, long vectors) {
+INLINE void tile_of_size(const tile *t, bool pairs, long height, long vectors) {
+	if (vectors == 3) tile_loop(t, pairs, TILE_ROWS, 3);
+	else if (vectors == 2) tile_loop(t, pairs, TILE_ROWS, 2);
+	else if (height == TALL_ROWS) tile_loop(t, pairs, TALL_ROWS, 1);
+	else tile_loop(t, pairs, TILE_ROWS, 1);
+}
+
+TUNED __attribute__((noinline)) void multiply_tile(const tile *t, bool pairs, long height, long vectors) {
 #ifdef HAS_PAIRS
 	if (pairs) {
-		if (vectors == 1) tile_loop(t, true, 1);
-		else if (vectors == 2) tile_loop(t, true, 2);
-		else tile_loop(t, true, 3);
+		tile_of_size(t, true, height, vectors);
 		return;
 	}
 #endif
 	(void)pairs;
-	if (vectors == 1) tile_loop(t, false, 1);
-	else if (vectors == 2) tile_loop(t, false, 2);
-	else tile_loop(t, false, 3);
+	tile_of_size(t, false, height, vectors);
 }
 
 // multiply_tiles takes a column of tiles, as many as cover the rows.
 INLINE void multiply_tiles(tile t, bool pairs, long rows, long vectors) {
-	for (long row = 0; row < rows; row += TILE_ROWS) {
-		multiply_tile(&t, pairs, vectors);
-		t.rows += TILE_ROWS * t.row_stride;
-		t.sums += TILE_ROWS * t.sum_stride;
-		if (t.upcoming) t.upcoming += TILE_ROWS * t.row_stride;
+	long height = vectors == 1 && rows % TALL_ROWS == 0 ? TALL_ROWS : TILE_ROWS;
+	for (long row = 0; row < rows; row += height) {
+		multiply_tile(&t, pairs, height, vectors);
+		t.rows += height * t.row_stride;
+		t.sums += height * t.sum_stride;
+		if (t.upcoming) t.upcoming += height * t.row_stride;
 	}
 }

@@ -43,6 +43,8 @@ INLINE void store(array a, long at, vec x, long count) {
 
 INLINE const char *address_of(array a, long at) { return (const char *)a.data + at * (a.is_bfloat16 ? 2 : 4); }
 
+INLINE array from_index(array a, long at) { return (array){.data = (void *)address_of(a, at), .is_bfloat16 = a.is_bfloat16}; }
+
 // prefetch asks for some numbers to be brought into the second-level cache.
 INLINE void prefetch(array a, long at, long count) {
 	for (const char *line = address_of(a, at); line < address_of(a, at + count); line += 64) __builtin_prefetch(line, 0, 2);
