@@ -22,6 +22,10 @@ const (
 
 func tenantOf(a model.Architecture, settings recipe.Settings, context, mostSlots int) model.Tenant {
 	e := settings.Engine
+	if settings.Deterministic {
+		// Rounding depends on the cache's size, so given slots must not leave that to the memory that happens to be free.
+		e.CacheTokens = cmp.Or(e.CacheTokens, e.Slots*context)
+	}
 	return model.Tenant{Architecture: a, MostSlots: mostSlots, Options: model.Options{
 		Context: context, Precision: e.Precision, Attention: e.Attention, Kernels: e.Kernels,
 		Slots: e.Slots, CacheTokens: e.CacheTokens, DecodeChunk: e.DecodeChunk, MicroBatch: e.MicroBatch, NoPrefixSharing: !e.SharePrefixes,
@@ -61,7 +65,8 @@ func (s *session) planTraining(settings recipe.Settings, policy, helper model.Ar
 	if err := s.setAside(settings); err != nil {
 		return model.Plan{}, err
 	}
-	second.Slots, second.MostSlots = 0, cmp.Or(settings.Engine.Slots, mostTrainingSlots)
+	second.Slots, second.CacheTokens = 0, 0
+	second.MostSlots = cmp.Or(settings.Engine.Slots, mostTrainingSlots)
 	apart, err := model.Fit(*s.aside.pool, *second, nil)
 	if err != nil {
 		return model.Plan{}, fmt.Errorf("on its own devices, the second model does not fit: %s", err.Error())

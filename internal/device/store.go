@@ -44,7 +44,7 @@ func openStore(dir string, kind plugin.Kind, identity string, progress io.Writer
 		return nil, nil
 	}
 	var once sync.Once
-	s := &store{dir: dir, kind: kind}
+	s := &store{dir: dir, kind: kind, identity: fmt.Sprintln(storeVersion, identity, os.Getenv("XLA_FLAGS"))}
 	s.warn = func(err error) {
 		once.Do(func() {
 			fmt.Fprintf(progress, "Compiled programs cannot be kept in %s, so the next start compiles again: %v\n", dir, err)
@@ -52,14 +52,13 @@ func openStore(dir string, kind plugin.Kind, identity string, progress io.Writer
 	}
 	if kind == plugin.CUDA {
 		// Programs of other shapes share many of their products, and so XLA's choices of kernels for them.
-		s.tuning = filepath.Join(dir, fmt.Sprintf("tuning-%.8x", sha256.Sum256([]byte(identity))))
+		s.tuning = filepath.Join(dir, fmt.Sprintf("tuning-%.8x", sha256.Sum256([]byte(s.identity))))
 		if err := checkWritable(s.tuning); err != nil { // or XLA would refuse to compile
 			s.warn(err)
 		} else if err := addFlag("xla_gpu_per_fusion_autotune_cache_dir", strconv.Quote(s.tuning)); err != nil {
 			return nil, err
 		}
 	}
-	s.identity = fmt.Sprintln(storeVersion, identity, os.Getenv("XLA_FLAGS"))
 	if err := s.prune(mostStoredBytes); err != nil {
 		s.warn(err)
 	}

@@ -65,6 +65,19 @@ func TestAnEntryIsOnlyForItsOwnProgramAndFlags(t *testing.T) {
 	}
 }
 
+// A deterministic run differs in its flags, and must not get the kernels that another run chose by their speed.
+func TestTuningIsOnlyForItsOwnFlags(t *testing.T) {
+	dir := t.TempDir()
+	tuningFor := func(flags string) string {
+		t.Setenv("XLA_FLAGS", flags)
+		return must(openStore(dir, plugin.CUDA, "a card", os.Stderr)).tuning
+	}
+	plain, again, deterministic := tuningFor(""), tuningFor(""), tuningFor("--xla_gpu_deterministic_ops=true")
+	if plain != again || plain == deterministic {
+		t.Errorf("the folders are %s, %s and %s", plain, again, deterministic)
+	}
+}
+
 func TestADamagedEntryIsCompiledAgain(t *testing.T) {
 	path, whole := storeOne(t, 2)
 	flipped, nonsense := bytes.Clone(whole), []byte("no program at all")

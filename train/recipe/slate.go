@@ -51,7 +51,7 @@ func slate(ctx context.Context, b builder) (train.Recipe, error) {
 	r := b.reinforcing(func(ctx context.Context, step int) ([]rollout.Group, error) {
 		drawn := draw(b.Settings, b.tasks, step)
 		trees := make([][]rollout.Group, len(drawn))
-		// With no more trees than this growing at once, the sampler never has to drop a history.
+		// With more trees than this growing at once, histories would often lose their pages while their candidates are judged.
 		workers := min(len(drawn), max(b.Engine.Slots/2, 1))
 		err := rollout.Each(ctx, workers, func(ctx context.Context, first int) (err error) {
 			for i := first; err == nil && i < len(drawn); i += workers {

@@ -64,6 +64,7 @@ func (s Settings) Validate() error {
 		{s.Engine.DecodeChunk > 0, "engine.decode_chunk must be at least 1"},
 		{max(s.Engine.Slots, s.Engine.DecodeChunk, s.Samples, s.Eval.Samples, s.Synth.Questions.Samples) <= 1<<16, "samples, eval.samples, synth.questions.samples, engine.slots and engine.decode_chunk must be at most 65536"},
 		{max(s.Engine.MicroBatch, s.Questions) <= 1<<20, "questions and engine.micro_batch must be at most 1048576"},
+		{s.Engine.CacheTokens <= 1<<40, "engine.cache_tokens is too large"},
 		{s.Sampler.Timeout > 0 && s.Sampler.Concurrency > 0 && s.Sampler.Concurrency <= 1<<16, "sampler.timeout must be positive, and sampler.concurrency from 1 to 65536"},
 		{len(s.Sampler.URLs) == 0 || !s.Deterministic, "servers do not repeat to the bit: give sampler.urls or deterministic, not both"},
 		{s.Reward.Command == "" || s.Reward.URL == "", "give reward.command or reward.url, not both"},

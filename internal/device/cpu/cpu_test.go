@@ -12,22 +12,21 @@ import (
 )
 
 func TestKernelsMatchTheirFormulasUnderAddressSanitizer(t *testing.T) {
-	sets := slices.Clone(Available()[1:])
-	if len(sets) == 0 {
+	if len(Available()) == 1 {
 		t.Skip("this processor runs no tuned kernels")
 	}
-	flags := []string{"-O1", "-Wall", "-Werror", "-fsanitize=address", "-pthread"}
-	if slices.Max(sets) == AVX512BF16 {
-		sets, flags = append(sets, AMX), append(flags, "-include", "testdata/emulated_amx.h")
-		t.Log("AMX's own instructions are emulated")
-	}
+	t.Run("this processor's", func(t *testing.T) { testKernels(t, Available()[1:], "avx2.c", "avx512.c") })
+	t.Run("emulated", func(t *testing.T) { testKernels(t, []Set{AVX512, AVX512BF16, AMX}, "testdata/emulated_avx512.c") })
+}
+
+func testKernels(t *testing.T, sets []Set, sources ...string) {
 	// Reading the folder lets the test cache see a change to it.
 	if _, err := os.ReadDir("testdata"); err != nil {
 		t.Fatal(err)
 	}
 	program := filepath.Join(t.TempDir(), "kernels_test")
-	sources := []string{"testdata/kernels_test.c", "avx2.c", "avx512.c", "threads.c", "-lm", "-o", program}
-	run(t, cmp.Or(os.Getenv("CC"), "cc"), append(flags, sources...)...)
+	flags := []string{"-O1", "-Wall", "-Werror", "-Wno-psabi", "-fsanitize=address", "-pthread", "-o", program}
+	run(t, cmp.Or(os.Getenv("CC"), "cc"), slices.Concat(flags, sources, []string{"testdata/kernels_test.c", "threads.c", "-lm"})...)
 
 	var numbers []string
 	for _, set := range sets {

@@ -108,16 +108,21 @@ func withGradients(result, gradient *Node, inputs []*Node) []*Node {
 }
 
 func (c comparison) product() {
-	const tokens, in, out = 77, 203, 141 // none fills its last tile
-	c.check("a product", []*device.Buffer{c.noise(tokens, in), c.noise(out, in), c.noise(tokens, out)}, func(f functions, _ *Graph, x []*Node) []*Node {
-		return withGradients(f.linear(x[0], x[1]), x[2], x[:2])
-	})
+	const tokens, out = 77, 141 // neither fills its last tile
+	// Only a weight whose rows are whole tiles is read where it lies.
+	for _, in := range []int{203, 256} {
+		numbers := []*device.Buffer{c.noise(tokens, in), c.noise(out, in), c.noise(tokens, out)}
+		c.check("a product", numbers, func(f functions, _ *Graph, x []*Node) []*Node {
+			return withGradients(f.linear(x[0], x[1]), x[2], x[:2])
+		})
+	}
 }
 
 // pages attends from three rows of uneven length, whose pages are out of order. The first has no past.
+// As in a real cache, rows share a page, and the pages are fewer than the tables' entries.
 func (c comparison) pages(name string, h Heads, counts []int32) {
-	const pages = 14
-	tables := [][]int32{{9, 2, 0, 0}, {5, 12, 1, 0}, {7, 3, 13, 4}}
+	const pages = 10
+	tables := [][]int32{{9, 2, 0, 0}, {5, 7, 1, 0}, {5, 3, 8, 4}}
 	room := int(counts[0])
 	starts, tokens := []int32{0, 101, context - counts[2]}, len(counts)*room
 	numbers := []*device.Buffer{

@@ -13,7 +13,7 @@
 #define NUMBERS(...) (double[]){__VA_ARGS__}
 
 static instruction_set set;
-static int failures, checks;
+static int threads = 3, failures, checks;
 static void *owned[1024];
 static int owned_count;
 
@@ -94,5 +94,5 @@ static bool schedule(void *pool, void (*task)(void *)) {
 static void run(const char *name, const array *in, const array *out, const double *numbers) {
 	const kernel *k = set == AVX2 ? forage_avx2_kernels : forage_avx512_kernels;
 	while (strcmp(k->name, name) != 0) k++;
-	k->run(&(call){in, out, numbers, set, {3, schedule, NULL}});
+	k->run(&(call){in, out, numbers, set, {threads, schedule, NULL}});
 }

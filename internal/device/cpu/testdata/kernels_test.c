@@ -88,7 +88,7 @@ static void test_pages(long heads, long kv_heads, long dim, long tokens, bool ha
 	long starts[ROWS] = {0, 290, 0, 17}, counts[ROWS] = {tokens, tokens, 0, (tokens + 1) / 2}, width = kv_heads * dim;
 	array tables = blank(false, DIMS(ROWS, WIDTH)), start_list = blank(false, DIMS(ROWS)), count_list = like(start_list);
 	array keys = blank(half, DIMS(ROWS * WIDTH, PAGE, kv_heads, dim)), values = like(keys), whole_keys = like(keys), whole_values = like(keys);
-	array q = noise(false, DIMS(ROWS * tokens, heads, dim)), out = like(q);
+	array q = noise(false, DIMS(ROWS * tokens, heads, dim));
 	array k = noise(false, DIMS(ROWS * tokens, kv_heads, dim)), v = noise(false, DIMS(ROWS * tokens, kv_heads, dim));
 	double *want = zeros(size(q));
 	for (long i = 0; i < ROWS * WIDTH; i++) ints(tables)[i] = i * 7 % (ROWS * WIDTH);
@@ -111,8 +111,13 @@ static void test_pages(long heads, long kv_heads, long dim, long tokens, bool ha
 			}
 		}
 	}
-	run("paged_attention", ARRAYS(q, k, v, keys, values, tables, start_list, count_list), ARRAYS(out, keys, values), NULL);
-	expect("paged attention", out, want, 1e-5);
+	// With two threads an item is a whole row, and with three a key-value head.
+	for (int count = 2; count <= 3; count++) {
+		threads = count;
+		array out = like(q);
+		run("paged_attention", ARRAYS(q, k, v, keys, values, tables, start_list, count_list), ARRAYS(out, keys, values), NULL);
+		expect("paged attention", out, want, 1e-5);
+	}
 	size_t bytes = size(keys) * (half ? 2 : 4);
 	if (memcmp(keys.data, whole_keys.data, bytes) || memcmp(values.data, whole_values.data, bytes)) {
 		printf("set %d: the cache was written wrongly\n", set);
