@@ -22,10 +22,6 @@ const (
 
 func tenantOf(a model.Architecture, settings recipe.Settings, context, mostSlots int) model.Tenant {
 	e := settings.Engine
-	if settings.Deterministic {
-		// Rounding depends on the cache's size, so given slots must not leave that to the memory that happens to be free.
-		e.CacheTokens = cmp.Or(e.CacheTokens, e.Slots*context)
-	}
 	return model.Tenant{Architecture: a, MostSlots: mostSlots, Options: model.Options{
 		Context: context, Precision: e.Precision, Attention: e.Attention, Kernels: e.Kernels,
 		Slots: e.Slots, CacheTokens: e.CacheTokens, DecodeChunk: e.DecodeChunk, MicroBatch: e.MicroBatch, NoPrefixSharing: !e.SharePrefixes,

@@ -48,7 +48,10 @@ typedef struct {
 
 typedef struct {
 	long count;
-	float *keys, *values; // [BLOCK_KEYS][width]
+	const float *keys, *values; // [BLOCK_KEYS][stride]
+	long stride;
+	bool is_in_place;
+	float *copies; // [2][BLOCK_KEYS][width], for keys and values that cannot be read where they lie
 	long rows[BLOCK_KEYS];
 	int32_t firsts[BLOCK_KEYS], ends[BLOCK_KEYS]; // the span of times that see each key
 } key_block;
@@ -63,16 +66,30 @@ TUNED bool gather(head_shape s, const key_list *list, const query_panel *p, long
 		b->firsts[b->count] = first;
 		b->ends[b->count++] = end;
 	}
+	if (b->count == 0) return false;
+	b->is_in_place = !list->keys.is_bfloat16 && s.dim == s.width && b->count % TILE_ROWS == 0;
+	for (long j = 0; j < b->count; j++) b->is_in_place &= b->rows[j] == b->rows[0] + j;
+	if (b->is_in_place) {
+		long at = (b->rows[0] * s.kv_heads + p->kv_head) * s.dim;
+		b->keys = (const float *)list->keys.data + at;
+		b->values = (const float *)list->values.data + at;
+		b->stride = s.kv_heads * s.dim;
+		return true;
+	}
+	float *keys = b->copies, *values = keys + BLOCK_KEYS * s.width;
+	b->keys = keys;
+	b->values = values;
+	b->stride = s.width;
 	for (long j = 0; j < round_up(b->count, TILE_ROWS); j++) {
 		bool is_key = j < b->count;
 		long at = is_key ? (b->rows[j] * s.kv_heads + p->kv_head) * s.dim : 0;
 		if (!is_key) b->firsts[j] = b->ends[j] = 0;
 		for (long d = 0; d < s.dim; d += LANES) {
-			store_floats(b->keys + j * s.width + d, load(list->keys, at + d, is_key ? s.dim - d : 0), LANES);
-			store_floats(b->values + j * s.width + d, load(list->values, at + d, is_key ? s.dim - d : 0), LANES);
+			store_floats(keys + j * s.width + d, load(list->keys, at + d, is_key ? s.dim - d : 0), LANES);
+			store_floats(values + j * s.width + d, load(list->values, at + d, is_key ? s.dim - d : 0), LANES);
 		}
 	}
-	return b->count > 0;
+	return true;
 }
 
 INLINE ivec sees(const query_panel *p, long v, const key_block *b, long key) {
@@ -106,29 +123,29 @@ TUNED void from_lanes(head_shape s, const query_panel *p, const vec *lanes, cons
 }
 
 // match multiplies a block's keys or values by queries in lanes, into [BLOCK_KEYS][PANEL].
-INLINE void match(head_shape s, const query_panel *p, const float *block, long count, const vec *queries, vec *scores) {
-	tile t = {block, s.width, 1, (const float *)queries, PANEL, s.dim, (float *)scores, PANEL, false, NULL};
-	multiply_tiles(t, false, count, p->vectors);
+INLINE void match(head_shape s, const query_panel *p, const key_block *b, const float *block, const vec *queries, vec *scores) {
+	tile t = {block, b->stride, 1, (const float *)queries, PANEL, s.dim, (float *)scores, PANEL, false, NULL};
+	multiply_tiles(t, false, b->count, p->vectors);
 }
 
 // mix adds a block's keys or values, by weights that are laid out like scores, to sums [width][PANEL].
-INLINE void mix(head_shape s, const query_panel *p, const float *block, long count, const vec *weights, vec *sums) {
-	tile t = {block, 1, s.width, (const float *)weights, PANEL, count, (float *)sums, PANEL, true, NULL};
+INLINE void mix(head_shape s, const query_panel *p, const key_block *b, const float *block, const vec *weights, vec *sums) {
+	tile t = {block, 1, b->stride, (const float *)weights, PANEL, b->count, (float *)sums, PANEL, true, NULL};
 	multiply_tiles(t, false, s.dim, p->vectors);
 }
 
 // attend writes the panel's results and, unless log_masses is NULL, the logarithm of each softmax's denominator.
 TUNED void attend(head_shape s, const query_panel *p, const key_list *list, array q, array out, float *log_masses) {
 	vec queries[s.width * TILE_VECTORS], sums[s.width * TILE_VECTORS], scores[BLOCK_KEYS * TILE_VECTORS];
-	vec keys[BLOCK_KEYS * s.width / LANES], values[BLOCK_KEYS * s.width / LANES];
+	vec copies[2 * BLOCK_KEYS * s.width / LANES];
 	vec peaks[TILE_VECTORS], masses[TILE_VECTORS] = {0};
-	key_block b = {.keys = (float *)keys, .values = (float *)values};
+	key_block b = {.copies = (float *)copies};
 	to_lanes(s, p, q, s.scale, queries);
 	memset(sums, 0, sizeof sums);
 	for (long v = 0; v < TILE_VECTORS; v++) peaks[v] = broadcast(HIDDEN);
 
 	for (long next = 0; gather(s, list, p, &next, &b);) {
-		match(s, p, b.keys, b.count, queries, scores);
+		match(s, p, &b, b.keys, queries, scores);
 		for (long v = 0; v < p->vectors; v++) {
 			vec peak = peaks[v];
 			for (long j = 0; j < b.count; j++) {
@@ -147,7 +164,7 @@ TUNED void attend(head_shape s, const query_panel *p, const key_list *list, arra
 			masses[v] = masses[v] * fade + mass;
 			peaks[v] = peak;
 		}
-		mix(s, p, b.values, b.count, scores, sums);
+		mix(s, p, &b, b.values, scores, sums);
 	}
 
 	for (long i = 0; log_masses && i < p->count; i++) log_masses[p->heads[i]] = peaks[i / LANES][i % LANES] + logf(masses[i / LANES][i % LANES]);

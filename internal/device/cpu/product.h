@@ -59,11 +59,14 @@ INLINE void pack_square(operand o, bool pairs, long line, long at, bool transpos
 	UNROLL for (int i = 0; i < LANES; i++) store_floats(to + i * stride, square[i], LANES);
 }
 
-INLINE float *packed_at(const multiplication *m, long word, long lane) {
-	return m->packed + (lane / m->panel * m->padded_words + word) * m->panel + lane % m->panel;
-}
-
 INLINE long padded_lanes(const multiplication *m) { return round_up(m->lane_count, m->uses_amx ? m->panel : LANES); }
+
+// panel_width is that of the panel which holds a lane. The last may be narrower than the others.
+INLINE long panel_width(const multiplication *m, long lane) { return least(m->panel, padded_lanes(m) - lane / m->panel * m->panel); }
+
+INLINE float *packed_at(const multiplication *m, long word, long lane) {
+	return m->packed + lane / m->panel * m->panel * m->padded_words + word * panel_width(m, lane) + lane % m->panel;
+}
 
 // pack_lanes packs LANES lines of the block.
 TUNED void pack_lanes(const void *shared, long item) {
@@ -72,13 +75,14 @@ TUNED void pack_lanes(const void *shared, long item) {
 	long line = item * LANES;
 	if (o.depth_is_minor) {
 		float *to = packed_at(m, 0, line);
+		long width = panel_width(m, line);
 		for (long word = 0; word < m->padded_words; word += LANES) {
-			pack_square(o, m->pairs, m->first_lane + line, m->first_word + word, true, to + word * m->panel, m->panel);
+			pack_square(o, m->pairs, m->first_lane + line, m->first_word + word, true, to + word * width, width);
 		}
 		return;
 	}
 	for (long lane = 0; lane < padded_lanes(m); lane += LANES) {
-		pack_square(o, m->pairs, m->first_word + line, m->first_lane + lane, false, packed_at(m, line, lane), m->panel);
+		pack_square(o, m->pairs, m->first_word + line, m->first_lane + lane, false, packed_at(m, line, lane), panel_width(m, lane));
 	}
 }
 
@@ -123,6 +127,7 @@ INLINE void multiply_panel(const multiplication *m, tile t, long first_row, long
 	long lanes = least(m->panel, m->lane_count - lane), first_lane = m->first_lane + lane;
 	vec sums[BAND * TILE_VECTORS];
 	t.lanes = packed_at(m, 0, lane);
+	t.lane_step = panel_width(m, lane);
 	t.sums = (float *)sums;
 	t.sum_stride = PANEL;
 #ifdef HAS_PAIRS
@@ -152,7 +157,7 @@ TUNED void multiply_band(const void *shared, long item) {
 
 	bool is_in_place = m->rows_are_words && rows == BAND;
 	vec band[is_in_place ? 1 : BAND * (m->padded_words / LANES + 1)];
-	tile t = {.rows = (float *)band, .row_stride = m->padded_words + LANES, .row_step = 1, .lane_step = m->panel, .depth = m->words};
+	tile t = {.rows = (float *)band, .row_stride = m->padded_words + LANES, .row_step = 1, .depth = m->words};
 	if (is_in_place) {
 		t.row_stride = m->rows.depth >> m->pairs;
 		t.rows = (const float *)m->rows.values.data + first_row * t.row_stride + m->first_word;
@@ -199,7 +204,7 @@ TUNED void multiply(const call *c, float *sums, bool adds) {
 	multiplication m = {.rows = a, .lanes = b, .sums = sums};
 	bool b_is_thin = least(b.count, b.depth) <= THIN && a.count > THIN;
 	if (b.depth_is_minor && !b_is_thin) m = (multiplication){.rows = b, .lanes = a, .sums = sums, .sums_by_lane = true};
-	m.panel = least(PANEL, round_up(m.lanes.count, LANES));
+	m.panel = PANEL;
 	long unit = 1; // of the depth, in numbers
 #ifdef HAS_PAIRS
 	m.pairs = c->numbers[2] && c->set >= AVX512_BF16;

@@ -58,31 +58,30 @@ INLINE void tile_loop(const tile *t, bool pairs, int height, int vectors) {
 	}
 }
 
-INLINE void tile_of_size(const tile *t, bool pairs, long height, long vectors) {
-	if (vectors == 3) tile_loop(t, pairs, TILE_ROWS, 3);
-	else if (vectors == 2) tile_loop(t, pairs, TILE_ROWS, 2);
-	else if (height == TALL_ROWS) tile_loop(t, pairs, TALL_ROWS, 1);
-	else tile_loop(t, pairs, TILE_ROWS, 1);
-}
-
-TUNED __attribute__((noinline)) void multiply_tile(const tile *t, bool pairs, long height, long vectors) {
-#ifdef HAS_PAIRS
-	if (pairs) {
-		tile_of_size(t, true, height, vectors);
-		return;
-	}
-#endif
-	(void)pairs;
-	tile_of_size(t, false, height, vectors);
-}
-
-// multiply_tiles takes a column of tiles, as many as cover the rows.
-INLINE void multiply_tiles(tile t, bool pairs, long rows, long vectors) {
-	long height = vectors == 1 && rows % TALL_ROWS == 0 ? TALL_ROWS : TILE_ROWS;
+// tile_column takes a column of tiles, as many as cover the rows.
+INLINE void tile_column(tile t, bool pairs, long rows, int height, int vectors) {
 	for (long row = 0; row < rows; row += height) {
-		multiply_tile(&t, pairs, height, vectors);
+		tile_loop(&t, pairs, height, vectors);
 		t.rows += height * t.row_stride;
 		t.sums += height * t.sum_stride;
 		if (t.upcoming) t.upcoming += height * t.row_stride;
 	}
+}
+
+INLINE void column_of_width(tile t, bool pairs, long rows, long vectors) {
+	if (vectors == 3) tile_column(t, pairs, rows, TILE_ROWS, 3);
+	else if (vectors == 2) tile_column(t, pairs, rows, TILE_ROWS, 2);
+	else if (rows % TALL_ROWS == 0) tile_column(t, pairs, rows, TALL_ROWS, 1);
+	else tile_column(t, pairs, rows, TILE_ROWS, 1);
+}
+
+TUNED __attribute__((noinline)) void multiply_tiles(tile t, bool pairs, long rows, long vectors) {
+#ifdef HAS_PAIRS
+	if (pairs) {
+		column_of_width(t, true, rows, vectors);
+		return;
+	}
+#endif
+	(void)pairs;
+	column_of_width(t, false, rows, vectors);
 }

@@ -48,9 +48,13 @@ TUNED void add_to_keys(head_shape s, const query_panel *p, const key_block *b, c
 	vec sums[BLOCK_KEYS * vectors];
 	for (long v = 0; v < vectors; v += at_once) {
 		tile t = {(const float *)weights, PANEL, 1, (const float *)(rows + v), s.width, p->count, (float *)(sums + v), s.width, false, NULL};
+		if (b->is_in_place) {
+			t.sums = totals + b->rows[0] * s.dim + v * LANES;
+			t.adds = true;
+		}
 		multiply_tiles(t, false, b->count, least(at_once, vectors - v));
 	}
-	for (long j = 0; j < b->count; j++) {
+	for (long j = 0; !b->is_in_place && j < b->count; j++) {
 		for (long d = 0; d < s.dim; d += LANES) put(totals + b->rows[j] * s.dim + d, sums[j * vectors + d / LANES], s.dim - d, true);
 	}
 }
@@ -61,8 +65,8 @@ TUNED void attend_backward(head_shape s, const query_panel *p, const key_list *l
 	long size = s.width * TILE_VECTORS;
 	vec queries[size], d_results[size], query_rows[size], d_result_rows[size], d_queries[size];
 	vec weights[BLOCK_KEYS * TILE_VECTORS], d_scores[BLOCK_KEYS * TILE_VECTORS];
-	vec keys[BLOCK_KEYS * s.width / LANES], values[BLOCK_KEYS * s.width / LANES];
-	key_block b = {.keys = (float *)keys, .values = (float *)values};
+	vec copies[2 * BLOCK_KEYS * s.width / LANES];
+	key_block b = {.copies = (float *)copies};
 	to_lanes(s, p, q, s.scale, queries);
 	to_rows(s, p, q, s.scale, query_rows);
 	to_lanes(s, p, d_out, 1, d_results);
@@ -78,8 +82,8 @@ TUNED void attend_backward(head_shape s, const query_panel *p, const key_list *l
 	}
 
 	for (long next = 0; gather(s, list, p, &next, &b);) {
-		match(s, p, b.keys, b.count, queries, weights);
-		match(s, p, b.values, b.count, d_results, d_scores);
+		match(s, p, &b, b.keys, queries, weights);
+		match(s, p, &b, b.values, d_results, d_scores);
 		for (long v = 0; v < p->vectors; v++) {
 			for (long j = 0; j < b.count; j++) {
 				long at = j * TILE_VECTORS + v;
@@ -87,7 +91,7 @@ TUNED void attend_backward(head_shape s, const query_panel *p, const key_list *l
 				d_scores[at] = weights[at] * (d_scores[at] - expected[v]);
 			}
 		}
-		mix(s, p, b.keys, b.count, d_scores, d_queries);
+		mix(s, p, &b, b.keys, d_scores, d_queries);
 		add_to_keys(s, p, &b, d_scores, query_rows, d_keys);
 		add_to_keys(s, p, &b, weights, d_result_rows, d_values);
 	}
