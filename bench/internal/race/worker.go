@@ -2,6 +2,7 @@
 package race
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"fmt"
@@ -107,14 +108,15 @@ func TakeTurns(workers []*Worker, rounds int) error {
 	return nil
 }
 
-// Serve is a worker's own side, for when it is ready.
+// Serve is a worker's own side, for when it is ready. It takes a turn for each line of its input.
 func Serve(run func() error) error {
+	turns := bufio.NewScanner(os.Stdin)
 	for start := time.Now(); ; {
 		if err := json.NewEncoder(os.Stdout).Encode(reply{Seconds: time.Since(start).Seconds()}); err != nil {
 			return err
 		}
-		if _, err := fmt.Scanln(); err != nil {
-			return err
+		if !turns.Scan() {
+			return turns.Err()
 		}
 		start = time.Now()
 		if err := run(); err != nil {

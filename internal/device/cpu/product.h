@@ -8,7 +8,8 @@ enum {
 	BAND = 32,               // rows in one item of work
 	BLOCK_WORDS = 150000,    // of packed lanes
 	DEPTH_IN_PLACE = 2048,   // the most words of a row that are multiplied at once, if it is read where it lies
-	DEPTH_PACKED = 384,      // and if it is not: a shallow block is wide, so that a band is packed for many lanes
+	DEPTH_MANY_LANES = 768,  // the same, where the lanes are a weight's and so fill many blocks
+	DEPTH_PACKED = 256,      // and if it is packed: a shallow block is wide, so that a band is packed for many lanes
 	THIN = 64,               // the most rows or columns that an adapter's factor usually has
 	WORTH_SHARING = 1 << 14, // words, below which packing is over before another thread could help
 };
@@ -215,7 +216,8 @@ TUNED void multiply(const call *c, float *sums, bool adds) {
 	m.rows_are_words = m.rows.depth_is_minor && m.rows.values.is_bfloat16 == m.pairs && a.depth % unit == 0;
 
 	long words = divide_up(a.depth, 1 + m.pairs);
-	long words_a_block = even_share(words, m.sums_by_lane ? DEPTH_IN_PLACE : DEPTH_PACKED, LANES);
+	long most_words = m.sums_by_lane ? DEPTH_IN_PLACE : m.rows_are_words ? DEPTH_MANY_LANES : DEPTH_PACKED;
+	long words_a_block = even_share(words, most_words, LANES);
 	long lanes_a_block = even_share(m.lanes.count, BLOCK_WORDS / words_a_block / m.panel * m.panel, m.panel);
 	vec packed[words_a_block * lanes_a_block / LANES];
 	m.packed = (float *)packed;

@@ -67,7 +67,12 @@ func (s *scheduler) add(rows []*row) {
 			r.rank.age = r.episode.age
 		}
 		s.waiting = insert(s.waiting, r)
+		s.match(r).Renew() // or the rows before it would make room by dropping its prefix
 	}
+}
+
+func (s *scheduler) match(r *row) state.Match {
+	return s.cache.Match(r.job.under, r.tokens[:len(r.tokens)-1])
 }
 
 func insert(rows []*row, r *row) []*row {
@@ -123,7 +128,7 @@ func (s *scheduler) admit(r *row, outranksAll bool) bool {
 		}
 	}
 	for {
-		match := s.cache.Match(r.job.under, r.tokens[:len(r.tokens)-1])
+		match := s.match(r)
 		spare := s.cache.Available() - match.Cost(s.room(r))
 		if spare < headroom {
 			if youngest := s.youngestHolder(); youngest != nil {

@@ -324,3 +324,25 @@ func TestASearchingEpisodeKeepsItsPagesAndGivesUpItsRow(t *testing.T) {
 		t.Error("the pages were never given up")
 	}
 }
+
+func TestAFullCacheKeepsThePromptsOfRowsThatAreWaiting(t *testing.T) {
+	const prompts = 4
+	s := newScheduler(prompts, 8, 4*prompts, 4)
+	sampleAll := func(order ...int32) state.Work {
+		for _, i := range order {
+			s.add((&job{Request: lm.Request{Context: slices.Repeat([]int32{i}, 9), Seeds: []lm.Seed{0}, MaxTokens: 8}}).rows())
+		}
+		work := s.plan(false)
+		for _, r := range slices.Clone(s.running) {
+			s.extend(r, slices.Repeat([]int32{9}, 8))
+			s.finish(r)
+		}
+		return work
+	}
+	if work := sampleAll(0, 1, 2, 3); len(work.Fills) != prompts {
+		t.Fatalf("an empty cache was filled with %+v", work.Fills)
+	}
+	if work := sampleAll(3, 2, 1, 0); len(work.Fills) != 0 {
+		t.Errorf("prefilled %+v again", work.Fills)
+	}
+}

@@ -32,7 +32,7 @@ type Cache struct {
 	pageSize int
 	roots    [2]page // by lm.Weights
 	free     []*page
-	// idle has the page that was released longest ago first. That is a leaf, since children are released before their parents.
+	// idle has the page that was released or renewed longest ago first. That is a leaf, since children are so before their parents.
 	idle list.List
 
 	work    Work

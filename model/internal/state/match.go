@@ -1,6 +1,10 @@
 package state
 
-import "github.com/forage/forage/model/lm"
+import (
+	"cmp"
+
+	"github.com/forage/forage/model/lm"
+)
 
 // A Match is as much of some tokens as the cache holds. It is valid until the cache next changes.
 type Match struct {
@@ -42,6 +46,13 @@ func (m *Match) search(parent *page, start int) {
 		if shared > 0 && (start+shared > m.length || start+shared == m.length && inherits) {
 			m.last, m.length, m.tail, m.inherits = parent, start+shared, child, inherits
 		}
+	}
+}
+
+// Renew makes the match the last of the idle prefixes to be dropped.
+func (m Match) Renew() {
+	for p := cmp.Or(m.tail, m.last); p.parent != nil && p.holders == 0; p = p.parent {
+		m.cache.idle.MoveToBack(p.idle)
 	}
 }
 
