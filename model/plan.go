@@ -159,7 +159,8 @@ func (p planner) grow(o Options) Options {
 	}
 	if p.tenant.CacheTokens == 0 {
 		// More than a whole context for each slot would only keep old prefixes.
-		least, most := o.CacheTokens, cmp.Or(p.tenant.Slots, p.mostSlots())*o.Context
+		sizes := engine.Options{Context: o.Context}.Sizes(p.pool.IsGPU)
+		least, most := o.CacheTokens, cmp.Or(p.tenant.Slots, p.mostSlots())*sizes.TableWidth*sizes.Page
 		o.CacheTokens += sort.Search(most-least, func(more int) bool { return !p.holds(p.withCache(o, least+more+1)) })
 	}
 	return p.withCache(o, o.CacheTokens)
