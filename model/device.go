@@ -47,7 +47,8 @@ func OpenDevice(ctx context.Context, o DeviceOptions) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened, err := device.OpenGroup(ctx, kind, device.Options{Count: count, Deterministic: o.Deterministic, Cache: o.ProgramCache, Progress: o.Progress})
+	options := device.Options{Count: count, Deterministic: o.Deterministic, Cache: o.ProgramCache, Progress: o.Progress}
+	opened, err := device.OpenGroup(ctx, kind, options)
 	if err != nil {
 		return nil, err
 	}

@@ -69,7 +69,8 @@ func (o Options) settle(c checkpoint.Config, isGPU bool) (s settled, err error) 
 		Slots: cmp.Or(o.Slots, 1), CacheTokens: o.CacheTokens, Context: o.Context, DecodeChunk: cmp.Or(o.DecodeChunk, 8), Kernels: kernels,
 	}
 	s.learner = learner.Options{
-		Context: o.Context, MicroBatch: max(o.MicroBatch, o.Context), KeptLayers: o.KeptLayers, NoPrefixSharing: o.NoPrefixSharing, Kernels: kernels,
+		Context: o.Context, MicroBatch: max(o.MicroBatch, o.Context), KeptLayers: o.KeptLayers,
+		NoPrefixSharing: o.NoPrefixSharing, Kernels: kernels,
 	}
 	return s, nil
 }

@@ -214,7 +214,9 @@ func (p planner) advise() (advice []string) {
 	try("set engine.slots=0, to have them chosen", func(p *planner) { p.tenant.Slots = 0 })
 	try("set engine.cache_tokens=0, to have it chosen", func(p *planner) { p.tenant.CacheTokens = 0 })
 	if len(advice) == 0 { // a deterministic run has both set
-		try("set engine.slots=0 and engine.cache_tokens=0, to have them chosen", func(p *planner) { p.tenant.Slots, p.tenant.CacheTokens = 0, 0 })
+		try("set engine.slots=0 and engine.cache_tokens=0, to have them chosen", func(p *planner) {
+			p.tenant.Slots, p.tenant.CacheTokens = 0, 0
+		})
 	}
 	try("set engine.micro_batch=0, to have it chosen", func(p *planner) { p.tenant.MicroBatch = 0 })
 	try("set engine.precision=bfloat16", func(p *planner) { p.tenant.Precision = "bfloat16" })

@@ -65,7 +65,8 @@ func (m *Model) startTraining(loader *device.Team, copies transformer.Copies, fo
 		source = transformer.Stored(tensors)
 	}
 	copies.Load(loader, (*transformer.Weights).Trained, source, dtype)
-	optimiser := learner.NewOptimiser(loader, copies, source, learner.Rule{AdamW: t.AdamW, MaxNorm: t.MaxGradientNorm, Parked: m.options.ParkOptimizer})
+	rule := learner.Rule{AdamW: t.AdamW, MaxNorm: t.MaxGradientNorm, Parked: m.options.ParkOptimizer}
+	optimiser := learner.NewOptimiser(loader, copies, source, rule)
 	if t.Resume != "" {
 		if err := optimiser.RestoreMoments(filepath.Join(t.Resume, folder, optimiserFile)); err != nil {
 			optimiser.Free()

@@ -56,7 +56,8 @@ func kernelsCheck() plugin.Check {
 	for _, set := range cpu.Available() {
 		names = append(names, set.String())
 	}
-	return plugin.Check{Name: "CPU kernels", Found: fmt.Sprintf("%s in use; engine.kernels can choose from %s", cpu.Fastest(), strings.Join(names, ", "))}
+	found := fmt.Sprintf("%s in use; engine.kernels can choose from %s", cpu.Fastest(), strings.Join(names, ", "))
+	return plugin.Check{Name: "CPU kernels", Found: found}
 }
 
 func diagnose(c *cli.Context) error {

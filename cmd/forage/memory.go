@@ -98,7 +98,8 @@ func describePlan(plan model.Plan) string {
 	o := plan.Options
 	text := fmt.Sprintf("micro-batches of %d tokens, with the activations of %s kept", o.MicroBatch, english.Plural(o.KeptLayers, "layer", ""))
 	if plan.Phases[0].Cache > 0 {
-		text = fmt.Sprintf("%s of up to %d tokens, sharing a cache of %d; %s", english.Plural(o.Slots, "slot", ""), o.Context, o.CacheTokens, text)
+		slots := english.Plural(o.Slots, "slot", "")
+		text = fmt.Sprintf("%s of up to %d tokens, sharing a cache of %d; %s", slots, o.Context, o.CacheTokens, text)
 	}
 	var parked []string
 	if o.ParkIdle {

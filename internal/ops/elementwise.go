@@ -53,7 +53,9 @@ func tunedRotate(heads, rotations *Node) *Node {
 		panic(misfit("a rotation", heads, rotations))
 	}
 	turn := func(x *Node, direction float64) []*Node {
-		return device.Tuned{Name: "rotate", Inputs: []*Node{x, rotations}, Numbers: []float64{direction}, Results: []shapes.Shape{x.Shape()}}.Build()
+		return device.Tuned{
+			Name: "rotate", Inputs: []*Node{x, rotations}, Numbers: []float64{direction}, Results: []shapes.Shape{x.Shape()},
+		}.Build()
 	}
 	return device.WithGradient(turn(heads, 1)[0], []*Node{heads}, func(dy *Node) []*Node { return turn(dy, -1) })
 }

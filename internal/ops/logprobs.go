@@ -26,7 +26,9 @@ func tunedLogProbs(logits, tokens, temperature *Node) (logProbs, entropy *Node) 
 	if tokens.Shape().Size() != perRow.Size() {
 		panic(misfit("log-probabilities", logits, tokens))
 	}
-	results := device.Tuned{Name: "log_probs", Inputs: []*Node{logits, tokens, temperature}, Results: []shapes.Shape{perRow, perRow, perRow}}.Build()
+	results := device.Tuned{
+		Name: "log_probs", Inputs: []*Node{logits, tokens, temperature}, Results: []shapes.Shape{perRow, perRow, perRow},
+	}.Build()
 	entropy, logMass := results[1], results[2]
 	// The two are stacked, so that one pass gives the gradient of both.
 	unstack := func(both *Node) (first, second *Node) {

@@ -33,7 +33,8 @@ func Columns(matrix *Node) *Node {
 	return Iota(matrix.Graph(), shapes.Make(dtypes.Int32, matrix.Shape().Dimensions...), 1)
 }
 
-// misfit describes shapes that a tuned kernel must not be given. GoMLX checks the shapes of its own operations, but a kernel trusts its caller.
+// misfit describes shapes that a tuned kernel must not be given.
+// GoMLX checks the shapes of its own operations, but a kernel trusts its caller.
 func misfit(what string, arrays ...*Node) error {
 	var list []shapes.Shape
 	for _, array := range arrays {

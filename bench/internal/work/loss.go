@@ -49,7 +49,8 @@ func (j Job) PrepareLoss(ctx context.Context, form LossForm) (run func() error, 
 	weights := slices.Concat(slices.Repeat([]float32{1 / float32(trained)}, trained), make([]float32, l.Positions-trained))
 	arrays := lossArrays{
 		head: noise(j.DType(), l.Vocabulary, l.Width), dHead: programs.Zeros(shapes.Make(dtypes.Float32, l.Vocabulary, l.Width)),
-		states: noise(dtypes.Float32, rows, l.Width), tokens: device.Upload(d, Tokens(1, rows, l.Vocabulary)), weights: device.Upload(d, weights[:rows]),
+		states: noise(dtypes.Float32, rows, l.Width), tokens: device.Upload(d, Tokens(1, rows, l.Vocabulary)),
+		weights:      device.Upload(d, weights[:rows]),
 		coefficients: device.Upload(d, kernels.Coefficients(lossObjective)),
 		valueHead:    noise(dtypes.Float32, 1, l.Width), numbers: noise(dtypes.Float32, rows),
 	}
@@ -79,7 +80,8 @@ func (a lossArrays) all() []*device.Buffer {
 
 func (a lossArrays) run(programs *device.Programs, form LossForm) {
 	call := programs.Call("loss")
-	head, dHead, states, tokens, weights := call.Read(a.head), call.Update(a.dHead), call.Read(a.states), call.Read(a.tokens), call.Read(a.weights)
+	head, dHead := call.Read(a.head), call.Update(a.dHead)
+	states, tokens, weights := call.Read(a.states), call.Read(a.tokens), call.Read(a.weights)
 	coefficients, valueHead, numbers := call.Read(a.coefficients), call.Read(a.valueHead), call.Read(a.numbers)
 	device.Free(call.Run(func(g *Graph) []*Node {
 		logits, old := ops.SlicedLogits(states.Node, head.Node, a.head.Shape.Dim(0)), AddScalar(numbers.Node, -12)

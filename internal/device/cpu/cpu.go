@@ -90,7 +90,8 @@ func Choose(name string) (Set, error) {
 	case set < 0:
 		return Portable, fmt.Errorf("unknown kernels %q: use auto, %s", name, strings.Join(names, ", "))
 	case !slices.Contains(available, set):
-		return Portable, fmt.Errorf("this processor cannot run the %s kernels: use auto or %s", name, strings.Join(names[:len(available)], ", "))
+		choices := strings.Join(names[:len(available)], ", ")
+		return Portable, fmt.Errorf("this processor cannot run the %s kernels: use auto or %s", name, choices)
 	}
 	return set, nil
 }

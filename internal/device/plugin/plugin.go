@@ -108,7 +108,8 @@ func prepareCPU(ctx context.Context, progress io.Writer) (Plugin, error) {
 		return Plugin{}, err
 	}
 	// XLA compiles for the processor's instructions, and cuts loops into a part for each core.
-	hardware := fmt.Sprint(cpuInfo("model name", "flags", "CPU part", "Features"), runtime.NumCPU(), os.Getenv("NPROC"), os.Getenv("PJRT_NPROC"))
+	processor := cpuInfo("model name", "flags", "CPU part", "Features")
+	hardware := fmt.Sprint(processor, runtime.NumCPU(), os.Getenv("NPROC"), os.Getenv("PJRT_NPROC"))
 	return Plugin{Path: path, Config: config, Name: CPU.Describe(), Identity: identify(hardware, path)}, nil
 }
 

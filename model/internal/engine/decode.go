@@ -125,7 +125,8 @@ func (r *runner) decodeByLayer(w *transformer.Weights, matrix, tables *device.Bu
 			x, where := batch{rows.Node}.embed(embedder, pageTables.Node)
 			return []*Node{x, where.Rotations, where.Starts, where.Counts}
 		})
-		r.throughLayers("decode", w, w.EveryLayer(), inputs[0], placement{rotations: inputs[1], tables: tables, starts: inputs[2], counts: inputs[3]})
+		at := placement{rotations: inputs[1], tables: tables, starts: inputs[2], counts: inputs[3]}
+		r.throughLayers("decode", w, w.EveryLayer(), inputs[0], at)
 
 		end := r.programs.Call("decode end")
 		moved, x, drawer := end.Update(matrix), end.Read(inputs[0]), r.readDrawer(end, w)

@@ -86,7 +86,11 @@ func (e *Engine) receive(isIdle bool, grace time.Duration) (arrived []*row, isOp
 	}
 	if e.options.Deterministic {
 		slices.SortStableFunc(arrived, func(a, b *row) int {
-			return cmp.Or(cmp.Compare(a.job.Seeds[0], b.job.Seeds[0]), slices.Compare(a.tokens, b.tokens), cmp.Compare(a.job.under, b.job.under))
+			return cmp.Or(
+				cmp.Compare(a.job.Seeds[0], b.job.Seeds[0]),
+				slices.Compare(a.tokens, b.tokens),
+				cmp.Compare(a.job.under, b.job.under),
+			)
 		})
 	}
 	return arrived, true

@@ -141,7 +141,8 @@ func (c comparison) pages(name string, h Heads, counts []int32) {
 
 func (c comparison) tree(h Heads) {
 	numbers := []*device.Buffer{
-		c.noise(context, h.Count, h.Dim), c.noise(context, h.KVCount, h.Dim), c.noise(context, h.KVCount, h.Dim), c.noise(context, h.Count, h.Dim),
+		c.noise(context, h.Count, h.Dim), c.noise(context, h.KVCount, h.Dim), c.noise(context, h.KVCount, h.Dim),
+		c.noise(context, h.Count, h.Dim),
 	}
 	visible, ends := fork()
 	c.check("training", numbers, func(f functions, g *Graph, x []*Node) []*Node {
