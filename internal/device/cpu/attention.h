@@ -1,7 +1,7 @@
 // Attention for a panel of queries that share a key-value head, over blocks of keys, in float32.
 //
 // The queries lie across the lanes, so a softmax never has to cross them. A panel's queries are consecutive among the
-// (token, head of the group) pairs. Keys and values are first gathered into a block that fits the first-level cache.
+// (token, head of the group) pairs. Keys and values are taken a block at a time, which fits the first-level cache.
 
 enum { BLOCK_KEYS = 64 };
 
@@ -56,7 +56,8 @@ typedef struct {
 	int32_t firsts[BLOCK_KEYS], ends[BLOCK_KEYS]; // the span of times that see each key
 } key_block;
 
-// gather fills a block with the keys from *next on that any of the queries sees. It pads with unseen keys to whole tiles.
+// gather fills a block with the keys from *next on that any of the queries sees. Neighbouring keys in float32 that make
+// whole tiles are read where they lie. Others are copied, and padded with unseen keys to whole tiles.
 TUNED bool gather(head_shape s, const key_list *list, const query_panel *p, long *next, key_block *b) {
 	for (b->count = 0; *next < list->count && b->count < BLOCK_KEYS; ++*next) {
 		long i = *next;

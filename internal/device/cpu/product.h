@@ -8,7 +8,7 @@ enum {
 	BAND = 32,               // rows in one item of work
 	BLOCK_WORDS = 150000,    // of packed lanes
 	DEPTH_IN_PLACE = 2048,   // the most words of a row that are multiplied at once, if it is read where it lies
-	DEPTH_MANY_LANES = 768,  // the same, where the lanes are a weight's and so fill many blocks
+	DEPTH_MANY_LANES = 768,  // the same, in a gradient's product with a weight, whose many lanes must be packed
 	DEPTH_PACKED = 256,      // and if it is packed: a shallow block is wide, so that a band is packed for many lanes
 	THIN = 64,               // the most rows or columns that an adapter's factor usually has
 	WORTH_SHARING = 1 << 14, // words, below which packing is over before another thread could help

@@ -32,7 +32,8 @@ type Cache struct {
 	pageSize int
 	roots    [2]page // by lm.Weights
 	free     []*page
-	// idle has the page that was released or renewed longest ago first. That is a leaf, since children are so before their parents.
+	// idle has the page that was released or renewed longest ago first. That is a leaf,
+	// since a page always joins the list after its children.
 	idle list.List
 
 	work    Work
