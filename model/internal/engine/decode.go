@@ -39,7 +39,7 @@ const (
 	fields    = seedField + 2
 )
 
-// mostUnrolled is the deepest model that a CPU decodes in one program.
+// mostUnrolled is the deepest model that a CPU's portable kernels decode in one program.
 const mostUnrolled = 4
 
 // decode samples up to its budget of tokens for each row.
@@ -58,10 +58,10 @@ func (r *runner) decode(w *transformer.Weights, active []decoding, stops *stopTa
 	defer device.Free(matrix, tables)
 	r.stopTable = stops.refresh(d, r.stopTable)
 
-	// A call to a GPU costs as much as a layer, so it runs all the steps in one. On a CPU a call is
-	// cheap, and compiling every layer of a deep model is not.
+	// A call for each layer idles a GPU as long as the layer takes, and a CPU a tenth as long. So one program runs all
+	// the steps, except where XLA would have to generate a CPU's code for every layer of a deep model.
 	run := r.decodeAtOnce
-	if d.Kind == plugin.CPU && len(w.Layers) > mostUnrolled {
+	if d.Kind == plugin.CPU && !r.options.Kernels.IsTuned() && len(w.Layers) > mostUnrolled {
 		run = r.decodeByLayer
 	}
 	tokens, logProbs := run(w, matrix, tables)
