@@ -49,7 +49,7 @@ import (
 func FLOPs(isBFloat16 bool) (most float64) {
 	for _, set := range cpu.Available()[1:] {
 		if isBFloat16 || set <= cpu.AVX512 {
-			most = max(most, fastest(func(int) float64 { return float64(C.multiply(C.int(set), 1<<25)) }))
+			most = max(most, fastest(func(int) float64 { return float64(C.multiply(C.int(set), 1<<22)) }))
 		}
 	}
 	return most
@@ -63,9 +63,10 @@ func Bandwidth() float64 {
 	return fastest(func(core int) float64 { return float64(bytes.Count(memory[core*share:][:share], []byte{1})) })
 }
 
-// fastest has every core do some work, a few times over, and returns the best rate.
+// fastest has every core do some work, over and over, and returns the best rate.
 func fastest(work func(core int) (done float64)) (best float64) {
-	for range 5 {
+	const patience = 5 * time.Second // since other tenants of a shared machine can halve its speed for seconds
+	for began := time.Now(); time.Since(began) < patience; {
 		var cores sync.WaitGroup
 		done, start := make([]float64, runtime.GOMAXPROCS(0)), time.Now()
 		for core := range done {
