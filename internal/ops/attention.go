@@ -125,7 +125,9 @@ func isThin(grouped, k *Node) bool {
 // match multiplies grouped queries by keys [rows, keys, KV heads, dim].
 func match(grouped, k *Node) *Node {
 	if !isThin(grouped, k) {
-		return Widen(Einsum("bkgqd,bksd->bkgqs", grouped, Transpose(k, 1, 2)))
+		// Qwen2.5's scores can be in the hundreds, where bfloat16 has no fractions.
+		rowsAndHeads := []int{0, 1}
+		return Dot(grouped, Transpose(k, 1, 2)).WithOutputDType(dtypes.Float32).General([]int{4}, rowsAndHeads, []int{3}, rowsAndHeads)
 	}
 	rows, keys, kvHeads, dim := k.Shape().Dim(0), k.Shape().Dim(1), k.Shape().Dim(2), k.Shape().Dim(3)
 	terms := Mul(Reshape(Widen(grouped), rows, 1, kvHeads, -1, dim/lanes, lanes), Reshape(Widen(k), rows, keys, kvHeads, 1, -1, lanes))
