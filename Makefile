@@ -70,7 +70,9 @@ dist: bin/forage
 
 # $(call python_with,REQUIREMENTS) names an interpreter in the cache that has them.
 python_with   = $(CACHE)/python-$(shell cksum <$(1) | cut -d ' ' -f 1)/bin/python
-REQUIREMENTS := bench/peers/requirements.txt bench/peers/search-requirements.txt cmd/forage/testdata/clients/requirements.txt
+CUDNN_REQUIREMENTS := internal/device/askcudnn/requirements.txt
+REQUIREMENTS := bench/peers/requirements.txt bench/peers/search-requirements.txt cmd/forage/testdata/clients/requirements.txt \
+	$(CUDNN_REQUIREMENTS)
 
 define python_rule
 $(call python_with,$(1)):
@@ -95,24 +97,27 @@ clients-python: $(call python_with,cmd/forage/testdata/clients/requirements.txt)
 	@echo $<
 
 acceptance: native
-	FORAGE_TEST_ACCEPTANCE=1 go test -v -count=1 -timeout 90m -run 'EveryDemoLearns|KillsLoseNothing' ./cmd/forage
+	FORAGE_TEST_ACCEPTANCE=1 go test -v -count=1 -timeout 90m -run 'EveryDemoLearns|LearnsWithALag|KillsLoseNothing' ./cmd/forage
 	go test -race -short -timeout 60m ./...
 
 # GPU checks
 
-cuda-compile: bin/forage
-	FORAGE_TEST_CUDA_COMPILE=$(abspath $<) go test -v -count=1 -timeout 30m -run CompilesForH100 ./model
+cuda-compile: bin/forage $(call python_with,$(CUDNN_REQUIREMENTS))
+	FORAGE_TEST_CUDA_COMPILE=$(abspath $<) FORAGE_TEST_CUDNN_PYTHON=$(lastword $^) go test -v -count=1 -timeout 40m -parallel 3 -run WithoutACard ./model
 	FORAGE_TEST_CUDA_COMPILE=1 go test -count=1 ./internal/device/crosscompile
 
 BUNDLE     := dist/forage-gpu-check
 BUNDLE_MIB := 45
 
+# The .tar.gz has the three short commands, and needs no xz. The .tar.xz adds the model's tests and the peers' benchmarks.
 # Tests take go.mod for the repository's root, and then skip what needs data from beside it.
-# One xz thread lets the three binaries share a dictionary.
+# One xz thread lets the binaries share a dictionary.
 gpu-check: native
-	rm -rf $(BUNDLE) $(BUNDLE).tar.xz
+	rm -rf $(BUNDLE) $(BUNDLE).tar.gz $(BUNDLE).tar.xz
 	install -D bench/gpu-check.sh $(BUNDLE)/run
 	go build -ldflags '-s -w $(STAMP)' -o $(BUNDLE)/forage ./cmd/forage
+	go build -ldflags '-s -w' -o $(BUNDLE)/check ./model/internal/gpucheck
+	tar -C dist --owner=0 --group=0 -I 'gzip -9' -cf $(BUNDLE).tar.gz $(notdir $(BUNDLE))
 	go test -c -ldflags '-s -w' -o $(BUNDLE)/model/model.test ./model
 	go build -ldflags '-s -w' -o $(BUNDLE)/bench/compare ./bench/compare
 	cp bench/peers/*.py $(BUNDLE)/bench
@@ -120,8 +125,8 @@ gpu-check: native
 	cp go.mod $(BUNDLE)
 	tar -C dist --owner=0 --group=0 -I 'xz -9 -T1' -cf $(BUNDLE).tar.xz $(notdir $(BUNDLE))
 	rm -rf $(BUNDLE)
-	@size=$$(wc -c <$(BUNDLE).tar.xz); echo "$(BUNDLE).tar.xz: $$size bytes"; \
-		[ $$size -lt $$(($(BUNDLE_MIB) << 20)) ] || { echo "It must be under $(BUNDLE_MIB) MiB." >&2; exit 1; }
+	@for bundle in $(BUNDLE).tar.gz $(BUNDLE).tar.xz; do size=$$(wc -c <$$bundle); echo "$$bundle: $$size bytes"; \
+		[ $$size -lt $$(($(BUNDLE_MIB) << 20)) ] || { echo "It must be under $(BUNDLE_MIB) MiB." >&2; exit 1; }; done
 
 # Linters, installed into the cache on first use
 

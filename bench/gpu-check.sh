@@ -1,35 +1,71 @@
 #!/usr/bin/env bash
-# The script "run" of the bundle that `make gpu-check` builds.
+# The script "run" of the bundles that `make gpu-check` builds. docs/gpu-check.md describes it.
 set -euo pipefail
 
-usage="usage: [DEVICE=cuda|cpu] [REPORT=FOLDER] [PYTHON=python3] $0 [doctor] [parity] [demo] [bench] [steps]"
-all=(doctor parity demo bench steps)
+usage="usage: [DEVICE=cuda|cpu] [REPORT=FOLDER] [CACHE=FOLDER] $0 [numbers] [shape] [constants]
+The .tar.xz bundle also has: [PYTHON=python3] $0 [doctor] [parity] [demo] [bench] [steps]"
 bundle=$(dirname "$(realpath "$0")")
 device=${DEVICE:-cuda}
 report=$(realpath -m "${REPORT:-report}")
-export FORAGE_TEST_DEVICE=$device
+cache=$(realpath -m "${CACHE:-${TMPDIR:-/tmp}/forage-gpu-check-$UID}")
+export FORAGE_TEST_DEVICE=$device FORAGE_PROGRAM_CACHE=$cache/programs
 
+# limited runs a program for as long as is left of its stage's eight minutes.
 limited() {
-	timeout --foreground --verbose --kill-after=5s 8m "$@"
+	timeout --foreground --verbose --kill-after=5s "$((SECONDS < 480 ? 480 - SECONDS : 1))s" "$@"
+}
+
+# quoted turns what a command prints into a block of Markdown, line by line.
+quoted() {
+	echo
+	"$@" 2>&1 | sed -u '/^=== /d; s/^/    /'
+}
+
+check() {
+	limited "$bundle/check" -device "$device" -cache "$cache" -report "$report" "$@"
+}
+
+stage_numbers() {
+	local status=0
+	XLA_FLAGS="${XLA_FLAGS:-} --xla_dump_to=$scratch/dump" stage_doctor || status=1
+	find "$scratch" -name '*gpu_target_config.pbtxt' -exec cp {} "$report/gpu_target_config.pbtxt" \; -quit
+	check parity calls || status=1
+	XLA_FLAGS="${XLA_FLAGS:-} --xla_gpu_autotune_level=0" stage_demo || status=1 # tuning would take longer than so small a model's run
+	return $status
+}
+
+stage_shape() {
+	check step
+}
+
+stage_constants() {
+	local status=0
+	check constants products || status=1
+	XLA_FLAGS="${XLA_FLAGS:-} --xla_gpu_enable_triton_gemm=false" check products || status=1
+	return $status
 }
 
 stage_doctor() {
-	limited "$bundle/forage" doctor --device "$device"
+	quoted limited "$bundle/forage" doctor --device "$device"
 }
 
 stage_parity() {
-	cd "$bundle/model" && limited ./model.test -test.short -test.v
+	cd "$bundle/model" && quoted limited ./model.test -test.short -test.v
 }
 
-stage_demo() {
+demo() {
 	local result em
-	result=$(limited "$bundle/forage" demo --device "$device" --json --out "$scratch/demo") || return
+	result=$(limited "$bundle/forage" demo --device "$device" --json --out "$(mktemp -du -p "$scratch")") || return
 	echo "$result"
 	em=$(sed -n 's/.*"em_after": *\([0-9.e+-]*\).*/\1/p' <<<"$result")
 	if ! awk -v em="$em" 'BEGIN { exit !(em + 0 >= 0.9) }'; then
 		echo "em_after is ${em:-missing}, and must be at least 0.9"
 		return 1
 	fi
+}
+
+stage_demo() {
+	quoted demo
 }
 
 compare() {
@@ -44,23 +80,7 @@ stage_steps() {
 	compare -rounds 2 grpo_step agent_step
 }
 
-# The benchmarks print Markdown. Of the other logs, the report has as much as a reader needs.
-write_report() {
-	local stage
-	echo "# $("$bundle/forage" --version) on $device"
-	echo
-	sed 's/^/- /' "$report/summary.txt"
-	for stage in "${all[@]}"; do
-		[[ -f $report/$stage.log ]] || continue
-		printf '\n## %s\n\n' "$stage"
-		case $stage in
-		bench | steps) cat "$report/$stage.log" ;;
-		*) { grep -v '^=== ' "$report/$stage.log" || true; } | tail -n 200 | sed 's/^/    /' ;;
-		esac
-	done
-}
-
-(($#)) || set -- "${all[@]}"
+(($#)) || set -- numbers shape constants
 for stage; do
 	if ! declare -F "stage_$stage" >/dev/null; then
 		echo "$usage" >&2
@@ -70,15 +90,16 @@ done
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-mkdir -p "$report"
+mkdir -p "$report" "$cache"
+[[ -s $report/report.md ]] || echo "# $("$bundle/forage" --version) on $device" >"$report/report.md"
 
-# Time on a GPU is dear, so a failure does not stop the later stages.
+# Time on a GPU is dear, so a failure does not stop the later stages, and every line is in the report at once.
 status=0
 for stage; do
 	SECONDS=0 verdict=passed
-	"stage_$stage" 2>&1 | tee "$report/$stage.log" || verdict=FAILED status=1
-	echo "$stage on $device: $verdict in $SECONDS s" | tee -a "$report/summary.txt"
-	write_report >"$report/report.md"
+	printf '\n## %s\n' "$stage" >>"$report/report.md"
+	"stage_$stage" 2>&1 | tee -a "$report/report.md" || verdict=FAILED status=1
+	printf '\n%s\n' "$stage on $device: $verdict in $SECONDS s" | tee -a "$report/report.md" "$report/summary.txt"
 done
 echo "The report is $report/report.md"
 exit $status

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/hub"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/transformer"
@@ -27,10 +28,10 @@ type Checkpoint struct {
 	// EndTokens holds every end token that the config, generation config or tokenizer names.
 	EndTokens []int32
 
-	dir            string // holds the config and tokenizer
-	name, revision string // how to find it again: a path, or a hub name and commit
-	tensors        *checkpoint.Tensors
-	adapters       []adapter // merged in order on loading
+	dir            string              // holds the config and tokenizer
+	name, revision string              // how to find it again: a path, or a hub name and commit
+	tensors        *checkpoint.Tensors // nil in a preview
+	adapters       []adapter           // merged in order on loading
 }
 
 type adapter struct {
@@ -43,33 +44,57 @@ var hubName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*(@.+)?$`)
 // Find opens a checkpoint folder or a LoRA adapter's folder, or downloads a hub model
 // named "owner/name" or "owner/name@revision". progress may be nil.
 func Find(ctx context.Context, name string, progress io.Writer) (*Checkpoint, error) {
-	return findUnder(ctx, name, progress, nil)
+	return finder{ctx: ctx, progress: cmp.Or(progress, io.Discard)}.find(name, nil)
 }
 
-// findUnder is Find for the base model of the adapters in these folders.
-func findUnder(ctx context.Context, name string, progress io.Writer, adapters []os.FileInfo) (*Checkpoint, error) {
+// Preview is Find that downloads no weights. What it returns can be planned for, but not loaded or fingerprinted.
+func Preview(ctx context.Context, name string, progress io.Writer) (*Checkpoint, error) {
+	c, err := finder{ctx: ctx, progress: cmp.Or(progress, io.Discard), skipsWeights: true}.find(name, nil)
+	if err == nil {
+		c.tensors = nil
+	}
+	return c, err
+}
+
+var errPreview = errors.New("the checkpoint is only a preview, without its weights: open it with Find")
+
+type finder struct {
+	ctx          context.Context
+	progress     io.Writer
+	skipsWeights bool // of a model on the hub
+}
+
+// find opens the base model of the adapters in these folders.
+func (f finder) find(name string, adapters []os.FileInfo) (*Checkpoint, error) {
 	switch info, err := locate(name); {
 	case err != nil:
 		return nil, err
 	case info != nil && slices.ContainsFunc(adapters, func(a os.FileInfo) bool { return os.SameFile(a, info) }):
 		return nil, fmt.Errorf("%s is its own base model", name)
 	case info != nil:
-		return openFolder(ctx, name, progress, append(adapters, info))
+		return f.openFolder(name, append(adapters, info))
 	}
-	dir, err := hub.Download(ctx, name, cmp.Or(progress, io.Discard), func(configPath string) error {
-		_, err := checkpoint.ReadConfig(configPath)
-		return err
-	})
+	dir, err := f.download(name)
 	if err != nil {
 		return nil, notOnHub(name, err)
 	}
-	c, err := openWhole(dir)
+	c, err := openWhole(dir, !f.skipsWeights)
 	if err != nil {
 		return nil, err
 	}
 	c.name, _, _ = strings.Cut(name, "@")
 	c.revision = filepath.Base(dir)
 	return c, nil
+}
+
+func (f finder) download(name string) (dir string, err error) {
+	if f.skipsWeights {
+		return hub.WithoutWeights(f.ctx, name, f.progress)
+	}
+	return hub.Download(f.ctx, name, f.progress, func(configPath string) error {
+		_, err := checkpoint.ReadConfig(configPath)
+		return err
+	})
 }
 
 // locate describes the folder that a name stands for, or returns nil for a hub name.
@@ -92,7 +117,7 @@ func notOnHub(name string, err error) error {
 	return err
 }
 
-func openFolder(ctx context.Context, dir string, progress io.Writer, adapters []os.FileInfo) (*Checkpoint, error) {
+func (f finder) openFolder(dir string, adapters []os.FileInfo) (*Checkpoint, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -102,9 +127,9 @@ func openFolder(ctx context.Context, dir string, progress io.Writer, adapters []
 		return nil, err
 	}
 	if described == nil {
-		return openWhole(dir)
+		return openWhole(dir, true)
 	}
-	c, err := findUnder(ctx, pinned(described.Base, described.Revision), progress, adapters)
+	c, err := f.find(pinned(described.Base, described.Revision), adapters)
 	if err != nil {
 		return nil, fmt.Errorf("the base model of the adapter %s: %w", dir, err)
 	}
@@ -128,19 +153,15 @@ func openFolder(ctx context.Context, dir string, progress io.Writer, adapters []
 	return c, nil
 }
 
-func openWhole(dir string) (c *Checkpoint, err error) {
+func openWhole(dir string, hasWeights bool) (c *Checkpoint, err error) {
 	c = &Checkpoint{dir: dir, name: dir}
 	if c.Architecture, err = readArchitecture(dir); err != nil {
 		return nil, err
 	}
-	if c.tensors, err = checkpoint.OpenWeights(dir); err != nil {
-		return nil, err
-	}
-	isRedundant := func(name string) bool {
-		return strings.HasSuffix(name, "rotary_emb.inv_freq") || name == "lm_head.weight"
-	}
-	if err := c.tensors.Match(transformer.Specs(transformer.New(c.config, 0).Base()...), isRedundant); err != nil {
-		return nil, err
+	if hasWeights {
+		if err := c.openWeights(); err != nil {
+			return nil, err
+		}
 	}
 	if c.Tokenizer, c.EndTokens, err = readTokenizer(dir); err != nil {
 		return nil, err
@@ -150,6 +171,16 @@ func openWhole(dir string) (c *Checkpoint, err error) {
 		return nil, fmt.Errorf("%s: the tokenizer has %d tokens, but the model only %d", dir, tokens, c.config.Vocabulary)
 	}
 	return c, nil
+}
+
+func (c *Checkpoint) openWeights() (err error) {
+	if c.tensors, err = checkpoint.OpenWeights(c.dir); err != nil {
+		return err
+	}
+	isRedundant := func(name string) bool {
+		return strings.HasSuffix(name, "rotary_emb.inv_freq") || name == "lm_head.weight"
+	}
+	return c.tensors.Match(transformer.Specs(transformer.New(c.config, 0).Base()...), isRedundant)
 }
 
 func pinned(name, revision string) string {
@@ -164,6 +195,9 @@ func (c *Checkpoint) Name() string { return pinned(c.name, c.revision) }
 
 // Fingerprint returns the SHA-256 of the files of weights, joined.
 func (c *Checkpoint) Fingerprint() (string, error) {
+	if c.tensors == nil {
+		return "", errPreview
+	}
 	files := slices.Clone(c.tensors.Files)
 	for _, a := range c.adapters {
 		files = append(files, a.tensors.Files...)
@@ -194,6 +228,9 @@ func (c *Checkpoint) layout() *transformer.Weights {
 }
 
 func (c *Checkpoint) source() transformer.Source {
+	if c.tensors == nil {
+		return func(*device.Programs, checkpoint.Spec) *device.Buffer { panic(errPreview) }
+	}
 	source := transformer.Stored(c.tensors)
 	for _, a := range c.adapters {
 		source = transformer.Merged(source, a.Adapter, a.tensors)

@@ -27,9 +27,9 @@ func loadDescribed(t *testing.T, d *Device, tenant Tenant) *Model {
 
 // describeStep loads a model and any helper on GPUs that are only described, warms them up, and
 // takes a step with every slot and micro-batch full. It hands record each call, and its phase.
-func describeStep(t *testing.T, devices int, tenants []Tenant, record func(phase string, call device.Launch)) {
-	phase := "loading"
-	d := &Device{group: device.Describe(devices, func(call device.Launch) {
+func describeStep(t *testing.T, pool Pool, tenants []Tenant, record func(phase string, call device.Launch)) {
+	phase, devices := "loading", max(pool.Devices, 1)
+	d := &Device{deterministic: pool.Deterministic, group: device.Describe(devices, func(call device.Launch) {
 		if phase == "backward" && (call.Name == "gradient norm" || call.Name == "optimiser step") {
 			record("step", call)
 		} else {

@@ -22,6 +22,8 @@ type Device struct {
 	group         device.Group
 	deterministic bool
 	tenants       sync.Map // each *Model that is loaded
+	checked       sync.Map // each kernelCheck that has passed
+	rates         sync.Map // that have been measured, by the type and the kernels
 }
 
 // DeviceOptions chooses a device.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -119,6 +120,34 @@ func TestEveryDeviceSamplesTheUpdatedWeightsAndKeepsItsTrees(t *testing.T) {
 	for rank, e := range m.engines {
 		if prefilled, _ := e.Tokens(); prefilled != 40 {
 			t.Errorf("device %d prefilled %d tokens, want one prompt, once", rank, prefilled)
+		}
+	}
+}
+
+func TestWholeGradientsAreExchangedOnceAnUpdate(t *testing.T) {
+	var batch []lm.Sequence
+	for i := range uint64(6) { // three micro-batches for each device
+		batch = append(batch, predicting(text(i, 120), 100))
+	}
+	objective := lm.Objective{OnPolicy: true}
+	want, _ := gradients(t, open(t, fixture("qwen3"), Options{Training: fullTuning()}), batch, objective)
+	m := openOn(t, testDevices(t, 2, false), fixture("qwen3"), Options{WholeGradients: true, Training: fullTuning()})
+	got, _ := gradients(t, m, batch, objective)
+	assertTensorsClose(t, got, want, 1e-4)
+
+	for pool, isWhole := range map[Pool]bool{{Bytes: 75 << 30}: true, {Bytes: 36 << 30}: false, {Bytes: 75 << 30, Deterministic: true}: false} {
+		pool.IsGPU, pool.Devices = true, 2
+		plan, err := Fit(pool, trained(Training{}), nil)
+		check(t, err)
+		exchanges := 0
+		describeStep(t, pool, []Tenant{{Architecture: qwen3B, Options: plan.Options}}, func(phase string, call device.Launch) {
+			if phase == "backward" && call.Name == "sum gradients" {
+				exchanges++
+			}
+		})
+		const parts = 36 + 2 // with the embedding and the last norm
+		if plan.Options.WholeGradients != isWhole || (exchanges == parts) != isWhole {
+			t.Errorf("in %+v, the plan is %+v, and the parts were exchanged %d times", pool, plan.Options, exchanges)
 		}
 	}
 }

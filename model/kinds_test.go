@@ -33,6 +33,7 @@ func (l tanhLayer) OverPages(t arch.Tensors, x *graph.Node, _ []*graph.Node, _ a
 }
 
 func (tanhLayer) TreeBytes(arch.Precision, arch.TreeSize) arch.TreeBytes { return arch.TreeBytes{} }
+func (tanhLayer) Work(arch.Precision) arch.Work                          { return arch.Work{} }
 func (tanhLayer) PagesBytes(arch.Precision, int64) int64                 { return 0 }
 
 func TestAnotherKindOfLayerIsLoadedSampledTrainedAndPlanned(t *testing.T) {

@@ -37,6 +37,7 @@ type footprint struct {
 // newFootprint takes options that have been checked.
 func newFootprint(t Tenant, pool Pool) footprint {
 	s, _ := t.settle(t.config, pool.IsGPU)
+	s.learner.Deterministic = pool.Deterministic
 	return footprint{
 		Tenant: t, settled: s, isGPU: pool.IsGPU, devices: int64(max(pool.Devices, 1)), narrow: int64(s.dtype.Size()),
 		layout: transformer.New(t.config, 0), width: int64(t.config.Width), vocabulary: int64(t.config.Vocabulary),
@@ -79,7 +80,13 @@ func (f footprint) count() census {
 }
 
 func (f footprint) precision() arch.Precision {
-	return arch.Precision{Kernels: f.engine.Kernels, WeightBytes: f.narrow, HasAdapter: f.Training != nil && f.Training.LoRARank > 0}
+	return arch.Precision{
+		Kernels: f.engine.Kernels, WeightBytes: f.narrow, HasAdapter: f.hasAdapter(), IsDeterministic: f.learner.Deterministic,
+	}
+}
+
+func (f footprint) hasAdapter() bool {
+	return f.Training != nil && f.Training.LoRARank > 0
 }
 
 // optimiserBytes is for each trained number: two moments, and a master unless the weights are float32.
@@ -118,8 +125,12 @@ func (f footprint) stream() int64 { return 4 * int64(f.learner.Sizes(f.isGPU).To
 // training returns the most that any layer needs, and what the layers that keep their activations hold together.
 func (f footprint) training() (most arch.TreeBytes, kept int64) {
 	s := f.learner.Sizes(f.isGPU)
+	size := arch.TreeSize{Tokens: int64(s.Tokens), Block: int64(s.Block), Keys: int64(s.Keys)}
+	for _, grid := range s.Grids(s.Tokens) {
+		size.Places = max(size.Places, int64(grid.Rows*grid.Length))
+	}
 	for i, layer := range f.layout.Layers {
-		bytes := layer.Kind.TreeBytes(f.precision(), arch.TreeSize{Tokens: int64(s.Tokens), Block: int64(s.Block), Keys: int64(s.Keys)})
+		bytes := layer.Kind.TreeBytes(f.precision(), size)
 		most.Kept = max(most.Kept, bytes.Kept)
 		most.ForwardScratch = max(most.ForwardScratch, bytes.ForwardScratch)
 		most.BackwardScratch = max(most.BackwardScratch, bytes.BackwardScratch)
@@ -130,11 +141,18 @@ func (f footprint) training() (most arch.TreeBytes, kept int64) {
 	return most, kept
 }
 
-func (f footprint) logits() int64 { return 4 * int64(f.learner.Sizes(f.isGPU).Chunk) * f.vocabulary }
+// head returns the scratch of the head in scoring and in training. Slices, which a GPU does without, add copies of the logits.
+func (f footprint) head() (scoring, training int64) {
+	logits := 4 * int64(f.learner.Sizes(f.isGPU).Chunk) * f.vocabulary
+	if f.isGPU {
+		return logits * 33 / 32, logits * 3 / 2
+	}
+	return logits * 17 / 8, logits * 5 / 2
+}
 
 func (f footprint) scoring() (activations, scratch int64) {
 	layer, _ := f.training()
-	if head := f.logits() * 17 / 8; head > f.stream()+layer.Kept+layer.ForwardScratch {
+	if head, _ := f.head(); head > f.stream()+layer.Kept+layer.ForwardScratch {
 		return f.stream(), head
 	}
 	return 2*f.stream() + layer.Kept, layer.ForwardScratch
@@ -142,7 +160,8 @@ func (f footprint) scoring() (activations, scratch int64) {
 
 func (f footprint) update() (activations, scratch int64) {
 	layer, kept := f.training()
-	return int64(len(f.layout.Layers)+2)*f.stream() + max(kept, layer.Kept), max(layer.BackwardScratch, f.logits()*5/2)
+	_, head := f.head()
+	return int64(len(f.layout.Layers)+2)*f.stream() + max(kept, layer.Kept), max(layer.BackwardScratch, head)
 }
 
 // phasesOf lists a model's phases beside a helper, if that is not nil, and returns what all its devices park on the host.
@@ -170,19 +189,32 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
 		return phases, 0
 	}
 
-	if rest.Cache, rest.Gradients = 0, 4*n.trained/f.devices; f.ParkIdle {
-		parked, rest.Weights = parked+rest.Weights-n.policy*f.narrow, n.policy*f.narrow
+	rest.Cache = 0
+	if f.ParkIdle {
+		// What has once been parked keeps its place on the host, and a critic's update parks what the policy trains.
+		parked += rest.Weights - n.policy*f.narrow
+		if n.critic > 0 {
+			parked += n.trained * f.narrow
+		}
+		rest.Weights = n.policy * f.narrow
+	}
+	share := 4 * n.trained / f.devices
+	var largest int64 // of several devices: a part's gradient before it is summed, and again as it is sent
+	if f.devices > 1 {
+		largest = 4 * n.largestTrained
 	}
 	activations, scratch = f.update()
-	var whole int64 // of several devices: a part's gradient before it is summed, and again as it is sent
-	if f.devices > 1 {
-		whole = 4 * n.largestTrained
+	if f.WholeGradients {
+		rest.Gradients = 4 * n.trained
+		add("backward", activations, max(scratch, largest+largest/f.devices-activations))
+	} else {
+		rest.Gradients = share + largest
+		add("backward", activations, max(scratch, largest))
 	}
-	rest.Gradients += whole
-	add("backward", activations, max(scratch, whole))
-	if rest.Gradients -= whole; f.ParkOptimizer {
+	rest.Gradients = share
+	if f.ParkOptimizer {
 		rest.Optimizer = n.largestTrained * f.optimiserBytes() / f.devices
 	}
-	add("step", 0, whole/4*f.narrow)
+	add("step", 0, largest/4*f.narrow)
 	return phases, parked * f.devices
 }

@@ -72,8 +72,8 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 	} else {
 		m.loadForTraining(loader, source, s.dtype)
 	}
+	s.learner.Deterministic, s.engine.Deterministic = d.deterministic, d.deterministic
 	m.learner = learner.New(d.group, s.learner)
-	s.engine.Deterministic = d.deterministic
 	for rank, one := range d.group {
 		var reference *transformer.Weights
 		if m.reference != nil {

@@ -32,6 +32,9 @@ type Options struct {
 	KeptLayers    int  // whose activations wait for the backward pass; the others are computed again
 	ParkIdle      bool // an update moves the device's other weights to host memory
 	ParkOptimizer bool // master weights and moments live in host memory
+	// WholeGradients has each of several devices keep a whole gradient, so that they exchange them once an update,
+	// and not after every layer of every micro-batch.
+	WholeGradients bool
 
 	Training *Training // nil for a model that is only sampled and scored
 }
@@ -70,7 +73,7 @@ func (o Options) settle(c checkpoint.Config, isGPU bool) (s settled, err error) 
 	}
 	s.learner = learner.Options{
 		Context: o.Context, MicroBatch: max(o.MicroBatch, o.Context), KeptLayers: o.KeptLayers,
-		NoPrefixSharing: o.NoPrefixSharing, Kernels: kernels,
+		NoPrefixSharing: o.NoPrefixSharing, WholeGradients: o.WholeGradients, Kernels: kernels,
 	}
 	return s, nil
 }

@@ -85,14 +85,15 @@ func TestAdamWMatchesPyTorch(t *testing.T) {
 			gradient, before := want.stored(t, m.policy[0].Trained(), "gradient."), masters(m)
 			for _, factor := range []float32{1, -0.5, 3} {
 				for _, part := range m.policy[0].Trained() {
-					var flat []float32
-					for _, spec := range transformer.Specs(part) {
+					totals := m.optimiser.Gradient(part)
+					device.Free(totals...)
+					for i, spec := range transformer.Specs(part) {
+						var values []float32
 						for _, value := range gradient[spec.Name] {
-							flat = append(flat, factor*value)
+							values = append(values, factor*value)
 						}
+						totals[i] = device.Upload(m.device.group[0], values, spec.Dims...)
 					}
-					device.Free(m.optimiser.Gradient(part))
-					*m.optimiser.Gradient(part) = *device.Upload(m.device.group[0], flat)
 				}
 				m.optimiser.Step(1e-2)
 			}

@@ -80,8 +80,8 @@ func tokensASlot(context int) int {
 }
 
 // Fit chooses the fastest options that a pool holds: the slots, the cache and the micro-batch where they are 0,
-// the layers that keep their activations, and what is parked. A helper, which may be nil, is only
-// sampled, and its cache gets as many tokens as the model's.
+// the layers that keep their activations, how gradients are exchanged, and what is parked.
+// A helper, which may be nil, is only sampled, and its cache gets as many tokens as the model's.
 //
 // On a GPU the error can be a *NoRoomError. A CPU is never refused, since it may have swap.
 func Fit(pool Pool, t Tenant, helper *Tenant) (Plan, error) {
@@ -122,7 +122,7 @@ func (p planner) search() (plan Plan, fits bool) {
 		parkings = parkings[:1]
 	}
 	o := p.tenant.Options
-	o.KeptLayers, o.MicroBatch = 0, max(o.MicroBatch, o.Context)
+	o.KeptLayers, o.WholeGradients, o.MicroBatch = 0, false, max(o.MicroBatch, o.Context)
 	if p.tenant.MicroBatch == 0 {
 		o.MicroBatch = max(o.MicroBatch, leastBatch)
 	}
@@ -141,6 +141,12 @@ func (p planner) search() (plan Plan, fits bool) {
 // grow spends what is left over. The cache and the activations never exist together, so they do not compete.
 func (p planner) grow(o Options) Options {
 	if o.Training != nil {
+		// Over NVLink, an exchange after every layer costs about as much as computing every layer again, and over PCIe far more.
+		// But the choice changes the order of sums, so a run that must repeat cannot leave it to the memory that is free.
+		o.WholeGradients = p.pool.Devices > 1 && !p.pool.Deterministic
+		if !p.holds(o) {
+			o.WholeGradients = false
+		}
 		layers := p.tenant.config.Layers
 		o.KeptLayers = sort.Search(layers, func(kept int) bool {
 			more := o

@@ -29,11 +29,11 @@ func TestAPlanGivesUpSpeedOnlyAsItMust(t *testing.T) {
 	}
 	for gib, want := range map[int64]choice{
 		133: {1024, 16384, 36, false, false},
-		75:  {736, 4096, 36, false, false},
-		66:  {480, 4096, 17, false, false},
-		58:  {256, 4096, 8, true, false},
-		40:  {752, 4096, 36, false, true},
-		23:  {272, 4096, 11, true, true},
+		75:  {752, 4096, 36, false, false},
+		66:  {504, 4096, 20, false, false},
+		58:  {272, 4096, 11, true, false},
+		40:  {768, 4096, 36, false, true},
+		23:  {288, 4096, 13, true, true},
 	} {
 		plan, err := Fit(gpuOf(gib), trained(Training{Reference: true}), nil)
 		check(t, err)
@@ -73,7 +73,7 @@ func TestWhatCannotFitIsRefusedWithAdviceThatWorks(t *testing.T) {
 	}
 }
 
-// The compiler's scratch is left to TestCompilesForH100.
+// The compiler's scratch is left to TestCUDAWithoutACard.
 func TestAPlanCountsTheBuffersThatAStepHolds(t *testing.T) {
 	helper := &Tenant{Architecture: qwen3B, Options: Options{Context: 2048, DecodeChunk: 8}}
 	for name, c := range map[string]struct {
@@ -91,7 +91,7 @@ func TestAPlanCountsTheBuffersThatAStepHolds(t *testing.T) {
 			tenants = append(tenants, Tenant{Architecture: qwen3B, Options: plan.Helper})
 		}
 		peaks := map[string]int64{}
-		describeStep(t, 1, tenants, func(phase string, call device.Launch) {
+		describeStep(t, gpuOf(c.gib), tenants, func(phase string, call device.Launch) {
 			if !call.IsRehearsal {
 				peaks[phase] = max(peaks[phase], call.LiveBytes)
 			}

@@ -1,10 +1,8 @@
 package model
 
 import (
-	"fmt"
-
 	"github.com/forage/forage/internal/device"
-	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/model/internal/cards"
 )
 
 // A Pool is the memory that models can have on each device.
@@ -14,31 +12,27 @@ type Pool struct {
 	Bytes     int64  `json:"bytes"`
 	Devices   int    `json:"devices"`              // 0 counts as 1
 	HostBytes int64  `json:"host_bytes,omitempty"` // where things can be parked; 0 if unknown
+	// Deterministic is the devices' option of that name, under which cuDNN needs more memory and a plan has fewer choices.
+	Deterministic bool `json:"-"`
 }
 
 // Pool returns what the device took of a card when it was opened, or a CPU's free memory.
 func (d *Device) Pool() (Pool, error) {
 	free, err := device.FreeHostBytes()
 	if d.IsGPU() {
-		return Pool{Name: d.Name(), IsGPU: true, Bytes: d.group[0].PoolBytes, Devices: d.Count(), HostBytes: free}, err
+		return Pool{
+			Name: d.Name(), IsGPU: true, Bytes: d.group[0].PoolBytes, Devices: d.Count(), HostBytes: free, Deterministic: d.deterministic,
+		}, err
 	}
-	return Pool{Name: d.Name(), Bytes: free / int64(d.Count()), Devices: d.Count()}, err
+	return Pool{Name: d.Name(), Bytes: free / int64(d.Count()), Devices: d.Count(), Deterministic: d.deterministic}, err
 }
 
-// cards has each card's memory in MiB, as nvidia-smi gives it.
-var cards = map[string]struct {
-	name string
-	mib  float64
-}{
-	"h100": {"H100 80GB", 81559}, "h200": {"H200", 143771}, "a100": {"A100 80GB", 81920},
-	"l40s": {"L40S", 46068}, "rtx4090": {"RTX 4090", 24564},
-}
-
-// CardPool returns the pool of an idle card that need not be present: h100, h200, a100, l40s or rtx4090.
+// CardPool returns the pool of an idle card that need not be present. Its name, in any letter case, is h100, h200, a100,
+// a100-40gb, l40s, a10g, l4, rtx3090, rtx4090 or rtx5090, or else a size such as 24GB.
 func CardPool(name string) (Pool, error) {
-	card, isKnown := cards[name]
-	if !isKnown {
-		return Pool{}, fmt.Errorf("unknown GPU %q: use h100, h200, a100, l40s or rtx4090", name)
+	card, err := cards.Named(name)
+	if err != nil {
+		return Pool{}, err
 	}
-	return Pool{Name: card.name, IsGPU: true, Bytes: plugin.IdlePoolBytes(card.mib), Devices: 1}, nil
+	return Pool{Name: card.Title, IsGPU: true, Bytes: card.PoolBytes(), Devices: 1}, nil
 }

@@ -4,28 +4,53 @@ import (
 	"slices"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/transformer"
 )
 
 // makeRoom clears the device for an update of these weights: every idle cache is given back and,
 // if the options say so, all other weights are parked. The caller holds m to itself.
 func (m *Model) makeRoom(trained transformer.Copies) {
-	clearAway := func(tenant *Model) {
+	m.eachIdleTenant(func(tenant *Model) {
 		m.device.group.Each(func(rank int) {
-			if tenant.engines[rank].Release(); m.options.ParkIdle {
+			tenant.engines[rank].Release()
+			if m.options.ParkIdle {
 				needed := trained[rank].Buffers()
-				m.device.group[rank].Park(slices.DeleteFunc(tenant.tensors(rank), func(b *device.Buffer) bool { return slices.Contains(needed, b) })...)
+				idle := slices.DeleteFunc(tenant.tensors(rank), func(b *device.Buffer) bool { return slices.Contains(needed, b) })
+				m.device.group[rank].Park(idle...)
 			}
 		})
-	}
-	clearAway(m)
+	})
+}
+
+// withoutCaches gives every idle cache back while it compiles, since XLA's tuner takes its buffers from the same pool.
+func (m *Model) withoutCaches(compile func()) {
+	restore := map[*engine.Engine]func(){}
+	m.eachIdleTenant(func(tenant *Model) {
+		for _, e := range tenant.engines {
+			restore[e] = e.SetAside()
+		}
+	})
+	compile()
+	m.eachIdleTenant(func(tenant *Model) {
+		for _, e := range tenant.engines {
+			if allocate := restore[e]; allocate != nil {
+				allocate()
+			}
+		}
+	})
+}
+
+// eachIdleTenant visits m, which the caller holds to itself, and the device's other models.
+func (m *Model) eachIdleTenant(visit func(*Model)) {
+	visit(m)
 	for key := range m.device.tenants.Range {
 		// One that is in use is not idle, and waiting for it could deadlock.
 		if other := key.(*Model); other != m && other.weightsInUse.TryLock() {
 			func() {
 				defer other.weightsInUse.Unlock()
 				if other.engines != nil {
-					clearAway(other)
+					visit(other)
 				}
 			}()
 		}

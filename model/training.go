@@ -110,17 +110,27 @@ func (m *Model) step(optimiser *learner.Optimiser, work func()) error {
 // the largest micro-batch, so that a shortage of memory shows before the first step.
 func (m *Model) WarmUpTraining(o lm.Objective) error {
 	return m.train(func() {
-		if m.learner.WarmUpScore(m.policy); m.reference != nil {
-			m.learner.WarmUpScore(m.reference)
+		if !m.device.IsGPU() { // where a shortage gives no error to report: the system kills the process
+			m.warmUp(m.learner.Compile(), o, m.makeRoom)
+			return
 		}
-		if m.critic != nil {
-			m.learner.WarmUpValues(m.critic)
-			m.makeRoom(m.critic)
-			m.learner.WarmUpValueUpdate(m.criticOptimiser)
-		}
-		m.makeRoom(m.policy)
-		m.learner.WarmUpUpdate(m.optimiser, o)
+		m.withoutCaches(func() { m.warmUp(m.learner.Compile(), o, func(transformer.Copies) {}) })
+		m.warmUp(m.learner.Try(), o, m.makeRoom)
 	})
+}
+
+func (m *Model) warmUp(stage learner.WarmUp, o lm.Objective, makeRoom func(trained transformer.Copies)) {
+	stage.Score(m.policy)
+	if m.reference != nil {
+		stage.Score(m.reference)
+	}
+	if m.critic != nil {
+		stage.Values(m.critic)
+		makeRoom(m.critic)
+		stage.ValueUpdate(m.criticOptimiser)
+	}
+	makeRoom(m.policy)
+	stage.Update(m.optimiser, o)
 }
 
 // train runs work with the weights to itself.

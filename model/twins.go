@@ -7,11 +7,21 @@ import (
 	"github.com/forage/forage/model/internal/twins"
 )
 
-// checkKernels compares the kernels with their portable twins.
+type kernelCheck struct {
+	kernels device.Kernels
+	heads   twins.Heads
+}
+
+// checkKernels compares the kernels with their portable twins, once.
 func (d *Device) checkKernels(k device.Kernels, heads twins.Heads) error {
+	key := kernelCheck{k, heads}
+	if _, hasPassed := d.checked.Load(key); hasPassed {
+		return nil
+	}
 	err := twins.Compare(d.group[0], k, heads)
 	switch {
 	case err == nil:
+		d.checked.Store(key, true)
 		return nil
 	case k.CuDNN:
 		return fmt.Errorf("cuDNN's attention cannot be trusted on the %s: %w. To use the portable attention, set engine.attention=portable", d.Name(), err)

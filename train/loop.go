@@ -51,6 +51,13 @@ type Loop struct {
 	// It must have sampled at the objective's temperature.
 	SamplerLogProbs bool
 
+	// Lags has the next step collected while this one is scored and trained, by a sampler that keeps weights of its own.
+	// Its episodes are then one step old, which the Correction or SamplerLogProbs must allow for. Calls of Collect never
+	// overlap each other or Run's after, and Report follows its Collect at once, before the step is trained.
+	Lags bool
+	// Publish, if set, gives such a sampler the policy. It is called before each Collect, and never during an update.
+	Publish func(context.Context) error
+
 	isMidStep bool
 }
 
@@ -83,16 +90,21 @@ func (l *Loop) Run(ctx context.Context, first int, after func(Step) error) error
 	if err := l.validate(); err != nil {
 		return err
 	}
+	var next *collection // if it was collected during the last step
 	for number := first; number <= l.Steps; number++ {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		step, err := l.step(ctx, number)
-		if err != nil {
+		current := next
+		if current == nil {
+			current = l.startCollecting(ctx, number, 0)
+		}
+		var err error
+		if next, err = l.step(ctx, current); err != nil {
 			return fmt.Errorf("step %d: %w", number, err)
 		}
 		l.isMidStep = false
-		if err := after(step); err != nil {
+		if err := after(current.Step); err != nil {
 			return err
 		}
 	}
@@ -114,6 +126,8 @@ func (l *Loop) validate() error {
 		return errors.New("the likelihood has no advantages or old log-probabilities, so it takes no SkipSilentGroups or SamplerLogProbs")
 	case l.SamplerLogProbs && l.Correction.isOn():
 		return errors.New("a loop with SamplerLogProbs takes no Correction, since its ratio is already to the sampler")
+	case l.Lags && !l.SamplerLogProbs && !l.Correction.isOn():
+		return errors.New("a loop that Lags needs a Correction or SamplerLogProbs, since its episodes are of older weights")
 	case l.SamplerLogProbs && l.TrainObservations:
 		return errors.New("a loop with SamplerLogProbs cannot train observations, which were not sampled")
 	}
@@ -125,38 +139,49 @@ func (l *Loop) validate() error {
 	return Aggregation{Mode: cmp.Or(l.Aggregation.Mode, TokenMean)}.Validate()
 }
 
-func (l *Loop) step(ctx context.Context, number int) (Step, error) {
-	metrics := Metrics{"step": float64(number), "updates": 0, "learning_rate": l.ramp(number, l.WarmUp) * l.LearningRate}
-	clock := time.Now()
-	lap := func(phase string) { metrics["seconds/"+phase], clock = time.Since(clock).Seconds(), time.Now() }
-
-	groups, err := l.Collect(ctx, number)
-	if err != nil {
-		return Step{}, err
+// step trains on a collection. If the loop lags, it returns the next one, which has ended, though perhaps in failure.
+func (l *Loop) step(ctx context.Context, current *collection) (next *collection, err error) {
+	if err := current.wait(); err != nil {
+		return nil, err
 	}
-	examples := examplesOf(groups, l.TrainObservations)
-	lap("collect")
+	if !l.Lags {
+		err := l.train(ctx, &current.Step)
+		if err == nil && l.Report != nil {
+			l.Report(&current.Step)
+		}
+		return nil, err
+	}
+	if current.Number == l.Steps {
+		return nil, l.train(ctx, &current.Step)
+	}
 
-	step := Step{Number: number, Groups: groups, Metrics: metrics}
-	batches, err := l.prepare(ctx, examples, metrics)
+	collecting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	next = l.startCollecting(collecting, current.Number+1, 1)
+	if err = l.train(ctx, &current.Step); err != nil {
+		cancel()
+	}
+	start := time.Now()
+	_ = next.wait() // a failure belongs to the next step, so that this one is kept
+	current.Metrics["seconds/wait"] = time.Since(start).Seconds()
+	return next, err
+}
+
+// train scores a step's episodes, and makes its updates.
+func (l *Loop) train(ctx context.Context, step *Step) error {
+	start, examples := time.Now(), examplesOf(step.Groups, l.TrainObservations)
+	batches, err := l.prepare(ctx, examples, step.Metrics)
 	if errors.Is(err, lm.ErrNotFinite) {
 		step.skip(sequencesOf(slices.Concat(examples...)))
 	} else if err != nil {
-		return Step{}, err
+		return err
 	}
-	lap("score")
+	step.Metrics["seconds/score"] = time.Since(start).Seconds()
 
-	if l.Credit != nil {
-		metrics.describeEpisodes(groups)
-	}
-	if err := l.update(ctx, &step, batches); err != nil {
-		return Step{}, err
-	}
-	lap("update")
-	if l.Report != nil {
-		l.Report(&step)
-	}
-	return step, nil
+	start = time.Now()
+	err = l.update(ctx, step, batches)
+	step.Metrics["seconds/update"] = time.Since(start).Seconds()
+	return err
 }
 
 // ramp rises to 1 over a share of the steps.

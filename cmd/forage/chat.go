@@ -38,7 +38,7 @@ func (s *session) findHelper(settings recipe.Settings) (h *helper, err error) {
 	if err := checkChatContext(settings, h.checkpoint.Architecture); err != nil {
 		return nil, err
 	}
-	h.identity, err = h.checkpoint.Fingerprint()
+	h.identity, err = s.fingerprint(h.checkpoint)
 	return h, err
 }
 

@@ -15,6 +15,7 @@ import (
 
 // dryRun does all that precedes the loading of weights, and shows what the run would do.
 func dryRun(c *cli.Context, s *session, settings recipe.Settings) error {
+	s.isDryRun = true
 	audits, err := s.auditFiles(slices.Concat(settings.Data, settings.Eval.Data))
 	if err != nil {
 		return err
@@ -45,7 +46,11 @@ func dryRun(c *cli.Context, s *session, settings recipe.Settings) error {
 	for _, token := range t.checkpoint.EndTokens {
 		ends = append(ends, spell(token))
 	}
-	plan, planText := describeWholePlan(t.settings, *s.pool, t.plan, nil)
+	planned := plannedRun{settings: t.settings, plan: t.plan, policy: t.checkpoint.Architecture, helper: t.helperArchitecture()}
+	plan, planText, err := s.describeWithEstimate(planned, assumedSteps(t.settings, t.plan))
+	if err != nil {
+		return err
+	}
 	return report(c, map[string]any{
 		"prompt": spell(tokens...), "prompt_tokens": tokens, "stops": t.env.Stops(), "end_tokens": t.checkpoint.EndTokens, "plan": plan, "data": append([]*audit.Report{}, audits...),
 	}, "The first prompt, of %d tokens:\n────────\n%s\n────────\nAn action stops at %s, or at the end tokens %v: %q\n\n%s%s",

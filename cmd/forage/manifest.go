@@ -20,7 +20,7 @@ func (t *training) describeInputs() (err error) {
 	s := &t.settings
 	s.Model = t.checkpoint.Name()
 	t.manifest.Device, t.manifest.Versions, t.manifest.Model.Name = t.describeDevices(), versions(), s.Model
-	if t.manifest.Model.SHA256, err = t.checkpoint.Fingerprint(); err != nil {
+	if t.manifest.Model.SHA256, err = t.fingerprint(t.checkpoint); err != nil {
 		return err
 	}
 	if t.manifest.Data, s.Data, err = describeFiles(t.dataFiles, s.Data); err != nil {

@@ -55,6 +55,7 @@ func (s *session) planTraining(settings recipe.Settings, policy, helper model.Ar
 	if err := s.openDevice(settings.Deterministic); err != nil {
 		return model.Plan{}, err
 	}
+	s.pool.Deterministic = settings.Deterministic
 	if second == nil || settings.Chat.Devices == 0 {
 		return model.Fit(*s.pool, tenant, second)
 	}
@@ -100,6 +101,9 @@ func describePlan(plan model.Plan) string {
 	if plan.Phases[0].Cache > 0 {
 		slots := english.Plural(o.Slots, "slot", "")
 		text = fmt.Sprintf("%s of up to %d tokens, sharing a cache of %d; %s", slots, o.Context, o.CacheTokens, text)
+	}
+	if o.WholeGradients {
+		text += "; gradients exchanged once an update"
 	}
 	var parked []string
 	if o.ParkIdle {

@@ -39,11 +39,23 @@ func (s *session) find(name string) (*model.Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	checkpoint, err := model.Find(s.ctx, name, os.Stderr)
+	find := model.Find
+	if s.isDryRun {
+		find = model.Preview
+	}
+	checkpoint, err := find(s.ctx, name, os.Stderr)
 	if err == nil {
 		s.atEnd(checkpoint.Close)
 	}
 	return checkpoint, err
+}
+
+// fingerprint is empty in a dry run, which writes no manifest.
+func (s *session) fingerprint(checkpoint *model.Checkpoint) (string, error) {
+	if s.isDryRun {
+		return "", nil
+	}
+	return checkpoint.Fingerprint()
 }
 
 // load takes options from a plan, which has opened the device.

@@ -15,14 +15,20 @@ import (
 	"github.com/forage/forage/train/recipe"
 )
 
+const gpuUsage = "a `CARD`, which need not be present: " +
+	"h100, h200, a100, a100-40gb, l40s, a10g, l4, rtx3090, rtx4090, rtx5090, or a size such as 24GB"
+
 func planCommand() *cli.Command {
 	return &cli.Command{
-		Name: "plan", Usage: "show how a run would use a GPU's memory, from the model's config alone",
-		UsageText: "forage plan --model Qwen/Qwen2.5-3B-Instruct --gpu h100\nforage plan --model Qwen/Qwen2.5-7B --gpu h100 --devices 8\nforage plan --config runs/a/config.yaml --gpu rtx4090 --set lora.rank=16",
+		Name: "plan", Usage: "show how a run would use a GPU's memory and how long it would take, from the model's config alone",
+		UsageText: "forage plan --model Qwen/Qwen2.5-3B-Instruct --gpu h100\n" +
+			"forage plan --model Qwen/Qwen2.5-7B --gpu h100 --devices 8\n" +
+			"forage plan --run runs/a --gpu rtx4090 --set lora.rank=16",
 		Flags: withSettings(
 			modelFlag(),
 			countFlag("devices", devicesUsage, "one such card, or every visible GPU"),
-			&cli.StringFlag{Name: "gpu", Usage: "a `CARD`, which need not be present: h100, h200, a100, l40s or rtx4090", DefaultText: "this machine's device"},
+			&cli.StringFlag{Name: "gpu", Usage: gpuUsage, DefaultText: "this machine's device"},
+			&cli.StringFlag{Name: "run", Usage: "start from the settings of `RUN`, and take the lengths of its last episodes"},
 			recipeFlag(),
 		),
 		Action: func(c *cli.Context) error {
@@ -50,9 +56,21 @@ func showPlan(c *cli.Context, s *session) error {
 	if err != nil {
 		return err
 	}
+	var pilot *pilotRun
+	if c.IsSet("run") {
+		if pilot, err = s.openPilot(c.String("run")); err != nil {
+			return err
+		}
+		user = append(pilot.config, user...)
+	}
 	settings, err := s.settings(user...)
 	if err != nil {
 		return err
+	}
+	if pilot != nil {
+		if err := pilot.standsFor(settings); err != nil {
+			return err
+		}
 	}
 	if settings.Model == "" {
 		return usagef(c, "--model is required")
@@ -77,11 +95,22 @@ func showPlan(c *cli.Context, s *session) error {
 	}
 	plan, err := s.planTraining(settings, policy, helper)
 	if refusal, isRefused := errors.AsType[*model.NoRoomError](err); isRefused {
-		return errors.Join(reportPlan(c, settings, refusal.Pool, refusal.Least, refusal), err)
+		value, text := describeWholePlan(settings, refusal.Pool, refusal.Least, refusal)
+		return errors.Join(report(c, value, "%s", text), err)
 	} else if err != nil {
 		return err
 	}
-	return reportPlan(c, settings, *s.pool, plan, nil)
+	var steps sampleSteps
+	if pilot == nil {
+		steps = assumedSteps(settings, plan)
+	} else if steps, err = pilot.steps(settings); err != nil {
+		return err
+	}
+	value, text, err := s.describeWithEstimate(plannedRun{settings: settings, plan: plan, policy: policy, helper: helper}, steps)
+	if err != nil {
+		return err
+	}
+	return report(c, value, "%s", text)
 }
 
 func (s *session) findArchitecture(name string) (model.Architecture, error) {
@@ -92,11 +121,6 @@ func (s *session) findArchitecture(name string) (model.Architecture, error) {
 	return model.FindArchitecture(s.ctx, name, os.Stderr)
 }
 
-func reportPlan(c *cli.Context, settings recipe.Settings, pool model.Pool, plan model.Plan, refusal *model.NoRoomError) error {
-	value, text := describeWholePlan(settings, pool, plan, refusal)
-	return report(c, value, "%s", text)
-}
-
 func describeWholePlan(settings recipe.Settings, pool model.Pool, plan model.Plan, refusal *model.NoRoomError) (map[string]any, string) {
 	o, t := plan.Options, plan.Options.Training
 	value := map[string]any{
@@ -105,6 +129,7 @@ func describeWholePlan(settings recipe.Settings, pool model.Pool, plan model.Pla
 		"cache_tokens": o.CacheTokens, "assumed_episode_tokens": plan.EpisodeTokens, "assumed_held_tokens": plan.HeldTokens,
 		"park_idle": o.ParkIdle, "park_optimizer": o.ParkOptimizer, "lora_rank": t.LoRARank, "reference": t.Reference, "critic": t.Critic,
 	}
+	value["whole_gradients"] = o.WholeGradients
 	if plan.Helper.Slots > 0 {
 		value["chat_context"], value["chat_slots"] = plan.Helper.Context, plan.Helper.Slots
 		value["chat_cache_tokens"] = plan.Helper.CacheTokens

@@ -15,14 +15,13 @@ import (
 	"github.com/forage/forage/model/remote"
 	"github.com/forage/forage/tokenize"
 	"github.com/forage/forage/train/recipe"
-	"github.com/forage/forage/train/rollout"
 )
 
 func (s *session) openServers(c recipe.Sampler, name string, tokenizer *tokenize.Tokenizer, endTokens []int32) (*remote.Sampler, error) {
 	servers, err := remote.NewSampler(s.ctx, remote.SamplerOptions{
 		Options: remote.Options{Model: cmp.Or(c.Model, name), Key: os.Getenv(c.KeyVariable), Timeout: seconds(c.Timeout), Retries: c.Retries, Concurrency: c.Concurrency},
 		URLs:    c.URLs, Tokenizer: tokenizer, Vocabulary: tokenizer.Size(), EndTokens: endTokens, Adapters: c.Adapters,
-		Warn: func(cause error) { note("Warning: %v", cause) },
+		Warn: func(cause error) { note("Warning: %v", cause) }, Lags: c.Lag > 0,
 	})
 	if err != nil {
 		return nil, err
@@ -64,7 +63,7 @@ func (t *training) findServers() (err error) {
 // startServers gives them the policy, checks that they then are the policy, and keeps them so.
 func (t *training) startServers() error {
 	t.isStale = true
-	if err := t.publish(); err != nil {
+	if err := t.publish(t.ctx); err != nil {
 		return err
 	}
 	prompt, err := t.firstPrompt()
@@ -73,22 +72,15 @@ func (t *training) startServers() error {
 	}
 	const enough = 32
 	probe := lm.Request{Context: prompt, MaxTokens: min(enough, t.settings.Episode.Context-len(prompt)), Temperature: t.settings.Temperature}
-	collect := t.loop.Collect
-	t.env.Sampler, t.loop.Collect = t.servers, func(ctx context.Context, step int) ([]rollout.Group, error) {
-		if err := t.publish(); err != nil {
-			return nil, err
-		}
-		t.isStale = true // as it will be once these have been trained on
-		return collect(ctx, step)
-	}
+	t.env.Sampler, t.loop.Publish = t.servers, t.publish
 	return t.servers.Verify(t.ctx, t.model, probe)
 }
 
 // publish gives any servers the policy, unless they have it.
-func (t *training) publish() error {
+func (t *training) publish(ctx context.Context) error {
 	if !t.isStale {
 		return nil
 	}
 	t.isStale = false
-	return t.servers.Publish(t.ctx, t.model.SavePolicy)
+	return t.servers.Publish(ctx, t.model.SavePolicy)
 }

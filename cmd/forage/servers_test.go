@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -24,7 +25,7 @@ import (
 const tinyModel = "../../model/testdata/qwen3"
 
 // tinyRun has an entropy bonus and a high rate, so that each step moves the policy far, whatever the rewards.
-func tinyRun(t *testing.T, s *session, sets ...string) recipe.Settings {
+func tinyRun(t testing.TB, s *session, sets ...string) recipe.Settings {
 	data := filepath.Join(t.TempDir(), "questions.jsonl")
 	check(t, os.WriteFile(data, []byte(`{"question": "Where is Bath?", "answer": "Somerset", "context": "Bath is in Somerset."}
 {"question": "Where is York?", "answer": "the north", "context": "York is in the north."}`), 0o644))
@@ -43,7 +44,7 @@ func tinyRun(t *testing.T, s *session, sets ...string) recipe.Settings {
 	return settings
 }
 
-func metricsOf(t *testing.T, run string) (log []train.Metrics) {
+func metricsOf(t testing.TB, run string) (log []train.Metrics) {
 	check(t, records.Read(filepath.Join(run, "metrics.jsonl"), func(m train.Metrics, _ int) error {
 		log = append(log, m)
 		return nil
@@ -52,7 +53,7 @@ func metricsOf(t *testing.T, run string) (log []train.Metrics) {
 }
 
 // serveModel starts a stand-in for vLLM, which merges each adapter into weights of its own.
-func serveModel(t *testing.T, s *session, dir string) *mockvllm.Server {
+func serveModel(t testing.TB, s *session, dir string, slots int) *mockvllm.Server {
 	dir, err := filepath.Abs(dir)
 	check(t, cmp.Or(err, s.openDevice(false)))
 	d := s.device
@@ -72,7 +73,7 @@ func serveModel(t *testing.T, s *session, dir string) *mockvllm.Server {
 		if err != nil {
 			return nil, err
 		}
-		return model.Load(d, checkpoint, model.Options{Context: 128})
+		return model.Load(d, checkpoint, model.Options{Context: 256, Slots: slots})
 	}})
 }
 
@@ -80,7 +81,7 @@ func serveModel(t *testing.T, s *session, dir string) *mockvllm.Server {
 func TestScalingOut(t *testing.T) {
 	s := &session{ctx: t.Context(), kind: plugin.CPU, devices: 3}
 	defer s.unwind(0)
-	a, b := serveModel(t, s, tinyModel), serveModel(t, s, tinyModel)
+	a, b := serveModel(t, s, tinyModel, 1), serveModel(t, s, tinyModel, 1)
 	urls, run := "sampler.urls=["+a.URL+","+b.URL+"]", filepath.Join(t.TempDir(), "run")
 
 	t.Run("servers follow each update, and one may die", func(t *testing.T) {
@@ -142,6 +143,23 @@ func TestScalingOut(t *testing.T) {
 		log := metricsOf(t, run)
 		if _, last, err := openCheckpoint(run, true); err != nil || last.Step != len(log) || sampledIn(log...) < 400 || sampledIn(log[:len(log)-1]...) >= 400 {
 			t.Errorf("%d steps sampled %v tokens, and step %d was saved (%v)", len(log), sampledIn(log...), last.Step, err)
+		}
+	})
+
+	t.Run("with a lag, each step but a start's first is played under older weights, and counts its own tokens", func(t *testing.T) {
+		run := filepath.Join(t.TempDir(), "run")
+		_, err := s.startRun(tinyRun(t, s, urls, "sampler.lag=1"), run, 1)
+		check(t, err)
+		_, err = s.resumeRun(run, recipe.Set("steps", 5))
+		check(t, err)
+		log := metricsOf(t, run)
+		for i, lag := range []float64{0, 1, 1, 0, 1} {
+			m := log[i]
+			const probe = 2 * 4 * 32 // that each start samples, at the most
+			surplus := m["sampler/sampled_tokens"] - 12*m["action_tokens"]
+			if m["step"] != float64(i+1) || m["sampler/lag"] != lag || (m["gap/max"] > 1e-2) != (lag == 1) || math.Abs(surplus) > 0.5+(1-lag)*probe {
+				t.Errorf("step %d has %v", i+1, m)
+			}
 		}
 	})
 

@@ -22,6 +22,7 @@ type session struct {
 	cleanups []func()
 
 	compilesAnew bool // and neither reads nor writes the folder of compiled programs
+	isDryRun     bool // so that no weights are downloaded or read
 }
 
 // withSession makes the action of a command that needs a device. It names the device first.

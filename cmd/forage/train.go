@@ -20,7 +20,10 @@ func trainCommand() *cli.Command {
 			&cli.StringFlag{Name: "resume", Usage: "go on with `RUN` from its last checkpoint"},
 			&cli.StringFlag{Name: "fork", Usage: "start the new run at a checkpoint of `RUN`, RUN@best or RUN@STEP, with its optimiser and its settings"},
 			&cli.StringSliceFlag{Name: "eval-data", Usage: "a `FILE` of held-out questions to score during training; repeat it for more", KeepSpace: true},
-			&cli.BoolFlag{Name: "dry-run", Usage: "show the prompt, the stops, the memory plan and the data's problems, and train nothing", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name: "dry-run", DisableDefaultText: true,
+				Usage: "show the prompt, the stops, the plan for memory and time, and the data's problems, without downloading weights",
+			},
 		),
 		Action: withSession(func(c *cli.Context, s *session) error {
 			user, err := overrides(c)

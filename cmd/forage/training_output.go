@@ -10,7 +10,7 @@ import (
 
 // stepLine leads with what shows learning. With centred advantages the loss is about 0
 // whatever happens, so it is shown only where there is no reward.
-func stepLine(m train.Metrics) string {
+func stepLine(m train.Metrics, secondsLeft float64) string {
 	var line strings.Builder
 	show := func(label, key, format string, scale float64) {
 		if value, measured := m[key]; measured {
@@ -43,8 +43,11 @@ func stepLine(m train.Metrics) string {
 	show("entropy", "entropy", "%.2f", 1)
 	show("kl", "kl", "%.4f", 1)
 	show("gap", "gap/mean", "%.0e", 1)
-	for _, phase := range []string{"collect", "score", "update"} {
+	for _, phase := range []string{"collect", "score", "update", "wait"} {
 		show(phase, "seconds/"+phase, "%.1fs", 1)
+	}
+	if secondsLeft > 0 {
+		fmt.Fprintf(&line, "  left %s", approximately(secondsLeft))
 	}
 	return line.String()
 }

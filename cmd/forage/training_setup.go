@@ -78,11 +78,7 @@ func (t *training) readInputs() (err error) {
 // planMemory returns the settings with the plan's choices in them. A run keeps those only if it must
 // repeat to the bit; any other is planned anew for the card that it resumes on.
 func (t *training) planMemory() (planned recipe.Settings, err error) {
-	var helper model.Architecture
-	if t.helper != nil && t.helper.checkpoint != nil {
-		helper = t.helper.checkpoint.Architecture
-	}
-	if t.plan, err = t.planTraining(t.settings, t.checkpoint.Architecture, helper); err != nil {
+	if t.plan, err = t.planTraining(t.settings, t.checkpoint.Architecture, t.helperArchitecture()); err != nil {
 		return planned, err
 	}
 	planned = t.settings
@@ -97,6 +93,14 @@ func (t *training) planMemory() (planned recipe.Settings, err error) {
 	}
 	e.Slots = min(e.Slots, 1<<16)
 	return planned, nil
+}
+
+// helperArchitecture is empty unless the run asks a local model.
+func (t *training) helperArchitecture() model.Architecture {
+	if t.helper == nil || t.helper.checkpoint == nil {
+		return model.Architecture{}
+	}
+	return t.helper.checkpoint.Architecture
 }
 
 func (t *training) loadModel(resume string) (err error) {

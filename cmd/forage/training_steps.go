@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/schollz/progressbar/v3"
 
@@ -21,10 +22,12 @@ type keeper struct {
 	bar     *progressbar.ProgressBar
 	guard   *guard.Guard
 	silence silenceHint
+	pace    pace
 
 	first, saved, rollbacks int
 	last                    train.Metrics // of the step whose weights the model has
 	totals                  map[string]float64
+	ahead                   collected
 	hasTrained, hasSignal   bool
 	sampled                 float64 // tokens, in all the run's steps
 }
@@ -39,6 +42,8 @@ func (t *training) train(run *rundir.Run, from rundir.Checkpoint) (train.Metrics
 	if err := k.recall(); err != nil {
 		return nil, err
 	}
+	k.countAhead()
+	k.pace.mark(time.Now(), k.sampled)
 	err := t.loop.Run(t.ctx, k.first, k.afterStep)
 	if errors.Is(err, errSpent) {
 		err = nil
@@ -75,19 +80,21 @@ func (k *keeper) afterStep(step train.Step) error {
 	isAllSkipped := m["skipped_groups"] > 0 && m["silent_token_rate"] == 1 // which is a lack of signal, and reported as one
 	k.hasTrained = k.hasTrained || m["updates"] > 0 || isAllSkipped || step.Number <= s.Critic.HeadStart
 	k.hasSignal, k.last = k.hasSignal || m["signal_groups"] > 0, m
+	k.isStale = k.servers != nil
 	k.measure(m)
 	k.sampled += sampledIn(m)
 	isDue := func(every int) bool { return step.Number%every == 0 || step.Number == s.Steps || isSpent(s, k.sampled) }
 	isEvaluated := k.heldOut != nil && isDue(cmp.Or(s.Eval.Every, s.Save.Every))
 	var unevaluated error // which does not keep the step from being logged and saved
 	if isEvaluated {
-		if unevaluated = k.publish(); unevaluated == nil {
+		if unevaluated = k.publish(k.ctx); unevaluated == nil {
 			unevaluated = k.heldOut.score(k.ctx, *k.env, s, m)
 		}
 		k.measure(train.Metrics{})
 	}
+	k.pace.mark(time.Now(), k.sampled)
 	if step.Number == k.first || step.Number%k.printEvery == 0 || isEvaluated {
-		k.note("%s", stepLine(m))
+		k.note("%s", stepLine(m, k.pace.secondsLeft(s, step.Number)))
 	}
 	if _ = k.bar.Add(1); step.Note != "" {
 		k.note("step %3d  %s", step.Number, step.Note)

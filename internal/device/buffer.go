@@ -20,8 +20,10 @@ type Buffer struct {
 	device    *Device
 	data      compute.Buffer // nil if nothing was really computed
 	temporary bool
-	isParked  bool
-	onHost    []byte // while parked
+
+	isParked bool
+	onHost   []byte // from its first parking until it is freed
+	isSaved  bool   // onHost is up to date
 }
 
 // Upload copies values to the device, as a vector unless dims are given.
@@ -62,31 +64,6 @@ func (d *Device) hold(shape shapes.Shape) {
 	}
 }
 
-// Park moves buffers to host memory, until a program next reads them. One that is nil is passed over.
-func (d *Device) Park(buffers ...*Buffer) {
-	d.launching.Lock()
-	defer d.launching.Unlock()
-	for _, b := range buffers {
-		if b == nil || b.isParked {
-			continue
-		}
-		if b.data != nil {
-			b.onHost = Download[byte](b)
-		}
-		b.release()
-		b.isParked = true
-	}
-}
-
-func (b *Buffer) unpark() {
-	b.device.countUpload(b.Shape)
-	if b.onHost != nil {
-		b.data = must(b.device.backend.BufferFromFlatData(b.device.number, b.onHost, b.Shape))
-	}
-	b.device.hold(b.Shape)
-	b.isParked, b.onHost = false, nil
-}
-
 // release gives up b's place on the device.
 func (b *Buffer) release() {
 	b.device.bytes.Add(-byteSize(b.Shape))
@@ -109,7 +86,9 @@ func Download[T gotype.Supported](b *Buffer) []T {
 	if b.data != nil {
 		Check(b.data.ToFlatData(values))
 	}
-	copy(dtypes.UnsafeByteSlice(values), b.onHost)
+	if b.isParked {
+		copy(dtypes.UnsafeByteSlice(values), b.onHost)
+	}
 	return values
 }
 
@@ -121,7 +100,7 @@ func Wait(buffers ...*Buffer) {
 	}
 	for _, b := range buffers {
 		if b.data != nil {
-			Check(b.device.Kind.Await(b.handle()))
+			Check(b.device.plugin.Await(b.handle()))
 		}
 	}
 }
@@ -142,7 +121,8 @@ func Free(buffers ...*Buffer) {
 		if !b.isParked {
 			b.release()
 		}
-		b.device, b.onHost = nil, nil
+		b.freeOnHost()
+		b.device = nil
 	}
 }
 

@@ -132,6 +132,15 @@ func (c *Call) signature() string {
 	return string(key)
 }
 
+func (c *Call) updatedBuffers() (buffers []*Buffer) {
+	for _, argument := range c.arguments {
+		if argument.isUpdated {
+			buffers = append(buffers, argument.buffers...)
+		}
+	}
+	return buffers
+}
+
 func (c *Call) freeTemporary() {
 	for _, argument := range c.arguments {
 		for _, b := range argument.buffers {

@@ -58,11 +58,34 @@ func (CuDNN) Backward(q, k, v, bias, lengths, out, logMass, dOut *graph.Node) (d
 	return results[0], results[1], results[2]
 }
 
+// ForwardRows is ForwardCausal that passes over the queries beyond the lengths too. Their results are undefined.
+func (CuDNN) ForwardRows(q, k, v, lengths *graph.Node) (out, logMass *graph.Node) {
+	return fmha{form: "Softmax", operands: []*graph.Node{q, k, v}, lengths: lengths, queryLengths: lengths, isCausal: true}.forward()
+}
+
+// BackwardRows gives the gradients of ForwardRows. Those beyond the lengths are undefined.
+func (CuDNN) BackwardRows(q, k, v, lengths, out, logMass, dOut *graph.Node) (dQ, dK, dV *graph.Node) {
+	operands := []*graph.Node{q, k, v, logMass, dOut, out}
+	results := fmha{form: "SoftmaxBackward", operands: operands, lengths: lengths, queryLengths: lengths, isCausal: true}.call(3)
+	return results[0], results[1], results[2]
+}
+
+// BackwardWorkspace is the most memory that cuDNN asks for on any card, in bytes, beside the operands of a backward call.
+// A forward call needs under 1 MiB. make cuda-compile holds this to cuDNN's own figures.
+func BackwardWorkspace(rows, queries, keys, heads, dim int64, isDeterministic bool) int64 {
+	byHead := 4 * rows * heads * keys * dim // the gradients of keys and values, before a group's are summed
+	if isDeterministic {
+		return byHead + 2*rows*heads*queries*keys // the gradient of every score
+	}
+	return byHead + 8*rows*heads*queries*dim // that of the queries, of which an H100 needs half
+}
+
 // An fmha is one call, by XLA's name for it. Its operands start with q, k and v.
 type fmha struct {
 	form            string
 	operands        []*graph.Node
 	lengths, tables *graph.Node
+	queryLengths    *graph.Node // nil if every query counts
 	isCausal        bool
 }
 
@@ -75,8 +98,10 @@ func (f fmha) forward() (out, logMass *graph.Node) {
 // call's first results are shaped like its first operands, and the rest as given.
 func (f fmha) call(alike int, more ...xlashapes.Shape) []*graph.Node {
 	q := f.operands[0]
-	allQueries := graph.BroadcastToShape(graph.Const(q.Graph(), int32(q.Shape().Dim(1))), f.lengths.Shape())
-	operands := append(slices.Clip(f.operands), allQueries, f.lengths)
+	if f.queryLengths == nil {
+		f.queryLengths = graph.BroadcastToShape(graph.Const(q.Graph(), int32(q.Shape().Dim(1))), f.lengths.Shape())
+	}
+	operands := append(slices.Clip(f.operands), f.queryLengths, f.lengths)
 	if f.tables != nil {
 		table := graph.InsertAxes(f.tables, 1, -1)
 		operands = append(operands, table, table) // of the keys, and of the values

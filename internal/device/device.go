@@ -15,6 +15,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -43,9 +44,15 @@ type Device struct {
 
 // A client is what the devices of one plugin share.
 type client struct {
-	backend     *xla.Backend
+	plugin  plugin.Kind
+	backend *xla.Backend
+	builder *xla.Backend // that graphs are built for, which is the backend except under a stand-in
+	standIn *StandIn
+
 	store       *store   // nil if nothing is kept on disk
 	executables sync.Map // by the hash of its text, a function that compiles a program once
+	progress    compileProgress
+	profile     *Profile
 }
 
 // Options says how devices are opened. XLA reads its flags once, so only a process's first devices decide those.
@@ -54,7 +61,7 @@ type Options struct {
 	Deterministic bool // XLA avoids GPU kernels whose order of summation varies
 	// Cache is a folder in which compiled programs and XLA's tuning are kept between processes, or empty for none.
 	Cache    string
-	Progress io.Writer // for downloads and warnings; may be nil
+	Progress io.Writer // for downloads, compiling and warnings; may be nil
 }
 
 // Open is OpenGroup for one device with the default options.
@@ -106,12 +113,41 @@ func OpenGroup(ctx context.Context, kind plugin.Kind, o Options) (g Group, err e
 		return nil, fmt.Errorf("%d devices were asked for, and the %s plugin offers only %d", count, kind, backend.NumDevices())
 	}
 	setPlatform(backend, kind)
-	shared := &client{backend: backend, store: stored}
+	instruments := instrumentsOf(ctx)
+	shared := &client{plugin: kind, backend: backend, builder: backend, store: stored, profile: instruments.Profile}
+	shared.progress.out = progress
 	for i := range count {
 		g = append(g, &Device{Kind: kind, Name: found.Name, PoolBytes: found.PoolBytes, client: shared, number: compute.DeviceNum(i)})
 	}
+	if kind == plugin.CUDA {
+		g.readPools(progress)
+	} else if instruments.StandIn != nil {
+		g.poseAsGPUs(instruments.StandIn)
+	}
+	if instruments.Opened != nil {
+		instruments.Opened(g)
+	}
 	return g, nil
 }
+
+// readPools replaces the estimate of each GPU's pool by the smallest that XLA has really taken.
+func (g Group) readPools(progress io.Writer) {
+	var limits []int64
+	for _, d := range g {
+		pool, err := d.Pool()
+		if err != nil {
+			fmt.Fprintf(progress, "The size of the GPU's pool is only estimated: %v\n", err)
+			return
+		}
+		limits = append(limits, pool.LimitBytes)
+	}
+	for _, d := range g {
+		d.PoolBytes = slices.Min(limits)
+	}
+}
+
+// Pool asks XLA's allocator for its figures. The CPU plugin has none.
+func (d *Device) Pool() (plugin.Pool, error) { return d.plugin.Pool(d.handle()) }
 
 // addFlag sets one of XLA's flags, unless the user has.
 func addFlag(name, value string) error {
@@ -136,7 +172,8 @@ type Launch struct {
 // Describe returns GPUs that are not there. Their buffers are only shapes and read as zeros,
 // and nothing is compiled or run: the first one's programs are handed to record.
 func Describe(count int, record func(Launch)) (g Group) {
-	shared := &client{backend: absentBackend(count)}
+	absent := absentBackend(count)
+	shared := &client{plugin: plugin.CUDA, backend: absent, builder: absent}
 	for i := range count {
 		g = append(g, &Device{Kind: plugin.CUDA, Name: "described GPU", client: shared, number: compute.DeviceNum(i), record: record})
 		record = func(Launch) {}

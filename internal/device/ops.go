@@ -16,6 +16,12 @@ func IsCPU(g *graph.Graph) bool {
 	return isXLA && backend.IsCPU()
 }
 
+// IsGPU reports whether g is being built for CUDA.
+func IsGPU(g *graph.Graph) bool {
+	backend, isXLA := g.Backend().(*xla.Backend)
+	return isXLA && backend.IsCUDA()
+}
+
 // Overwrite returns array with array[indices[i]...] replaced by updates[i], touching
 // nothing else: GoMLX's ScatterUpdate rewrites the whole array. An index that is out of
 // range writes nothing, which is how padding is dropped.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/shapes"
@@ -58,7 +59,7 @@ func (p *Programs) run(c *Call, body Body) (results []*Buffer) {
 	}
 	first, each := c.group[0], program.updated+len(program.results)
 	isReal := first.record == nil && !p.rehearsing
-	outputs := make([]compute.Buffer, len(c.group)*each)
+	outputs, start := make([]compute.Buffer, len(c.group)*each), time.Now()
 	if isReal {
 		var err error
 		if outputs, err = program.Execute(inputs, donated, first.number); err != nil {
@@ -70,11 +71,16 @@ func (p *Programs) run(c *Call, body Body) (results []*Buffer) {
 		for _, argument := range c.arguments {
 			if argument.isUpdated && isReal {
 				argument.buffers[rank].data, own = own[0], own[1:]
+				argument.buffers[rank].isSaved = false
 			}
 		}
 		for i, shape := range program.results {
 			results = append(results, d.adopt(own[i], shape))
 		}
+	}
+	if isReal && first.profile.isTiming() {
+		Wait(append(c.updatedBuffers(), results...)...)
+		first.profile.addRun(c.name, time.Since(start))
 	}
 	if first.record != nil {
 		launch := program.launch
@@ -102,7 +108,7 @@ type compilation = func() (compute.Executable, error)
 
 func (p *Programs) compile(c *Call, body Body) *executable {
 	d := c.group[0]
-	g := graph.NewGraph(d.backend, "program")
+	g := graph.NewGraph(d.builder, "program")
 	g.AttachState(kernelsKey{}, p.Kernels)
 	program := &executable{launch: Launch{Name: c.name, Devices: len(c.group)}}
 	for i, argument := range c.arguments {
@@ -136,6 +142,11 @@ func (p *Programs) compile(c *Call, body Body) *executable {
 	}
 	hash := sha256.Sum256(fmt.Append(text, numbers))
 	once, _ := d.executables.LoadOrStore(hash, sync.OnceValues(func() (compute.Executable, error) {
+		defer d.progress.begin(c.name)()
+		defer d.profile.beginCompiling(c.name)()
+		if d.standIn != nil {
+			return d.compileForStandIn(text, program.launch.Arguments, numbers)
+		}
 		return d.store.compile(hash, builderOf(g))
 	}))
 	var err error

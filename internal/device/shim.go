@@ -78,9 +78,32 @@ func programText(g *graph.Graph, outputs []*graph.Node) []byte {
 	return must((*field[*stablehlo.Builder](builderOf(g), "builder")).Build())
 }
 
-func platformOf(backend *xla.Backend) string {
-	return strings.ToLower((*field[*pjrt.Client](backend, "client")).Platform())
+// compileText is a builder's Compile for a text that it did not build. With no devices named, any one can run the program.
+func compileText(backend *xla.Backend, text []byte, arguments []shapes.Shape, devices []compute.DeviceNum) (compute.Executable, error) {
+	compilation := clientOf(backend).Compile().WithStableHLO(text)
+	var assignment []int
+	for _, number := range devices {
+		assignment = append(assignment, int(number))
+	}
+	if assignment != nil {
+		compilation = compilation.WithSPMD(len(assignment)).WithDeviceAssignment(assignment)
+	}
+	loaded, err := compilation.Done()
+	if err != nil {
+		return nil, err
+	}
+	executable := &xla.Executable{}
+	*field[*xla.Backend](executable, "backend") = backend
+	*field[*pjrt.LoadedExecutable](executable, "exec") = loaded
+	*field[[]shapes.Shape](executable, "parameterShapes") = arguments
+	*field[int](executable, "numDevices") = max(len(assignment), 1)
+	*field[bool](executable, "portable") = assignment == nil
+	return executable, nil
 }
+
+func clientOf(backend *xla.Backend) *pjrt.Client { return *field[*pjrt.Client](backend, "client") }
+
+func platformOf(backend *xla.Backend) string { return strings.ToLower(clientOf(backend).Platform()) }
 
 // setPlatform overrides go-xla's guess, which goes by the words in the plugin's path.
 func setPlatform(backend *xla.Backend, kind plugin.Kind) {
@@ -100,6 +123,11 @@ func absentBackend(devices int) *xla.Backend {
 // handle returns the address of b's PJRT_Buffer.
 func (b *Buffer) handle() uintptr {
 	return private(*field[*pjrt.Buffer](b.data, "pjrtBuffer"), "wrapper").Elem().FieldByName("c").Pointer()
+}
+
+// handle returns the address of d's PJRT_Device.
+func (d *Device) handle() uintptr {
+	return private(clientOf(d.backend).AddressableDevices()[d.number], "cDevice").Pointer()
 }
 
 // Address returns where b is in the device's memory. It changes unless an update is in place.

@@ -32,7 +32,7 @@ type Server struct {
 }
 
 // Start returns a server that holds no adapter yet.
-func Start(t *testing.T, o Options) *Server {
+func Start(t testing.TB, o Options) *Server {
 	base, err := o.Open("")
 	if err != nil {
 		t.Fatal(err)

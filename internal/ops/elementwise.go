@@ -76,18 +76,18 @@ func SwiGLU(gate, up *Node) *Node {
 	})
 }
 
-// TunedAdamW is kernels.AdamWStep in place, for tensors that lie end to end in float32 vectors: a gradient, and as the state
-// the mean, the mean square and, if the tensors are bfloat16, their master.
-func TunedAdamW(tensors, state []*Node, gradient, coefficients *Node) (newTensors, newState []*Node) {
+// TunedAdamW is kernels.AdamWStep in place, for tensors and their gradients. In the state they lie end to end, in float32
+// vectors: the mean, the mean square and, if the tensors are bfloat16, their master.
+func TunedAdamW(tensors, gradients, state []*Node, coefficients *Node) (newTensors, newState []*Node) {
 	offset := 0
-	for _, tensor := range tensors {
+	for i, tensor := range tensors {
 		step := device.Tuned{
-			Name: "adamw", Inputs: append([]*Node{tensor, gradient, coefficients}, state...), Numbers: []float64{float64(offset)},
+			Name: "adamw", Inputs: append([]*Node{tensor, gradients[i], coefficients}, state...), Numbers: []float64{float64(offset)},
 			Results: []shapes.Shape{tensor.Shape()}, InPlace: map[int]int{0: 0},
 		}
-		for i, vector := range state {
+		for j, vector := range state {
 			step.Results = append(step.Results, vector.Shape())
-			step.InPlace[1+i] = 3 + i
+			step.InPlace[1+j] = 3 + j
 		}
 		results := step.Build()
 		newTensors, state = append(newTensors, results[0]), results[1:]

@@ -1,33 +1,30 @@
 package ops
 
 import (
+	"slices"
+
 	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/forage/forage/internal/device"
 )
 
-// AddGradients returns the gradient of a loss for x, and adds those for the weights, end to end, to a float32 vector.
-// A tuned product adds its weight's gradient as it computes it, so a weight that Linear is given may have no other use.
-func AddGradients(loss, x *Node, weights []*Node, total *Node) (dx, newTotal *Node) {
-	if !isTuned(x) {
-		gradients := Gradient(loss, append([]*Node{x}, weights...)...)
-		return gradients[0], Add(total, Flatten(gradients[1:]...))
-	}
-	sum, offset := &gradientSum{total: total, offsets: map[*Node]int{}, isAdded: map[*Node]bool{}}, 0
-	for _, weight := range weights {
-		sum.offsets[weight] = offset
-		offset += weight.Shape().Size()
-	}
+// AddGradients returns the gradient of a loss for x, and adds those for the weights to their totals, which are float32.
+// On a GPU and under the tuned kernels, a product adds its weight's gradient as it computes it.
+// So a weight that Linear is given may have no other use.
+func AddGradients(buildLoss func() *Node, x *Node, weights, totals []*Node) (dx *Node, newTotals []*Node) {
 	g := x.Graph()
-	g.AttachState(sumKey{}, sum)
-	defer g.AttachState(sumKey{}, nil)
-	gradients := Gradient(loss, append([]*Node{x}, weights...)...)
-	for i, weight := range weights {
-		if sum.isAdded[weight] {
-			continue
-		}
-		start := Const(g, int32(sum.offsets[weight]))
-		sum.total = place(sum.total, 0, start, Add(window(sum.total, 0, start, weight.Shape().Size()), Flatten(gradients[1+i])))
+	sum := &gradientSum{weights: weights, totals: slices.Clone(totals)}
+	if isTuned(x) || device.IsGPU(g) {
+		g.AttachState(sumKey{}, sum)
+		defer g.AttachState(sumKey{}, nil)
 	}
-	return gradients[0], sum.total
+	gradients := Gradient(buildLoss(), append([]*Node{x}, weights...)...)
+	for i, total := range totals {
+		if sum.totals[i] == total { // no product has added to it
+			sum.totals[i] = Add(total, Widen(gradients[1+i]))
+		}
+	}
+	return gradients[0], sum.totals
 }
 
 // Flatten joins tensors into one float32 vector.
@@ -39,30 +36,16 @@ func Flatten(tensors ...*Node) *Node {
 	return Concatenate(flat, 0)
 }
 
-// A gradientSum is AddGradients' vector, while the backward pass is built.
-type gradientSum struct {
-	total   *Node
-	offsets map[*Node]int
-	isAdded map[*Node]bool
-}
+// A gradientSum is AddGradients' totals, while the graph is built.
+type gradientSum struct{ weights, totals []*Node }
 
 type sumKey struct{}
 
-// sumOf returns nil outside AddGradients.
-func sumOf(g *Graph) *gradientSum {
-	sum, _ := g.State(sumKey{}).(*gradientSum)
-	return sum
-}
-
-// takes adds a weight's gradient, if the weight is one of the sum's.
-func (s *gradientSum) takes(weight *Node, gradient tunedProduct) bool {
-	if s == nil {
-		return false
+// totalOf returns where a product is to add its weight's gradient, or nil if it is to return it.
+func totalOf(weight *Node) **Node {
+	sum, _ := weight.Graph().State(sumKey{}).(*gradientSum)
+	if sum == nil || !slices.Contains(sum.weights, weight) {
+		return nil
 	}
-	offset, isTrained := s.offsets[weight]
-	if isTrained {
-		s.total = gradient.addTo(s.total, offset)
-		s.isAdded[weight] = true
-	}
-	return isTrained
+	return &sum.totals[slices.Index(sum.weights, weight)]
 }

@@ -4,6 +4,8 @@ import (
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/forage/forage/internal/device"
 )
 
 // Logits projects states [rows, width] through head [vocabulary, width], into float32.
@@ -20,15 +22,15 @@ func hidePadding(logits *Node, tokens int) *Node {
 	return Where(LessThan(Columns(logits), Const(g, int32(tokens))), logits, Const(g, float32(Hidden)))
 }
 
-// The portable forms of the two functions below take the head a slice of the vocabulary at a time. Then no array is as
-// large as the head, and XLA's products on a CPU run twice as fast.
+// On a CPU, the portable forms of the two functions below take the head a slice of the vocabulary at a time. Then no array
+// is as large as the head, and XLA's products run twice as fast. On a GPU, slices would only be copies.
 
 // sliceRows is about how many rows of the head make a slice.
 const sliceRows = 10000
 
 // SlicedLogits is Logits for many states. Its gradient is AddLogitsBackward's.
 func SlicedLogits(states, head *Node, tokens int) *Node {
-	if isTuned(states) {
+	if isTuned(states) || device.IsGPU(states.Graph()) {
 		return Logits(states, head, tokens)
 	}
 	vocabulary := head.Shape().Dim(0)
@@ -44,15 +46,25 @@ func SlicedLogits(states, head *Node, tokens int) *Node {
 func AddLogitsBackward(dLogits, states, head, total *Node) (dStates, newTotal *Node) {
 	if isTuned(states) {
 		if total != nil {
-			total = tunedProduct{dLogits, 0, states, 0, head.DType()}.addTo(total, 0)
+			total = tunedProduct{dLogits, 0, states, 0, head.DType()}.addTo(total)
 		}
 		return tunedProduct{dLogits, 1, head, 0, head.DType()}.result(), total
 	}
+	dLogits, states = ConvertDType(dLogits, head.DType()), ConvertDType(states, head.DType())
+	if device.IsGPU(states.Graph()) {
+		if total != nil {
+			total = Add(total, ReshapeWithShape(product(dLogits, 0, states, 0, dtypes.Float32), total.Shape()))
+		}
+		return product(dLogits, 1, head, 0, dtypes.Float32), total
+	}
+	return addSlicesBackward(dLogits, states, head, total)
+}
+
+func addSlicesBackward(dLogits, states, head, total *Node) (dStates, newTotal *Node) {
 	vocabulary, initial := head.Shape().Dim(0), []*Node{ZerosLike(Widen(states))}
 	if total != nil {
 		initial = append(initial, Reshape(total, head.Shape().Dimensions...))
 	}
-	dLogits, states = ConvertDType(dLogits, head.DType()), ConvertDType(states, head.DType())
 	final := inGroups(vocabulary, sliceOf(vocabulary), initial, func(first *Node, size int, state []*Node) []*Node {
 		dSlice := window(dLogits, 1, first, size)
 		state[0] = Add(state[0], product(dSlice, 1, window(head, 0, first, size), 0, dtypes.Float32))

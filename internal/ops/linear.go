@@ -17,6 +17,9 @@ func linear(x, weight *Node, result dtypes.DType) *Node {
 		return tunedLinear(Widen(x), weight)
 	}
 	x = ConvertDType(x, weight.DType())
+	if total := totalOf(weight); total != nil {
+		return accumulatingLinear(x, weight, total)
+	}
 	if tokens := x.Shape().Dim(0); !device.IsCPU(x.Graph()) || tokens == 1 || tokens > fewTokens {
 		return product(x, 1, weight, 1, result)
 	}
@@ -37,11 +40,21 @@ func product(a *Node, aAxis int, b *Node, bAxis int, result dtypes.DType) *Node 
 	return Dot(a, b).WithOutputDType(result).General([]int{aAxis}, nil, []int{bAxis}, nil)
 }
 
+// accumulatingLinear adds its weight's gradient to a total. That is never rounded to the weight's type,
+// and XLA does the addition inside the product.
+func accumulatingLinear(x, weight *Node, total **Node) *Node {
+	return device.WithGradient(product(x, 1, weight, 1, weight.DType()), []*Node{x, weight}, func(dy *Node) []*Node {
+		*total = Add(*total, product(dy, 0, x, 0, dtypes.Float32))
+		return []*Node{product(dy, 1, weight, 0, weight.DType()), nil}
+	})
+}
+
 func tunedLinear(x, weight *Node) *Node {
 	precision := weight.DType()
 	return device.WithGradient(tunedProduct{x, 1, weight, 1, precision}.result(), []*Node{x, weight}, func(dy *Node) []*Node {
 		dx, dWeight := tunedProduct{dy, 1, weight, 0, precision}.result(), tunedProduct{dy, 0, x, 0, precision}
-		if sumOf(x.Graph()).takes(weight, dWeight) {
+		if total := totalOf(weight); total != nil {
+			*total = dWeight.addTo(*total)
 			return []*Node{dx, nil}
 		}
 		return []*Node{dx, ConvertDType(dWeight.result(), precision)}
@@ -76,13 +89,13 @@ func (p tunedProduct) result() *Node {
 	return device.Tuned{Name: "product", Inputs: []*Node{p.a, p.b}, Numbers: p.numbers(), Results: []shapes.Shape{p.shape()}}.Build()[0]
 }
 
-// addTo adds the product to a float32 array in place, from an offset on.
-func (p tunedProduct) addTo(total *Node, offset int) *Node {
-	if offset+p.shape().Size() > total.Shape().Size() {
+// addTo adds the product to a float32 array in place.
+func (p tunedProduct) addTo(total *Node) *Node {
+	if p.shape().Size() != total.Shape().Size() {
 		panic(misfit("a sum of products", p.a, p.b, total))
 	}
 	return device.Tuned{
-		Name: "add_product", Inputs: []*Node{p.a, p.b, total}, Numbers: append(p.numbers(), float64(offset)),
+		Name: "add_product", Inputs: []*Node{p.a, p.b, total}, Numbers: p.numbers(),
 		Results: []shapes.Shape{total.Shape()}, InPlace: map[int]int{0: 2},
 	}.Build()[0]
 }

@@ -43,12 +43,19 @@ func misfit(what string, arrays ...*Node) error {
 	return fmt.Errorf("the shapes %v do not fit %s", list, what)
 }
 
+// GroupSize returns the largest number, up to most, that divides some rows.
+func GroupSize(rows, most int) int {
+	size := min(max(most, 1), rows)
+	for rows%size != 0 {
+		size--
+	}
+	return size
+}
+
 // inGroups walks the first axis of arrays that have this many rows, at most size at a time.
 // It gives step the size that it settled on, which divides the rows.
 func inGroups(rows, size int, state []*Node, step func(first *Node, size int, state []*Node) []*Node) []*Node {
-	for size = min(max(size, 1), rows); rows%size != 0; {
-		size--
-	}
+	size = GroupSize(rows, size)
 	g := state[0].Graph()
 	if size == rows {
 		return step(Const(g, int32(0)), size, state)

@@ -98,9 +98,10 @@ func TestTunedKernelsMatchTheirTwins(t *testing.T) {
 		}},
 		"gradients that are added": {2e-5, func(b bench, g *Graph) []*Node {
 			x, first, norm, second := b.noise(g, 21, 19), b.noise(g, 35, 19), b.noise(g, 35), b.noise(g, 7, 35)
-			loss := ReduceAllSum(Square(Linear(RMSNorm(Linear(x, first), norm, 1e-6), second)))
-			dx, total := AddGradients(loss, x, []*Node{first, norm, second}, MulScalar(b.noise(g, 35*(19+1+7)), 100))
-			return []*Node{dx, total}
+			loss := func() *Node { return ReduceAllSum(Square(Linear(RMSNorm(Linear(x, first), norm, 1e-6), second))) }
+			large := func(dims ...int) *Node { return MulScalar(b.noise(g, dims...), 100) }
+			dx, totals := AddGradients(loss, x, []*Node{first, norm, second}, []*Node{large(35, 19), large(35), large(7, 35)})
+			return append(totals, dx)
 		}},
 		"a norm": {2e-5, func(b bench, g *Graph) []*Node {
 			x, weight := b.noise(g, 23, 3, 43), b.noise(g, 43)

@@ -31,16 +31,18 @@ func (s *Sampler) Publish(ctx context.Context, write func(dir string) error) err
 	s.adapter = dir
 	failures := s.onEach(func(place int, one *server) error {
 		if one.isLost() {
-			return s.rejoin(ctx, place, one)
+			return s.rejoin(ctx, place, one, true)
 		}
 		stale := one.adapter
 		err := one.load(ctx, dir)
+		if err == nil {
+			one.unload(ctx, stale)
+			err = s.verifyOnce(ctx, one)
+		}
 		if err != nil && last != "" && ctx.Err() == nil {
 			s.lose(one, err)
 		} else if err != nil {
 			one.giveUp(err)
-		} else {
-			one.unload(ctx, stale)
 		}
 		return err
 	})

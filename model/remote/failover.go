@@ -33,13 +33,14 @@ func (s *Sampler) recall(ctx context.Context) {
 	s.recalling.Lock()
 	defer s.recalling.Unlock()
 	if time.Since(s.lastRecall) > patience {
-		s.onEach(func(place int, one *server) error { return s.rejoin(ctx, place, one) })
+		s.onEach(func(place int, one *server) error { return s.rejoin(ctx, place, one, !s.options.Lags) })
 		s.lastRecall = time.Now()
 	}
 }
 
 // rejoin takes a lost server back if it passes every check again, for it may have started anew.
-func (s *Sampler) rejoin(ctx context.Context, place int, lost *server) error {
+// It is compared with the learner only if that still has the published weights.
+func (s *Sampler) rejoin(ctx context.Context, place int, lost *server, isLearnerAtRest bool) error {
 	if !lost.isLost() {
 		return nil
 	}
@@ -57,8 +58,9 @@ func (s *Sampler) rejoin(ctx context.Context, place int, lost *server) error {
 		one.unload(ctx, filepath.Base(s.adapter))
 		err = one.load(ctx, s.adapter)
 	}
-	if err == nil && s.verify != nil {
-		err = s.verify(ctx, one)
+	one.isUnverified = s.verify != nil
+	if err == nil && isLearnerAtRest {
+		err = s.verifyOnce(ctx, one)
 	}
 	if err != nil {
 		one.unload(ctx, one.adapter)
@@ -67,4 +69,12 @@ func (s *Sampler) rejoin(ctx context.Context, place int, lost *server) error {
 	}
 	s.servers[place].Store(one)
 	return nil
+}
+
+func (s *Sampler) verifyOnce(ctx context.Context, one *server) error {
+	if !one.isUnverified {
+		return nil
+	}
+	one.isUnverified = false
+	return s.verify(ctx, one)
 }

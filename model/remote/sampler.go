@@ -29,6 +29,10 @@ type SamplerOptions struct {
 
 	Adapters string      // a folder that the servers can read under the same path; needed only by Publish
 	Warn     func(error) // if set, is told of what goes wrong and does not stop the work
+
+	// Lags says that the learner is updated while the servers sample. One that comes back meanwhile is then
+	// compared with the learner at the next Publish, and not before it is taken back.
+	Lags bool
 }
 
 // A Sampler implements lm.Sampler on vLLM servers. A tree stays on one server, for its prefix

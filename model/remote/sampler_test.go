@@ -206,3 +206,21 @@ func TestVerifyFindsOtherWeightsAndRawLogProbabilities(t *testing.T) {
 	r.Temperature = 0.9
 	wantError(t, s.Verify(t.Context(), scorer{logProb: -1}, r), "processed_logprobs")
 }
+
+func TestUnderALagAServerThatComesBackIsVerifiedAtTheNextPublish(t *testing.T) {
+	server := mockvllm.Start(t, reciting("base$"))
+	o := optionsFor(t, server)
+	o.Lags = true
+	s, learner := connect(t, o), &scorer{logProb: -1}
+	probe := lm.Request{Context: []int32{'a'}, MaxTokens: 9, Temperature: 1}
+	if err := errors.Join(s.Publish(t.Context(), saying("one$")), s.Verify(t.Context(), learner, probe)); err != nil {
+		t.Fatal(err)
+	}
+
+	learner.logProb = -2 // an update is under way
+	s.lose(s.servers[0].Load(), errNoAnswer)
+	if heard := say(t, s, 1); heard != "one$" {
+		t.Errorf("heard %q", heard)
+	}
+	wantError(t, s.Publish(t.Context(), saying("two$")), "does not hold the model")
+}

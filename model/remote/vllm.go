@@ -21,6 +21,7 @@ type server struct {
 
 	base, adapter string // their names there; the adapter is sampled, if there is one
 	maxContext    int
+	isUnverified  bool // since it came back while the learner was ahead of it
 
 	life   context.Context // whose end also ends the requests that wait for the server
 	giveUp context.CancelCauseFunc

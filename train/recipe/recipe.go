@@ -94,6 +94,7 @@ func (s Settings) Loop(ctx context.Context, env *rollout.Env, tasks []*rollout.T
 		return loop, nil
 	}
 	loop.Correction, loop.SkipSilentGroups, loop.SamplerLogProbs = s.Loss.Correction, s.Loss.SkipSilentGroups, s.Loss.usesSamplerLogProbs()
+	loop.Lags = s.Sampler.Lag > 0
 	// A server's kernels are not the trainer's. A ratio to the server's own probabilities allows for that already.
 	if len(s.Sampler.URLs) > 0 && loop.Correction.Level == "off" && !loop.SamplerLogProbs {
 		loop.Correction.Level = "token"

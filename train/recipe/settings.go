@@ -112,6 +112,7 @@ type Sampler struct {
 	Timeout     float64  `yaml:"timeout"`      // seconds that a server may take over one attempt
 	Retries     int      `yaml:"retries"`      // further attempts, after which the server is given up
 	Concurrency int      `yaml:"concurrency"`  // requests under way at once on each server
+	Lag         int      `yaml:"lag"`          // 1 has them [play the next step](scaling.md#sampling-while-training) during the update
 }
 
 // Save says which checkpoints a run keeps. The last step is always saved.

@@ -67,6 +67,12 @@ func (s Settings) Validate() error {
 		{s.Engine.CacheTokens <= 1<<40, "engine.cache_tokens is too large"},
 		{s.Sampler.Timeout > 0 && s.Sampler.Concurrency > 0 && s.Sampler.Concurrency <= 1<<16, "sampler.timeout must be positive, and sampler.concurrency from 1 to 65536"},
 		{len(s.Sampler.URLs) == 0 || !s.Deterministic, "servers do not repeat to the bit: give sampler.urls or deterministic, not both"},
+		{s.Sampler.Lag <= 1, "sampler.lag must be 0 or 1"},
+		{s.Sampler.Lag == 0 || len(s.Sampler.URLs) > 0, "sampler.lag needs sampler.urls, since a device cannot sample while it trains"},
+		{
+			s.Sampler.Lag == 0 || !s.Needs().Chat || s.Chat.URL != "" || s.Chat.Devices > 0,
+			"with sampler.lag, the second model works during updates, so it needs chat.url or chat.devices",
+		},
 		{s.Reward.Command == "" || s.Reward.URL == "", "give reward.command or reward.url, not both"},
 		{s.Refills == 0 || s.Samples > 1 && s.Recipe != SearchMaster && (s.Recipe != "slate" || !s.SLATE.Truncate), "refills needs groups of whole episodes on given questions, and 2 samples or more"},
 		{s.Save.RolloutsMiB < 1<<40, "save.rollouts_mib is too large"},

@@ -6,7 +6,7 @@ TUNED void adamw_run(const void *shared, long item) {
 	const float *k = c->in[2].data; // as kernels.AdamW.Coefficients lists them
 	float scale = k[0], mean_rate = k[1], square_rate = k[2], step_size = k[3], square_correction = k[4], epsilon = k[5], decay = k[6];
 	long offset = (long)c->numbers[0], end = least((item + 1) * ITEM_NUMBERS, size_of(weights));
-	const float *gradients = (const float *)c->in[1].data + offset;
+	const float *gradients = c->in[1].data;
 	float *means = (float *)c->out[1].data + offset, *squares = (float *)c->out[2].data + offset;
 	float *masters = weights.is_bfloat16 ? (float *)c->out[3].data + offset : weights.data;
 	for (long i = item * ITEM_NUMBERS; i < end; i += LANES) {
@@ -23,5 +23,5 @@ TUNED void adamw_run(const void *shared, long item) {
 }
 
 // adamw: weights, gradients, coefficients, means, mean squares and, for bfloat16 weights, masters → all that it changes, in place.
-// The vectors may hold several tensors, of which this one starts at the offset that is the number.
+// The last three may hold several tensors, of which this one starts at the offset that is the number.
 TUNED void adamw(const call *c) { forage_parallel(&c->pool, divide_up(size_of(c->in[0]), ITEM_NUMBERS), adamw_run, c); }

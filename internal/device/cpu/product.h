@@ -96,7 +96,14 @@ TUNED void pack_band(const multiplication *m, long first_row, float *to, long st
 		}
 	}
 	for (long row = 0; o.depth_is_minor && row < BAND; row++) {
-		for (long word = 0; word < m->padded_words; word += LANES) {
+		// Widening weights is most of a thin product's work, so whole vectors of them go without fetch's tests.
+		bool widens = o.values.is_bfloat16 && !m->pairs && first_row + row < o.count;
+		long whole = widens ? m->words / LANES * LANES : 0, start = (first_row + row) * o.depth + m->first_word;
+		for (long word = 0; word < whole; word += LANES) {
+			uvec halves = load_halves((const uint16_t *)o.values.data + start + word, LANES);
+			store_floats(to + row * stride + word, (vec)(halves << 16), LANES);
+		}
+		for (long word = whole; word < m->padded_words; word += LANES) {
 			store_floats(to + row * stride + word, fetch(o, m->pairs, first_row + row, m->first_word + word), LANES);
 		}
 	}
@@ -235,5 +242,5 @@ TUNED void multiply(const call *c, float *sums, bool adds) {
 // product: a, b → their product.
 TUNED void product(const call *c) { multiply(c, c->out[0].data, false); }
 
-// add_product: a, b, total → total, in place, with the product added from the offset that is the fourth number.
-TUNED void add_product(const call *c) { multiply(c, (float *)c->out[0].data + (long)c->numbers[3], true); }
+// add_product: a, b, total → total, in place, with the product added.
+TUNED void add_product(const call *c) { multiply(c, c->out[0].data, true); }

@@ -33,12 +33,12 @@ type Compiler struct {
 	targets     sync.Map // by the number of cards
 }
 
-// Open returns a compiler for a card, such as "h100". It needs no GPU or driver,
+// Open returns a compiler for h100, a100 or rtx4090. It needs no GPU or driver,
 // but downloads the CUDA 13 plugin and its libraries if they are not at hand.
 func Open(ctx context.Context, card string, progress io.Writer) (*Compiler, error) {
 	description, err := cards.ReadFile("cards/" + card + ".txtpb")
 	if err != nil {
-		return nil, fmt.Errorf("no description of the card %q: use h100", card)
+		return nil, fmt.Errorf("no description of the card %q: use h100, a100 or rtx4090", card)
 	}
 	api, err := plugin.LoadCompiler(ctx, 13, progress)
 	if err != nil {
@@ -52,18 +52,38 @@ func Open(ctx context.Context, card string, progress io.Writer) (*Compiler, erro
 
 // Compile compiles the text of a StableHLO module, which so many cards of one machine run together.
 func (c *Compiler) Compile(stablehlo []byte, cards int) (Memory, error) {
+	return c.compile(stablehlo, cards, replicated(cards))
+}
+
+// Dump compiles for one card, and has XLA write what it made of the program into a folder.
+func (c *Compiler) Dump(stablehlo []byte, dir string) error {
+	_, err := c.compile(stablehlo, 1, append(replicated(1), flag("xla_dump_to", dir)...))
+	return err
+}
+
+func (c *Compiler) compile(stablehlo []byte, cards int, options []byte) (Memory, error) {
 	once, _ := c.targets.LoadOrStore(cards, sync.OnceValues(func() (target, error) { return newTarget(c.api, c.description, cards) }))
 	t, err := once.(func() (target, error))()
 	if err != nil {
 		return Memory{}, fmt.Errorf("describe the card to XLA: %w", err)
 	}
-	return t.compile(stablehlo, replicated(cards))
+	return t.compile(stablehlo, options)
 }
 
-// replicated encodes XLA's CompileOptionsProto, whose Go type go-xla keeps internal.
+// These two encode parts of XLA's CompileOptionsProto, whose Go type go-xla keeps internal.
+
 func replicated(cards int) []byte {
 	const executableBuildOptions, numReplicas, numPartitions = 3, 4, 5
 	build := protowire.AppendVarint(protowire.AppendTag(nil, numReplicas, protowire.VarintType), uint64(cards))
 	build = protowire.AppendVarint(protowire.AppendTag(build, numPartitions, protowire.VarintType), 1)
-	return protowire.AppendBytes(protowire.AppendTag(nil, executableBuildOptions, protowire.BytesType), build)
+	return bytesField(executableBuildOptions, build)
+}
+
+func flag(name, text string) []byte {
+	const envOptionOverrides, key, value, stringField = 7, 1, 2, 1
+	return bytesField(envOptionOverrides, append(bytesField(key, []byte(name)), bytesField(value, bytesField(stringField, []byte(text)))...))
+}
+
+func bytesField(number protowire.Number, contents []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), contents)
 }

@@ -58,6 +58,12 @@ func LoadCompiler(ctx context.Context, cudaMajor int, progress io.Writer) (api u
 	return loadAPI(path)
 }
 
+// CUDALibraries returns the paths of NVIDIA's libraries for a CUDA release, downloading them if need be.
+func CUDALibraries(ctx context.Context, cudaMajor int, progress io.Writer) (paths []string, err error) {
+	_, paths, err = setUpCUDA(ctx, cudaMajor, progress)
+	return paths, err
+}
+
 // setUpCUDA does all that must precede the loading of the plugin, and returns its path and those of what it compiles with.
 func setUpCUDA(ctx context.Context, major int, progress io.Writer) (path string, libraries []string, err error) {
 	if err := loadSystemLibrary(zlib); err != nil { // Before a download of gigabytes.

@@ -194,12 +194,13 @@ func (g gpu) memoryFraction() (float64, error) {
 	return math.Floor(100*min(pool/g.totalMiB, 0.95)) / 100, nil
 }
 
-func (g gpu) poolBytes(fraction float64) int64 { return int64(fraction * g.totalMiB * (1 << 20)) }
+// poolBytes is an estimate. XLA takes its fraction of CUDA's total, which nvidia-smi does not give, and which is no less than what is free.
+func (g gpu) poolBytes(fraction float64) int64 { return int64(fraction * g.freeMiB * (1 << 20)) }
 
-// IdlePoolBytes returns the pool of a card of this size that nothing else is using.
-func IdlePoolBytes(totalMiB float64) int64 {
-	const driverMiB = 512 // which even an idle card does not have free
-	idle := gpu{totalMiB: totalMiB, freeMiB: totalMiB - driverMiB}
+// IdlePoolBytes returns the pool of a card that nothing else is using, from its memory by nvidia-smi and by CUDA.
+// The difference is the driver's.
+func IdlePoolBytes(totalMiB, cudaMiB float64) int64 {
+	idle := gpu{totalMiB: totalMiB, freeMiB: cudaMiB}
 	fraction, _ := idle.memoryFraction() // 0 for a card that is too small
 	return idle.poolBytes(fraction)
 }

@@ -31,7 +31,7 @@ type Plugin struct {
 	// Identity differs between plugins or devices whose compiled programs may differ.
 	Identity string
 
-	PoolBytes int64 // that XLA takes of a GPU
+	PoolBytes int64 // that XLA will take of a GPU, at the least
 }
 
 // logLevelVariable silences XLA's log below a level: 2 keeps errors, 3 only fatal ones.

@@ -106,6 +106,14 @@ static PJRT_Error *await_buffer(int kind, uintptr_t buffer) {
 	return error;
 }
 
+static PJRT_Error *memory_stats(int kind, uintptr_t device, PJRT_Device_MemoryStats_Args *args) {
+	args->struct_size = PJRT_Device_MemoryStats_Args_STRUCT_SIZE;
+	args->device = (PJRT_Device *)device;
+	return originals[kind]->PJRT_Device_MemoryStats(args);
+}
+
+static uintptr_t original(int kind) { return (uintptr_t)originals[kind]; }
+
 // take_message frees an error. The caller frees its message.
 static char *take_message(int kind, PJRT_Error *error) {
 	ARGS(PJRT_Error_Message, args, .error = error);
@@ -149,6 +157,24 @@ func (k Kind) take(failure *C.PJRT_Error) error {
 // Await waits until a PJRT_Buffer has been computed, and returns the error of any program that it depends on.
 func (k Kind) Await(buffer uintptr) error {
 	return k.take(C.await_buffer(k.number(), C.uintptr_t(buffer)))
+}
+
+// API returns the address of the PJRT_Api of a plugin that has been loaded.
+func (k Kind) API() uintptr { return uintptr(C.original(k.number())) }
+
+// A Pool is the memory that XLA has taken of a GPU, and the most of it that has been in use.
+type Pool struct{ LimitBytes, PeakBytes int64 }
+
+// Pool describes the pool of a PJRT_Device.
+func (k Kind) Pool(device uintptr) (Pool, error) {
+	var stats C.PJRT_Device_MemoryStats_Args
+	if err := k.take(C.memory_stats(k.number(), C.uintptr_t(device), &stats)); err != nil {
+		return Pool{}, err
+	}
+	if !stats.bytes_limit_is_set {
+		return Pool{}, errors.New("the plugin's allocator states no limit")
+	}
+	return Pool{LimitBytes: int64(stats.bytes_limit), PeakBytes: int64(stats.peak_bytes_in_use)}, nil
 }
 
 // Reuse calls compile, which has go-xla compile one program. If the plugin can load stored, that takes the

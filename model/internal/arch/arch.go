@@ -30,6 +30,8 @@ type Kind interface {
 	// TreeBytes and PagesBytes give the memory of those passes.
 	TreeBytes(p Precision, size TreeSize) TreeBytes
 	PagesBytes(p Precision, tokens int64) (scratch int64)
+	// Work gives what their time depends on, beside the products with the layer's matrices.
+	Work(p Precision) Work
 }
 
 // Layers returns the kind of each of a model's layers.
@@ -37,8 +39,16 @@ func Layers(c checkpoint.Config) []Kind { return slices.Repeat([]Kind{attention{
 
 // A Tree says how the tokens of a micro-batch follow one another.
 type Tree struct {
-	Rotations     *Node // each token's row of the rotary table
-	Visible, Ends *Node // as kernels.TreeAttention takes them
+	Rotations     *Node      // each token's row of the rotary table
+	Visible, Ends *Node      // as kernels.TreeAttention takes them
+	Paths         *ops.Paths // in their place, where the trees are shallow and cuDNN is in use
+}
+
+func (t Tree) attend(q, k, v *Node) *Node {
+	if t.Paths != nil {
+		return ops.PathAttention(q, k, v, *t.Paths)
+	}
+	return ops.TreeAttention(q, k, v, t.Visible, t.Ends)
 }
 
 // Rows says where the tokens that are being sampled or prefilled lie in the cache.
@@ -52,6 +62,8 @@ type Precision struct {
 	device.Kernels
 	WeightBytes int64 // of one number, which is also that of the state
 	HasAdapter  bool
+	// IsDeterministic says that XLA was told to be.
+	IsDeterministic bool
 }
 
 // activationBytes is the size of one number of a product's result.
@@ -67,6 +79,7 @@ type TreeSize struct {
 	Tokens int64
 	Block  int64 // tokens that share a list of keys
 	Keys   int64 // in such a list
+	Places int64 // in the largest grid of paths, if there is any
 }
 
 // TreeBytes is the memory of one layer in training. The formulas for scratch follow what XLA does for an H100,
@@ -74,6 +87,13 @@ type TreeSize struct {
 type TreeBytes struct {
 	Kept                            int64 // from the forward pass for the backward pass
 	ForwardScratch, BackwardScratch int64
+}
+
+// Work is for one forward pass of a layer.
+type Work struct {
+	TokenBytes float64 // that element-wise work reads and writes for each token
+	PairFLOPs  float64 // for each pair of a query and a key
+	PlaceBytes float64 // moved for each place in a list of keys or a grid
 }
 
 // StateSize counts the numbers that a layer keeps for each cached token.

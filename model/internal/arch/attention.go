@@ -39,7 +39,7 @@ func (a attention) Tensors() []checkpoint.Spec {
 func (a attention) State() [][]int { return slices.Repeat([][]int{{a.c.KVHeads, a.c.HeadDim}}, 2) }
 
 func (a attention) OverTree(t Tensors, x *Node, tree Tree) *Node {
-	return a.forward(t, x, tree.Rotations, func(q, k, v *Node) *Node { return ops.TreeAttention(q, k, v, tree.Visible, tree.Ends) })
+	return a.forward(t, x, tree.Rotations, tree.attend)
 }
 
 func (a attention) OverPages(t Tensors, x *Node, state []*Node, rows Rows) (y *Node, newState []*Node) {
@@ -84,13 +84,26 @@ func (a attention) portableScores(span int64) int64 {
 	return 3 * 4 * ops.GPUQueries * int64(a.c.Heads) * span
 }
 
+// cuDNNBytes is what the backward pass gathers for cuDNN, and cuDNN's own workspace, in the form of attention that needs more.
+func (a attention) cuDNNBytes(p Precision, size TreeSize) int64 {
+	_, _, queries, keys := a.widths()
+	heads, dim, number := int64(a.c.Heads), int64(a.c.HeadDim), p.activationBytes()
+
+	blocks := int64(ops.GroupSize(int(size.Tokens/size.Block), int(ops.GPUQueries/size.Block)))
+	bias, gathered := blocks*size.Block*size.Keys*number, blocks*size.Keys*16*keys
+	byBlocks := bias + gathered + device.BackwardWorkspace(blocks, size.Block, size.Keys, heads, dim, p.IsDeterministic)
+
+	// The queries, the output and the gradients of both; the keys, the values and theirs.
+	inRows := size.Places * number * 4 * (queries + keys)
+	return max(byBlocks, inRows+device.BackwardWorkspace(1, size.Places, size.Places, heads, dim, false))
+}
+
 func (a attention) TreeBytes(p Precision, size TreeSize) TreeBytes {
 	width, mlp, queries, keys := a.widths()
 	number := p.activationBytes()
 	attending := 6 * size.Tokens * queries
 	if p.CuDNN {
-		bias, gathered := ops.GPUQueries*size.Keys*number, ops.GPUQueries/size.Block*size.Keys*16*keys
-		attending += bias + gathered
+		attending += a.cuDNNBytes(p, size)
 	} else if !p.IsTuned() {
 		attending += a.portableScores(size.Block)
 	}
@@ -111,4 +124,14 @@ func (a attention) PagesBytes(p Precision, tokens int64) (scratch int64) {
 		return scratch // attention reads the pages where they lie
 	}
 	return max(scratch, a.portableScores(ops.GPUSpan))
+}
+
+// Work's bytes are those of XLA's cost model for an H100.
+func (a attention) Work(p Precision) Work {
+	width, mlp, queries, keys := a.widths()
+	work := Work{TokenBytes: float64(3*mlp*p.activationBytes() + 36*width), PairFLOPs: float64(4 * queries)}
+	if p.CuDNN {
+		work.PlaceBytes = float64(2 * p.activationBytes() * (queries + keys))
+	}
+	return work
 }

@@ -125,6 +125,22 @@ func (e *Engine) Release() {
 	e.runner.release()
 }
 
+// SetAside is Release that returns the function which allocates the cache again, if there was one.
+// That panics as package device does.
+func (e *Engine) SetAside() (restore func()) {
+	e.round.Lock()
+	hadCache := e.runner.state != nil
+	e.round.Unlock()
+	e.Release()
+	return func() {
+		e.round.Lock()
+		defer e.round.Unlock()
+		if hadCache {
+			e.runner.allocate()
+		}
+	}
+}
+
 // WarmUp allocates the cache and compiles every program for these weights.
 // It panics as package device does.
 func (e *Engine) WarmUp(under lm.Weights) {

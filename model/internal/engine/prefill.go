@@ -17,16 +17,21 @@ type piece struct {
 	tokens []int32
 }
 
+func (s Sizes) cut(f state.Fill) (pieces []piece) {
+	start := f.Start
+	for tokens := range slices.Chunk(f.Tokens, s.Piece) {
+		pieces = append(pieces, piece{f.Table, start, tokens})
+		start += len(tokens)
+	}
+	return pieces
+}
+
 // prepare does a round's copies and fills, and returns how many tokens it prefilled.
 func (r *runner) prepare(work state.Work) (prefilled int) {
 	r.allocate()
 	var pieces [len(r.weights)][]piece
 	for _, f := range work.Fills {
-		start := f.Start
-		for tokens := range slices.Chunk(f.Tokens, r.Piece) {
-			pieces[f.Under] = append(pieces[f.Under], piece{f.Table, start, tokens})
-			start += len(tokens)
-		}
+		pieces[f.Under] = append(pieces[f.Under], r.cut(f)...)
 		prefilled += len(f.Tokens)
 	}
 	for copies := range slices.Chunk(work.EarlyCopies, r.Copies) {

@@ -52,10 +52,15 @@ func (o Options) Sizes(isGPU bool) Sizes {
 func newRunner(d *device.Device, policy, reference *transformer.Weights, o Options) *runner {
 	r := &runner{programs: d.Programs(o.Kernels), options: o, Sizes: o.Sizes(d.Kind == plugin.CUDA)}
 	r.weights[lm.Policy], r.weights[lm.Reference] = policy, reference
-	r.pieces = device.NewLadder(r.Pieces, 4, 3, 1)
-	const fewestRows = 8 // which take no longer than one, since a step's time goes on reading the weights
-	r.rows = device.NewLadder(o.Slots, 2, 4, min(o.Slots, fewestRows))
+	r.pieces, r.rows = r.pieceLadder(), o.rowLadder()
 	return r
+}
+
+func (s Sizes) pieceLadder() device.Ladder { return device.NewLadder(s.Pieces, 4, 3, 1) }
+
+func (o Options) rowLadder() device.Ladder {
+	const fewestRows = 8 // which take no longer than one, since a step's time goes on reading the weights
+	return device.NewLadder(o.Slots, 2, 4, min(o.Slots, fewestRows))
 }
 
 func (r *runner) allocate() {
@@ -77,8 +82,12 @@ func (r *runner) release() {
 // warmUp compiles every program, then runs the largest on padding, so that a shortage of memory shows now.
 func (r *runner) warmUp(under lm.Weights, stops *stopTable) {
 	w := r.weights[under]
-	r.allocate()
+	// XLA's tuner takes its buffers from the same pool, so a cache that does not exist yet is only rehearsed.
 	r.programs.Rehearse(func() {
+		if r.state == nil {
+			r.allocate()
+			defer r.release()
+		}
 		r.copyPages(nil)
 		for _, count := range r.pieces {
 			r.prefill(w, w.EveryLayer(), make([]piece, count))
@@ -87,6 +96,7 @@ func (r *runner) warmUp(under lm.Weights, stops *stopTable) {
 			r.decode(w, make([]decoding, count), stops)
 		}
 	})
+	r.allocate()
 	r.prefill(w, w.OneLayerOfEachKind(), make([]piece, r.pieces.Top()))
 	r.decode(w, make([]decoding, r.rows.Top()), stops)
 }

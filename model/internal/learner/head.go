@@ -131,7 +131,7 @@ func headBackward(opt *Optimiser, o lm.Objective) teacher {
 		isTrained := w.Adapters == nil
 		var normTotal, headTotal device.Updated
 		if isTrained {
-			normTotal, headTotal = call.Update(opt.Gradient(w.Norm)), call.Update(opt.Gradient(w.Head))
+			normTotal, headTotal = call.Update(opt.Gradient(w.Norm)[0]), call.Update(opt.Gradient(w.Head)[0])
 		}
 		results := call.Run(func(*Graph) []*Node {
 			p := h.predict()
@@ -145,7 +145,7 @@ func headBackward(opt *Optimiser, o lm.Objective) teacher {
 			gradients := Gradient(ReduceAllSum(Mul(p.normed, StopGradient(dNormed))), h.states.Node, h.norm.Node)
 			if isTrained {
 				headTotal.Set(dHead)
-				addFlat(normTotal, gradients[1])
+				addTo(normTotal, gradients[1])
 			}
 			return []*Node{gradients[0], stackMeasures(p.logProbs, p.entropy, losses.KL, losses.Clipped, losses.Total)}
 		})

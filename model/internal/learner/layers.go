@@ -9,41 +9,62 @@ import (
 	"github.com/forage/forage/model/internal/transformer"
 )
 
-// A tree is a padded pack on the device.
-type tree struct{ tokens, rotations, visible, ends *device.Buffer }
+// A tree is a padded pack on the device. It has lists of keys for its blocks, or else paths.
+type tree struct {
+	tokens, rotations           *device.Buffer
+	visible, ends               *device.Buffer
+	pathTokens, lengths, places *device.Buffer
+}
 
 // embed pads and uploads a pack, and returns the input of the first layer too.
 func (l *worker) embed(w *transformer.Weights, p *pack) (t tree, x *device.Buffer) {
 	d := l.programs.Device
-	p.padTo(l.sizes.Fit(len(p.tokens)))
-	keys := min(l.Keys, len(p.tokens))
-	visible, ends := p.visibility(l.Block, keys)
-	t.visible, t.ends = device.Upload(d, visible, len(visible)/keys, keys), device.Upload(d, ends, len(ends)/keys, keys)
+	l.layOut(p)
+	if g := p.grid; g != nil {
+		tokens, lengths, places := p.Paths(*g)
+		t.pathTokens, t.lengths, t.places = device.Upload(d, tokens, g.Rows, g.Length), device.Upload(d, lengths), device.Upload(d, places)
+	} else {
+		blocks, keys := p.Len()/l.Block, min(l.Keys, p.Len())
+		visible, ends := p.Visibility(l.Block, keys)
+		t.visible, t.ends = device.Upload(d, visible, blocks, keys), device.Upload(d, ends, blocks, keys)
+	}
 	t.tokens = device.Upload(d, p.tokens)
-	x, t.rotations = w.Embed(l.programs, t.tokens, device.Upload(d, p.positions).Once())
+	x, t.rotations = w.Embed(l.programs, t.tokens, device.Upload(d, p.Positions).Once())
 	return t, x
 }
 
-func (t tree) free() { device.Free(t.tokens, t.rotations, t.visible, t.ends) }
+func (t tree) free() {
+	device.Free(t.tokens, t.rotations, t.visible, t.ends, t.pathTokens, t.lengths, t.places)
+}
+
+// read declares the tree, and returns the function that gives it in the graph.
+func (t tree) read(call *device.Call) func() arch.Tree {
+	rotations := call.Read(t.rotations)
+	if t.places == nil {
+		visible, ends := call.Read(t.visible), call.Read(t.ends)
+		return func() arch.Tree { return arch.Tree{Rotations: rotations.Node, Visible: visible.Node, Ends: ends.Node} }
+	}
+	tokens, lengths, places := call.Read(t.pathTokens), call.Read(t.lengths), call.Read(t.places)
+	return func() arch.Tree {
+		return arch.Tree{Rotations: rotations.Node, Paths: &ops.Paths{Tokens: tokens.Node, Lengths: lengths.Node, Places: places.Node}}
+	}
+}
 
 // A layerCall is a layer, its input and the tree, as the arguments of a call.
 type layerCall struct {
 	*device.Call
-	layer                       transformer.Layer
-	x, rotations, visible, ends *device.Input
+	layer transformer.Layer
+	x     *device.Input
+	tree  func() arch.Tree
 }
 
 func (l *worker) callLayer(name string, w *transformer.Weights, layer int, x *device.Buffer, t tree) layerCall {
 	call := l.programs.Call(name + ", " + w.Layers[layer].Kind.Name())
-	return layerCall{
-		Call: call, layer: w.ReadLayer(call, layer), x: call.Read(x),
-		rotations: call.Read(t.rotations), visible: call.Read(t.visible), ends: call.Read(t.ends),
-	}
+	return layerCall{Call: call, layer: w.ReadLayer(call, layer), x: call.Read(x), tree: t.read(call)}
 }
 
 func (c layerCall) output() *Node {
-	tree := arch.Tree{Rotations: c.rotations.Node, Visible: c.visible.Node, Ends: c.ends.Node}
-	return c.layer.Kind.OverTree(c.layer.Tensors(), c.x.Node, tree)
+	return c.layer.Kind.OverTree(c.layer.Tensors(), c.x.Node, c.tree())
 }
 
 // forward returns a layer's output, and the activations that backward needs.
@@ -64,29 +85,26 @@ func (l *worker) backward(w *transformer.Weights, layer int, opt *Optimiser, x, 
 		trained = w.Adapters[layer]
 	}
 	call := l.callLayer("backward", w, layer, x, t)
-	activations, gradient, total := call.ReadAll(kept), call.Update(dx), call.Update(opt.Gradient(trained))
+	activations, gradient, totals := call.ReadAll(kept), call.Update(dx), call.UpdateAll(opt.Gradient(trained))
 	call.Do(func() {
-		y := device.Replay(total.Node.Graph(), activations.Nodes(), call.output)
-		dx, sum := ops.AddGradients(ReduceAllSum(Mul(y, gradient.Node)), call.x.Node, call.layer.Trained.Nodes(), total.Node)
+		loss := func() *Node {
+			y := device.Replay(gradient.Node.Graph(), activations.Nodes(), call.output)
+			return ReduceAllSum(Mul(y, gradient.Node))
+		}
+		dx, sums := ops.AddGradients(loss, call.x.Node, call.layer.Trained.Nodes(), totals.Nodes())
 		gradient.Set(dx)
-		total.Set(sum)
+		totals.Set(sums)
 	})
 }
 
 func (l *worker) embedBackward(gradient, tokens, dx *device.Buffer) {
 	call := l.programs.Call("embed backward")
 	total, ids, rows := call.Update(gradient), call.Read(tokens), call.Read(dx)
-	call.Do(func() {
-		table := Reshape(total.Node, -1, dx.Shape.Dim(1))
-		total.Set(Reshape(addRows(table, ids.Node, rows.Node), -1))
-	})
+	call.Do(func() { total.Set(addRows(total.Node, ids.Node, rows.Node)) })
 }
 
 func addRows(table, indices, rows *Node) *Node {
 	return ScatterSum(table, InsertAxes(indices, -1), rows, false, false)
 }
 
-// addFlat adds tensors, end to end, to a float32 vector.
-func addFlat(total device.Updated, tensors ...*Node) {
-	total.Set(Add(total.Node, ops.Flatten(tensors...)))
-}
+func addTo(total device.Updated, gradient *Node) { total.Set(Add(total.Node, ops.Widen(gradient))) }

@@ -20,30 +20,9 @@ type Options struct {
 	MicroBatch      int  // the most tokens computed at once; at least Context
 	KeptLayers      int  // whose activations wait for the backward pass; the others are computed again
 	NoPrefixSharing bool // compute each sequence alone
+	WholeGradients  bool // each device keeps its own whole gradient, so that they are summed only once an update
+	Deterministic   bool // XLA was told to be
 	Kernels         device.Kernels
-}
-
-// Sizes are those of the learner's largest programs.
-type Sizes struct {
-	Tokens int // in a micro-batch
-	Block  int // tokens that share a list of keys
-	Keys   int // in such a list
-	Chunk  int // targets whose logits exist at once
-}
-
-// Sizes returns what follows from the options on a GPU or a CPU.
-func (o Options) Sizes(isGPU bool) Sizes {
-	s, largestBlock := Sizes{Block: 32, Chunk: 256}, 256
-	if isGPU {
-		s, largestBlock = Sizes{Block: 64, Chunk: 1024}, 512
-	}
-	for s.Block < largestBlock && s.Block*4 <= o.Context {
-		s.Block *= 2
-	}
-	inBlocks := func(tokens int) int { return (tokens + s.Block - 1) / s.Block * s.Block }
-	s.Tokens = inBlocks(o.MicroBatch)
-	s.Keys, s.Chunk = min(inBlocks(o.Context)+s.Block, s.Tokens), min(s.Chunk, s.Tokens)
-	return s
 }
 
 // A Learner spreads a batch over devices, each of which has a copy of the weights. It panics as
@@ -68,7 +47,7 @@ func New(devices device.Group, o Options) *Learner {
 	for _, programs := range l.team.Members {
 		l.workers = append(l.workers, &worker{
 			Sizes: s, programs: programs, options: o,
-			sizes: device.NewLadder(s.Tokens, 2, 4, s.Block), chunks: device.NewLadder(s.Chunk, 4, 2, 32),
+			sizes: s.packLadder(), chunks: s.chunkLadder(),
 		})
 	}
 	return l
@@ -148,13 +127,14 @@ func (l *Learner) trainBatch(ctx context.Context, opt *Optimiser, batch []lm.Seq
 		device.Check(ctx.Err())
 		l.train(opt, opt.copies[0].EveryLayer(), round, head, collect)
 	}
+	opt.sumGradients()
 	targets = max(targets, 1)
 	update.Entropy, update.KL, update.Clipped = update.Entropy/targets, update.KL/targets, update.Clipped/targets
 	return update
 }
 
 // train takes a pack on each device forward and back through some layers. A device whose pack is nil only joins in the sums.
-// A part's gradient is summed as soon as it is whole, so that no device holds more than its share of the others.
+// Without WholeGradients, a part's gradient is summed at once, so that no device holds more than its share of the others.
 // The reports are collected once the backward pass is queued, which keeps the device busy until the next round is.
 func (l *Learner) train(opt *Optimiser, layers []int, round []*pack, head teacher, collect func(*report)) {
 	passes := make([]*pass, len(round))
@@ -175,7 +155,9 @@ func (l *Learner) train(opt *Optimiser, layers []int, round []*pack, head teache
 				stage(passes[rank])
 			}
 		})
-		opt.sumGradients()
+		if !l.options.WholeGradients {
+			opt.sumGradients()
+		}
 	}
 	each(func(p *pass) { p.toTheLoss(head) })
 	for depth := range slices.Backward(layers) {

@@ -3,7 +3,6 @@ package learner
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
@@ -43,8 +42,10 @@ type shard struct {
 	rank     int
 	programs *device.Programs
 
-	master, mean, meanSquare, gradient *device.Buffer
-	unsummed                           *device.Buffer // the device's own gradient of the whole part
+	master, mean, meanSquare *device.Buffer
+	// gradient is a vector like those. A device that is alone has an array for each tensor instead, which its products add to.
+	gradient []*device.Buffer
+	unsummed []*device.Buffer // on one of several devices: its own gradient of each tensor
 }
 
 // NewOptimiser starts to train the weights, whose trained parts it reads from source in full precision.
@@ -110,41 +111,6 @@ func (o *Optimiser) rest(s *shard) {
 	}
 }
 
-// Gradient returns the vector to which a device adds its gradient of a part.
-func (o *Optimiser) Gradient(part *transformer.Part) *device.Buffer {
-	s := o.shards[part]
-	if len(o.copies) == 1 {
-		return o.summed(s)
-	}
-	if s.unsummed == nil {
-		s.unsummed = s.programs.Zeros(shapes.Make(dtypes.Float32, part.Size()))
-	}
-	return s.unsummed
-}
-
-func (o *Optimiser) summed(s *shard) *device.Buffer {
-	if s.gradient == nil {
-		s.gradient = o.zeros(s)
-	}
-	return s.gradient
-}
-
-// sumGradients moves what the devices have added to Gradient into their shares of the sum.
-func (o *Optimiser) sumGradients() {
-	for _, shards := range o.parts {
-		if !slices.ContainsFunc(shards, func(s *shard) bool { return s.unsummed != nil }) {
-			continue
-		}
-		call := o.team.Call("sum gradients")
-		sum := call.Update(byRank(shards, o.summed)...)
-		own := call.Read(byRank(shards, func(s *shard) *device.Buffer { return o.Gradient(s.part).Once() })...)
-		call.Do(func() { sum.Set(Add(sum.Node, o.team.ReduceScatter(own.Node))) })
-		for _, s := range shards {
-			s.unsummed = nil
-		}
-	}
-}
-
 // Step applies and drops the gradient, and returns its norm before clipping.
 func (o *Optimiser) Step(learningRate float64) float64 {
 	norm := o.gradientNorm()
@@ -158,21 +124,6 @@ func (o *Optimiser) Step(learningRate float64) float64 {
 	o.steps++
 	o.apply(o.rule.Coefficients(o.steps, learningRate, scale))
 	return norm
-}
-
-func (o *Optimiser) gradientNorm() float64 {
-	squares := make([][]*device.Buffer, len(o.copies))
-	defer func() { device.Free(slices.Concat(squares...)...) }()
-	o.eachShard(func(s *shard) {
-		call := s.programs.Call("gradient norm")
-		gradient := call.Read(o.summed(s))
-		squares[s.rank] = append(squares[s.rank], call.Eval(func(*Graph) *Node { return ReduceAllSum(Square(gradient.Node)) }))
-	})
-	total := 0.0
-	for _, square := range slices.Concat(squares...) {
-		total += float64(device.Download[float32](square)[0])
-	}
-	return math.Sqrt(total)
 }
 
 func (o *Optimiser) apply(coefficients []float32) {
@@ -207,24 +158,24 @@ func (o *Optimiser) stepPart(shards []*shard, uploaded []*device.Buffer) {
 	for i := range shards[0].vectors() {
 		vectors = append(vectors, call.Update(byRank(shards, func(s *shard) *device.Buffer { return s.vectors()[i] })...))
 	}
-	gradient, coefficients, rank := call.Read(byRank(shards, o.summed)...), call.Read(uploaded...), call.Read(o.ranks...)
+	gradient, coefficients, rank := readByRank(call, shards, o.summed), call.Read(uploaded...), call.Read(o.ranks...)
 	call.Do(func() {
-		newTensors, newVectors := o.step(tensors.Nodes(), vectors.Nodes(), gradient.Node, coefficients.Node, rank.Node)
+		newTensors, newVectors := o.step(tensors.Nodes(), vectors.Nodes(), gradient.Nodes(), coefficients.Node, rank.Node)
 		tensors.Set(newTensors)
 		vectors.Set(newVectors)
 	})
 }
 
 // step gathers the new tensors from every device's share.
-func (o *Optimiser) step(tensors, vectors []*Node, gradient, coefficients, rank *Node) (newTensors, newVectors []*Node) {
-	if len(o.copies) == 1 && device.KernelsOf(gradient.Graph()).IsTuned() {
-		return ops.TunedAdamW(tensors, vectors, gradient, coefficients)
+func (o *Optimiser) step(tensors, vectors, gradient []*Node, coefficients, rank *Node) (newTensors, newVectors []*Node) {
+	if len(o.copies) == 1 && device.KernelsOf(rank.Graph()).IsTuned() {
+		return ops.TunedAdamW(tensors, gradient, vectors, coefficients)
 	}
 	old := o.team.Share(ops.Flatten(tensors...), rank)
 	if len(vectors) == 3 {
 		old = vectors[2]
 	}
-	master, mean, meanSquare := kernels.AdamWStep(old, vectors[0], vectors[1], gradient, coefficients)
+	master, mean, meanSquare := kernels.AdamWStep(old, vectors[0], vectors[1], ops.Flatten(gradient...), coefficients)
 	whole, start := o.team.AllGather(ConvertDType(master, tensors[0].DType())), 0
 	for _, tensor := range tensors {
 		end := start + tensor.Shape().Size()
@@ -232,14 +183,6 @@ func (o *Optimiser) step(tensors, vectors []*Node, gradient, coefficients, rank 
 		start = end
 	}
 	return newTensors, []*Node{mean, meanSquare, master}[:len(vectors)]
-}
-
-// DropGradient discards what has been accumulated, and gives its memory back.
-func (o *Optimiser) DropGradient() {
-	for _, s := range o.shards {
-		device.Free(s.gradient, s.unsummed)
-		s.gradient, s.unsummed = nil, nil
-	}
 }
 
 // rehearse compiles the step.

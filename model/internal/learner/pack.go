@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/forage/forage/model/internal/forest"
 	"github.com/forage/forage/model/internal/state"
 	"github.com/forage/forage/model/lm"
 )
@@ -11,10 +12,12 @@ import (
 // A pack is a micro-batch: a forest of token trees laid out depth first, so that a prefix
 // which sequences share appears once.
 type pack struct {
-	tokens, positions []int32
-	parents           []int32 // −1 for a root
-	ends              []int32 // one past the last token of each token's subtree
-	targets           []target
+	forest.Forest
+	tokens  []int32
+	targets []target
+
+	isLaidOut bool
+	grid      *forest.Grid // nil if attention goes by blocks
 }
 
 type target struct {
@@ -85,15 +88,14 @@ func newPack(batch []lm.Sequence, paths []path) *pack {
 	var rows []int32 // of the current path's tokens
 	for _, path := range paths {
 		rows = rows[:path.shared]
-		for _, token := range path.tokens[path.shared:] {
-			parent := int32(-1)
-			if len(rows) > 0 {
-				parent = rows[len(rows)-1]
-			}
-			rows = append(rows, p.add(token, int32(len(rows)), parent))
+		parent := int32(-1)
+		if len(rows) > 0 {
+			parent = rows[len(rows)-1]
 		}
-		for _, row := range rows {
-			p.ends[row] = int32(len(p.tokens))
+		p.Grow(parent, len(path.tokens)-path.shared)
+		for _, token := range path.tokens[path.shared:] {
+			rows = append(rows, int32(len(p.tokens)))
+			p.tokens = append(p.tokens, token)
 		}
 		sequence := batch[path.sequence]
 		for i, t := range sequence.Targets {
@@ -103,36 +105,7 @@ func newPack(batch []lm.Sequence, paths []path) *pack {
 	return p
 }
 
-func (p *pack) add(token, position, parent int32) (row int32) {
-	row = int32(len(p.tokens))
-	p.tokens = append(p.tokens, token)
-	p.positions = append(p.positions, position)
-	p.parents = append(p.parents, parent)
-	p.ends = append(p.ends, row+1)
-	return row
-}
-
-// padTo adds tokens that see only themselves.
 func (p *pack) padTo(size int) {
-	for len(p.tokens) < size {
-		p.add(0, 0, -1)
-	}
-}
-
-// visibility lists, for each block of tokens, the path to its first token and then the
-// block itself, as kernels.TreeAttention takes them. Each list is padded to this many keys.
-func (p *pack) visibility(block, keys int) (visible, ends []int32) {
-	visible = make([]int32, len(p.tokens)/block*keys)
-	ends = make([]int32, len(visible))
-	for start := 0; start < len(p.tokens); start += block {
-		at := start / block * keys
-		for row := p.parents[start]; row >= 0; row = p.parents[row] {
-			visible[at+int(p.positions[row])], ends[at+int(p.positions[row])] = row, p.ends[row]
-		}
-		at += int(p.positions[start])
-		for i := range block {
-			visible[at+i], ends[at+i] = int32(start+i), p.ends[start+i]
-		}
-	}
-	return visible, ends
+	p.PadTo(size)
+	p.tokens = append(p.tokens, make([]int32, size-len(p.tokens))...)
 }

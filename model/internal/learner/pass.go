@@ -98,7 +98,7 @@ func (p *pass) backThrough(depth int) {
 
 func (p *pass) backThroughEmbedding() {
 	if p.w.Adapters == nil {
-		p.embedBackward(p.opt.Gradient(p.w.Embedding), p.tree.tokens, p.dx)
+		p.embedBackward(p.opt.Gradient(p.w.Embedding)[0], p.tree.tokens, p.dx)
 	}
 }
 

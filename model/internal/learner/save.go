@@ -32,7 +32,7 @@ var (
 		return []*device.Buffer{s.master}
 	}
 	// Summed is the gradient that has been accumulated.
-	Summed Vector = func(s *shard) []*device.Buffer { return []*device.Buffer{s.gradient} }
+	Summed Vector = func(s *shard) []*device.Buffer { return s.gradient }
 
 	means       Vector = func(s *shard) []*device.Buffer { return []*device.Buffer{s.mean} }
 	meanSquares Vector = func(s *shard) []*device.Buffer { return []*device.Buffer{s.meanSquare} }

@@ -58,19 +58,20 @@ func valueBackward(opt *Optimiser, clip float64) teacher {
 		h, clips, weights := readValueHead(call, w, states), l.numbers(call, float32(clip)), column(l, call, chunk, weightOf)
 		old := column(l, call, chunk, func(t target) float32 { return t.OldValue })
 		returns := column(l, call, chunk, func(t target) float32 { return t.Return })
-		headTotal := call.Update(opt.Gradient(w.Value))
+		headTotals := call.UpdateAll(opt.Gradient(w.Value))
 		var normTotal device.Updated
 		if w.Adapters == nil {
-			normTotal = call.Update(opt.Gradient(w.Norm))
+			normTotal = call.Update(opt.Gradient(w.Norm)[0])
 		}
 		results := call.Run(func(*Graph) []*Node {
 			values, weight, bias := h.values()
 			clip := Reshape(clips.Node)
 			losses := kernels.ValueLoss(values, old.Node, returns.Node, clip)
 			gradients := Gradient(ReduceAllSum(Mul(losses, weights.Node)), h.states.Node, weight, bias, h.norm.Node)
-			addFlat(headTotal, gradients[1], gradients[2])
+			addTo(headTotals[0], gradients[1])
+			addTo(headTotals[1], gradients[2])
 			if w.Adapters == nil {
-				addFlat(normTotal, gradients[3])
+				addTo(normTotal, gradients[3])
 			}
 			none, clipped := ZerosLike(losses), ops.Widen(kernels.IsValueClipped(values, old.Node, returns.Node, clip))
 			return []*Node{gradients[0], stackMeasures(values, none, none, clipped, losses)}

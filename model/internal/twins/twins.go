@@ -22,12 +22,13 @@ type functions struct {
 	linear func(x, weight *Node) *Node
 	tree   func(q, k, v, visible, ends *Node) *Node
 	paged  func(q, k, v *Node, cache ops.Cache, at ops.Pages) (*Node, ops.Cache)
+	paths  func(q, k, v *Node, paths ops.Paths) *Node
 }
 
-var own = functions{ops.Linear, ops.TreeAttention, ops.PagedAttention}
+var own = functions{ops.Linear, ops.TreeAttention, ops.PagedAttention, ops.PathAttention}
 
 const (
-	block, page, context = 64, 64, 256
+	page, context = 64, 256
 	// tolerance, in relative L2, is several times the rounding of bfloat16, and far below what a wrong mask gives.
 	tolerance = 0.03
 )
@@ -41,7 +42,13 @@ func compare(d *device.Device, k device.Kernels, tested functions, h Heads) (err
 	c.product()
 	c.pages("decoding", h, []int32{1, 1, 1})
 	c.pages("prefill", h, []int32{128, 77, 128})
-	c.tree(h)
+	c.trees(h, fork())
+	// The tuned kernels attend in float32, and a start on a CPU should be quick.
+	if !k.IsTuned() {
+		for _, hard := range hardForests() {
+			c.trees(h, hard)
+		}
+	}
 	return nil
 }
 
@@ -77,7 +84,10 @@ func (c comparison) check(name string, numbers []*device.Buffer, build work) {
 	want := run(c.twins, own, dtypes.Float32)
 	defer device.Free(want...)
 	for i := range want {
-		if off := distance(device.Download[float32](got[i]), device.Download[float32](want[i])); !(off <= tolerance) {
+		switch off := distance(device.Download[float32](got[i]), device.Download[float32](want[i])); {
+		case math.IsNaN(off) || math.IsInf(off, 0):
+			panic(fmt.Errorf("in %s the result is not finite", name))
+		case off > tolerance:
 			panic(fmt.Errorf("in %s the result differs from the portable one by %.0f%%", name, math.Ceil(100*off)))
 		}
 	}
@@ -137,35 +147,4 @@ func (c comparison) pages(name string, h Heads, counts []int32) {
 		}
 		return byRow
 	})
-}
-
-func (c comparison) tree(h Heads) {
-	numbers := []*device.Buffer{
-		c.noise(context, h.Count, h.Dim), c.noise(context, h.KVCount, h.Dim), c.noise(context, h.KVCount, h.Dim),
-		c.noise(context, h.Count, h.Dim),
-	}
-	visible, ends := fork()
-	c.check("training", numbers, func(f functions, g *Graph, x []*Node) []*Node {
-		return withGradients(f.tree(x[0], x[1], x[2], Const(g, visible), Const(g, ends)), x[3], x[:3])
-	})
-}
-
-// fork describes a trunk with two branches, none of which ends where a block does.
-func fork() (visible, ends [][]int32) {
-	const firstBranch, secondBranch = 70, 150
-	for start := int32(0); start < context; start += block {
-		keys, keyEnds, count := make([]int32, context), make([]int32, context), 0
-		for token := range start + block {
-			end := int32(context)
-			if firstBranch <= token && token < secondBranch {
-				end = secondBranch
-			}
-			if end > start {
-				keys[count], keyEnds[count] = token, end
-				count++
-			}
-		}
-		visible, ends = append(visible, keys), append(ends, keyEnds)
-	}
-	return visible, ends
 }

@@ -6,7 +6,7 @@
 static void test_product(long m, long n, long depth, int a_axis, int b_axis, bool half) {
 	array a = a_axis ? noise(false, DIMS(m, depth)) : noise(false, DIMS(depth, m));
 	array b = b_axis ? noise(half, DIMS(n, depth)) : noise(half && a_axis, DIMS(depth, n));
-	array got = blank(false, DIMS(m, n)), total = noise(false, DIMS(3 + m * n + 5));
+	array got = blank(false, DIMS(m, n)), total = noise(false, DIMS(m, n));
 	double *want = zeros(m * n), *want_total = zeros(size(total)), *left = zeros(size(a)), *right = zeros(size(b));
 	bool rounds = half && set >= AVX512_BF16;
 	for (long i = 0; i < size(a); i++) left[a_axis ? i : i % m * depth + i / m] = rounds ? rounded(get(a, i)) : get(a, i);
@@ -14,13 +14,13 @@ static void test_product(long m, long n, long depth, int a_axis, int b_axis, boo
 	for (long i = 0; i < size(total); i++) want_total[i] = get(total, i);
 	for (long i = 0; i < m * n; i++) {
 		for (long k = 0; k < depth; k++) want[i] += left[i / n * depth + k] * right[i % n * depth + k];
-		want_total[3 + i] += want[i];
+		want_total[i] += want[i];
 	}
 	char what[80];
 	snprintf(what, sizeof what, "product %ld by %ld over %ld, axes %d %d, half %d", m, n, depth, a_axis, b_axis, half);
 	run("product", ARRAYS(a, b), ARRAYS(got), NUMBERS(a_axis, b_axis, half));
 	expect(what, got, want, 1e-6 * (depth + 10));
-	run("add_product", ARRAYS(a, b, total), ARRAYS(total), NUMBERS(a_axis, b_axis, half, 3));
+	run("add_product", ARRAYS(a, b, total), ARRAYS(total), NUMBERS(a_axis, b_axis, half));
 	expect(what, total, want_total, 1e-6 * (depth + 10));
 	free_all();
 }
@@ -229,25 +229,25 @@ static void test_softmax(long rows, long count) {
 
 static void test_adamw(long count, bool half) {
 	enum { OFFSET = 3 };
-	array weights = noise(half, DIMS(count)), coefficients = blank(false, DIMS(7)), vectors[4];
-	double k[] = {0.5, 0.1, 0.02, 0.3, 4, 1e-3, 0.05}, *want[4], *want_weights = zeros(count);
+	array weights = noise(half, DIMS(count)), gradients = noise(false, DIMS(count)), coefficients = blank(false, DIMS(7)), vectors[3];
+	double k[] = {0.5, 0.1, 0.02, 0.3, 4, 1e-3, 0.05}, *want[3], *want_weights = zeros(count);
 	for (int i = 0; i < 7; i++) set_to(coefficients, i, k[i]);
-	for (int v = 0; v < 4; v++) { // gradients, means, mean squares and masters
+	for (int v = 0; v < 3; v++) { // means, mean squares and masters
 		vectors[v] = noise(false, DIMS(OFFSET + count + 2));
 		want[v] = zeros(size(vectors[v]));
-		for (long i = 0; i < size(vectors[v]); i++) set_to(vectors[v], i, want[v][i] = v == 2 ? fabs(get(vectors[v], i)) : get(vectors[v], i));
+		for (long i = 0; i < size(vectors[v]); i++) set_to(vectors[v], i, want[v][i] = v == 1 ? fabs(get(vectors[v], i)) : get(vectors[v], i));
 	}
 	for (long i = OFFSET; i < OFFSET + count; i++) {
-		double gradient = want[0][i] * k[0], weight = half ? want[3][i] : get(weights, i - OFFSET);
-		want[1][i] = (1 - k[1]) * want[1][i] + k[1] * gradient;
-		want[2][i] = (1 - k[2]) * want[2][i] + k[2] * gradient * gradient;
-		want_weights[i - OFFSET] = weight * (1 - k[6]) - k[3] * want[1][i] / (sqrt(want[2][i] * k[4]) + k[5]);
-		if (half) want[3][i] = want_weights[i - OFFSET];
+		double gradient = get(gradients, i - OFFSET) * k[0], weight = half ? want[2][i] : get(weights, i - OFFSET);
+		want[0][i] = (1 - k[1]) * want[0][i] + k[1] * gradient;
+		want[1][i] = (1 - k[2]) * want[1][i] + k[2] * gradient * gradient;
+		want_weights[i - OFFSET] = weight * (1 - k[6]) - k[3] * want[0][i] / (sqrt(want[1][i] * k[4]) + k[5]);
+		if (half) want[2][i] = want_weights[i - OFFSET];
 	}
-	array in[] = {weights, vectors[0], coefficients, vectors[1], vectors[2], vectors[3]};
-	run("adamw", in, ARRAYS(weights, vectors[1], vectors[2], vectors[3]), NUMBERS(OFFSET));
-	for (long i = 0; half && i < count; i++) want_weights[i] = rounded(get(vectors[3], OFFSET + i));
-	for (int v = 0; v < 4; v++) expect("AdamW's state", vectors[v], want[v], 1e-5);
+	array in[] = {weights, gradients, coefficients, vectors[0], vectors[1], vectors[2]};
+	run("adamw", in, ARRAYS(weights, vectors[0], vectors[1], vectors[2]), NUMBERS(OFFSET));
+	for (long i = 0; half && i < count; i++) want_weights[i] = rounded(get(vectors[2], OFFSET + i));
+	for (int v = 0; v < 3; v++) expect("AdamW's state", vectors[v], want[v], 1e-5);
 	expect("AdamW's weights", weights, want_weights, half ? 0 : 1e-5);
 	free_all();
 }
