@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/device"
-	"github.com/forage/forage/internal/device/mockcudnn"
+	"github.com/forage/forage/internal/doubles/mockcudnn"
 	"github.com/forage/forage/model/internal/learner"
 	"github.com/forage/forage/model/internal/twins"
 	"github.com/forage/forage/model/lm"

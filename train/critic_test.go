@@ -5,10 +5,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/credit"
+	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/rollout"
 )
 

@@ -6,13 +6,13 @@ import (
 	"os"
 
 	"github.com/forage/forage/internal/rundir"
-	"github.com/forage/forage/internal/world"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/model/remote"
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/run/internal/world"
 )
 
 // A helper is a frozen model that has been found and checked.

@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
-	"github.com/forage/forage/internal/audit"
+	"github.com/forage/forage/train/dataset/audit"
 	"github.com/forage/forage/train/recipe"
 )
 

@@ -10,12 +10,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/whole"
-	"github.com/forage/forage/internal/world"
 	"github.com/forage/forage/train/eval"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run/internal/world"
 )
 
 func demoCommand() *cli.Command {

@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	"github.com/forage/forage/internal/records"
-	"github.com/forage/forage/internal/world"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run/internal/world"
 	"github.com/forage/forage/train/synth"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/forage/forage/internal/audit"
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/dataset/audit"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
 )

@@ -8,13 +8,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/forage/forage/internal/card"
 	"github.com/forage/forage/internal/device/plugin"
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/whole"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run/internal/card"
 )
 
 func exportCommand() *cli.Command {

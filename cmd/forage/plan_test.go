@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
 )

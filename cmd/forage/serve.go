@@ -11,10 +11,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/forage/forage/internal/answer"
 	"github.com/forage/forage/internal/webserve"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/search/remote"
+	"github.com/forage/forage/train/answer"
 	"github.com/forage/forage/train/recipe"
 )
 

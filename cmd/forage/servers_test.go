@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/device/plugin"
-	"github.com/forage/forage/internal/mockvllm"
+	"github.com/forage/forage/internal/doubles/mockvllm"
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/lm"

@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/forage/forage/internal/view"
 	"github.com/forage/forage/internal/webserve"
 	"github.com/forage/forage/internal/whole"
+	"github.com/forage/forage/train/run/view"
 )
 
 func viewCommand() *cli.Command {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/forage/forage/internal/mockvllm"
+	"github.com/forage/forage/internal/doubles/mockvllm"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -29,26 +29,26 @@ func (l letters) Encode(text string) (tokens []int32, _ error) {
 
 func (letters) Decode(tokens []int32) string { return string(tokens) }
 
-// A reciter says its text whatever is asked, and does not stop at a stop string. $ is the end token.
-type reciter string
-
-func (text reciter) Sample(_ context.Context, r lm.Request) ([]lm.Completion, error) {
-	if len(r.Context) == 0 {
-		return nil, errors.New("the prompt is empty")
+// reciter says its text whatever is asked, and does not stop at a stop string. $ is the end token.
+func reciter(text string) mockvllm.Model {
+	return func(_ context.Context, r mockvllm.Request) (mockvllm.Completion, error) {
+		if len(r.Prompt) == 0 {
+			return mockvllm.Completion{}, errors.New("the prompt is empty")
+		}
+		tokens := []int32(text)
+		tokens = tokens[:min(len(tokens), r.MaxTokens)]
+		return mockvllm.Completion{Tokens: tokens, LogProbs: slices.Repeat([]float32{-1}, len(tokens))}, nil
 	}
-	tokens := []int32(string(text))
-	tokens = tokens[:min(len(tokens), r.MaxTokens)]
-	return []lm.Completion{{Tokens: tokens, LogProbs: slices.Repeat([]float32{-1}, len(tokens))}}, nil
 }
 
 // reciting holds a model that says the base text, and adapters that say what their file holds.
 func reciting(base string) mockvllm.Options {
-	return mockvllm.Options{Name: "tiny", Tokenizer: letters{}, Open: func(adapter string) (lm.Sampler, error) {
+	return mockvllm.Options{Name: "tiny", Tokenizer: letters{}, Open: func(adapter string) (mockvllm.Model, error) {
 		if adapter == "" {
 			return reciter(base), nil
 		}
 		text, err := os.ReadFile(filepath.Join(adapter, "text"))
-		return reciter(text), err
+		return reciter(string(text)), err
 	}}
 }
 
@@ -120,7 +120,7 @@ func TestAWrongServerIsRefusedAtOnce(t *testing.T) {
 		wantError(t, err, complaint)
 	}
 	blind := reciting("a$")
-	blind.Open = func(adapter string) (lm.Sampler, error) {
+	blind.Open = func(adapter string) (mockvllm.Model, error) {
 		return reciting("a$").Open(strings.Replace(adapter, "/", "/elsewhere/", 1))
 	}
 	s := connect(t, optionsFor(t, mockvllm.Start(t, reciting("a$")), mockvllm.Start(t, blind)))

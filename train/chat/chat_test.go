@@ -11,8 +11,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/internal/scripted"
 )
 
 // A parrot says what the first message tells it to: the first part, and after each correction the next.

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/train/chat"
+	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
 )

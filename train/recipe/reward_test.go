@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/rollout"
 )
 

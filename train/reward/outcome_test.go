@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/forage/forage/internal/scripted"
+	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )

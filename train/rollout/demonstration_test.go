@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/records"
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/rollout"
 )
 

@@ -12,9 +12,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/rollout"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/forage/forage/internal/scripted"
+	"github.com/forage/forage/train/internal/scripted"
 )
 
 // The tags take 6 tokens, and each passage 3 more than its text, with 1 between them.

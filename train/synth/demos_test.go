@@ -8,11 +8,11 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/records"
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/internal/shareddata"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/synth"

@@ -11,10 +11,10 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/records"
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/simulator"

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/forage/forage/internal/device"
-	"github.com/forage/forage/internal/device/mockcudnn"
+	"github.com/forage/forage/internal/doubles/mockcudnn"
 	"github.com/forage/forage/model"
 )
 

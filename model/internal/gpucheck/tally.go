@@ -6,7 +6,7 @@ import (
 	"regexp"
 
 	"github.com/forage/forage/internal/device/fmha"
-	"github.com/forage/forage/internal/device/mockcudnn"
+	"github.com/forage/forage/internal/doubles/mockcudnn"
 )
 
 // A tally counts what a rehearsal compiles, since that is where most of a command's time goes on a card.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/device/cpu"
-	"github.com/forage/forage/internal/device/mockcudnn"
 	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/doubles/mockcudnn"
 	"github.com/forage/forage/internal/ops"
 )
 

@@ -14,12 +14,12 @@ import (
 
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/template"
-	"github.com/forage/forage/internal/world"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/run/internal/world"
 )
 
 var (

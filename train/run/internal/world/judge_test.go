@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/forage/forage/internal/world"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run/internal/world"
 )
 
 func TestTheRulesKnowTheFacts(t *testing.T) {

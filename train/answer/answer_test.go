@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/forage/forage/internal/scripted"
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/internal/scripted"
 )
 
 func post(ctx context.Context, routes http.Handler, body string) string {

@@ -2,21 +2,45 @@
 package mockvllm
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"sync"
 	"testing"
-
-	"github.com/forage/forage/model/lm"
 )
+
+// A Tokenizer serves /tokenize, and gives a completion its text.
+type Tokenizer interface {
+	Encode(text string) ([]int32, error)
+	Decode(tokens []int32) string
+}
+
+// A Model serves /v1/completions.
+type Model func(context.Context, Request) (Completion, error)
+
+// A Request asks for one completion.
+type Request struct {
+	Prompt      []int32
+	MaxTokens   int
+	Temperature float64
+	Seed        int64
+	Stop        []string
+}
+
+// A Completion is a model's reply.
+type Completion struct {
+	Tokens   []int32
+	LogProbs []float32
+	IsCut    bool // by MaxTokens
+}
 
 // Options say what a server holds.
 type Options struct {
 	Name      string
-	Tokenizer lm.Tokenizer
+	Tokenizer Tokenizer
 	// Open returns the model under the adapter in a folder, or the base model for "".
-	Open       func(adapter string) (lm.Sampler, error)
+	Open       func(adapter string) (Model, error)
 	NoTokenIDs bool // as before vLLM 0.10.2
 }
 
@@ -26,7 +50,7 @@ type Server struct {
 	Options
 
 	mutex     sync.Mutex
-	models    map[string]lm.Sampler
+	models    map[string]Model
 	answered  int
 	diesAfter int
 }
@@ -37,7 +61,7 @@ func Start(t testing.TB, o Options) *Server {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &Server{Options: o, models: map[string]lm.Sampler{o.Name: base}, diesAfter: -1}
+	s := &Server{Options: o, models: map[string]Model{o.Name: base}, diesAfter: -1}
 	s.Server = httptest.NewServer(http.HandlerFunc(s.serve))
 	t.Cleanup(s.Close)
 	return s
@@ -59,7 +83,7 @@ func (s *Server) Counts() (completions, adapters int) {
 	return s.answered, len(s.models) - 1
 }
 
-type request struct {
+type body struct {
 	Model       string
 	Prompt      json.RawMessage
 	MaxTokens   int `json:"max_tokens"`
@@ -74,7 +98,7 @@ type request struct {
 type object = map[string]any
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
-	var asked request
+	var asked body
 	status, answer := http.StatusBadRequest, any("the body is not valid")
 	if r.Method == http.MethodGet || json.NewDecoder(r.Body).Decode(&asked) == nil {
 		status, answer = s.route(r, asked)
@@ -86,7 +110,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(answer) // the client may have gone
 }
 
-func (s *Server) route(r *http.Request, asked request) (status int, answer any) {
+func (s *Server) route(r *http.Request, asked body) (status int, answer any) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.answered == s.diesAfter {
@@ -122,21 +146,20 @@ func (s *Server) route(r *http.Request, asked request) (status int, answer any) 
 	return http.StatusNotFound, "no such route, model or adapter"
 }
 
-func (s *Server) complete(r *http.Request, model lm.Sampler, asked request) (status int, answer any) {
-	sample := lm.Request{Seeds: []lm.Seed{lm.Seed(asked.Seed)}, MaxTokens: asked.MaxTokens, Temperature: asked.Temperature, Stop: asked.Stop}
-	if err := json.Unmarshal(asked.Prompt, &sample.Context); err != nil {
+func (s *Server) complete(r *http.Request, model Model, asked body) (status int, answer any) {
+	sample := Request{Seed: asked.Seed, MaxTokens: asked.MaxTokens, Temperature: asked.Temperature, Stop: asked.Stop}
+	if err := json.Unmarshal(asked.Prompt, &sample.Prompt); err != nil {
 		return http.StatusBadRequest, err.Error()
 	}
 	if len(asked.Stop) > 4 {
 		return http.StatusBadRequest, "at most 4 stop strings"
 	}
-	completions, err := model.Sample(r.Context(), sample)
+	c, err := model(r.Context(), sample)
 	if err != nil {
 		return http.StatusBadRequest, err.Error()
 	}
-	c := completions[0]
 	choice := object{"text": s.Tokenizer.Decode(c.Tokens), "logprobs": object{"token_logprobs": c.LogProbs}, "finish_reason": "stop", "token_ids": nil}
-	if c.Finish == lm.TokenLimit {
+	if c.IsCut {
 		choice["finish_reason"] = "length"
 	}
 	if asked.ReturnIDs && !s.NoTokenIDs {
