@@ -38,7 +38,8 @@ func (a Aggregation) weigh(examples []*example) {
 				counts[i]++
 			}
 		}
-		tokens, sequences = tokens+counts[i], sequences+min(counts[i], 1)
+		tokens += counts[i]
+		sequences += min(counts[i], 1)
 	}
 	for i, e := range examples {
 		divisor := tokens

@@ -14,11 +14,13 @@ type collection struct {
 
 // startCollecting publishes the policy, which will be so many steps old when the episodes are trained on.
 func (l *Loop) startCollecting(ctx context.Context, number, lag int) *collection {
-	metrics := Metrics{"step": float64(number), "updates": 0, "learning_rate": l.ramp(number, l.WarmUp) * l.LearningRate}
+	rate := l.ramp(number, l.WarmUp) * l.LearningRate
+	metrics := Metrics{"step": float64(number), "updates": 0, "learning_rate": rate}
 	if l.Lags {
 		metrics["sampler/lag"] = float64(lag)
 	}
-	c, start := &collection{Step: Step{Number: number, Metrics: metrics}, done: make(chan struct{})}, time.Now()
+	c := &collection{Step: Step{Number: number, LearningRate: rate, Metrics: metrics}, done: make(chan struct{})}
+	start := time.Now()
 	if l.Publish != nil {
 		c.err = l.Publish(ctx)
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// Correction makes up for the sampler and the trainer computing slightly different
+// Correction says how importance weights make up for the sampler and the trainer computing slightly different
 // probabilities. With x = log π_trainer − log π_sampler, a token's surrogate is multiplied
 // by min(eˣ, Cap). At the level of a sequence, x is summed over its tokens.
 type Correction struct {
@@ -60,7 +60,8 @@ func (c Correction) apply(examples []*example, metrics Metrics) {
 				x += gap
 			}
 			x = min(max(x, -20), 20)
-			w, reject := min(math.Exp(x), c.Cap), c.RejectAbove > 0 && gapMeasures[c.RejectBy](x) > c.RejectAbove
+			w := min(math.Exp(x), c.Cap)
+			reject := c.RejectAbove > 0 && gapMeasures[c.RejectBy](x) > c.RejectAbove
 			for i := start; i < start+span; i++ {
 				e.Targets[i].Advantage *= float32(w)
 				e.rejected[i] = reject
@@ -75,5 +76,6 @@ func (c Correction) apply(examples []*example, metrics Metrics) {
 			e.Targets[i].Advantage /= float32(weight.value())
 		}
 	}
-	metrics["correction/capped"], metrics["correction/rejected"] = capped.value(), rejected.value()
+	metrics["correction/capped"] = capped.value()
+	metrics["correction/rejected"] = rejected.value()
 }

@@ -17,7 +17,7 @@ type example struct {
 	trace    credit.Trace
 	turns    []int     // the number of each one's turn, from 0
 	sampled  []float32 // the sampler's log-probabilities; NaN where it gave none, as for an observation
-	rejected []bool    // by the sampler correction
+	rejected []bool    // for their importance weights
 
 	lacksLogProbs bool // for one of its actions
 }
@@ -43,7 +43,8 @@ func newExample(a *rollout.Attempt, withObservations bool) *example {
 	train := func(tokens []int32, logProbs []float32) {
 		for _, token := range tokens {
 			e.Targets = append(e.Targets, lm.Target{Position: len(e.Tokens)})
-			e.Tokens, e.trace.Rewards = append(e.Tokens, token), append(e.trace.Rewards, 0)
+			e.Tokens = append(e.Tokens, token)
+			e.trace.Rewards = append(e.trace.Rewards, 0)
 		}
 		if len(logProbs) != len(tokens) {
 			logProbs = slices.Repeat([]float32{float32(math.NaN())}, len(tokens))
@@ -74,7 +75,8 @@ func (e *example) takeAdvantages() {
 			e.trace.Advantages[i] = own[e.turns[i]]
 		}
 		t := &e.Targets[i]
-		if t.Advantage = float32(e.trace.Advantages[i]); math.Abs(float64(t.Advantage)) <= math.MaxFloat32 { // or it could not be saved
+		t.Advantage = float32(e.trace.Advantages[i])
+		if math.Abs(float64(t.Advantage)) <= math.MaxFloat32 { // or it could not be saved
 			e.attempt.Advantages[t.Position] = t.Advantage
 		}
 	}

@@ -67,6 +67,12 @@ type Step struct {
 	Groups  []rollout.Group
 	Metrics Metrics
 
+	LearningRate  float64 // the policy's
+	Updates       int     // of the policy
+	SignalGroups  int     // whose advantages favour some attempt
+	SkippedGroups int     // by SkipSilentGroups
+	SampledTokens int64   // which the loop cannot see: a recipe's Report counts them
+
 	Dropped []rollout.Group // played, but not handed to the loop
 	Tasks   []any           // new questions, as rows of a question file
 	Skipped []lm.Sequence   // of the updates that were not finite
@@ -169,8 +175,9 @@ func (l *Loop) step(ctx context.Context, current *collection) (next *collection,
 
 // train scores a step's episodes, and makes its updates.
 func (l *Loop) train(ctx context.Context, step *Step) error {
-	start, examples := time.Now(), examplesOf(step.Groups, l.TrainObservations)
-	batches, err := l.prepare(ctx, examples, step.Metrics)
+	start := time.Now()
+	examples := examplesOf(step.Groups, l.TrainObservations)
+	batches, err := l.prepare(ctx, examples, step)
 	if errors.Is(err, lm.ErrNotFinite) {
 		step.skip(sequencesOf(slices.Concat(examples...)))
 	} else if err != nil {
@@ -189,7 +196,8 @@ func (l *Loop) ramp(step int, share float64) float64 {
 	return min(1, float64(step)/max(1, math.Floor(share*float64(l.Steps))))
 }
 
-func (l *Loop) credit(groups [][]*example, metrics Metrics) {
+func (l *Loop) credit(groups [][]*example, step *Step) {
+	metrics := step.Metrics
 	examples := slices.Concat(groups...)
 	if l.Valuation == nil {
 		metrics.describeGroups(groups)
@@ -212,7 +220,8 @@ func (l *Loop) credit(groups [][]*example, metrics Metrics) {
 		}
 	}
 	metrics.describeAdvantages(examples)
-	metrics.describeSignal(groups, rewardsDiffer)
+	step.SignalGroups = countSignal(groups, rewardsDiffer)
+	metrics["signal_groups"] = float64(step.SignalGroups)
 }
 
 func (l *Loop) chargeKL(examples []*example, metrics Metrics) {

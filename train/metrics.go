@@ -15,10 +15,14 @@ type Metrics map[string]float64
 
 type mean struct{ sum, n float64 }
 
-func (m *mean) add(value float64) { m.sum, m.n = m.sum+value, m.n+1 }
+func (m *mean) add(value float64) {
+	m.sum += value
+	m.n++
+}
 
 func (m *mean) count(happened bool) {
-	if m.n++; happened {
+	m.n++
+	if happened {
 		m.sum++
 	}
 }
@@ -123,7 +127,8 @@ func describeEpisode(a rollout.Attempt, of func(name string) *mean) {
 func (metrics Metrics) describeGroups(examples [][]*example) {
 	m := means{}
 	for _, group := range examples {
-		m.of("zero_variance_groups").count(!slices.ContainsFunc(group, func(e *example) bool { return e.trace.Total() != group[0].trace.Total() }))
+		varies := slices.ContainsFunc(group, func(e *example) bool { return e.trace.Total() != group[0].trace.Total() })
+		m.of("zero_variance_groups").count(!varies)
 	}
 	m.writeTo(metrics)
 }
@@ -143,22 +148,25 @@ func (metrics Metrics) describeAdvantages(examples []*example) {
 	}
 }
 
-// describeSignal counts the groups that teach something. Where all rewards are equal, a critic's
+// countSignal counts the groups that teach something. Where all rewards are equal, a critic's
 // noise or the lack of a baseline still gives advantages, but they favour nothing.
-func (metrics Metrics) describeSignal(groups [][]*example, rewardsDiffer bool) {
-	metrics["signal_groups"] = 0
+func countSignal(groups [][]*example, rewardsDiffer bool) (count int) {
+	teaches := func(e *example) bool {
+		hasAdvantage := slices.ContainsFunc(e.trace.Advantages, func(a float64) bool { return a != 0 })
+		return hasAdvantage && (rewardsDiffer || e.attempt.TurnAdvantages != nil)
+	}
 	for _, group := range groups {
-		if slices.ContainsFunc(group, func(e *example) bool {
-			return (rewardsDiffer || e.attempt.TurnAdvantages != nil) && slices.ContainsFunc(e.trace.Advantages, func(a float64) bool { return a != 0 })
-		}) {
-			metrics["signal_groups"]++
+		if slices.ContainsFunc(group, teaches) {
+			count++
 		}
 	}
+	return count
 }
 
 // describeSilence measures the groups whose advantages are all zero, whether or not they are skipped.
-func (metrics Metrics) describeSilence(groups [][]*example, areSkipped bool) {
-	var silentGroups, silentTokens, tokens float64
+func (s *Step) describeSilence(groups [][]*example, areSkipped bool) {
+	var silentGroups int
+	var silentTokens, tokens float64
 	for _, group := range groups {
 		size := 0.0
 		for _, e := range group {
@@ -171,10 +179,11 @@ func (metrics Metrics) describeSilence(groups [][]*example, areSkipped bool) {
 		}
 	}
 	if tokens > 0 {
-		metrics["silent_token_rate"] = silentTokens / tokens
+		s.Metrics["silent_token_rate"] = silentTokens / tokens
 	}
 	if areSkipped {
-		metrics["skipped_groups"] = silentGroups
+		s.SkippedGroups = silentGroups
+		s.Metrics["skipped_groups"] = float64(silentGroups)
 	}
 }
 
@@ -208,7 +217,11 @@ func (metrics Metrics) describeGap(examples []*example) {
 			}
 		}
 	}
-	if slices.Sort(gaps); len(gaps) > 0 {
-		metrics["gap/mean"], metrics["gap/p95"], metrics["gap/max"] = gap.value(), gaps[len(gaps)*95/100], gaps[len(gaps)-1]
+	if len(gaps) == 0 {
+		return
 	}
+	slices.Sort(gaps)
+	metrics["gap/mean"] = gap.value()
+	metrics["gap/p95"] = gaps[len(gaps)*95/100]
+	metrics["gap/max"] = gaps[len(gaps)-1]
 }

@@ -23,8 +23,8 @@ func (l *Loop) split(groups [][]*example) []miniBatch {
 	return batches
 }
 
-// isSilent reports whether every advantage of a group is zero. The sampler correction only scales
-// advantages, so the answer is the same before and after it.
+// isSilent reports whether every advantage of a group is zero. Importance weights only scale
+// advantages, so the answer is the same before and after them.
 func isSilent(group []*example) bool {
 	for _, e := range group {
 		for _, t := range e.Targets {

@@ -10,20 +10,20 @@ import (
 
 // prepare gives the examples their advantages and log-probabilities, and returns them as mini-batches.
 // Only what credit reads is scored before it, so that skipped groups cost as little as they can.
-func (l *Loop) prepare(ctx context.Context, groups [][]*example, metrics Metrics) ([]miniBatch, error) {
+func (l *Loop) prepare(ctx context.Context, groups [][]*example, step *Step) ([]miniBatch, error) {
 	if err := l.scoreForCredit(ctx, slices.Concat(groups...)); err != nil {
 		return nil, err
 	}
 	if l.Credit != nil {
-		l.credit(groups, metrics)
+		l.credit(groups, step)
 	}
 	batches := l.split(groups)
 	if err := l.scoreForUpdates(ctx, batches); err != nil {
 		return nil, err
 	}
 	if !l.Objective.Likelihood {
-		l.Correction.apply(l.corrected(batches), metrics)
-		metrics.describeSilence(groups, l.SkipSilentGroups)
+		l.Correction.apply(l.weighted(batches), step.Metrics)
+		step.describeSilence(groups, l.SkipSilentGroups)
 	}
 	return batches, nil
 }
@@ -65,7 +65,7 @@ func (l *Loop) scoreForUpdates(ctx context.Context, batches []miniBatch) error {
 	case l.startsOnPolicy() && len(updated) > 0:
 		return l.score(ctx, trainedIn(updated[1:]), lm.Policy)
 	case l.scoresOldPolicy():
-		return l.score(ctx, l.corrected(batches), lm.Policy)
+		return l.score(ctx, l.weighted(batches), lm.Policy)
 	}
 	return nil
 }
@@ -79,9 +79,9 @@ func (l *Loop) startsOnPolicy() bool {
 	return l.scoresOldPolicy() && !l.Correction.isOn() && l.RewardKL == 0
 }
 
-// corrected returns the examples that the sampler correction must see. Skipped groups are among them where they
+// weighted returns the examples that need importance weights. Skipped groups are among them where they
 // bear on the others: their weights are part of the step's mean, and their rejected tokens leave a normaliser.
-func (l *Loop) corrected(batches []miniBatch) (examples []*example) {
+func (l *Loop) weighted(batches []miniBatch) (examples []*example) {
 	needsMean := l.Correction.Normalize && len(policyBatches(batches)) > 0
 	for _, b := range batches {
 		hasUpdate := len(b.trained) > 0 || l.Valuation != nil
@@ -103,7 +103,7 @@ func (l *Loop) readSampler(examples []*example) error {
 	for _, e := range examples {
 		if e.lacksLogProbs {
 			return errors.New("an attempt lacks the sampler's log-probabilities, " +
-				"which loss.old_logprobs=sampler and the sampler correction need for every token of an action")
+				"which loss.old_logprobs=sampler and the importance weights of loss.correction need for every token of an action")
 		}
 		if l.SamplerLogProbs {
 			e.setOldLogProbs(e.sampled)

@@ -52,7 +52,7 @@ func (l *Loop) updatePolicy(ctx context.Context, step *Step, batches []miniBatch
 		var u lm.Update
 		batch := sequencesOf(b.trained)
 		isApplied, err := l.apply(ctx, step, batch, func(ctx context.Context) (err error) {
-			u, err = l.Learner.Update(ctx, batch, o, step.Metrics["learning_rate"])
+			u, err = l.Learner.Update(ctx, batch, o, step.LearningRate)
 			return err
 		})
 		if err != nil {
@@ -71,6 +71,7 @@ func (l *Loop) updatePolicy(ctx context.Context, step *Step, batches []miniBatch
 		}
 		compared = append(compared, b.trained...)
 	}
+	step.Updates = len(updates)
 	step.Metrics.describeUpdates(updates, l.Objective)
 	if !l.Objective.Likelihood {
 		step.Metrics.describeGap(compared)

@@ -3,6 +3,7 @@ package recipe
 import (
 	"context"
 
+	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/credit"
 	"github.com/forage/forage/train/rollout"
@@ -29,7 +30,7 @@ func (c Credit) estimator() credit.Estimator {
 	}[c.Estimator]
 }
 
-// comparing is the estimator, but one that compares gives nothing to a trace with no others to be compared with.
+// comparing is the estimator, except that GRPO and RLOO give no advantage to an attempt that is alone in its group.
 func (c Credit) comparing() credit.Estimator {
 	return func(groups [][]*credit.Trace) {
 		c.estimator()(groups)
@@ -41,17 +42,26 @@ func (c Credit) comparing() credit.Estimator {
 	}
 }
 
-// reinforcing trains on what collect returns, by the estimator and the loss that the settings choose.
-func (s Settings) reinforcing(collect func(ctx context.Context, step int) ([]rollout.Group, error)) train.Recipe {
-	r := train.Recipe{Collect: collect, Credit: s.Credit.estimator(), Objective: s.objective()}
-	if s.Samples > 1 { // of which all but one may be left out
-		r.Credit = s.Credit.comparing()
+// Reinforce returns a recipe that trains on what collect returns, by the estimator and the loss that the settings choose.
+func (b Builder) Reinforce(collect func(ctx context.Context, step int) ([]rollout.Group, error)) train.Recipe {
+	r := train.Recipe{Collect: collect, Credit: b.Credit.estimator(), Objective: b.objective()}
+	if b.Samples > 1 { // of which all but one may be left out
+		r.Credit = b.Credit.comparing()
 	}
-	if s.Credit.Estimator == ppo {
-		r.Valuation = &s.Critic
+	if b.Credit.Estimator == ppo {
+		r.Valuation = &b.Critic
 	}
-	if s.Loss.KLIn == "reward" || s.Loss.KLIn == "auto" && s.Credit.Estimator == ppo {
-		r.RewardKL, r.Objective.KL = r.Objective.KL, 0
+	if b.Loss.KLIn == "reward" || b.Loss.KLIn == "auto" && b.Credit.Estimator == ppo {
+		r.RewardKL = r.Objective.KL
+		r.Objective.KL = 0
 	}
 	return r
+}
+
+func (s Settings) objective() lm.Objective {
+	l := s.Loss
+	return lm.Objective{
+		Temperature: s.Temperature, ClipLow: l.ClipLow, ClipHigh: l.ClipHigh, ClipNegative: l.ClipNegative, DualClip: l.DualClip,
+		Entropy: l.Entropy, KL: l.KL, KLEstimator: l.KLEstimator,
+	}
 }

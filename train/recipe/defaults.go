@@ -10,64 +10,69 @@ import (
 	"github.com/forage/forage/train/guard"
 	"github.com/forage/forage/train/hook"
 	"github.com/forage/forage/train/judge"
-	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/selfplay"
 	"github.com/forage/forage/train/simulator"
 	"github.com/forage/forage/train/synth"
 )
 
-const agentPrompt = `Find the answer to the question below. You have a search engine.
-Begin every step by reasoning between <think> and </think>. Then do one of two things:
-- To look something up, write a query between <search> and </search>. The results will follow between <information> and </information>.
-- To finish, write the answer, in as few words as you can, between <answer> and </answer>.
-
-Question: {question}`
-
 const briefly = "Reason between <think> and </think>, then write the answer, in as few words as you can, between <answer> and </answer>."
 
-// defaults has the papers' sizes on a GPU. On a CPU they are cut so that a step of a
-// small model takes minutes.
+var evalDefaults = eval.Settings{
+	Samples:   1,
+	RAGPrompt: "{passages}\n\nAnswer the question below with the help of these passages. " + briefly + "\n\nQuestion: {question}",
+	ChainPrompt: "{passages}\n\nWork towards the answer to the question below. " +
+		"Write only the next step of the reasoning, as one sentence. " +
+		"If the answer is now known, begin with \"So the answer is\".\n\nQuestion: {question}",
+	DecomposePrompt: "List the simple questions that must be answered on the way to the question below, one a line, and nothing else." +
+		"\n\nQuestion: {question}",
+	ClosedPrompt: "Answer the question below. " + briefly + "\n\nQuestion: {question}",
+}
+
+// defaults is what a method's preset starts from. It has the papers' sizes on a GPU.
+// On a CPU they are cut so that a step of a small model takes minutes.
 func defaults(gpu bool) Settings {
 	s := Settings{
-		Recipe: "search-r1", Seed: 1, Steps: 500, Questions: 512, Samples: 5, Temperature: 1,
-		Retriever: Retriever{Analyzer: "english", K1: 0.9, B: 0.4, CachedQueries: 1 << 16, Timeout: 120, Retries: 5, Concurrency: 4, Batch: 512, Web: Web{Budget: 1000}},
-		Episode: rollout.Protocol{
-			Prompt:       agentPrompt,
-			Observation:  "\n\n<information>{passages}</information>\n\n",
-			Passage:      "Doc {number}(Title: {title}) {text}\n",
-			Reminder:     "\nThat was neither a search nor an answer. I must put a query in search tags, or the answer in answer tags.\n",
-			ForcedAnswer: "\nThere is no room to go on, so I answer now.\n<answer>",
-			Turns:        4, Top: 3, TurnTokens: 500, ObservationTokens: 500, AnswerTokens: 32,
-			OnFullContext: rollout.ForceAnswer,
-			Tools:         "search", PageTitle: "{title}, page {page} of {pages}", ToolError: "Error: {cause}.",
+		Recipe: searchR1.Name, Seed: 1, Steps: 500, Questions: 512, Samples: 5, Temperature: 1,
+		Retriever: Retriever{
+			Analyzer: "english", K1: 0.9, B: 0.4, CachedQueries: 1 << 16,
+			Timeout: 120, Retries: 5, Concurrency: 4, Batch: 512, Web: Web{Budget: 1000},
 		},
-		Reward: Reward{EM: 1, Gate: Gate{Rule: "off", KeepSteps: true}},
-		Credit: Credit{Estimator: "grpo", Standardize: true, Gamma: 1, Lambda: 1, Whiten: true},
-		Critic: train.Valuation{LearningRate: 1e-5, WarmUp: 0.015, Clip: 0.5},
+		Episode: searchR1Protocol,
+		Reward:  Reward{EM: 1, Gate: Gate{Rule: "off", KeepSteps: true}},
+		Credit:  Credit{Estimator: "grpo", Standardize: true, Gamma: 1, Lambda: 1, Whiten: true},
+		Critic:  train.Valuation{LearningRate: 1e-5, WarmUp: 0.015, Clip: 0.5},
 		Loss: Loss{
 			ClipLow: 0.2, ClipHigh: 0.2, DualClip: 3, KLEstimator: lm.K3, KLIn: "auto", MaskObservations: true, OldLogProbs: "trainer",
 			Aggregation: train.Aggregation{Mode: train.TokenMean},
 			Correction:  train.Correction{Level: "off", Cap: 2, RejectBy: "k1"},
 		},
-		Optimizer: Optimizer{LearningRate: 1e-6, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, WeightDecay: 0.01, MaxGradientNorm: 1, MiniBatches: 1},
+		Optimizer: Optimizer{
+			LearningRate: 1e-6, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, WeightDecay: 0.01, MaxGradientNorm: 1, MiniBatches: 1,
+		},
 		LoRA:      LoRA{Alpha: 32},
 		Engine:    Engine{Precision: "bfloat16", Attention: "auto", Kernels: "auto", DecodeChunk: 16, SharePrefixes: true},
 		Sampler:   Sampler{KeyVariable: "VLLM_API_KEY", Timeout: 600, Retries: 3, Concurrency: 256},
-		Eval: eval.Settings{
-			Samples:         1,
-			RAGPrompt:       "{passages}\n\nAnswer the question below with the help of these passages. " + briefly + "\n\nQuestion: {question}",
-			ChainPrompt:     "{passages}\n\nWork towards the answer to the question below. Write only the next step of the reasoning, as one sentence. If the answer is now known, begin with \"So the answer is\".\n\nQuestion: {question}",
-			DecomposePrompt: "List the simple questions that must be answered on the way to the question below, one a line, and nothing else.\n\nQuestion: {question}",
-			ClosedPrompt:    "Answer the question below. " + briefly + "\n\nQuestion: {question}",
-		},
-		Chat: chat.Defaults(), Judge: judge.Defaults(), Synth: synth.Defaults(),
-		SLATE: SLATE{Truncate: true, ChoiceTemperature: 0.7}, Simulator: simulator.Defaults(), SelfPlay: selfplay.Defaults(),
-		Hooks: hook.Settings{Timeout: 120, Concurrency: 1}, Guard: guard.Defaults(), Save: Save{Every: 25, Keep: 2, RolloutsMiB: 2048},
+		Eval:      evalDefaults,
+		Chat:      chat.Defaults(),
+		Judge:     judge.Defaults(),
+		Synth:     synth.Defaults(),
+		SLATE:     SLATE{Truncate: true, ChoiceTemperature: 0.7},
+		Simulator: simulator.Defaults(),
+		SelfPlay:  selfplay.Defaults(),
+		Hooks:     hook.Settings{Timeout: 120, Concurrency: 1},
+		Guard:     guard.Defaults(),
+		Save:      Save{Every: 25, Keep: 2, RolloutsMiB: 2048},
 	}
 	if !gpu {
-		s.Steps, s.Questions, s.Save.Every = 50, 3, 10
-		s.Episode.TurnTokens, s.Episode.ObservationTokens = 96, 320
-		s.Engine.Precision, s.Engine.Slots, s.Engine.DecodeChunk, s.Engine.MicroBatch = "float32", 16, 8, 2048
+		s.Steps = 50
+		s.Questions = 3
+		s.Save.Every = 10
+		s.Episode.TurnTokens = 96
+		s.Episode.ObservationTokens = 320
+		s.Engine.Precision = "float32"
+		s.Engine.Slots = 16
+		s.Engine.DecodeChunk = 8
+		s.Engine.MicroBatch = 2048
 	}
 	return s
 }
@@ -77,7 +82,7 @@ func defaults(gpu bool) Settings {
 func (s *Settings) FitContext(gpu bool, modelLimit int) error {
 	switch {
 	case s.Episode.Context > modelLimit:
-		return fmt.Errorf("episode.context is %d, but the model was made for at most %d tokens", s.Episode.Context, modelLimit)
+		return fmt.Errorf("episode.context is %d, but the model was made for at most %d tokens: lower it", s.Episode.Context, modelLimit)
 	case s.Episode.Context == 0 && gpu:
 		const prompt, least, most = 512, 4096, 32768
 		e := s.Episode

@@ -82,6 +82,7 @@ func describe(t *testing.T, meanings map[string]string, prefix string, section r
 		switch key := prefix + f.Tag.Get("yaml"); f.Type.Kind() {
 		case reflect.Struct:
 			describe(t, meanings, key+".", f.Type)
+		case reflect.Interface:
 		case reflect.Map:
 			describe(t, meanings, key+".NAME.", reflect.TypeFor[Tool]())
 		default:

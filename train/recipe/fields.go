@@ -32,7 +32,7 @@ func placesIn(section place, t reflect.Type) (list []place) {
 		p := place{strings.TrimPrefix(section.key+"."+f.Tag.Get("yaml"), "."), append(slices.Clip(section.index), i)}
 		if f.Type.Kind() == reflect.Struct {
 			list = append(list, placesIn(p, f.Type)...)
-		} else if f.Type.Kind() != reflect.Map { // the tools, whose keys the user names
+		} else if f.Type.Kind() != reflect.Map && f.Type.Kind() != reflect.Interface { // the tools and Custom, whose keys are not fixed
 			list = append(list, p)
 		}
 	}
@@ -49,7 +49,7 @@ func (s *Settings) fields() []field {
 			fields = append(fields, field{p.key, reflect.ValueOf(s.Tools[name]).Elem().FieldByIndex(p.index)})
 		}
 	}
-	return fields
+	return append(fields, s.customFields()...)
 }
 
 var (
@@ -70,7 +70,7 @@ func (s *Settings) addTool(key string) error {
 	return nil
 }
 
-// Keys lists every setting but the tools'.
+// Keys lists every setting but the tools' and a method's own.
 func Keys() (keys []string) {
 	for _, p := range places {
 		keys = append(keys, p.key)

@@ -38,11 +38,14 @@ func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t
 	err := rollout.Each(ctx, 2, func(ctx context.Context, i int) (err error) {
 		term, verdict := terms[i], judge.Verdict{Score: -1}
 		if term.weight != 0 && term.text != "" && (i == 0 || t.End != rollout.OutOfTurns) {
-			verdict, err = j.Rate(ctx, judge.Case{Aspect: term.aspect, Text: term.text, Question: task.Text, Gold: task.Answers, History: path[1 : len(path)-1]})
+			verdict, err = j.Rate(ctx, judge.Case{
+				Aspect: term.aspect, Text: term.text, Question: task.Text, Gold: task.Answers, History: path[1 : len(path)-1],
+			})
 		}
 		parts[i] = rollout.Part{Name: string(term.aspect), Value: 0 + term.weight*float64(verdict.Score), Note: verdict.Reason}
 		if errors.Is(err, lm.ErrNoReply) { // which must not cancel the other call, or timing would decide what is cached
-			failures[i], err = err, nil
+			failures[i] = err
+			return nil
 		}
 		return err
 	})
@@ -74,5 +77,5 @@ func (s Settings) rateTurns(ctx context.Context, j judge.Judge, a *rollout.Attem
 		turns[i].Earn(parts...)
 		return err
 	})
-	return excuse(a, cmp.Or(err, cmp.Or(failures...)))
+	return leaveOutIfUnjudged(a, cmp.Or(err, cmp.Or(failures...)))
 }

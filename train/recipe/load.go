@@ -18,19 +18,20 @@ import (
 type Override struct {
 	key, origin string
 	value       *yaml.Node
+	isTyped     bool // after --set, so that the value is text until the setting's type is known
 }
 
 // Load applies the overrides, in order, to the device's defaults and the preset of the recipe that they choose.
 func Load(gpu bool, overrides ...Override) (Settings, error) {
-	s, chosen := defaults(gpu), defaults(gpu)
-	if err := chosen.apply(overrides); err != nil {
+	s := defaults(gpu)
+	if err := s.apply(Within(overrides, "recipe")); err != nil {
 		return s, err
 	}
-	m, err := methodNamed(chosen.Recipe)
+	m, err := s.method()
 	if err != nil {
 		return s, err
 	}
-	m.preset(&s, gpu)
+	s = m.defaults(gpu)
 	if err := s.apply(overrides); err != nil {
 		return s, err
 	}
@@ -50,15 +51,33 @@ func ParseSet(text string) (Override, error) {
 	}
 	o := Set(strings.TrimSpace(key), value)
 	o.origin = "--set " + text
-	var s Settings
-	target, err := s.field(o.key)
-	if err == nil && (target.Kind() != reflect.String || strings.HasPrefix(value, `"`)) {
-		err = yaml.Unmarshal([]byte(value), o.value)
+	o.isTyped = true
+	if isCustom(o.key) { // which only Load can check, since it knows the method
+		return o, nil
+	}
+	target, err := new(Settings).field(o.key)
+	if err == nil {
+		_, err = o.valueFor(target)
 	}
 	if err != nil {
 		return o, fmt.Errorf("%s: %w", o.origin, err)
 	}
 	return o, nil
+}
+
+func (o Override) valueFor(target reflect.Value) (*yaml.Node, error) {
+	isPlainText := target.Kind() == reflect.String && !strings.HasPrefix(o.value.Value, `"`)
+	if !o.isTyped || isPlainText {
+		return o.value, nil
+	}
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(o.value.Value), &document); err != nil {
+		return nil, err
+	}
+	if len(document.Content) == 0 {
+		return o.value, nil
+	}
+	return document.Content[0], nil
 }
 
 // ReadConfig reads a YAML file. Keys may be nested, or joined by dots.
@@ -110,7 +129,7 @@ func flatten(path, prefix string, mapping *yaml.Node) (overrides []Override) {
 			unknown != nil && isMapping && len(value.Content) > 0: // a misspelt section, whose keys give the best hint
 			overrides = append(overrides, flatten(path, key+".", value)...)
 		default:
-			overrides = append(overrides, Override{key, fmt.Sprintf("%s:%d", path, pair[0].Line), value})
+			overrides = append(overrides, Override{key: key, origin: fmt.Sprintf("%s:%d", path, pair[0].Line), value: value})
 		}
 	}
 	return overrides
@@ -147,10 +166,16 @@ func (s *Settings) apply(overrides []Override) error {
 	return nil
 }
 
+// kindNames says what a setting of each type takes.
+var kindNames = map[reflect.Kind]string{
+	reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.Uint64: "a whole number",
+	reflect.Float64: "a number", reflect.String: "text", reflect.Slice: "a list, such as [a, b]",
+}
+
 func decode(o Override, target reflect.Value) error {
-	value := o.value
-	if value.Kind == yaml.DocumentNode {
-		value = value.Content[0]
+	value, err := o.valueFor(target)
+	if err != nil {
+		return err
 	}
 	isMissing, isFraction := isNull(value), value.ShortTag() == "!!float"
 	if target.Kind() == reflect.Slice && value.Kind == yaml.ScalarNode && value.Value != "" {
@@ -158,11 +183,7 @@ func decode(o Override, target reflect.Value) error {
 	}
 	// YAML would let both pass: the one by changing nothing, the other by rounding.
 	if isMissing || isFraction && (target.CanInt() || target.CanUint()) || value.Decode(target.Addr().Interface()) != nil {
-		wanted := map[reflect.Kind]string{
-			reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.Uint64: "a whole number",
-			reflect.Float64: "a number", reflect.String: "text", reflect.Slice: "a list, such as [a, b]",
-		}
-		return fmt.Errorf("%s must be %s", o.key, wanted[target.Kind()])
+		return fmt.Errorf("%s must be %s", o.key, kindNames[target.Kind()])
 	}
 	if target.Kind() == reflect.Slice && target.Len() == 0 {
 		target.SetZero()

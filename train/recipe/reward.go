@@ -44,68 +44,106 @@ var gateRules = map[string]func(rollout.Attempt) bool{
 // HasHook reports whether the run needs Helpers.Reward.
 func (r Reward) HasHook() bool { return r.Command != "" || r.URL != "" }
 
-// isSilent reports that no built-in term has a weight.
-func (r Reward) isSilent() bool {
-	return r.Gate.Penalty == 0 && r == Reward{Gate: r.Gate, Command: r.Command, URL: r.URL, AllowMissing: r.AllowMissing, Shuffle: r.Shuffle}
+// isZero reports that no built-in term has a weight.
+func (r Reward) isZero() bool {
+	unweighted := Reward{Gate: r.Gate, Command: r.Command, URL: r.URL, AllowMissing: r.AllowMissing, Shuffle: r.Shuffle}
+	return r == unweighted && r.Gate.Penalty == 0
 }
 
-// score rewards an attempt and its searches. Every term that has a weight is named, even if it is 0.
-func (r Reward) score(a *rollout.Attempt) {
-	passed, hasGold := gateRules[r.Gate.Rule](*a), len(a.Task.Gold) > 0
-	term := func(name string, weight float64, measure func(rollout.Attempt) float64) {
-		if weight != 0 {
-			if a.Reward = append(a.Reward, rollout.Part{Name: name}); passed {
-				a.Reward[len(a.Reward)-1].Value = weight * measure(*a)
-			}
-		}
-	}
-	exactMatch := func(a rollout.Attempt) float64 { return reward.Score(a, reward.ExactMatch) }
-	term("em", r.EM, exactMatch)
-	term("f1", r.F1, func(a rollout.Attempt) float64 { return reward.Score(a, reward.F1) })
-	if hasGold {
-		term("recall", r.Recall, reward.Recall)
-	} else {
-		term("recall", r.Recall, exactMatch) // so that such questions are worth as much as the others
-	}
-	term("keys", r.Keys, reward.Keys)
+// A term is one part of the reward at an episode's end. It is logged as reward/NAME.
+type term struct {
+	name    string
+	weight  float64
+	measure func(rollout.Attempt) float64
+}
+
+// terms lists those that an episode earns if it passes the gate. A new one needs a line here, and a weight in Reward.
+func (r Reward) terms() []term {
+	format := term{name: "format", measure: r.Format.Of}
 	if r.Format != (reward.Format{}) {
-		term("format", 1, r.Format.Of)
+		format.weight = 1
+	}
+	return []term{
+		{"em", r.EM, exactMatch},
+		{"f1", r.F1, answerF1},
+		{"recall", r.Recall, recall},
+		{"keys", r.Keys, reward.Keys},
+		format,
+	}
+}
+
+func exactMatch(a rollout.Attempt) float64 { return reward.Score(a, reward.ExactMatch) }
+func answerF1(a rollout.Attempt) float64   { return reward.Score(a, reward.F1) }
+
+// recall is the exact match where a question has no gold documents, so that it is worth as much as the others.
+func recall(a rollout.Attempt) float64 {
+	if len(a.Task.Gold) == 0 {
+		return exactMatch(a)
+	}
+	return reward.Recall(a)
+}
+
+// score rewards an attempt and its searches. Every term that has a weight is named, even if it earns 0.
+func (r Reward) score(a *rollout.Attempt) {
+	passed := gateRules[r.Gate.Rule](*a)
+	for _, t := range r.terms() {
+		if t.weight == 0 {
+			continue
+		}
+		part := rollout.Part{Name: t.name}
+		if passed {
+			part.Value = t.weight * t.measure(*a)
+		}
+		a.Reward = append(a.Reward, part)
 	}
 	if r.Gate.Penalty != 0 {
-		if a.Reward = append(a.Reward, rollout.Part{Name: "gate"}); !passed {
-			a.Reward[len(a.Reward)-1].Value = -r.Gate.Penalty
+		part := rollout.Part{Name: "gate"}
+		if !passed {
+			part.Value = -r.Gate.Penalty
 		}
+		a.Reward = append(a.Reward, part)
 	}
 	if r.Gain != 0 || r.Redundancy != 0 {
-		// Named on the attempt too, so that one with no search counts in their means.
-		a.Reward = append(a.Reward, rollout.Part{Name: "gain"}, rollout.Part{Name: "redundancy"})
-		if hasGold && (passed || r.Gate.KeepSteps) {
-			for _, round := range reward.Rounds(*a) {
-				round.Turn.Earn(rollout.Part{Name: "gain", Value: r.Gain * round.Gain}, rollout.Part{Name: "redundancy", Value: 0 - r.Redundancy*round.Redundancy})
-			}
-		}
+		r.scoreSearches(a, passed)
+	}
+}
+
+func (r Reward) scoreSearches(a *rollout.Attempt, passed bool) {
+	// They are named on the attempt too, so that one with no search counts in their means.
+	a.Reward = append(a.Reward, rollout.Part{Name: "gain"}, rollout.Part{Name: "redundancy"})
+	if len(a.Task.Gold) == 0 || !passed && !r.Gate.KeepSteps {
+		return
+	}
+	for _, round := range reward.Rounds(*a) {
+		round.Turn.Earn(
+			rollout.Part{Name: "gain", Value: r.Gain * round.Gain},
+			rollout.Part{Name: "redundancy", Value: 0 - r.Redundancy*round.Redundancy}, // which is never −0
+		)
 	}
 }
 
 // check refuses questions that lack what a term needs.
 func (r Reward) check(tasks []*rollout.Task) error {
-	for _, need := range []struct {
-		isNeeded bool
-		what     string
-		has      func(*rollout.Task) bool
-	}{
-		{r.Recall+r.Gain+r.Redundancy > 0, "gold documents, which reward.recall, reward.gain and reward.redundancy need", func(t *rollout.Task) bool { return len(t.Gold) > 0 }},
-		{r.Keys > 0, "decomposition or search keys, which reward.keys needs", func(t *rollout.Task) bool { return len(t.SearchKeys()) > 0 }},
-	} {
-		if !need.isNeeded {
-			continue
+	if r.Recall+r.Gain+r.Redundancy > 0 {
+		hasGold := func(t *rollout.Task) bool { return len(t.Gold) > 0 }
+		if err := r.require(tasks, hasGold, "gold documents, which reward.recall, reward.gain and reward.redundancy need"); err != nil {
+			return err
 		}
-		switch lacking := slices.DeleteFunc(slices.Clone(tasks), need.has); {
-		case len(lacking) == len(tasks):
-			return fmt.Errorf("the questions have no %s: %s; use other data, or a weight of 0", need.what, rollout.Places(lacking))
-		case len(lacking) > 0 && !r.AllowMissing:
-			return fmt.Errorf("%d of %d questions have no %s: %s; remove them, or set reward.allow_missing=true", len(lacking), len(tasks), need.what, rollout.Places(lacking))
-		}
+	}
+	if r.Keys > 0 {
+		hasKeys := func(t *rollout.Task) bool { return len(t.SearchKeys()) > 0 }
+		return r.require(tasks, hasKeys, "decomposition or search keys, which reward.keys needs")
+	}
+	return nil
+}
+
+func (r Reward) require(tasks []*rollout.Task, has func(*rollout.Task) bool, what string) error {
+	switch lacking := slices.DeleteFunc(slices.Clone(tasks), has); {
+	case len(lacking) == len(tasks):
+		return fmt.Errorf("the questions have no %s: %s; use other data, or a weight of 0", what, rollout.Places(lacking))
+	case len(lacking) > 0 && !r.AllowMissing:
+		return fmt.Errorf("%d of %d questions have no %s: %s; remove them, or set reward.allow_missing=true",
+			len(lacking), len(tasks), what, rollout.Places(lacking))
 	}
 	return nil
 }

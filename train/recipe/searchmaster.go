@@ -1,13 +1,5 @@
 package recipe
 
-// SearchMaster (arXiv 2608.01822): from a corpus alone, one policy proposes tasks and solves them,
-// and its frozen start verifies both. It is built from notes on the paper, so these are our choices:
-//   - the tags, the prompts, the tools' arguments and the least use of tools;
-//   - the gate and the best task go by the reward before the over-opening penalty, and ties to the first;
-//   - a wrong answer pays that penalty too;
-//   - equal tasks from one seed share their solvers;
-//   - an attempt with no verdict is left out.
-
 import (
 	"context"
 	"errors"
@@ -23,82 +15,121 @@ import (
 	"github.com/forage/forage/train/selfplay"
 )
 
+// SearchMaster (arXiv 2608.01822): from a corpus alone, one policy proposes tasks and solves them,
+// and the starting model verifies both. It is built from notes on the paper, so these are our choices:
+//   - the tags, the prompts, the tools' arguments and the least use of tools;
+//   - the gate and the best task go by the reward before the over-opening penalty, and ties to the first;
+//   - a wrong answer pays that penalty too;
+//   - equal tasks from one seed share their solvers;
+//   - an attempt with no verdict is left out.
+var searchMaster = Method{
+	Name:     SearchMaster,
+	Preset:   presetSearchMaster,
+	Needs:    func(Settings) Needs { return Needs{Corpus: true, SelfPlay: true, Judge: true} },
+	Validate: validateSearchMaster,
+	Build:    buildSearchMaster,
+}
+
 // SearchMaster names the recipe that trains with no questions.
 const SearchMaster = "searchmaster"
 
-func searchMasterPreset(s *Settings, gpu bool) {
-	s.Steps, s.Questions, s.Samples, s.Save.Every = 20, 1, 8, 5
-	s.Reward.EM, s.Loss.KL, s.Loss.ClipHigh, s.Loss.DualClip = 0, 0.001, 0.28, 0
-	e := &s.Episode
-	e.Tools, e.Prompt, e.Turns, e.SnippetBytes = "search,open,find", selfplay.SolverPrompt, 6, 200
-	e.Reminder = "\nThat was no call. I must use search, open, find or answer tags.\n"
+func presetSearchMaster(s *Settings, gpu bool) {
+	s.Steps = 20
+	s.Questions = 1
+	s.Samples = 8
+	s.Save.Every = 5
+	s.Reward.EM = 0
+	s.Loss.KL = 0.001
+	s.Loss.ClipHigh = 0.28
+	s.Loss.DualClip = 0
+	s.Episode.Tools = "search,open,find"
+	s.Episode.Prompt = selfplay.SolverPrompt
+	s.Episode.Reminder = "\nThat was no call. I must use search, open, find or answer tags.\n"
+	s.Episode.Turns = 6
+	s.Episode.SnippetBytes = 200
 	if gpu {
-		s.Questions, e.Turns, e.Top = 64, 200, 10
+		s.Questions = 64
+		s.Episode.Turns = 200
+		s.Episode.Top = 10
 	}
 }
 
-// A mastery is SearchMaster's state within a step.
-type mastery struct {
-	builder
-	library search.Library
-	tried   []selfplay.Round
-	kept    []selfplay.Round
-	barren  int // steps in a row that kept no seed
+func validateSearchMaster(in Inputs) error {
+	switch rules := in.SelfPlay; {
+	case !in.Reward.isZero() || in.Reward.Gate.Rule != "off":
+		return errors.New("searchmaster's rewards are set under selfplay: leave those under reward at 0")
+	case rules.MinOpens > 0 && !in.Episode.Offers(rollout.Open) || rules.MinSearches+rules.MinOpens > in.Episode.Turns:
+		return errors.New("with these episode.tools and episode.turns, no proposer can meet selfplay.min_searches and selfplay.min_opens: " +
+			"allow more tools or turns, or lower those two")
+	}
+	return nil
 }
 
-func searchMaster(_ context.Context, b builder) (train.Recipe, error) {
-	library, isLibrary := b.env.Searcher.(search.Library)
-	switch {
-	case !isLibrary || library.Len() == 0:
-		return train.Recipe{}, errors.New("searchmaster draws its seeds from an index, and has none")
-	case !b.Reward.isSilent() || b.Reward.Gate.Rule != "off":
-		return train.Recipe{}, errors.New("searchmaster's rewards are set under selfplay, and those under reward must stay 0")
-	case b.SelfPlay.MinOpens > 0 && !b.env.Offers(rollout.Open) || b.SelfPlay.MinSearches+b.SelfPlay.MinOpens > b.Episode.Turns:
-		return train.Recipe{}, errors.New("with these episode.tools and episode.turns, no proposer can meet selfplay.min_searches and selfplay.min_opens")
-	}
-	m := &mastery{builder: b, library: library}
-	r := b.reinforcing(m.collect)
-	r.Credit, r.Report = b.Credit.comparing(), m.report
+// selfPlay holds the rounds of the step that was last collected.
+type selfPlay struct {
+	Builder
+	library    search.Library
+	tried      []selfplay.Round
+	kept       []selfplay.Round
+	emptySteps int // in a row, that kept no seed
+}
+
+func buildSearchMaster(b Builder) (train.Recipe, error) {
+	m := &selfPlay{Builder: b, library: b.Searcher.(search.Library)} // as Prepare has checked
+	r := b.Reinforce(m.collect)
+	r.Credit = b.Credit.comparing()
+	r.Report = m.report
 	return r, nil
 }
 
-// collect tries seeds until enough are kept. Which ones follows from the step alone, so a resumed run needs no position.
-func (m *mastery) collect(ctx context.Context, step int) (groups []rollout.Group, err error) {
-	if m.barren == m.SelfPlay.MaxEmptySteps && m.barren > 0 {
-		return nil, fmt.Errorf("the last %d steps kept no seed, which is all that selfplay.max_empty_steps allows; in the last, %s", m.barren, m.whyNone())
+// collect tries seed documents until enough are kept. Resuming needs only the run's seed and the step.
+func (m *selfPlay) collect(ctx context.Context, step int) (groups []rollout.Group, err error) {
+	if m.emptySteps == m.SelfPlay.MaxEmptySteps && m.emptySteps > 0 {
+		return nil, fmt.Errorf("the last %d steps kept no seed, which is all that selfplay.max_empty_steps allows; in the last, %s",
+			m.emptySteps, m.whyNone())
 	}
-	game := selfplay.Game{Settings: m.SelfPlay, Env: m.env, Verifier: m.helpers.Judge, Solvers: m.Samples}
 	m.tried, m.kept = nil, nil
 	for most := m.Questions * m.SelfPlay.SeedsPerTask; len(m.kept) < m.Questions && len(m.tried) < most; {
-		rounds := make([]selfplay.Round, min(m.Questions-len(m.kept), most-len(m.tried)))
-		err := rollout.Each(ctx, len(rounds), func(ctx context.Context, i int) error {
-			seed := m.seed("seed", step, len(m.tried)+i)
-			document, err := m.library.Document(int(uint64(seed) % uint64(m.library.Len())))
-			if err == nil {
-				rounds[i], err = game.Play(ctx, document, seed)
-			}
-			return err
-		})
+		rounds, err := m.playRounds(ctx, step, min(m.Questions-len(m.kept), most-len(m.tried)))
 		if err != nil {
 			return nil, err
 		}
 		m.tried = append(m.tried, rounds...)
 		for _, round := range rounds {
 			if round.IsKept {
-				m.kept, groups = append(m.kept, round), append(groups, round.Groups()...)
+				m.kept = append(m.kept, round)
+				groups = append(groups, round.Groups()...)
 			}
 		}
 	}
-	if m.barren++; len(m.kept) > 0 {
-		m.barren = 0
+	m.emptySteps++
+	if len(m.kept) > 0 {
+		m.emptySteps = 0
 	}
-	if err := rollout.Each(ctx, len(groups), func(ctx context.Context, i int) error { return m.addOwnReward(ctx, step, groups[i]) }); err != nil {
+	err = rollout.Each(ctx, len(groups), func(ctx context.Context, i int) error { return m.addHookReward(ctx, step, groups[i]) })
+	if err != nil {
 		return nil, err
 	}
 	return m.shuffled(groups, step), nil
 }
 
-func (m *mastery) fates() map[selfplay.Fate]int {
+// playRounds plays the step's next few seed documents.
+func (m *selfPlay) playRounds(ctx context.Context, step, count int) ([]selfplay.Round, error) {
+	game := selfplay.Game{Settings: m.SelfPlay, Env: m.Env, Verifier: m.Helpers.Judge, Solvers: m.Samples}
+	rounds := make([]selfplay.Round, count)
+	err := rollout.Each(ctx, count, func(ctx context.Context, i int) error {
+		seed := m.seed("seed", step, len(m.tried)+i)
+		document, err := m.library.Document(int(uint64(seed) % uint64(m.library.Len())))
+		if err != nil {
+			return err
+		}
+		rounds[i], err = game.Play(ctx, document, seed)
+		return err
+	})
+	return rounds, err
+}
+
+func (m *selfPlay) fates() map[selfplay.Fate]int {
 	counts := map[selfplay.Fate]int{}
 	for _, round := range m.tried {
 		for _, p := range round.Proposals {
@@ -108,7 +139,7 @@ func (m *mastery) fates() map[selfplay.Fate]int {
 	return counts
 }
 
-func (m *mastery) whyNone() string {
+func (m *selfPlay) whyNone() string {
 	var reasons []string
 	counts := m.fates()
 	for _, fate := range slices.Sorted(maps.Keys(counts)) {
@@ -128,9 +159,10 @@ type accepted struct {
 	Depth         int      `json:"depth"`
 }
 
-func (m *mastery) report(step *train.Step) {
+func (m *selfPlay) report(step *train.Step) {
 	metrics, counts := step.Metrics, m.fates()
-	metrics["seeds/tried"], metrics["seeds/kept"] = float64(len(m.tried)), float64(len(m.kept))
+	metrics["seeds/tried"] = float64(len(m.tried))
+	metrics["seeds/kept"] = float64(len(m.kept))
 	for _, fate := range selfplay.Fates() {
 		metrics["tasks/"+string(fate)] = float64(counts[fate])
 	}
@@ -138,7 +170,8 @@ func (m *mastery) report(step *train.Step) {
 	for _, round := range m.tried {
 		for _, p := range round.Proposals {
 			if p.Solved > 0 {
-				depth, solved = depth+float64(p.Depth), solved+1
+				depth += float64(p.Depth)
+				solved++
 				metrics["tasks/depth"] = depth / solved
 			}
 		}

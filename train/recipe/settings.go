@@ -52,6 +52,10 @@ type Settings struct {
 	Hooks     hook.Settings      `yaml:"hooks"`
 	Guard     guard.Settings     `yaml:"guard"`
 	Save      Save               `yaml:"save"`
+
+	// Custom holds the settings that a method adds, if any. Its preset sets this to a pointer to a new struct,
+	// whose fields are then set as custom.TAG, by their yaml tags, and are stored with a run like any other.
+	Custom any `yaml:"custom"`
 }
 
 // Loss holds the numbers of lm.Objective, and how tokens are weighed.

@@ -1,13 +1,5 @@
 package recipe
 
-// SLATE (arXiv 2602.23440): at each step, k candidates from one history are judged and compared,
-// and one is continued. Beyond Search-R1's departures:
-//   - candidates are decoded freely, not inside forced tags, so a missing thought or call scores −1;
-//   - a candidate with no verdict is left out, where the authors' code scores it 0;
-//   - the bonus counts steps from 1, as the paper does;
-//   - the loss is a mean over a step's candidates, not a sum over an episode's steps: a matter of scale;
-//   - the action after the last search is free, not forced. It is neither judged nor trained.
-
 import (
 	"context"
 	"errors"
@@ -20,17 +12,35 @@ import (
 	"github.com/forage/forage/train/rollout"
 )
 
+// SLATE (arXiv 2602.23440): at each step, k candidates from one history are judged and compared,
+// and one is continued. Beyond Search-R1's departures:
+//   - candidates are decoded freely, not inside forced tags, so a missing thought or call scores −1;
+//   - a candidate with no verdict is left out, where the authors' code scores it 0;
+//   - the bonus counts steps from 1, as the paper does;
+//   - the loss is a mean over a step's candidates, not a sum over an episode's steps: a matter of scale;
+//   - the action after the last search is free, not forced. It is neither judged nor trained.
+var slate = Method{
+	Name:     "slate",
+	Preset:   presetSLATE,
+	Needs:    func(s Settings) Needs { return Needs{Questions: true, Corpus: true, Branching: s.SLATE.Truncate} },
+	Validate: validateSLATE,
+	Build:    buildSLATE,
+}
+
 // SLATE holds how candidates are sampled and chosen.
 type SLATE struct {
 	Truncate          bool    `yaml:"truncate"`           // false judges and compares whole episodes
 	ChoiceTemperature float64 `yaml:"choice_temperature"` // of the softmax that picks a candidate; 0 picks the best
 }
 
-func slatePreset(s *Settings, gpu bool) {
-	searchR1Preset(s, gpu)
-	s.Reward.EM, s.Reward.Judge = 0, Judged{Think: 1, Query: 1, Answer: 1, Bonus: 0.1}
-	s.Loss.Entropy, s.Loss.Aggregation.Mode = 0, train.SeqMeanTokenMean
-	s.LoRA, s.Optimizer.MiniBatches = LoRA{Rank: 16, Alpha: 64}, 1
+func presetSLATE(s *Settings, gpu bool) {
+	presetSearchR1(s, gpu)
+	s.Reward.EM = 0
+	s.Reward.Judge = Judged{Think: 1, Query: 1, Answer: 1, Bonus: 0.1}
+	s.Loss.Entropy = 0
+	s.Loss.Aggregation.Mode = train.SeqMeanTokenMean
+	s.LoRA = LoRA{Rank: 16, Alpha: 64}
+	s.Optimizer.MiniBatches = 1
 	s.Episode.Observation = "\n<information>{passages}</information>\n"
 	s.Engine.MicroBatch *= 2 // so that a whole tree fits, and its history is trained once
 	if gpu {
@@ -38,38 +48,52 @@ func slatePreset(s *Settings, gpu bool) {
 	}
 }
 
-func slate(ctx context.Context, b builder) (train.Recipe, error) {
+func validateSLATE(in Inputs) error {
+	if !in.SLATE.Truncate {
+		return checkRewarded(in)
+	}
+	r := in.Reward
+	ofEpisodes := r.Recall + r.Keys + r.Gain + r.Redundancy + r.Format.Structure + r.Format.Answer + r.Format.Retrieval
+	switch {
+	case in.Episode.Turns < 1:
+		return errors.New("slate compares the candidates for each turn, so episode.turns must be at least 1, unless slate.truncate=false")
+	case ofEpisodes > 0 || r.Gate.Rule != "off":
+		return errors.New("slate rewards single actions, which can earn only reward.judge, reward.em and reward.f1: " +
+			"for the other terms, set slate.truncate=false")
+	case !in.Loss.MaskObservations || in.Episode.OnFullContext == rollout.LeaveOut:
+		return errors.New("loss.mask_observations=false and episode.on_full_context=drop apply to whole episodes: set slate.truncate=false")
+	}
+	return checkRewarded(in)
+}
+
+func buildSLATE(b Builder) (train.Recipe, error) {
 	if !b.SLATE.Truncate {
-		return wholeEpisodes(ctx, b)
+		return buildSearchR1(b)
 	}
-	if r := b.Reward; r.Recall+r.Keys+r.Gain+r.Redundancy+r.Format.Structure+r.Format.Answer+r.Format.Retrieval > 0 || r.Gate.Rule != "off" || b.Episode.Turns < 1 {
-		return train.Recipe{}, errors.New("a candidate is one action, so it needs episode.turns of 1 or more, and can earn only reward.judge, reward.em and reward.f1; for the other terms, set slate.truncate=false")
-	}
-	if !b.Loss.MaskObservations || b.Episode.OnFullContext == rollout.LeaveOut {
-		return train.Recipe{}, errors.New("loss.mask_observations=false and episode.on_full_context=drop apply to whole episodes, and so need slate.truncate=false")
-	}
-	r := b.reinforcing(func(ctx context.Context, step int) ([]rollout.Group, error) {
-		drawn := draw(b.Settings, b.tasks, step)
-		trees := make([][]rollout.Group, len(drawn))
-		// With more trees than this growing at once, histories would often lose their pages while their candidates are judged.
-		workers := min(len(drawn), max(b.Engine.Slots/2, 1))
-		err := rollout.Each(ctx, workers, func(ctx context.Context, first int) (err error) {
-			for i := first; err == nil && i < len(drawn); i += workers {
-				trees[i], err = b.growTree(ctx, drawn[i], step, i)
-			}
-			return err
-		})
-		return b.shuffled(slices.Concat(trees...), step), err
-	})
+	r := b.Reinforce(b.growTrees)
 	r.Credit = b.Credit.comparing()
 	return r, nil
 }
 
+func (b Builder) growTrees(ctx context.Context, step int) ([]rollout.Group, error) {
+	drawn := draw(b.Settings, b.Tasks, step)
+	trees := make([][]rollout.Group, len(drawn))
+	// With more trees than this growing at once, histories would often lose their pages while their candidates are judged.
+	workers := min(len(drawn), max(b.Engine.Slots/2, 1))
+	err := rollout.Each(ctx, workers, func(ctx context.Context, first int) (err error) {
+		for i := first; err == nil && i < len(drawn); i += workers {
+			trees[i], err = b.growTree(ctx, drawn[i], step, i)
+		}
+		return err
+	})
+	return b.shuffled(slices.Concat(trees...), step), err
+}
+
 // growTree returns a group of candidates for each step, and then the trunk.
-func (b builder) growTree(ctx context.Context, task *rollout.Task, step, place int) (groups []rollout.Group, err error) {
-	ctx, over := context.WithCancel(ctx)
-	defer over()
-	last, err := b.env.Root(ctx, task, b.seed("play", step, place))
+func (b Builder) growTree(ctx context.Context, task *rollout.Task, step, place int) (groups []rollout.Group, err error) {
+	ctx, cancel := context.WithCancel(ctx) // which tells the sampler that the episode is over
+	defer cancel()
+	last, err := b.Env.Root(ctx, task, b.seed("play", step, place))
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +106,7 @@ func (b builder) growTree(ctx context.Context, task *rollout.Task, step, place i
 		if !isJudged {
 			numbers = numbers[:1]
 		}
-		candidates, err := b.env.Branch(ctx, last, numbers...)
+		candidates, err := b.Env.Branch(ctx, last, numbers...)
 		if err != nil {
 			return nil, err
 		}
@@ -90,31 +114,32 @@ func (b builder) growTree(ctx context.Context, task *rollout.Task, step, place i
 		if isJudged {
 			group, err := b.judgeCandidates(ctx, task, candidates)
 			if err == nil {
-				err = b.addOwnReward(ctx, step, group)
+				err = b.addHookReward(ctx, step, group)
 			}
 			if err != nil {
 				return nil, err
 			}
 			chosen = choose(chances(group, b.SLATE.ChoiceTemperature), b.random("choice", last.Seed))
-			group[chosen].Continued, groups = true, append(groups, group)
+			group[chosen].Continued = true
+			groups = append(groups, group)
 		}
 		last = candidates[chosen]
-		if err := b.env.Execute(ctx, last); err != nil {
+		if err := b.Env.Execute(ctx, last); err != nil {
 			return nil, err
 		}
 	}
 	return append(groups, rollout.Group{{Task: task, First: last.Path()[1], Last: last, Role: rollout.Trunk}}), nil
 }
 
-func (b builder) judgeCandidates(ctx context.Context, task *rollout.Task, candidates []*rollout.Turn) (rollout.Group, error) {
+func (b Builder) judgeCandidates(ctx context.Context, task *rollout.Task, candidates []*rollout.Turn) (rollout.Group, error) {
 	group := make(rollout.Group, len(candidates))
 	return group, rollout.Each(ctx, len(group), func(ctx context.Context, i int) error {
 		a := &group[i]
 		*a = rollout.Attempt{Task: task, First: candidates[i], Last: candidates[i], Role: rollout.Candidate}
 		b.Reward.score(a)
-		parts, err := b.rate(ctx, b.helpers.Judge, task, a.Last)
+		parts, err := b.rate(ctx, b.Helpers.Judge, task, a.Last)
 		a.Reward = append(a.Reward, parts...)
-		return excuse(a, err)
+		return leaveOutIfUnjudged(a, err)
 	})
 }
 
@@ -124,7 +149,8 @@ func chances(group rollout.Group, temperature float64) []float64 {
 	var judged []int
 	for i, a := range group {
 		if !a.Excluded {
-			traces, judged = append(traces, &credit.Trace{Rewards: []float64{a.Total()}}), append(judged, i)
+			traces = append(traces, &credit.Trace{Rewards: []float64{a.Total()}})
+			judged = append(judged, i)
 		}
 	}
 	weights := make([]float64, len(group))
@@ -152,7 +178,8 @@ func chances(group rollout.Group, temperature float64) []float64 {
 func choose(chances []float64, random *rand.Rand) int {
 	left := random.Float64()
 	for i, chance := range chances {
-		if left -= chance; left < 0 {
+		left -= chance
+		if left < 0 {
 			return i
 		}
 	}

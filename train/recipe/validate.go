@@ -13,6 +13,9 @@ import (
 // Validate names the first setting that is wrong.
 func (s Settings) Validate() error {
 	for _, setting := range s.fields() {
+		if isCustom(setting.key) { // which its method checks
+			continue
+		}
 		if v := setting.value; v.CanInt() && v.Int() < 0 || v.CanFloat() && !(v.Float() >= 0 && v.Float() < 1e30) {
 			return fmt.Errorf("%s is %v, and must be a number that is not negative", setting.key, v)
 		}
@@ -74,7 +77,7 @@ func (s Settings) Validate() error {
 			"with sampler.lag, the second model works during updates, so it needs chat.url or chat.devices",
 		},
 		{s.Reward.Command == "" || s.Reward.URL == "", "give reward.command or reward.url, not both"},
-		{s.Refills == 0 || s.Samples > 1 && s.Recipe != SearchMaster && (s.Recipe != "slate" || !s.SLATE.Truncate), "refills needs groups of whole episodes on given questions, and 2 samples or more"},
+		{s.Refills == 0 || s.Samples > 1 && !s.Needs().SelfPlay && !s.Needs().Branching, "refills needs groups of whole episodes on given questions, and 2 samples or more"},
 		{s.Save.RolloutsMiB < 1<<40, "save.rollouts_mib is too large"},
 		{s.Save.Every > 0 && s.Save.Keep > 0, "save.every and save.keep must be at least 1"},
 	} {

@@ -1,12 +1,5 @@
 package recipe
 
-// ZeroSearch (arXiv 2505.04588): a language model stands in for the search engine, and grows
-// noisier as training goes on. Beyond Search-R1's departures:
-//   - the KL term is added to the loss, where the authors' code subtracts it;
-//   - a simulator serves one question, so it cannot be given another row's answer;
-//   - a search that fails ends its episode and leaves it out, and is not tried for ever;
-//   - EM means exact match, where the paper's means that the answer holds the gold one.
-
 import (
 	"context"
 	"errors"
@@ -16,33 +9,62 @@ import (
 	"github.com/forage/forage/train/simulator"
 )
 
+// ZeroSearch (arXiv 2505.04588): a language model stands in for the search engine, and grows
+// noisier as training goes on. Beyond Search-R1's departures:
+//   - the KL term is added to the loss, where the authors' code subtracts it;
+//   - a simulator serves one question, so it cannot be given another row's answer;
+//   - a search that fails ends its episode and leaves it out, and is not tried for ever;
+//   - EM means exact match, where the paper's means that the answer holds the gold one.
+var zeroSearch = Method{
+	Name:     ZeroSearch,
+	Preset:   presetZeroSearch,
+	Needs:    func(Settings) Needs { return Needs{Questions: true, Simulator: true} },
+	Validate: validateZeroSearch,
+	Build:    buildZeroSearch,
+}
+
 // ZeroSearch names the recipe that trains with no corpus.
 const ZeroSearch = "zerosearch"
 
-func zeroSearchPreset(s *Settings, gpu bool) {
-	searchR1Preset(s, gpu)
-	s.Reward.EM, s.Reward.F1, s.Credit.Estimator = 0, 1, "reinforce"
-	s.Optimizer.WarmUp, s.Optimizer.MiniBatches = 0.95, 1
-	s.Episode.Turns, s.Episode.Top, s.Episode.Passage = 5, 5, "Doc {number}: {heading}{text}\n"
+func presetZeroSearch(s *Settings, gpu bool) {
+	presetSearchR1(s, gpu)
+	s.Reward.EM = 0
+	s.Reward.F1 = 1
+	s.Credit.Estimator = "reinforce"
+	s.Optimizer.WarmUp = 0.95
+	s.Optimizer.MiniBatches = 1
+	s.Episode.Turns = 5
+	s.Episode.Top = 5
+	s.Episode.Passage = "Doc {number}: {heading}{text}\n"
 	if gpu {
-		s.Steps, s.Questions, s.Episode.ObservationTokens = 203, 64, 2048
+		s.Steps = 203
+		s.Questions = 64
+		s.Episode.ObservationTokens = 2048
 	}
 }
 
-func zeroSearch(_ context.Context, b builder) (train.Recipe, error) {
-	if b.Reward.Recall > 0 || b.env.Offers(rollout.Open) {
-		return train.Recipe{}, errors.New("a simulator has no documents to recall or to open: set reward.recall=0 and episode.tools=search")
+func validateZeroSearch(in Inputs) error {
+	if in.Reward.Recall > 0 || in.Episode.Offers(rollout.Open) {
+		return errors.New("a simulator has no documents to recall or to open: set reward.recall=0 and episode.tools=search")
 	}
-	r := b.reinforcing(func(ctx context.Context, step int) ([]rollout.Group, error) {
-		return b.play(ctx, step, func(task *rollout.Task) *rollout.Env {
-			env := *b.env
-			env.Searcher = simulator.Searcher{Settings: b.Simulator, Client: b.helpers.Chat, Task: task, Noise: b.Simulator.Curriculum.At(step, b.Steps)}
-			return &env
-		})
-	})
+	return checkRewarded(in)
+}
+
+func buildZeroSearch(b Builder) (train.Recipe, error) {
+	noiseAt := func(step int) float64 { return b.Simulator.Curriculum.At(step, b.Steps) }
+	play := func(ctx context.Context, d Draw) (rollout.Group, error) {
+		env := *b.Env
+		env.Searcher = simulator.Searcher{Settings: b.Simulator, Client: b.Helpers.Chat, Task: d.Task, Noise: noiseAt(d.Step)}
+		group, err := env.Play(ctx, d.Task, d.Seed, b.Samples)
+		if err != nil {
+			return nil, err
+		}
+		return group, b.Score(ctx, d.Step, group)
+	}
+	r := b.Reinforce(b.EachQuestion(play))
 	r.Report = func(step *train.Step) {
-		step.Metrics["noise"] = b.Simulator.Curriculum.At(step.Number, b.Steps)
+		step.Metrics["noise"] = noiseAt(step.Number)
 		delete(step.Metrics, "recall")
 	}
-	return r, b.Reward.check(b.tasks)
+	return r, nil
 }

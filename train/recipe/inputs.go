@@ -1,0 +1,156 @@
+package recipe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/search"
+	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/rollout"
+)
+
+// Inputs are the settings and the data of a run. What its method does not need is empty.
+type Inputs struct {
+	Settings
+	Tasks          []*rollout.Task
+	Demonstrations []rollout.Attempt
+	Searcher       search.Searcher
+}
+
+// Prepare checks the settings and the questions, and reads any demonstrations from s.Data.
+// It samples nothing, so that bad data is refused before a model is loaded.
+func (s Settings) Prepare(ctx context.Context, env *rollout.Env, tasks []*rollout.Task) (Inputs, error) {
+	m, err := s.method()
+	if err != nil {
+		return Inputs{}, err
+	}
+	if err := s.Validate(); err != nil {
+		return Inputs{}, err
+	}
+	demonstrations, err := s.readDemonstrations(ctx, *env)
+	if err != nil {
+		return Inputs{}, err
+	}
+	in := Inputs{Settings: s, Tasks: tasks, Demonstrations: demonstrations, Searcher: env.Searcher}
+	if err := in.checkNeeds(); err != nil {
+		return Inputs{}, err
+	}
+	if m.Validate != nil {
+		if err := m.Validate(in); err != nil {
+			return Inputs{}, err
+		}
+	}
+	if err := in.checkQuestions(ctx, env); err != nil {
+		return Inputs{}, err
+	}
+	return in, nil
+}
+
+func (s Settings) readDemonstrations(ctx context.Context, env rollout.Env) (all []rollout.Attempt, err error) {
+	if !s.Needs().Demonstrations {
+		return nil, nil
+	}
+	env.ProposerPrompt = s.SelfPlay.Prompt
+	for _, path := range s.Data {
+		attempts, err := env.ReadDemonstrations(ctx, path)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, attempts...)
+	}
+	return all, nil
+}
+
+func (in Inputs) checkNeeds() error {
+	library, isLibrary := in.Searcher.(search.Library)
+	switch needs := in.Needs(); {
+	case needs.Questions && len(in.Tasks) == 0:
+		return errors.New("there are no questions to train on")
+	case needs.Demonstrations && len(in.Demonstrations) == 0:
+		return errors.New("there are no demonstrations to train on")
+	case needs.SelfPlay && (!isLibrary || library.Len() == 0):
+		return fmt.Errorf("%s draws its seed documents from an index on this machine: build one with forage index", in.Recipe)
+	}
+	return nil
+}
+
+// checkQuestions makes sure that each prompt fits the context, and that each question has what the rewards need.
+func (in Inputs) checkQuestions(ctx context.Context, env *rollout.Env) error {
+	for _, task := range in.Tasks {
+		if _, err := env.Root(ctx, task, 0); err != nil {
+			return err
+		}
+	}
+	if !in.Needs().Questions {
+		return nil
+	}
+	return in.Reward.check(in.Tasks)
+}
+
+// Models are what a loop samples, trains and asks.
+type Models struct {
+	Env     *rollout.Env // samples the policy
+	Learner lm.Learner
+	Critic  lm.Critic                   // if the settings need one
+	Helpers *Helpers                    // if the settings need any
+	Publish func(context.Context) error // as in train.Loop
+}
+
+// NewLoop builds the loop that the settings describe.
+func (in Inputs) NewLoop(models Models) (*train.Loop, error) {
+	m, err := in.method()
+	if err != nil {
+		return nil, err
+	}
+	helpers := cmp.Or(models.Helpers, &Helpers{})
+	recipe, err := m.Build(Builder{Inputs: in, Env: models.Env, Helpers: helpers})
+	if err != nil {
+		return nil, err
+	}
+	aggregation := in.Loss.Aggregation
+	if aggregation.Constant == 0 {
+		aggregation.Constant = float64(in.Episode.Context)
+	}
+	isSampled := !recipe.Objective.Likelihood
+	return &train.Loop{
+		Recipe:            helpers.attend(recipe, in.Needs()),
+		Learner:           models.Learner,
+		Critic:            models.Critic,
+		Publish:           models.Publish,
+		Steps:             in.Steps,
+		LearningRate:      in.Optimizer.LearningRate,
+		WarmUp:            in.Optimizer.WarmUp,
+		MiniBatches:       in.Optimizer.MiniBatches,
+		Aggregation:       aggregation,
+		TrainObservations: !in.Loss.MaskObservations,
+		Correction:        in.importanceWeights(isSampled),
+		SkipSilentGroups:  isSampled && in.Loss.SkipSilentGroups,
+		SamplerLogProbs:   isSampled && in.Loss.usesSamplerLogProbs(),
+		Lags:              isSampled && in.Sampler.Lag > 0,
+	}, nil
+}
+
+func (s Settings) importanceWeights(isSampled bool) train.Correction {
+	if !isSampled {
+		return train.Correction{}
+	}
+	c := s.Loss.Correction
+	// A server's kernels are not the trainer's. A ratio to the server's own probabilities allows for that already.
+	if len(s.Sampler.URLs) > 0 && c.Level == "off" && !s.Loss.usesSamplerLogProbs() {
+		c.Level = "token"
+	}
+	return c
+}
+
+// Loop is Prepare and NewLoop in one call. The loop's learner, the environment's sampler and the helpers' fields
+// can be set afterwards. The helpers may be nil if the settings need none.
+func (s Settings) Loop(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, helpers *Helpers) (*train.Loop, error) {
+	in, err := s.Prepare(ctx, env, tasks)
+	if err != nil {
+		return nil, err
+	}
+	return in.NewLoop(Models{Env: env, Helpers: helpers})
+}
