@@ -11,6 +11,9 @@ import (
 	"github.com/forage/forage/train/reward"
 )
 
+// JudgeName is what notes and labelled data call the Rules.
+const JudgeName = "rules that know the facts of the demo's world"
+
 // Rules is a judge that knows the world's facts, since a tiny model cannot judge prose.
 type Rules struct{ entities map[string]*entity }
 

@@ -38,8 +38,8 @@ func tuning(steps int) []recipe.Override {
 }
 
 // WarmStart returns the settings with which the tiny model imitates the teachers of a method.
-func WarmStart(method string) []recipe.Override {
-	if method == recipe.SearchMaster {
+func WarmStart(method recipe.Needs) []recipe.Override {
+	if method.SelfPlay {
 		return tuning(700)
 	}
 	return tuning(400)
@@ -52,7 +52,7 @@ func Simulator() []recipe.Override {
 }
 
 // Reinforcement returns the settings with which the first then learns what to search for.
-func Reinforcement(method string) []recipe.Override {
+func Reinforcement(method recipe.Needs) []recipe.Override {
 	return append(shared(
 		recipe.Set("steps", 300),
 		recipe.Set("questions", 16),
@@ -62,12 +62,18 @@ func Reinforcement(method string) []recipe.Override {
 		recipe.Set("loss.kl", 0.05),
 		recipe.Set("loss.entropy", 0),
 		recipe.Set("judge.kind", judge.Demo),
-	), map[string][]recipe.Override{
-		"slate": {
+	), adjustments(method)...)
+}
+
+func adjustments(method recipe.Needs) []recipe.Override {
+	switch {
+	case method.Branching:
+		return []recipe.Override{
 			recipe.Set("samples", 5),
 			recipe.Set("lora.rank", 0),
-		},
-		recipe.ZeroSearch: {
+		}
+	case method.Simulator:
+		return []recipe.Override{
 			recipe.Set("steps", 200),
 			recipe.Set("loss.kl", 0.03),
 			recipe.Set("simulator.tuned", true),
@@ -78,8 +84,9 @@ func Reinforcement(method string) []recipe.Override {
 			recipe.Set("chat.corrections", 0),
 			recipe.Set("synth.simulator.samples", 2),
 			recipe.Set("synth.simulator.second_page", 0.2),
-		},
-		recipe.SearchMaster: {
+		}
+	case method.SelfPlay:
+		return []recipe.Override{
 			recipe.Set("steps", 160),
 			recipe.Set("questions", 8),
 			recipe.Set("selfplay.max_empty_steps", 0), // in so small a world the solver soon solves everything
@@ -91,6 +98,7 @@ func Reinforcement(method string) []recipe.Override {
 			recipe.Set("selfplay.min_searches", 1),
 			recipe.Set("selfplay.min_opens", 0),
 			recipe.Set("selfplay.full_depth", 2),
-		},
-	}[method]...)
+		}
+	}
+	return nil
 }

@@ -1,0 +1,83 @@
+package run
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/forage/forage/internal/rundir"
+	"github.com/forage/forage/internal/usage"
+	"github.com/forage/forage/train/recipe"
+)
+
+// A changeRule says which settings may differ from those that a checkpoint was trained under.
+type changeRule struct {
+	allows      func(recipe.Change) bool
+	explanation string
+}
+
+var (
+	onResuming = changeRule{mayChangeOnResuming, "a resumed run keeps its settings, though --fork can change them"}
+	onForking  = changeRule{mayChangeOnForking, "a fork keeps its recipe and its adapter, though --model can start anew from any checkpoint"}
+)
+
+// resumable lists the settings and sections that may change within a run. A server may move, or need more
+// patience. Inputs may move too, since their hashes are compared.
+var resumable = []string{
+	"steps", "token_budget", "engine", "sampler", "save", "guard", "hooks",
+	"model", "data", "index", "eval.data", "eval.index", "eval.every",
+	"chat.url", "chat.key_variable", "chat.timeout", "chat.retries", "chat.concurrency",
+	"chat.devices", "chat.context", "chat.cache", "chat.corrections", "chat.correction_prompt", "chat.max_failure_rate",
+	"retriever.cached_queries", "retriever.timeout", "retriever.retries", "retriever.concurrency", "retriever.batch",
+	"retriever.web.budget", "retriever.web.cache", "retriever.web.key_variable",
+}
+
+func mayChangeOnResuming(c recipe.Change) bool {
+	if c.Key == "reward.url" { // which may move, but not come or go
+		return c.From != "" && c.To != ""
+	}
+	section, _, _ := strings.Cut(c.Key, ".")
+	return slices.Contains(resumable, section) || slices.Contains(resumable, c.Key)
+}
+
+func mayChangeOnForking(c recipe.Change) bool {
+	return c.Key != "recipe" && !strings.HasPrefix(c.Key, "lora.")
+}
+
+// formerDefaults give a key that an old run's config lacks the behaviour of that day, where today's default differs.
+var formerDefaults = []recipe.Override{recipe.Set("engine.kernels", "portable")}
+
+// changeSettings applies changes to a run's config, and refuses the result if it breaks the rule.
+// It compares with the checkpoint's own settings, so it also sees a config that has been edited.
+func (t Trainer) changeSettings(
+	folder *rundir.Run, from rundir.Checkpoint, changes []recipe.Override, rule changeRule,
+) (recipe.Settings, error) {
+	trainedUnder := from.SettingsPath()
+	if trainedUnder == "" {
+		trainedUnder = folder.ConfigPath()
+	}
+	before, err := t.readSettings(trainedUnder, nil)
+	if err != nil {
+		return recipe.Settings{}, err
+	}
+	now, err := t.readSettings(folder.ConfigPath(), changes)
+	if err != nil {
+		return recipe.Settings{}, err
+	}
+	var refused []string
+	for _, c := range slices.DeleteFunc(now.Changes(before), rule.allows) {
+		refused = append(refused, fmt.Sprintf("%s was %.60q, and is now %.60q", c.Key, c.From, c.To))
+	}
+	if refused != nil {
+		return recipe.Settings{}, usage.Errorf("%s: %s", rule.explanation, strings.Join(refused, "; "))
+	}
+	return now, nil
+}
+
+func (t Trainer) readSettings(path string, changes []recipe.Override) (recipe.Settings, error) {
+	stored, err := recipe.ReadConfig(path)
+	if err != nil {
+		return recipe.Settings{}, err
+	}
+	return t.Machine.Settings(slices.Concat(formerDefaults, stored, changes)...)
+}

@@ -1,0 +1,91 @@
+package local
+
+import (
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/forage/forage/internal/rundir"
+	"github.com/forage/forage/internal/usage"
+	"github.com/forage/forage/internal/whole"
+	"github.com/forage/forage/model"
+	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run/internal/card"
+)
+
+// An Export writes a model as a Hugging Face checkpoint or a PEFT adapter. A run's also gets a model card.
+type Export struct {
+	Model     string // a run, as RUN, RUN@best or RUN@STEP, or any other model
+	Out       string // a new folder
+	Precision string // float32, bfloat16 or float16
+	Adapter   bool   // writes a LoRA run's adapter alone, in float32, instead of merging it
+}
+
+// Export returns the name of the checkpoint that it read.
+func (m *Machine) Export(ctx context.Context, e Export) (string, error) {
+	defer m.Scope()()
+	if !slices.Contains([]string{"float32", "bfloat16", "float16"}, e.Precision) {
+		return "", usage.Errorf("unknown precision %q: use float32, bfloat16 or float16", e.Precision)
+	}
+	if e.Adapter && e.Precision != "float32" {
+		return "", usage.Errorf("an adapter is small, and is always written in float32: leave out --precision")
+	}
+	checkpoint, err := m.findCheckpoint(ctx, e.Model, model.Find)
+	if err != nil {
+		return "", err
+	}
+	return checkpoint.Name(), whole.Dir(e.Out, func(staging string) error {
+		if err := writeCard(checkpoint.Name(), staging, e.Adapter); err != nil {
+			return err
+		}
+		if e.Adapter {
+			return model.ExportAdapter(checkpoint, staging)
+		}
+		on, err := m.openDevices(ctx, false)
+		if err != nil {
+			return err
+		}
+		if on.device == nil {
+			return errOnlyPlans
+		}
+		return model.Export(ctx, on.device, checkpoint, staging, e.Precision)
+	})
+}
+
+// writeCard writes nothing for a model that is no run's checkpoint, since its protocol is not known.
+func writeCard(checkpoint, dir string, isAdapter bool) error {
+	folder, step, isRuns := rundir.Of(checkpoint)
+	if !isRuns {
+		return nil
+	}
+	method, err := methodOf(folder)
+	if err != nil {
+		return err
+	}
+	stored, err := recipe.ReadConfig(folder.ConfigPath())
+	if err != nil {
+		return err
+	}
+	s, err := recipe.Load(false, recipe.Within(stored, "model", "episode", "tools")...)
+	if err != nil {
+		return err
+	}
+	base, _, _ := strings.Cut(s.Model, "@")
+	if filepath.IsAbs(base) {
+		base = filepath.Base(base) // the rest is of this machine alone
+	}
+	ownTools := map[rollout.Tool]rollout.OwnTool{}
+	for name, tool := range s.Tools {
+		ownTools[rollout.Tool(name)] = rollout.OwnTool{Description: tool.Description}
+	}
+	env := rollout.Env{Protocol: s.Episode, OwnTools: ownTools}
+	s.Episode.Prompt = env.DescribeOwnTools() + s.Episode.Prompt
+	otherTools := slices.Concat(strings.Split(s.Episode.Tools, ",")[1:], slices.Sorted(maps.Keys(s.Tools)))
+	return card.Card{
+		Base: base, IsBaseOnHub: !filepath.IsAbs(s.Model), Recipe: method, Steps: step, IsAdapter: isAdapter,
+		Protocol: s.Episode, Stops: env.Stops(), OtherTools: strings.Join(otherTools, ", "),
+	}.Write(dir)
+}

@@ -1,0 +1,237 @@
+package local
+
+import (
+	"context"
+
+	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/internal/usage"
+	"github.com/forage/forage/model"
+	"github.com/forage/forage/model/remote"
+	"github.com/forage/forage/search"
+	"github.com/forage/forage/tokenize"
+	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run"
+)
+
+// Open implements run.Machine.
+func (m *Machine) Open(ctx context.Context, settings recipe.Settings) (_ *run.Setup, err error) {
+	closeAll := m.Scope()
+	defer func() {
+		if err != nil {
+			closeAll()
+		}
+	}()
+	in, err := m.readInputs(ctx, settings, model.Find)
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := m.manifestOf(in)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := in.storedSettings(manifest)
+	if err != nil {
+		return nil, err
+	}
+	return &run.Setup{
+		Settings:        stored,
+		Manifest:        manifest,
+		Spellings:       spellingsOf(in.checkpoint.Tokenizer),
+		CheckpointBytes: in.plan.SavedBytes,
+		Load:            func(ctx context.Context, from string) (*run.Models, error) { return m.loadRun(ctx, in, stored, from) },
+		Close:           closeAll,
+	}, nil
+}
+
+// inputs are all of a run that can be read and checked without its weights.
+type inputs struct {
+	settings   recipe.Settings // whose context fits the model
+	data       data
+	heldOut    *data // nil unless eval.data is set
+	checkpoint *model.Checkpoint
+	prompter   prompter
+	servers    *remote.Sampler // nil unless they sample in the policy's place
+	second     *secondModel    // nil unless the method asks one
+	rewardHook rewardHook
+	plan       Plan
+	prepared   recipe.Inputs
+}
+
+// data are files to train or to evaluate on, and what their questions search.
+type data struct {
+	paths  []string // on this machine
+	pinned []string // names that will always mean these very files
+	tasks  []*rollout.Task
+	corpus Corpus
+}
+
+func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder) (*inputs, error) {
+	if err := checkGiven(s); err != nil {
+		return nil, err
+	}
+	training, err := m.readTrainingData(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	checkpoint, err := m.findCheckpoint(ctx, s.Model, find)
+	if err != nil {
+		return nil, err
+	}
+	p, err := m.newPrompter(s, checkpoint.Tokenizer, checkpoint.MaxContext())
+	if err != nil {
+		return nil, err
+	}
+	s.Episode = p.protocol
+	servers, err := m.openTrainingServers(ctx, s, checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	heldOut, err := m.readHeldOut(ctx, s, p, training.corpus)
+	if err != nil {
+		return nil, err
+	}
+	hook, err := m.openRewardHook(s)
+	if err != nil {
+		return nil, err
+	}
+	var second *secondModel
+	if s.Needs().Chat {
+		if second, err = m.findSecond(ctx, s, find); err != nil {
+			return nil, err
+		}
+	}
+	plan, err := m.planMemory(ctx, s, checkpoint.Architecture, second.architecture())
+	if err != nil {
+		return nil, err
+	}
+	prepared, err := plan.loopSettings(training.paths).Prepare(ctx, p.env(nil, training.corpus.Searcher), training.tasks)
+	if err != nil {
+		return nil, err
+	}
+	return &inputs{
+		settings: s, data: training, heldOut: heldOut, checkpoint: checkpoint, prompter: p,
+		servers: servers, second: second, rewardHook: hook, plan: plan, prepared: prepared,
+	}, nil
+}
+
+var errNoModel = usage.Errorf("--model is required, or the setting model: a hub name, a checkpoint's folder or a run")
+
+// checkGiven refuses settings that lack an input which the method needs, or name one that it would ignore.
+func checkGiven(s recipe.Settings) error {
+	switch needs := s.Needs(); {
+	case s.Model == "":
+		return errNoModel
+	case needs.SelfPlay && !needs.Questions && (s.Index == "" || len(s.Data) > 0):
+		return usage.Errorf("%s writes its own questions: give --index, and no --data", s.Recipe)
+	case needs.Simulator && !needs.Corpus && s.Index != "":
+		return usage.Errorf("%s searches a simulator, and would not use --index: keep that for eval", s.Recipe)
+	case (needs.Questions || needs.Demonstrations) && len(s.Data) == 0:
+		return usage.Errorf("--data is required, or the setting data: the files to train on")
+	}
+	return nil
+}
+
+func (m *Machine) readTrainingData(ctx context.Context, s recipe.Settings) (data, error) {
+	needs := s.Needs()
+	paths, pinned, err := hub.Files(ctx, m.options.Log, s.Data...)
+	if err != nil {
+		return data{}, err
+	}
+	var files []*dataset.File
+	if needs.Questions {
+		if files, err = m.Questions(ctx, pinned...); err != nil {
+			return data{}, err
+		}
+	}
+	var corpus Corpus
+	if needs.Corpus {
+		if corpus, err = m.Corpus(ctx, s, s.Index, files...); err != nil {
+			return data{}, err
+		}
+	}
+	if corpus.showsSnippets() && s.Reward.Recall != 0 {
+		return data{}, usage.Errorf("the web never shows a gold paragraph: set reward.recall=0")
+	}
+	tasks := rollout.Tasks(files...)
+	switch {
+	case needs.Questions && needs.Corpus:
+		m.note("Data: %d questions, searching %s", len(tasks), corpus)
+	case needs.Questions && needs.Simulator:
+		m.note("Data: %d questions, searching a simulator", len(tasks))
+	case needs.SelfPlay:
+		m.note("Data: questions of its own, from %s", corpus)
+	}
+	return data{paths, pinned, tasks, corpus}, nil
+}
+
+// readHeldOut takes the corpus of training, which the held-out questions search unless the settings give them their own.
+func (m *Machine) readHeldOut(ctx context.Context, s recipe.Settings, p prompter, corpus Corpus) (*data, error) {
+	if len(s.Eval.Data) == 0 {
+		return nil, nil
+	}
+	paths, pinned, err := hub.Files(ctx, m.options.Log, s.Eval.Data...)
+	if err != nil {
+		return nil, err
+	}
+	files, err := m.Questions(ctx, pinned...)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		file.Questions = firstOf(file.Questions, s.Eval.Limit)
+	}
+	if s.Eval.Index != "" || s.Index == "" {
+		if corpus, err = m.Corpus(ctx, s, s.Eval.Index, files...); err != nil {
+			return nil, err
+		}
+	}
+	tasks := rollout.Tasks(files...)
+	m.note("Held out: %d questions, searching %s", len(tasks), corpus)
+	env := p.env(nil, corpus.Searcher)
+	for _, task := range tasks {
+		if _, err := env.Root(ctx, task, 0); err != nil {
+			return nil, err
+		}
+	}
+	return &data{paths, pinned, tasks, corpus}, nil
+}
+
+// firstOf takes all the items for a limit of 0.
+func firstOf[T any](items []T, limit int) []T {
+	if limit == 0 {
+		return items
+	}
+	return items[:min(len(items), limit)]
+}
+
+// firstPrompt is that of the first question or, where there are none, of a proposer that is shown the first document.
+func (in *inputs) firstPrompt(ctx context.Context) ([]int32, error) {
+	env, task := in.prompter.env(nil, in.data.corpus.Searcher), new(rollout.Task)
+	if len(in.data.tasks) > 0 {
+		task = in.data.tasks[0]
+	} else if library, isLibrary := env.Searcher.(search.Library); isLibrary {
+		document, err := library.Document(0)
+		if err != nil {
+			return nil, err
+		}
+		env.ProposerPrompt = in.settings.SelfPlay.Prompt
+		if env, task, err = env.Proposing(document); err != nil {
+			return nil, err
+		}
+	}
+	root, err := env.Root(ctx, task, 0)
+	if err != nil {
+		return nil, err
+	}
+	return root.Observation, nil
+}
+
+func spellingsOf(tokenizer *tokenize.Tokenizer) [][]byte {
+	spellings := make([][]byte, tokenizer.Size())
+	for id := range spellings {
+		spellings[id] = tokenizer.Spelling(int32(id))
+	}
+	return spellings
+}

@@ -1,0 +1,55 @@
+package estimate
+
+import (
+	"slices"
+
+	"github.com/forage/forage/model"
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/recipe"
+)
+
+// Work lists the passes that the loop makes over a step's episodes.
+func (step Step) Work(s recipe.Settings) (work model.StepWork) {
+	var trained [][]lm.Sequence
+	for _, group := range step.groups {
+		if group.isTrained {
+			trained = append(trained, group.episodes)
+		}
+		if s.Needs().Demonstrations || len(s.Sampler.URLs) > 0 {
+			continue
+		}
+		for len(work.Sampled) <= group.wave {
+			work.Sampled = append(work.Sampled, nil)
+		}
+		work.Sampled[group.wave] = append(work.Sampled[group.wave], group.episodes...)
+	}
+	count := min(s.Optimizer.MiniBatches, len(trained))
+	for i := range count {
+		work.Updates = append(work.Updates, slices.Concat(trained[i*len(trained)/count:(i+1)*len(trained)/count]...))
+	}
+	if count == 0 {
+		return work
+	}
+	all, needs := slices.Concat(trained...), s.Needs()
+	if needs.Reference {
+		work.Scored = append(work.Scored, all)
+	}
+	work.Scored = append(work.Scored, slices.Concat(work.Updates[updatesWithoutOldScores(s, count):]...))
+	if needs.Critic {
+		work.Scored = append(work.Scored, all)
+		work.Updates = slices.Repeat(work.Updates, 2)
+	}
+	return work
+}
+
+// updatesWithoutOldScores counts those of a step's first updates for which the old policy is not scored.
+func updatesWithoutOldScores(s recipe.Settings, updates int) int {
+	chargesKL := s.Loss.KL != 0 && (s.Loss.KLIn == "reward" || s.Loss.KLIn == "auto" && s.Needs().Critic)
+	switch {
+	case s.Needs().Demonstrations || s.Loss.OldLogProbs == "sampler":
+		return updates
+	case chargesKL || s.Loss.Correction.Level != "off" || len(s.Sampler.URLs) > 0:
+		return 0
+	}
+	return 1
+}

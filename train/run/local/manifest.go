@@ -1,0 +1,148 @@
+package local
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime/debug"
+	"strings"
+
+	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/run"
+)
+
+// manifestOf hashes a run's inputs.
+func (m *Machine) manifestOf(in *inputs) (run.Manifest, error) {
+	policyHash, err := in.checkpoint.Fingerprint()
+	if err != nil {
+		return run.Manifest{}, err
+	}
+	files, err := describeFiles(in.data.paths, in.data.pinned)
+	if err != nil {
+		return run.Manifest{}, err
+	}
+	heldOut, err := in.describeHeldOut()
+	if err != nil {
+		return run.Manifest{}, err
+	}
+	second, err := in.describeSecond()
+	if err != nil {
+		return run.Manifest{}, err
+	}
+	var index *run.Input
+	if in.data.corpus.Searcher != nil {
+		index = new(in.data.corpus.input())
+	}
+	return run.Manifest{
+		Model: run.Input{Name: in.checkpoint.Name(), SHA256: policyHash},
+		Data:  files, HeldOut: heldOut, Index: index, Chat: second,
+		Device: m.String(), Versions: m.versions(),
+	}, nil
+}
+
+// describeHeldOut lists the files, and then the corpus.
+func (in *inputs) describeHeldOut() ([]run.Input, error) {
+	if in.heldOut == nil {
+		return nil, nil
+	}
+	files, err := describeFiles(in.heldOut.paths, in.heldOut.pinned)
+	return append(files, in.heldOut.corpus.input()), err
+}
+
+// describeSecond returns nil unless chat.model names a model on this machine.
+func (in *inputs) describeSecond() (*run.Input, error) {
+	if in.settings.Chat.Model == "" || in.second == nil || in.second.checkpoint == nil {
+		return nil, nil
+	}
+	hash, err := in.second.identity()
+	return &run.Input{Name: in.second.checkpoint.Name(), SHA256: hash}, err
+}
+
+// describeFiles takes what hub.Files returns. The inputs' names hold from any folder.
+func describeFiles(paths, pinned []string) (inputs []run.Input, err error) {
+	for i, path := range paths {
+		name := pinned[i]
+		if !hub.IsData(name) {
+			if name, err = filepath.Abs(path); err != nil {
+				return nil, err
+			}
+		}
+		hash, err := hashFile(path)
+		if err != nil {
+			return nil, err
+		}
+		inputs = append(inputs, run.Input{Name: name, SHA256: hash})
+	}
+	return inputs, nil
+}
+
+func hashFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	return hex.EncodeToString(hash.Sum(nil)), err
+}
+
+// versions names what can change a run's numbers.
+func (m *Machine) versions() map[string]string {
+	versions := map[string]string{"forage": cmp.Or(m.options.Version, "development")}
+	build, isKnown := debug.ReadBuildInfo()
+	if !isKnown {
+		return versions
+	}
+	versions["go"] = build.GoVersion
+	for _, module := range build.Deps {
+		switch path := module.Path; {
+		case strings.HasPrefix(reflect.TypeFor[Machine]().PkgPath(), path+"/"):
+			versions["forage"] = module.Version
+		case strings.Contains(path, "/gomlx/"), strings.HasSuffix(path, "/tokenizers"), strings.Contains(path, "/bleve/"):
+			versions[path] = module.Version
+		}
+	}
+	return versions
+}
+
+// storedSettings are those of the run's config, which hold from any folder. They keep the memory plan's choices
+// only if the run is deterministic; any other is planned anew for the card that it resumes on.
+func (in *inputs) storedSettings(manifest run.Manifest) (s recipe.Settings, err error) {
+	s = in.settings
+	if s.Deterministic {
+		s.Engine = in.plan.chosenEngine()
+	}
+	s.Model = manifest.Model.Name
+	s.Data = namesOf(manifest.Data)
+	if in.heldOut != nil {
+		s.Eval.Data = namesOf(manifest.HeldOut[:len(in.heldOut.paths)])
+	}
+	if manifest.Chat != nil {
+		s.Chat.Model = manifest.Chat.Name
+	}
+	if len(hooksOf(s)) > 0 && s.Hooks.Folder == "" {
+		s.Hooks.Folder = "."
+	}
+	for _, path := range []*string{&s.Index, &s.Eval.Index, &s.Hooks.Folder, &s.Chat.Cache, &s.Sampler.Adapters, &s.Retriever.Web.Cache} {
+		if *path == "" || isServer(*path) {
+			continue
+		}
+		if *path, err = filepath.Abs(*path); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+func namesOf(inputs []run.Input) (names []string) {
+	for _, input := range inputs {
+		names = append(names, input.Name)
+	}
+	return names
+}

@@ -1,0 +1,97 @@
+package local
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/forage/forage/internal/rundir"
+	"github.com/forage/forage/internal/usage"
+	"github.com/forage/forage/search/bm25"
+	"github.com/forage/forage/train/recipe"
+)
+
+// Settings applies overrides to the defaults of this machine's device, and checks the result.
+func (m *Machine) Settings(overrides ...recipe.Override) (recipe.Settings, error) {
+	settings, err := recipe.Load(m.IsGPU(), overrides...)
+	if err != nil {
+		return settings, usage.Mark(err)
+	}
+	if err := bm25.CheckAnalyzer(settings.Retriever.Analyzer); err != nil {
+		return settings, usage.Errorf("retriever.analyzer: %w", err)
+	}
+	return settings, checkURLs(settings)
+}
+
+// checkURLs keeps secrets out of a run's config, where even a URL that goes unused is saved.
+func checkURLs(s recipe.Settings) error {
+	if s.Chat.URL != "" {
+		if _, err := newChatServer(s.Chat); err != nil {
+			return usage.Errorf("chat.url: %w", err)
+		}
+	}
+	for key, address := range map[string]string{"index": s.Index, "retriever.web.url": s.Retriever.Web.URL} {
+		if u, err := url.Parse(address); isServer(address) && (err != nil || u.User != nil || u.RawQuery != "") {
+			return usage.Errorf("%s must be a URL with no credentials or query", key)
+		}
+	}
+	return nil
+}
+
+// InferenceSettings is Settings for using a model, and not training it. If the model is a run, then its prompts,
+// limits, tools and ranking are as they were in training, unless the overrides say otherwise.
+func (m *Machine) InferenceSettings(overrides ...recipe.Override) (recipe.Settings, error) {
+	settings, err := m.Settings(overrides...)
+	dir, _, isRun := rundir.Split(settings.Model)
+	if err != nil || !isRun {
+		return settings, err
+	}
+	folder, err := rundir.Open(dir)
+	if err != nil {
+		return settings, err
+	}
+	return m.inherit(folder, overrides, "episode", "eval", "tools", "hooks", "retriever.analyzer", "retriever.k1", "retriever.b")
+}
+
+// inherit takes some settings and sections from a run. A hook that the user names runs in the user's own folder.
+func (m *Machine) inherit(folder *rundir.Run, user []recipe.Override, keys ...string) (recipe.Settings, error) {
+	trained, err := recipe.ReadConfig(folder.ConfigPath())
+	if err != nil {
+		return recipe.Settings{}, err
+	}
+	trained = recipe.Within(trained, keys...)
+	if own, err := m.Settings(user...); err == nil && len(hooksOf(own)) > 0 {
+		trained = append(trained, recipe.Set("hooks.folder", ""))
+	}
+	settings, err := m.Settings(append(trained, user...)...)
+	if err != nil {
+		return settings, err
+	}
+	return settings, checkHooksTrusted(settings, user, folder.Dir)
+}
+
+// methodOf reads the name of a run's method, which this program need not have.
+func methodOf(folder *rundir.Run) (string, error) {
+	text, err := os.ReadFile(folder.ConfigPath())
+	if err != nil {
+		return "", err
+	}
+	var config struct{ Recipe string }
+	if err := yaml.Unmarshal(text, &config); err != nil {
+		return "", fmt.Errorf("%s: %w", folder.ConfigPath(), err)
+	}
+	return config.Recipe, nil
+}
+
+// without drops the overrides whose keys are among these, or in one of these sections.
+func without(overrides []recipe.Override, sections ...string) []recipe.Override {
+	return slices.DeleteFunc(slices.Clone(overrides), func(o recipe.Override) bool {
+		return len(recipe.Within([]recipe.Override{o}, sections...)) > 0
+	})
+}
+
+func seconds(number float64) time.Duration { return time.Duration(number * float64(time.Second)) }
