@@ -2,7 +2,6 @@
 package answer
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -32,7 +31,8 @@ func Handle(routes *http.ServeMux, env *rollout.Env, name string, queue int) {
 	s := &server{env, name, make(chan struct{}, queue)}
 	routes.HandleFunc("POST /v1/chat/completions", s.complete)
 	routes.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
-		webserve.Write(w, http.StatusOK, object{"object": "list", "data": []object{{"id": name, "object": "model", "created": 0, "owned_by": "forage"}}})
+		model := object{"id": name, "object": "model", "created": 0, "owned_by": "forage"}
+		webserve.Write(w, http.StatusOK, object{"object": "list", "data": []object{model}})
 	})
 }
 
@@ -51,12 +51,16 @@ func (s *server) complete(w http.ResponseWriter, r *http.Request) {
 		defer func() { <-s.places }()
 	default:
 		w.Header().Set("Retry-After", "1")
-		webserve.Refuse(w, http.StatusTooManyRequests, fmt.Errorf("%d requests are already being answered", cap(s.places)))
+		busy := fmt.Errorf("the server is busy with %d requests, the most that it takes at once: try again shortly", cap(s.places))
+		webserve.Refuse(w, http.StatusTooManyRequests, busy)
 		return
 	}
 
-	env, out := *s.env, &reply{w: w, heading: object{"id": "chatcmpl-" + rand.Text(), "created": time.Now().Unix(), "model": s.name}}
-	env.Temperature = *cmp.Or(asked.Temperature, &env.Temperature)
+	out := &reply{w: w, heading: object{"id": "chatcmpl-" + rand.Text(), "created": time.Now().Unix(), "model": s.name}}
+	env := *s.env
+	if asked.Temperature != nil {
+		env.Temperature = *asked.Temperature
+	}
 	seed := lm.Seed(0).Derive(rand.Text())
 	if asked.Seed != nil {
 		seed = lm.Seed(*asked.Seed)

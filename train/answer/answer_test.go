@@ -27,7 +27,8 @@ func TestRepliesAndRefusals(t *testing.T) {
 	for body, wants := range map[string][]string{
 		where: {"200 ", `"finish_reason":"stop"`, `"content":"Bath"`, cited},
 		where + `,"stream":true,"stream_options":{"include_usage":true}`: {
-			`200 data: {"choices":[{"delta":{"reasoning_content":"\u003csearch\u003eé`, `"role":"assistant"`, `"delta":{"content":"Bath"}`, cited, `"usage":{`, "}\n\ndata: [DONE]\n\n",
+			`200 data: {"choices":[{"delta":{"reasoning_content":"\u003csearch\u003eé`,
+			`"role":"assistant"`, `"delta":{"content":"Bath"}`, cited, `"usage":{`, "}\n\ndata: [DONE]\n\n",
 		},
 		where + `,"n":2`:            {"400 ", "must be 1"},
 		where + `,"temperature":-1`: {"400 ", "temperature"},

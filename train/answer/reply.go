@@ -22,8 +22,10 @@ type reply struct {
 	isStreaming bool
 }
 
+type playFunc func(context.Context) (rollout.Group, error)
+
 // stream sends the episode as reasoning while it is played.
-func (r *reply) stream(ctx context.Context, env *rollout.Env, play func(context.Context) (rollout.Group, error)) (group rollout.Group, err error) {
+func (r *reply) stream(ctx context.Context, env *rollout.Env, play playFunc) (group rollout.Group, err error) {
 	// The sampler must never wait for a client, and an episode has no more pieces than tokens.
 	pieces := make(chan []int32, env.Context+env.Turns+2)
 	env.Watch = func(tokens []int32) { pieces <- slices.Clone(tokens) }
@@ -46,7 +48,8 @@ func (r *reply) delta(delta object, finish any) {
 	if !r.isStreaming {
 		r.w.Header().Set("Content-Type", "text/event-stream")
 		r.w.Header().Set("Cache-Control", "no-cache")
-		r.isStreaming, delta["role"] = true, "assistant"
+		r.isStreaming = true
+		delta["role"] = "assistant"
 	}
 	r.event(r.with(object{"object": "chat.completion.chunk", "choices": []object{{"index": 0, "delta": delta, "finish_reason": finish}}}))
 }
@@ -80,22 +83,27 @@ func (r *reply) fail(status int, err error) {
 
 func (r *reply) finish(a rollout.Attempt, tokenizer lm.Tokenizer, asked request) {
 	answer, isGiven := a.Answer()
-	finish, sampled, all := "stop", 0, a.Last.Tokens()
+	finish := "stop"
 	if !isGiven {
 		finish = "length"
 	}
+	all := a.Last.Tokens()
+	sampled := 0
 	for _, turn := range a.Turns() {
 		sampled += len(turn.Action.Tokens)
 	}
 	usage := object{"prompt_tokens": len(all) - sampled, "completion_tokens": sampled, "total_tokens": len(all)}
 	r.heading["citations"] = citationsOf(a)
 	if !asked.Stream {
-		message := object{"role": "assistant", "content": answer, "reasoning_content": tokenizer.Decode(all[len(a.First.Parent.Observation):])}
-		webserve.Write(r.w, http.StatusOK, r.with(object{"object": "chat.completion", "usage": usage, "choices": []object{{"index": 0, "message": message, "finish_reason": finish}}}))
+		reasoning := tokenizer.Decode(all[len(a.First.Parent.Observation):])
+		message := object{"role": "assistant", "content": answer, "reasoning_content": reasoning}
+		choice := object{"index": 0, "message": message, "finish_reason": finish}
+		webserve.Write(r.w, http.StatusOK, r.with(object{"object": "chat.completion", "usage": usage, "choices": []object{choice}}))
 		return
 	}
 	r.delta(object{"content": answer}, nil)
-	if r.delta(object{}, finish); asked.StreamOptions.IncludeUsage {
+	r.delta(object{}, finish)
+	if asked.StreamOptions.IncludeUsage {
 		r.event(r.with(object{"object": "chat.completion.chunk", "choices": []object{}, "usage": usage}))
 	}
 	r.event("[DONE]")

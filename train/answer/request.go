@@ -33,9 +33,10 @@ func (c *content) UnmarshalJSON(raw []byte) error {
 	var parts []struct{ Type, Text string }
 	err := json.Unmarshal(raw, &parts)
 	for _, part := range parts {
-		if *c += content(part.Text + "\n"); part.Type != "text" {
+		if part.Type != "text" {
 			return fmt.Errorf("a message can hold only text, not %q", part.Type)
 		}
+		*c += content(part.Text + "\n")
 	}
 	return err
 }

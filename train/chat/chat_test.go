@@ -50,6 +50,7 @@ func ask(t *testing.T, c *Client, script string) (int, error) {
 }
 
 func TestHowAnAskEnds(t *testing.T) {
+	unreadableTwice := Usage{Asked: 1, Unreadable: 1, Calls: 2, PromptTokens: 20, ReplyTokens: 2}
 	for _, c := range []struct {
 		script, says string
 		value        int
@@ -59,8 +60,8 @@ func TestHowAnAskEnds(t *testing.T) {
 		{"7", "", 7, nil, Usage{Asked: 1, Calls: 1, PromptTokens: 10, ReplyTokens: 1}},
 		{"<think>8</think>7", "", 7, nil, Usage{Asked: 1, Calls: 1, PromptTokens: 10, ReplyTokens: 1}},
 		{"seven,7", "", 7, nil, Usage{Asked: 1, Calls: 2, PromptTokens: 20, ReplyTokens: 2}},
-		{"a,b,7", `no number; the reply starts "b"`, 0, ErrUnreadable, Usage{Asked: 1, Unreadable: 1, Calls: 2, PromptTokens: 20, ReplyTokens: 2}},
-		{"a, \n", "it is empty", 0, ErrUnreadable, Usage{Asked: 1, Unreadable: 1, Calls: 2, PromptTokens: 20, ReplyTokens: 2}},
+		{"a,b,7", `no number; the reply starts "b"`, 0, ErrUnreadable, unreadableTwice},
+		{"a, \n", "it is empty", 0, ErrUnreadable, unreadableTwice},
 		{"a,fail", "overloaded", 0, lm.ErrNoReply, Usage{Asked: 1, Failed: 1, Calls: 2, PromptTokens: 10, ReplyTokens: 1}},
 		{"fatal", "wrong key", 0, errFatal, Usage{Calls: 1}},
 	} {
@@ -107,7 +108,8 @@ func TestTheCacheKeepsWhatWasPaidFor(t *testing.T) {
 		}
 	}
 	client := New(&parrot{}, "p", s)
-	if _, err := Ask(t.Context(), client, lm.ChatRequest{Messages: Messages("seven,7"), MaxTokens: 5, Seed: 1}, number); err != nil || client.Usage().Cached > 0 {
+	reseeded := lm.ChatRequest{Messages: Messages("seven,7"), MaxTokens: 5, Seed: 1}
+	if _, err := Ask(t.Context(), client, reseeded, number); err != nil || client.Usage().Cached > 0 {
 		t.Error("another seed was served from the cache", err)
 	}
 }
@@ -148,7 +150,8 @@ func TestFailuresThatFinishTogetherAreNotTakenForAHighRate(t *testing.T) {
 	s.Corrections = 0
 	client := New(scripted.Chat(func(message string) string {
 		started.Done()
-		if started.Wait(); message == "slow" {
+		started.Wait()
+		if message == "slow" {
 			quick.Wait()
 		}
 		return message
@@ -163,7 +166,8 @@ func TestFailuresThatFinishTogetherAreNotTakenForAHighRate(t *testing.T) {
 			_, _ = ask(t, client, "1")
 		})
 	}
-	if all.Wait(); client.Check() != nil || client.Usage().Unreadable != slow {
+	all.Wait()
+	if client.Check() != nil || client.Usage().Unreadable != slow {
 		t.Error(client.Check(), client.Usage())
 	}
 }
@@ -176,7 +180,8 @@ func TestCheckNeedsNoMinimum(t *testing.T) {
 	for _, script := range []string{"a,b", "fail", "1"} {
 		_, _ = ask(t, client, script)
 	}
-	want := "of the last 3 chat requests, 1 failed and 1 had unreadable replies, which is more than chat.max_failure_rate (0.2) allows; the last: no usable reply: overloaded"
+	want := "of the last 3 chat requests, 1 failed and 1 had unreadable replies, " +
+		"which is more than chat.max_failure_rate (0.2) allows; the last: no usable reply: overloaded"
 	if err := client.Check(); fmt.Sprint(err) != want || errors.Is(err, lm.ErrNoReply) {
 		t.Error(err)
 	}
@@ -189,7 +194,8 @@ func TestLocal(t *testing.T) {
 		6: {Text: "abc", PromptTokens: 4, ReplyTokens: 4},
 		2: {Text: "ab", CutOff: true, PromptTokens: 4, ReplyTokens: 2},
 	} {
-		if reply, err := c.Reply(t.Context(), lm.ChatRequest{Messages: Messages("Hi"), MaxTokens: maxTokens, Temperature: 0.5, Seed: 3}); reply != want || err != nil {
+		request := lm.ChatRequest{Messages: Messages("Hi"), MaxTokens: maxTokens, Temperature: 0.5, Seed: 3}
+		if reply, err := c.Reply(t.Context(), request); reply != want || err != nil {
 			t.Error(reply, err)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package chat asks a frozen model for replies of a set form. It caches them, has unreadable ones
+// Package chat asks a second model for replies of a set form. It caches them, has unreadable ones
 // corrected, and keeps failure apart from every value that a reply could have.
 package chat
 

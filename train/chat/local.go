@@ -25,10 +25,16 @@ func (l local) Reply(ctx context.Context, r lm.ChatRequest) (lm.Reply, error) {
 		return lm.Reply{}, fmt.Errorf("%w: a prompt of %d tokens and a reply of up to %d do not fit in chat.context, which is %d",
 			lm.ErrNoReply, len(prompt), r.MaxTokens, l.context)
 	}
-	completions, err := l.sampler.Sample(ctx, lm.Request{Context: prompt, Seeds: []lm.Seed{r.Seed}, MaxTokens: r.MaxTokens, Temperature: r.Temperature})
+	request := lm.Request{Context: prompt, Seeds: []lm.Seed{r.Seed}, MaxTokens: r.MaxTokens, Temperature: r.Temperature}
+	completions, err := l.sampler.Sample(ctx, request)
 	if err != nil {
 		return lm.Reply{}, err
 	}
 	c := completions[0]
-	return lm.Reply{Text: l.tokenizer.Decode(c.Tokens), CutOff: c.Finish == lm.TokenLimit, PromptTokens: len(prompt), ReplyTokens: len(c.Tokens)}, nil
+	return lm.Reply{
+		Text:         l.tokenizer.Decode(c.Tokens),
+		CutOff:       c.Finish == lm.TokenLimit,
+		PromptTokens: len(prompt),
+		ReplyTokens:  len(c.Tokens),
+	}, nil
 }

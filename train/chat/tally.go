@@ -22,8 +22,8 @@ type Usage struct {
 }
 
 const (
-	window = 200 // the rate is of recent Asks, so that a server that dies late in a run is soon noticed
-	fewest = 20  // so that one early failure does not stop a run
+	window   = 200 // the rate is of recent Asks, so that a server that dies late in a run is soon noticed
+	minAsked = 20  // so that one early failure does not stop a run
 )
 
 type outcome struct {
@@ -65,7 +65,8 @@ func (t *tally) start() (*outcome, error) {
 	if t.stop != nil {
 		return nil, t.stop
 	}
-	t.recent, t.inFlight = append(t.recent, &outcome{}), t.inFlight+1
+	t.recent = append(t.recent, &outcome{})
+	t.inFlight++
 	for len(t.recent) > max(window, t.inFlight) && t.recent[0].isOver {
 		count(t.recent[0].failure, -1, &t.failed, &t.unreadable)
 		t.recent = t.recent[1:]
@@ -85,14 +86,19 @@ func count(failure error, n int, failed, unreadable *int) {
 func (t *tally) finish(o *outcome, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if o.isOver, t.inFlight = true, t.inFlight-1; err != nil && !errors.Is(err, lm.ErrNoReply) {
+	o.isOver = true
+	t.inFlight--
+	if err != nil && !errors.Is(err, lm.ErrNoReply) {
 		return err
 	}
-	o.failure, t.last = err, cmp.Or(err, t.last)
+	o.failure = err
+	if err != nil {
+		t.last = err
+	}
 	t.usage.Asked++
 	count(err, 1, &t.usage.Failed, &t.usage.Unreadable)
 	count(err, 1, &t.failed, &t.unreadable)
-	if t.stop == nil && t.usage.Asked >= fewest {
+	if t.stop == nil && t.usage.Asked >= minAsked {
 		t.stop = t.excess()
 	}
 	return cmp.Or(t.stop, err)
@@ -107,7 +113,10 @@ func (t *tally) totals() Usage {
 func (t *tally) check() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return cmp.Or(t.stop, t.excess())
+	if t.stop != nil {
+		return t.stop
+	}
+	return t.excess()
 }
 
 // excess quotes the last failure and does not wrap it, or callers would take it for one more to skip.
@@ -116,6 +125,7 @@ func (t *tally) excess() error {
 	if asked == 0 || float64(failed+unreadable)/float64(asked) <= t.limit {
 		return nil
 	}
-	return fmt.Errorf("of the last %d chat requests, %d failed and %d had unreadable replies, which is more than chat.max_failure_rate (%v) allows; the last: %s",
+	return fmt.Errorf("of the last %d chat requests, %d failed and %d had unreadable replies, "+
+		"which is more than chat.max_failure_rate (%v) allows; the last: %s",
 		asked, failed, unreadable, t.limit, t.last.Error())
 }

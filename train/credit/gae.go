@@ -13,11 +13,14 @@ func GAE(gamma, lambda float64, whiten bool) Estimator {
 		traces := slices.Concat(groups...)
 		var all []float64
 		for _, t := range traces {
-			t.Advantages, t.Returns = make([]float64, len(t.Rewards)), make([]float64, len(t.Rewards))
+			t.Advantages = make([]float64, len(t.Rewards))
+			t.Returns = make([]float64, len(t.Rewards))
 			var nextValue, advantage float64
 			for i, reward := range slices.Backward(t.Rewards) {
 				advantage = reward + gamma*nextValue - t.Values[i] + gamma*lambda*advantage
-				t.Advantages[i], t.Returns[i], nextValue = advantage, advantage+t.Values[i], t.Values[i]
+				t.Advantages[i] = advantage
+				t.Returns[i] = advantage + t.Values[i]
+				nextValue = t.Values[i]
 			}
 			all = append(all, t.Advantages...)
 		}

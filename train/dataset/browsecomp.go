@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"cmp"
 	"encoding/base64"
 	"errors"
 	"slices"
@@ -26,9 +25,14 @@ type webDocs []passage.Row
 func documentsOf(lists ...loose[webDocs]) (documents []search.Document) {
 	for _, list := range lists {
 		for _, row := range list.value {
-			if id, title, text, err := row.Read(); err == nil {
-				documents = append(documents, search.Document{ID: cmp.Or(id, passage.ID(title, text)), Title: title, Text: text})
+			id, title, text, err := row.Read()
+			if err != nil {
+				continue
 			}
+			if id == "" {
+				id = passage.ID(title, text)
+			}
+			documents = append(documents, search.Document{ID: id, Title: title, Text: text})
 		}
 	}
 	return documents

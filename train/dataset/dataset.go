@@ -69,7 +69,8 @@ func ReadAround(path string, badRow func(line int, err error)) (*File, error) {
 		file.Format = combineFormats(file.Format, row.format())
 		return nil
 	})
-	if file.Paragraphs = paragraphs.documents; err == nil && len(file.Questions) == 0 {
+	file.Paragraphs = paragraphs.documents
+	if err == nil && len(file.Questions) == 0 {
 		err = &records.Error{Path: path, Line: 1, Err: ErrEmpty}
 	}
 	if err != nil && badRow == nil {

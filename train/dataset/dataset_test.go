@@ -41,7 +41,8 @@ var (
 
 func TestStepSearchRows(t *testing.T) {
 	file := mustRead(t, write(t, `{"question":"q","final_answer":"Avon","answer_aliases":["River Avon"],
-		"sub_searchs":[["Ada born"," ","Ada born"],[],"Bath river"],"sub_support_docs":[{"title":"Bath","paragraph_text":"Bath is on the Avon."}]}`))
+		"sub_searchs":[["Ada born"," ","Ada born"],[],"Bath river"],
+		"sub_support_docs":[{"title":"Bath","paragraph_text":"Bath is on the Avon."}]}`))
 	want := Question{
 		ID: "0", Text: "q", Answers: []string{"Avon", "River Avon"}, Line: 1,
 		Keys: [][]string{{"Ada born"}, {"Bath river"}}, Gold: documents{bath}, Paragraphs: documents{bath},
@@ -56,8 +57,10 @@ func TestStepSearchsParquetRows(t *testing.T) {
 		"reward_model":{"ground_truth":{"target":["Avon"],"search_keys":[["Bath river"]]}},
 		"extra_info":{"split":"train","support_docs":[{"title":"Bath","paragraph_text":"Bath is on the Avon."}]}}`))
 	want := Question{
-		ID: "0", Text: "q", Answers: []string{"Avon"}, Line: 1, Keys: [][]string{{"Bath river"}}, Gold: documents{bath}, Paragraphs: documents{bath},
-		Source: "musique", Unanswerable: true, Extra: map[string]json.RawMessage{"level": []byte("3"), "extra_info": []byte(`{"split":"train"}`)},
+		ID: "0", Text: "q", Answers: []string{"Avon"}, Line: 1,
+		Keys: [][]string{{"Bath river"}}, Gold: documents{bath}, Paragraphs: documents{bath},
+		Source: "musique", Unanswerable: true,
+		Extra: map[string]json.RawMessage{"level": []byte("3"), "extra_info": []byte(`{"split":"train"}`)},
 	}
 	if file.Format != "stepsearch" || !reflect.DeepEqual(file.Questions[0], want) {
 		t.Errorf("got %+v", file)
@@ -65,7 +68,8 @@ func TestStepSearchsParquetRows(t *testing.T) {
 }
 
 func FuzzAQuestionIsWholeOrAFault(f *testing.F) {
-	for _, row := range []string{hotpotRow, musiqueRow, "question,answer,context\nq,['a'],c", `{"prompt":[{"role":"user","content":"q"}],"reward_model":{"ground_truth":{"target":1}},"metadata":{"a":1}}`} {
+	const verlRow = `{"prompt":[{"role":"user","content":"q"}],"reward_model":{"ground_truth":{"target":1}},"metadata":{"a":1}}`
+	for _, row := range []string{hotpotRow, musiqueRow, "question,answer,context\nq,['a'],c", verlRow} {
 		f.Add(row)
 	}
 	path := filepath.Join(f.TempDir(), "questions")
@@ -145,7 +149,8 @@ func TestFormats(t *testing.T) {
 		},
 		{
 			name: "Search-R1", format: "search-r1",
-			row: `{"id":"x","prompt":[{"role":"user","content":"Answer the Question: so. Question: q\n"}],"reward_model":{"ground_truth":{"target":["Avon","River Avon"]}}}`,
+			row: `{"id":"x","prompt":[{"role":"user","content":"Answer the Question: so. Question: q\n"}],
+				"reward_model":{"ground_truth":{"target":["Avon","River Avon"]}}}`,
 		},
 		{
 			name: "verl", format: "verl",
@@ -155,20 +160,24 @@ func TestFormats(t *testing.T) {
 			name: "BrowseComp-Plus", format: "browsecomp-plus",
 			row: `{"query_id":"x","query":"q","answer":["Avon","River Avon"],"gold_docs":[{"docid":"2","text":"b","url":"u"}],
 				"evidence_docs":[{"docid":"1","text":"a"},{"docid":"2","text":"b"}],"negative_docs":[{"docid":"3","text":"c"}]}`,
-			paragraphs: documents{{ID: "1", Text: "a"}, {ID: "2", Text: "b"}, {ID: "3", Text: "c"}}, gold: documents{{ID: "1", Text: "a"}, {ID: "2", Text: "b"}},
+			paragraphs: documents{{ID: "1", Text: "a"}, {ID: "2", Text: "b"}, {ID: "3", Text: "c"}},
+			gold:       documents{{ID: "1", Text: "a"}, {ID: "2", Text: "b"}},
 		},
 		{
 			name: "CofCA", format: "cofca",
-			row:        `{"_id":"x","question":"q","answer":["Avon","River Avon"],"context":[["Cork",["Cork is a city."]]],"sub_questions":["a"],"sub_answers":[1815]}`,
+			row: `{"_id":"x","question":"q","answer":["Avon","River Avon"],"context":[["Cork",["Cork is a city."]]],
+				"sub_questions":["a"],"sub_answers":[1815]}`,
 			paragraphs: documents{cork}, hops: []Hop{{"a", "1815", nil}}, missing: 1,
 		},
 		{
 			name: "a spreadsheet", format: "plain",
-			row: "ID;Question;Answers;Context\nx;q;['Avon', 'River Avon'];Some text.", paragraphs: documents{newParagraph("", "Some text.")},
+			row:        "ID;Question;Answers;Context\nx;q;['Avon', 'River Avon'];Some text.",
+			paragraphs: documents{newParagraph("", "Some text.")},
 		},
 		{
 			name: "common names for other things", format: "plain",
-			row: `{"id":"x","question":"q","answer":["Avon","River Avon"],"prompt":3,"query":{},"reward_model":"rm","gold_docs":[1],"answerable":"yes"}`,
+			row: `{"id":"x","question":"q","answer":["Avon","River Avon"],
+				"prompt":3,"query":{},"reward_model":"rm","gold_docs":[1],"answerable":"yes"}`,
 		},
 		{
 			name: "plain", format: "plain",
@@ -180,9 +189,10 @@ func TestFormats(t *testing.T) {
 			if c.name == "a spreadsheet" {
 				path = write(t, c.row)
 			}
-			want := &File{Path: path, Format: c.format, Paragraphs: c.paragraphs, Questions: []Question{
-				{ID: "x", Text: "q", Answers: []string{"Avon", "River Avon"}, Gold: c.gold, Hops: c.hops, Line: 2, Paragraphs: c.paragraphs, MissingGold: c.missing},
-			}}
+			want := &File{Path: path, Format: c.format, Paragraphs: c.paragraphs, Questions: []Question{{
+				ID: "x", Text: "q", Answers: []string{"Avon", "River Avon"}, Line: 2,
+				Gold: c.gold, Hops: c.hops, Paragraphs: c.paragraphs, MissingGold: c.missing,
+			}}}
 			if got := mustRead(t, path); !reflect.DeepEqual(got, want) {
 				t.Errorf("got  %+v\nwant %+v", got, want)
 			}
@@ -193,18 +203,21 @@ func TestFormats(t *testing.T) {
 const (
 	plainRow   = `{"question":"q","answer":1755}`
 	hotpotRow  = `{"_id":"h","question":"q","answer":"a","context":[["Cork",["Cork is a city."]],["Bath",["Bath is on the Avon."]]]}`
-	musiqueRow = `{"id":"m","question":"q","answer":"a","paragraphs":[{"title":"Bath","paragraph_text":"Bath is on the Avon."},{"title":"Bath","paragraph_text":"Other."}]}`
+	musiqueRow = `{"id":"m","question":"q","answer":"a","paragraphs":[` +
+		`{"title":"Bath","paragraph_text":"Bath is on the Avon."},{"title":"Bath","paragraph_text":"Other."}]}`
 )
 
 func TestATablesOtherColumns(t *testing.T) {
-	q := mustRead(t, write(t, "question,answer,answerable,metadata,context", `q,a,False,wiki,"[{'title': 'Cork', 'text': 'Cork is a city.'}]"`)).Questions[0]
+	path := write(t, "question,answer,answerable,metadata,context", `q,a,False,wiki,"[{'title': 'Cork', 'text': 'Cork is a city.'}]"`)
+	q := mustRead(t, path).Questions[0]
 	if !q.Unanswerable || string(q.Extra["metadata"]) != `"wiki"` || !slices.Equal(q.Paragraphs, documents{cork}) {
 		t.Errorf("got %+v", q)
 	}
 }
 
 func TestAWholeNumberMayHaveAPoint(t *testing.T) {
-	if got := mustRead(t, write(t, `{"question":"q","answer":[1923.0,2.05]}`)).Questions[0].Answers; !slices.Equal(got, []string{"1923.0", "2.05", "1923"}) {
+	got := mustRead(t, write(t, `{"question":"q","answer":[1923.0,2.05]}`)).Questions[0].Answers
+	if !slices.Equal(got, []string{"1923.0", "2.05", "1923"}) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -30,9 +30,10 @@ func (c *hotpotContext) UnmarshalJSON(raw []byte) error {
 	if rows := []passage.Row{}; json.Unmarshal(raw, &rows) == nil {
 		for _, row := range rows {
 			_, title, text, err := row.Read()
-			if *c = append(*c, newParagraph(title, text)); err != nil {
+			if err != nil {
 				return errContext
 			}
+			*c = append(*c, newParagraph(title, text))
 		}
 		return nil
 	}

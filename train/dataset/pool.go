@@ -27,8 +27,8 @@ func (p *pool) add(documents ...search.Document) (kept []search.Document) {
 			p.places[document.ID] = len(p.documents)
 			p.documents = append(p.documents, document)
 		}
-		if document = p.documents[p.places[document.ID]]; !slices.Contains(kept, document) {
-			kept = append(kept, document)
+		if own := p.documents[p.places[document.ID]]; !slices.Contains(kept, own) {
+			kept = append(kept, own)
 		}
 	}
 	return kept

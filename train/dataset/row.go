@@ -69,7 +69,13 @@ func (m *flashRAGMetadata) UnmarshalJSON(raw []byte) error {
 }
 
 func (r *row) question(position, line int) (Question, error) {
-	if err := cmp.Or(r.liftVerl(), r.checkDecrypted(), search.Check(r.Question, 1)); err != nil {
+	if err := r.liftVerl(); err != nil {
+		return Question{}, err
+	}
+	if err := r.checkDecrypted(); err != nil {
+		return Question{}, err
+	}
+	if err := search.Check(r.Question, 1); err != nil {
 		return Question{}, err
 	}
 	if isBlank(r.Question) && r.extra["contents"] != nil {
@@ -98,7 +104,10 @@ func (r *row) question(position, line int) (Question, error) {
 		Line:    line,
 		Keys:    r.keys(),
 
-		Source: string(r.Source.value), MissingGold: missing, Unanswerable: isFalse(r.Answerable) || isFalse(r.Metadata.Answerable), Extra: r.extra,
+		Source:       string(r.Source.value),
+		MissingGold:  missing,
+		Unanswerable: isFalse(r.Answerable) || isFalse(r.Metadata.Answerable),
+		Extra:        r.extra,
 	}, nil
 }
 

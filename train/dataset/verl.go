@@ -63,7 +63,8 @@ func (r *row) liftVerl() (err error) {
 		Target records.Texts   `json:"target"`
 		Keys   []records.Texts `json:"search_keys"`
 	}
-	raw, text := r.RewardModel.value.Truth, ""
+	raw := r.RewardModel.value.Truth
+	var text string
 	if json.Unmarshal(raw, &text) == nil && writtenOut.MatchString(text) && json.Valid([]byte(text)) {
 		raw = json.RawMessage(text)
 	}
@@ -79,7 +80,8 @@ func (r *row) liftVerl() (err error) {
 	if info.Support != nil && json.Unmarshal(info.Support, &support) != nil {
 		return fmt.Errorf(`"support_docs" should list a "title" and a "paragraph_text" for each: %.60s`, info.Support)
 	}
-	r.Answers, r.Support = slices.Concat(r.Answers, truth.Target), append(r.Support, support...)
+	r.Answers = slices.Concat(r.Answers, truth.Target)
+	r.Support = append(r.Support, support...)
 	if r.Keys == nil {
 		r.Keys = truth.Keys
 	}

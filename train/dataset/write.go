@@ -39,7 +39,8 @@ type RowHop struct {
 // Row lays the question out for writing.
 func (q Question) Row() Row {
 	row := Row{ID: q.ID, Question: q.Text, Answer: q.Answers[0], Aliases: q.Answers[1:], Keys: q.Keys}
-	documents := slices.Concat(q.Gold, slices.DeleteFunc(slices.Clone(q.Paragraphs), func(d search.Document) bool { return slices.Contains(q.Gold, d) }))
+	distractors := slices.DeleteFunc(slices.Clone(q.Paragraphs), func(d search.Document) bool { return slices.Contains(q.Gold, d) })
+	documents := slices.Concat(q.Gold, distractors)
 	for i, d := range documents {
 		row.Paragraphs = append(row.Paragraphs, RowParagraph{i, d.Title, d.Text, i < len(q.Gold)})
 	}
@@ -51,7 +52,8 @@ func (q Question) Row() Row {
 		row.Hops = append(row.Hops, written)
 	}
 	if len(q.Keys) > 0 {
-		row.FinalAnswer, row.Support = row.Answer, row.Paragraphs[:len(q.Gold)]
+		row.FinalAnswer = row.Answer
+		row.Support = row.Paragraphs[:len(q.Gold)]
 	}
 	return row
 }

@@ -18,7 +18,8 @@ func Systems(name string, rows []Row) (systems []System) {
 	for _, row := range rows {
 		i := slices.IndexFunc(systems, func(s System) bool { return s.Rows[0].Mode == row.Mode })
 		if i < 0 {
-			i, systems = len(systems), append(systems, System{Name: name + " " + string(row.Mode)})
+			i = len(systems)
+			systems = append(systems, System{Name: name + " " + string(row.Mode)})
 		}
 		systems[i].Rows = append(systems[i].Rows, row)
 	}
@@ -66,42 +67,69 @@ func formatRate(r Row) *float64 {
 
 // Compare pairs questions by their ids and texts, so the files that held them may have had other names.
 func Compare(baseline, other System) (differences []Difference, err error) {
-	type key struct{ id, question string }
-	inOrder := func(rows []Row) []Row {
-		return slices.SortedStableFunc(slices.Values(rows), func(a, b Row) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Number-b.Number) })
-	}
-	unpaired, pairs := map[key][]Row{}, map[string][][2]Row{}
-	for _, row := range inOrder(other.Rows) {
-		unpaired[key{row.ID, row.Question}] = append(unpaired[key{row.ID, row.Question}], row)
-	}
-	var files []string
-	for _, row := range inOrder(baseline.Rows) {
-		if k := (key{row.ID, row.Question}); len(unpaired[k]) > 0 {
-			pairs[row.File], unpaired[k] = append(pairs[row.File], [2]Row{row, unpaired[k][0]}), unpaired[k][1:]
-			files = append(files, row.File)
-		}
-	}
-	if files == nil {
+	pairs, files := pairRows(baseline.Rows, other.Rows)
+	shared := len(files)
+	if shared == 0 {
 		return nil, errors.New(baseline.Name + " and " + other.Name + " have no question in common")
 	}
 	for _, file := range slices.Compact(files) {
 		warnings := warningsOf(pairs[file])
-		if len(files) < max(len(baseline.Rows), len(other.Rows)) {
-			warnings = append(warnings, fmt.Sprintf("only %d of their %d and %d questions are shared", len(files), len(baseline.Rows), len(other.Rows)))
+		if shared < max(len(baseline.Rows), len(other.Rows)) {
+			warning := fmt.Sprintf("only %d of their %d and %d questions are shared", shared, len(baseline.Rows), len(other.Rows))
+			warnings = append(warnings, warning)
 		}
 		for _, metric := range metrics {
 			var from, to, gaps []float64
 			for _, pair := range pairs[file] {
 				if a, b := metric.of(pair[0]), metric.of(pair[1]); a != nil && b != nil {
-					from, to, gaps = append(from, *a), append(to, *b), append(gaps, *b-*a)
+					from = append(from, *a)
+					to = append(to, *b)
+					gaps = append(gaps, *b-*a)
 				}
 			}
-			if gaps != nil {
-				differences = append(differences, Difference{file, baseline.Name, other.Name, metric.name, len(gaps), mean(from), mean(to), mean(gaps), interval(gaps), warnings})
+			if gaps == nil {
+				continue
 			}
+			differences = append(differences, Difference{
+				Data:       file,
+				Baseline:   baseline.Name,
+				Other:      other.Name,
+				Metric:     metric.name,
+				N:          len(gaps),
+				From:       mean(from),
+				To:         mean(to),
+				Difference: mean(gaps),
+				Interval:   interval(gaps),
+				Warnings:   warnings,
+			})
 		}
 	}
 	return differences, nil
+}
+
+// pairRows returns the pairs by the baseline's file, and the file of each pair, in order.
+func pairRows(baseline, other []Row) (pairs map[string][][2]Row, files []string) {
+	type key struct{ id, question string }
+	unpaired := map[key][]Row{}
+	for _, row := range inFileOrder(other) {
+		k := key{row.ID, row.Question}
+		unpaired[k] = append(unpaired[k], row)
+	}
+	pairs = map[string][][2]Row{}
+	for _, row := range inFileOrder(baseline) {
+		if k := (key{row.ID, row.Question}); len(unpaired[k]) > 0 {
+			pairs[row.File] = append(pairs[row.File], [2]Row{row, unpaired[k][0]})
+			unpaired[k] = unpaired[k][1:]
+			files = append(files, row.File)
+		}
+	}
+	return pairs, files
+}
+
+func inFileOrder(rows []Row) []Row {
+	return slices.SortedStableFunc(slices.Values(rows), func(a, b Row) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), a.Number-b.Number)
+	})
 }
 
 func warningsOf(pairs [][2]Row) (warnings []string) {

@@ -27,7 +27,7 @@ func (Empty) Document(int) (search.Document, error) {
 // Titled implements [search.Library].
 func (Empty) Titled(context.Context, string) ([]search.Document, error) { return nil, nil }
 
-// Random is a control: a library whose hits are drawn by lot, the same for the same query.
+// Random is a control: a library whose hits are drawn at random, the same for the same query.
 type Random struct {
 	search.Library
 	Seed lm.Seed
@@ -36,12 +36,18 @@ type Random struct {
 // Search implements [search.Searcher].
 func (r Random) Search(_ context.Context, query string, top int) (hits []search.Hit, err error) {
 	random := rand.New(rand.NewPCG(uint64(r.Seed.Derive(query)), 0))
-	for drawn := []int{}; len(drawn) < min(top, r.Len()) && err == nil; {
-		if position := random.IntN(r.Len()); !slices.Contains(drawn, position) {
-			var document search.Document
-			document, err = r.Document(position)
-			drawn, hits = append(drawn, position), append(hits, search.Hit{Document: document})
+	var drawn []int
+	for len(drawn) < min(top, r.Len()) {
+		position := random.IntN(r.Len())
+		if slices.Contains(drawn, position) {
+			continue
 		}
+		drawn = append(drawn, position)
+		document, err := r.Document(position)
+		if err != nil {
+			return nil, err
+		}
+		hits = append(hits, search.Hit{Document: document})
 	}
-	return hits, err
+	return hits, nil
 }

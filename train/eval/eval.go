@@ -29,7 +29,7 @@ type Settings struct {
 
 // Validate names the first field that is wrong, by its key.
 func (s Settings) Validate() error {
-	if err := errors.Join(template.Check(s.RAGPrompt, "question", "passages"), template.Check(s.RAGPrompt, "passages", "question")); err != nil {
+	if template.Check(s.RAGPrompt, "question", "passages") != nil || !template.Has(s.RAGPrompt, "passages") {
 		return errors.New("rag_prompt must hold {passages} and {question}, and no other placeholder")
 	}
 	for key, prompt := range map[string]string{"cot_prompt": s.ChainPrompt, "decompose_prompt": s.DecomposePrompt} {
@@ -78,11 +78,7 @@ func (j Job) run(ctx context.Context, env *rollout.Env, rounds int, tasks []*rol
 			task = new(*task)
 			task.Gold = nil
 		}
-		if groups[i], err = j.Sheet.saved(i, task); err == nil && groups[i] == nil {
-			if groups[i], err = j.play(ctx, *env, rounds, task, j.Seed.Derive("eval", i)); err == nil {
-				err = j.Sheet.save(i, groups[i])
-			}
-		}
+		groups[i], err = j.loadOrPlay(ctx, env, rounds, task, i)
 		if err == nil && j.Done != nil {
 			j.Done()
 		}
@@ -92,6 +88,18 @@ func (j Job) run(ctx context.Context, env *rollout.Env, rounds int, tasks []*rol
 		return Result{}, err
 	}
 	return summarise(groups), nil
+}
+
+func (j Job) loadOrPlay(ctx context.Context, env *rollout.Env, rounds int, task *rollout.Task, number int) (rollout.Group, error) {
+	group, err := j.Sheet.saved(number, task)
+	if err != nil || group != nil {
+		return group, err
+	}
+	group, err = j.play(ctx, *env, rounds, task, j.Seed.Derive("eval", number))
+	if err != nil {
+		return nil, err
+	}
+	return group, j.Sheet.save(number, group)
 }
 
 func (j Job) play(ctx context.Context, env rollout.Env, rounds int, task *rollout.Task, seed lm.Seed) (_ rollout.Group, err error) {

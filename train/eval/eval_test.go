@@ -21,7 +21,12 @@ import (
 func TestEveryQuestionIsScoredOnce(t *testing.T) {
 	// A quarter are right, a quarter have half their words right, a quarter are wrong and ill formed,
 	// and a quarter fill the context, which training would leave out.
-	replies := []string{"<think></think><answer>new york</answer>", "<think></think><answer>new delhi</answer>", "<answer>rome</answer>", strings.Repeat("x", 99)}
+	replies := []string{
+		"<think></think><answer>new york</answer>",
+		"<think></think><answer>new delhi</answer>",
+		"<answer>rome</answer>",
+		strings.Repeat("x", 99),
+	}
 	var tasks []*rollout.Task
 	for i := range 404 {
 		tasks = append(tasks, scripted.Task(fmt.Sprint(i%4, " of ", i), "New York"))
@@ -110,18 +115,21 @@ func TestPassAtKRecallAndHops(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Two of the first question's five are right: 1 − C(3, k) / C(5, k) is 0.4, 0.7, 1 and 1.
-	got := fmt.Sprintf("%.4f %.4f %.2f %d %d", []float64{r.PassAt[1], r.PassAt[2], r.PassAt[4], r.PassAt[5]}, r.EM, *r.Recall, r.WithGold, len(r.Attempts))
+	passAt := []float64{r.PassAt[1], r.PassAt[2], r.PassAt[4], r.PassAt[5]}
+	got := fmt.Sprintf("%.4f %.4f %.2f %d %d", passAt, r.EM, *r.Recall, r.WithGold, len(r.Attempts))
 	if want := "[0.1333 0.2333 0.3333 0.3333] 0.1333 0.75 2 15"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if one, two := r.ByHops[1], r.ByHops[2]; len(r.ByHops) != 2 || one.N != 1 || one.EM != 0.4 || *one.Recall != 1 || two.EM != 0 || *two.Recall != 0.5 {
+	one, two := r.ByHops[1], r.ByHops[2]
+	if len(r.ByHops) != 2 || one.N != 1 || one.EM != 0.4 || *one.Recall != 1 || two.EM != 0 || *two.Recall != 0.5 {
 		t.Errorf("by hops: %+v", r.ByHops)
 	}
 }
 
 func TestAnAnswerWithNoVerdictIsNotCountedWrong(t *testing.T) {
 	env := scripted.Env(&scripted.Sampler{Script: func(c scripted.Cue) string { return "<answer>" + c.Context[3:] + "</answer>" }}, nil)
-	r, err := sampling(1).Run(t.Context(), env, []*rollout.Task{scripted.Task("NYC", "x"), scripted.Task("York", "x"), scripted.Task("odd", "x"), scripted.Task("", "x")})
+	tasks := []*rollout.Task{scripted.Task("NYC", "x"), scripted.Task("York", "x"), scripted.Task("odd", "x"), scripted.Task("", "x")}
+	r, err := sampling(1).Run(t.Context(), env, tasks)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -130,13 +138,15 @@ func TestAnAnswerWithNoVerdictIsNotCountedWrong(t *testing.T) {
 	grader := scripted.Chat(func(text string) string {
 		return map[string]string{`"NYC"`: "<score>1</score>", `"York"`: "<score>0</score>"}[text]
 	})
-	if err := r.Grade(t.Context(), judge.New(chat.New(grader, "", chat.Defaults()), s)); err != nil || r.Grades.N != 3 || r.Grades.Accuracy != 1.0/3 || r.Grades.NoVerdict != 1 {
+	err = r.Grade(t.Context(), judge.New(chat.New(grader, "", chat.Defaults()), s))
+	if err != nil || r.Grades.N != 3 || r.Grades.Accuracy != 1.0/3 || r.Grades.NoVerdict != 1 {
 		t.Errorf("got %+v, %v", r.Grades, err)
 	}
 }
 
 func TestASimulatorIsRefused(t *testing.T) {
-	if _, err := sampling(1).Run(t.Context(), scripted.Env(nil, simulator.Searcher{}), []*rollout.Task{scripted.Task("q", "x")}); !errors.Is(err, eval.ErrSimulated) {
+	env := scripted.Env(nil, simulator.Searcher{})
+	if _, err := sampling(1).Run(t.Context(), env, []*rollout.Task{scripted.Task("q", "x")}); !errors.Is(err, eval.ErrSimulated) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -19,9 +19,11 @@ type Grades struct {
 
 // Grade has a judge say which of a result's answers are right.
 func (r *Result) Grade(ctx context.Context, j judge.Judge) error {
-	right, failures := make([]bool, len(r.Attempts)), make([]error, len(r.Attempts))
+	right := make([]bool, len(r.Attempts))
+	failures := make([]error, len(r.Attempts))
 	err := rollout.Each(ctx, len(right), func(ctx context.Context, i int) error {
-		if right[i], _, failures[i] = judge.IsRight(ctx, j, r.Attempts[i]); errors.Is(failures[i], lm.ErrNoReply) {
+		right[i], _, failures[i] = judge.IsRight(ctx, j, r.Attempts[i])
+		if errors.Is(failures[i], lm.ErrNoReply) {
 			return nil
 		}
 		return failures[i]
@@ -36,7 +38,10 @@ func (r *Result) Grade(ctx context.Context, j judge.Judge) error {
 		for i := first; i < first+r.Samples; i++ {
 			if failures[i] != nil {
 				grades.NoVerdict++
-			} else if judged++; right[i] {
+				continue
+			}
+			judged++
+			if right[i] {
 				correct++
 			}
 		}
@@ -47,7 +52,9 @@ func (r *Result) Grade(ctx context.Context, j judge.Judge) error {
 	if accuracies == nil {
 		return errors.Join(errors.New("the judge gave no verdict at all"), failures[0])
 	}
-	grades.N, grades.Accuracy, grades.Interval = len(accuracies), mean(accuracies), interval(accuracies)
+	grades.N = len(accuracies)
+	grades.Accuracy = mean(accuracies)
+	grades.Interval = interval(accuracies)
 	r.Grades = &grades
 	return nil
 }

@@ -18,15 +18,25 @@ import (
 )
 
 func check(t *testing.T, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-var shelf = scripted.Shelf{{ID: "1", Title: "Ada", Text: "born in Bath"}, {ID: "2", Title: "Bath", Text: "on the Avon"}, {ID: "3", Title: "Cork", Text: "a city"}}
+var shelf = scripted.Shelf{
+	{ID: "1", Title: "Ada", Text: "born in Bath"},
+	{ID: "2", Title: "Bath", Text: "on the Avon"},
+	{ID: "3", Title: "Cork", Text: "a city"},
+}
 
 func TestWhatTheModelWritesIsSearched(t *testing.T) {
-	settings := eval.Settings{Samples: 1, RAGPrompt: "Read {passages}|{question}", ChainPrompt: "Chain {passages}|{question}", DecomposePrompt: "Split {question}"}
+	settings := eval.Settings{
+		Samples:         1,
+		RAGPrompt:       "Read {passages}|{question}",
+		ChainPrompt:     "Chain {passages}|{question}",
+		DecomposePrompt: "Split {question}",
+	}
 	for mode, want := range map[eval.Mode]float64{eval.RAG: 0, eval.Chain: 1, eval.Decompose: 1} {
 		sampler := &scripted.Sampler{Script: func(c scripted.Cue) string {
 			switch has := func(text string) bool { return strings.Contains(c.Context, text) }; {
@@ -41,8 +51,10 @@ func TestWhatTheModelWritesIsSearched(t *testing.T) {
 			}
 			return "<answer>none</answer>"
 		}}
-		r, err := eval.Job{Settings: settings, Mode: mode}.Run(t.Context(), scripted.Env(sampler, shelf), []*rollout.Task{scripted.Task("Ada river", "Avon")})
-		if check(t, err); r.Substring != want || r.EM != 0 {
+		job := eval.Job{Settings: settings, Mode: mode}
+		r, err := job.Run(t.Context(), scripted.Env(sampler, shelf), []*rollout.Task{scripted.Task("Ada river", "Avon")})
+		check(t, err)
+		if r.Substring != want || r.EM != 0 {
 			t.Errorf("%s: substring match %v, from %q", mode, r.Substring, scripted.Text(r.Attempts[0].Last.Tokens()))
 		}
 	}
@@ -69,7 +81,8 @@ func TestAnEvaluationGoesOnWhereItStopped(t *testing.T) {
 			}
 			return fmt.Sprintf("<think></think><answer>%d</answer>", c.Seed%2)
 		}}
-		r, err = eval.Job{Settings: eval.Settings{Samples: 2}, Mode: eval.Agent, Sheet: sheet}.Run(t.Context(), scripted.Env(sampler, shelf), tasks)
+		job := eval.Job{Settings: eval.Settings{Samples: 2}, Mode: eval.Agent, Sheet: sheet}
+		r, err = job.Run(t.Context(), scripted.Env(sampler, shelf), tasks)
 		r.Attempts = nil
 		return r, len(sampler.Requests), err
 	}
@@ -82,10 +95,16 @@ func TestAnEvaluationGoesOnWhereItStopped(t *testing.T) {
 
 	resumed, requests, err := evaluate(eval.Setup{})
 	check(t, err)
-	if rows, err := eval.ReadRows(path); err != nil || len(rows) != 9 || requests != 4*2*2 || !reflect.DeepEqual(resumed, whole) || *whole.Recall != 0.5 {
+	rows, err := eval.ReadRows(path)
+	if err != nil || len(rows) != 9 || requests != 4*2*2 || !reflect.DeepEqual(resumed, whole) || *whole.Recall != 0.5 {
 		t.Errorf("%d rows and %v, after %d requests; got %+v, want %+v", len(rows), err, requests, resumed, whole)
 	}
-	for want, setup := range map[string]eval.Setup{"another model": {ModelHash: "x"}, "earlier version of dev": {DataHash: "x"}, "other settings": {SettingsHash: "x"}, "another corpus": {CorpusHash: "x"}} {
+	for want, setup := range map[string]eval.Setup{
+		"another model":          {ModelHash: "x"},
+		"earlier version of dev": {DataHash: "x"},
+		"other settings":         {SettingsHash: "x"},
+		"another corpus":         {CorpusHash: "x"},
+	} {
 		if _, _, err := evaluate(setup); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -97,7 +116,8 @@ func TestDifferencesArePaired(t *testing.T) {
 	for i := range 400 {
 		row := eval.Row{File: "dev", Mode: eval.Agent, Number: i, Question: fmt.Sprint(i), EM: float64(i % 2)}
 		before = append(before, row)
-		if row.File, row.Number, row.Setup.Metric = "moved", -i, "other"; i%10 == 0 {
+		row.File, row.Number, row.Setup.Metric = "moved", -i, "other"
+		if i%10 == 0 {
 			row.EM = 1
 		}
 		after = append(after, row)
@@ -105,7 +125,9 @@ func TestDifferencesArePaired(t *testing.T) {
 	got, err := eval.Compare(eval.System{Rows: before}, eval.System{Rows: append(after, eval.Row{Question: "extra"})})
 	check(t, err)
 	// 0.1 ± 1.96 √(0.1 × 0.9 / 400). Unpaired, it would be ± 0.069.
-	if d := got[0]; len(got) != 3 || d.N != 400 || d.From != 0.5 || d.Difference != 0.1 || math.Abs(d.Interval[0]-0.0706)+math.Abs(d.Interval[1]-0.1294) > 0.006 || len(d.Warnings) != 2 {
+	d := got[0]
+	intervalError := math.Abs(d.Interval[0]-0.0706) + math.Abs(d.Interval[1]-0.1294)
+	if len(got) != 3 || d.N != 400 || d.From != 0.5 || d.Difference != 0.1 || intervalError > 0.006 || len(d.Warnings) != 2 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -114,7 +136,8 @@ func TestRandomPassagesIgnoreTheQuerysWords(t *testing.T) {
 	firsts := map[string]int{}
 	for i := range 300 {
 		hits, err := eval.Random{Library: shelf}.Search(t.Context(), fmt.Sprint("Ada ", i), 5)
-		if check(t, err); len(hits) != 3 || hits[0] == hits[1] {
+		check(t, err)
+		if len(hits) != 3 || hits[0] == hits[1] {
 			t.Fatalf("got %v", hits)
 		}
 		firsts[hits[0].ID]++
@@ -127,17 +150,20 @@ func TestRandomPassagesIgnoreTheQuerysWords(t *testing.T) {
 func TestSavedEpisodesAreScoredAgain(t *testing.T) {
 	var episodes []rollout.Episode
 	for i, answer := range []string{"Bath", "in Bath", "York", "Bath"} {
-		group, err := scripted.Env(scripted.Says("<answer>"+answer+"</answer>"), nil).Play(t.Context(), scripted.Task("Where?", "Bath"), 1, 1)
+		env := scripted.Env(scripted.Says("<answer>"+answer+"</answer>"), nil)
+		group, err := env.Play(t.Context(), scripted.Task("Where?", "Bath"), 1, 1)
 		check(t, err)
 		group[0].Reward = []rollout.Part{{Name: "old", Value: 7}}
 		episodes = append(episodes, rollout.Episode{Group: i / 3, Record: reward.Record(group[0])})
 	}
 	var r eval.Rescoring
-	check(t, r.Add(t.Context(), episodes, func(rollout.Record) *rollout.Task { return nil }, func(_ context.Context, group rollout.Group) error {
+	noTask := func(rollout.Record) *rollout.Task { return nil }
+	check(t, r.Add(t.Context(), episodes, noTask, func(_ context.Context, group rollout.Group) error {
 		group[0].Reward = append(group[0].Reward, rollout.Part{Name: "size", Value: float64(len(group) * len(group))})
 		return nil
 	}))
-	if m := r.Means(); fmt.Sprint(m["n"], m["em"], m["substring"], m["saved_reward"], m["reward"], m["reward/size"]) != "4 0.5 0.75 7 2.5 2.5" {
+	m := r.Means()
+	if fmt.Sprint(m["n"], m["em"], m["substring"], m["saved_reward"], m["reward"], m["reward/size"]) != "4 0.5 0.75 7 2.5 2.5" {
 		t.Errorf("got %v", m)
 	}
 }

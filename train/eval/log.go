@@ -51,7 +51,8 @@ type Setup struct {
 // ReadRows reads what a Log wrote.
 func ReadRows(path string) (rows []Row, err error) {
 	err = records.Read(path, func(row Row, _ int) error {
-		switch rows = append(rows, row); {
+		rows = append(rows, row)
+		switch {
 		case row.Version == 0 || row.Mode == "":
 			return errors.New("this is not a question's result, as forage eval --out writes them")
 		case row.Version > rowVersion:
@@ -82,23 +83,29 @@ func OpenLog(path string) (_ *Log, err error) {
 	if isOurs, err := l.lock.TryLock(); !isOurs {
 		return nil, errors.Join(fmt.Errorf("%s is being written by another process", path), err, l.Close())
 	}
-	text, err := os.ReadFile(path)
-	start := []byte(fmt.Sprintf(`{"version":%d,"file":`, rowVersion))
-	end := bytes.LastIndexByte(text, '\n') + 1
-	switch isOurs := bytes.HasPrefix(text, start) || bytes.HasPrefix(start, text); {
-	case err != nil:
-	case !isOurs:
-		err = fmt.Errorf("%s holds something other than this release's results: choose another name", path)
-	case end < len(text):
-		err = l.file.Truncate(int64(end))
-	}
-	if err == nil {
-		l.rows, err = ReadRows(path)
-	}
-	if err != nil {
+	if err := l.resume(path); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
+}
+
+// resume reads the rows that are there, once it has dropped a torn last line.
+func (l *Log) resume(path string) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	start := []byte(fmt.Sprintf(`{"version":%d,"file":`, rowVersion))
+	if !bytes.HasPrefix(text, start) && !bytes.HasPrefix(start, text) {
+		return fmt.Errorf("%s holds something other than this release's results: choose another name", path)
+	}
+	if end := bytes.LastIndexByte(text, '\n') + 1; end < len(text) {
+		if err := l.file.Truncate(int64(end)); err != nil {
+			return err
+		}
+	}
+	l.rows, err = ReadRows(path)
+	return err
 }
 
 // Close releases the file.
@@ -126,7 +133,8 @@ func (l *Log) Sheet(file string, mode Mode, setup Setup) (*Sheet, error) {
 		case isThisSheet && then.CorpusHash != setup.CorpusHash:
 			other = "another corpus, " + then.Corpus
 		case isThisSheet:
-			s.rows[row.Number], s.heading.File = row, row.File
+			s.rows[row.Number] = row
+			s.heading.File = row.File
 		}
 		if other != "" {
 			return nil, fmt.Errorf("%s holds results of %s: choose another name", l.file.Name(), other)
@@ -156,18 +164,23 @@ func (s *Sheet) save(number int, group rollout.Group) error {
 	if s == nil {
 		return nil
 	}
-	row, task, share := s.heading, group[0].Task, shareOf([]rollout.Group{group})
-	row.Number, row.ID, row.Question, row.Gold = number, task.ID, task.Text, task.Answers
-	row.EM, row.F1, row.Substring, row.Recall = share.EM, share.F1, each([]rollout.Group{group}, substring)[0], share.Recall
+	task := group[0].Task
+	row := s.heading
+	row.Number = number
+	row.ID, row.Question, row.Gold = task.ID, task.Text, task.Answers
+	share := shareOf([]rollout.Group{group})
+	row.EM, row.F1, row.Recall = share.EM, share.F1, share.Recall
+	row.Substring = each([]rollout.Group{group}, substring)[0]
 	for _, a := range group {
 		row.Episodes = append(row.Episodes, reward.Record(a))
 	}
 	row.Answer = row.Episodes[0].Answer
 	line, err := records.Encode([]Row{row})
-	if err == nil {
-		s.log.mu.Lock()
-		defer s.log.mu.Unlock()
-		_, err = s.log.file.Write(line)
+	if err != nil {
+		return err
 	}
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	_, err = s.log.file.Write(line)
 	return err
 }

@@ -27,7 +27,8 @@ const (
 
 // Env adapts the training environment to a mode's answering.
 func (s Settings) Env(env rollout.Env, mode Mode) (*rollout.Env, error) {
-	if env.Temperature = s.Temperature; s.Samples > 1 && s.Temperature == 0 {
+	env.Temperature = s.Temperature
+	if s.Samples > 1 && s.Temperature == 0 {
 		env.Temperature = 1 // greedy samples would all be the same
 	}
 	switch mode {
@@ -37,27 +38,29 @@ func (s Settings) Env(env rollout.Env, mode Mode) (*rollout.Env, error) {
 		env.ObservationTokens = max(env.ObservationTokens, min((env.Turns+1)*env.ObservationTokens, env.Context/2))
 		fallthrough
 	case RAG:
-		env.Prompt, env.SnippetBytes = s.RAGPrompt, 0
+		env.Prompt = s.RAGPrompt
+		env.SnippetBytes = 0
 	case Closed:
 		env.Prompt = s.ClosedPrompt
 	default:
 		return nil, fmt.Errorf("unknown mode %q: use agent, rag, rag-cot, rag-decompose or closed", mode)
 	}
-	env.Turns, env.OwnTools = 0, nil
+	env.Turns = 0
+	env.OwnTools = nil
 	return &env, nil
 }
 
-// A shelf is a searcher that gives all that has been gathered.
-type shelf []search.Hit
+// gathered is a searcher that gives the same hits for every query.
+type gathered []search.Hit
 
-func (s shelf) Search(context.Context, string, int) ([]search.Hit, error) { return s, nil }
+func (s gathered) Search(context.Context, string, int) ([]search.Hit, error) { return s, nil }
 
 // A gatherer collects passages for one question, with queries that the model writes.
 type gatherer struct {
 	env   *rollout.Env
 	task  *rollout.Task
 	seed  lm.Seed
-	found shelf
+	found gathered
 }
 
 var (
@@ -66,27 +69,57 @@ var (
 )
 
 // gather searches for the question, and then up to rounds times more.
-func (s Settings) gather(ctx context.Context, g gatherer, mode Mode, rounds int) (shelf, error) {
+func (s Settings) gather(ctx context.Context, g gatherer, mode Mode, rounds int) (gathered, error) {
 	err := g.look(ctx, g.task.Text)
-	if mode == Decompose && err == nil {
-		var list string
-		list, err = g.write(ctx, s.DecomposePrompt, g.task.Text)
-		for line := range strings.Lines(list) {
-			if query := strings.TrimSpace(listMark.ReplaceAllString(line, "")); query != "" && rounds > 0 && err == nil {
-				rounds, err = rounds-1, g.look(ctx, query)
-			}
-		}
+	if err != nil {
+		return nil, err
 	}
-	for reasoning := g.task.Text; mode == Chain && rounds > 0 && err == nil; rounds-- {
-		var text string
-		text, err = g.write(ctx, s.ChainPrompt, reasoning)
-		sentence := strings.TrimSpace(firstSentence.FindString(text))
-		if err != nil || sentence == "" || strings.Contains(strings.ToLower(sentence), "answer is") {
-			break
-		}
-		reasoning, err = reasoning+"\n"+sentence, g.look(ctx, sentence)
+	switch mode {
+	case Decompose:
+		err = g.decompose(ctx, s.DecomposePrompt, rounds)
+	case Chain:
+		err = g.reason(ctx, s.ChainPrompt, rounds)
 	}
 	return g.found, err
+}
+
+// decompose searches for the first sub-questions that the model lists.
+func (g *gatherer) decompose(ctx context.Context, prompt string, rounds int) error {
+	list, err := g.write(ctx, prompt, g.task.Text)
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(list) {
+		query := strings.TrimSpace(listMark.ReplaceAllString(line, ""))
+		if query == "" || rounds <= 0 {
+			continue
+		}
+		rounds--
+		if err := g.look(ctx, query); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reason searches for each sentence of the model's reasoning, until one gives the answer.
+func (g *gatherer) reason(ctx context.Context, prompt string, rounds int) error {
+	reasoning := g.task.Text
+	for range rounds {
+		text, err := g.write(ctx, prompt, reasoning)
+		if err != nil {
+			return err
+		}
+		sentence := strings.TrimSpace(firstSentence.FindString(text))
+		if sentence == "" || strings.Contains(strings.ToLower(sentence), "answer is") {
+			return nil
+		}
+		reasoning += "\n" + sentence
+		if err := g.look(ctx, sentence); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (g *gatherer) look(ctx context.Context, query string) error {
@@ -101,14 +134,19 @@ func (g *gatherer) look(ctx context.Context, query string) error {
 
 // write returns nothing once the context is full, which ends the gathering.
 func (g *gatherer) write(ctx context.Context, prompt, question string) (string, error) {
-	ctx, over := context.WithCancel(ctx)
-	defer over()
-	writer, task := *g.env, *g.task
-	writer.Prompt, writer.Searcher, task.Text, g.seed = prompt, g.found, question, g.seed.Derive("gather")
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	writer := *g.env
+	writer.Prompt = prompt
+	writer.Searcher = g.found
+	task := *g.task
+	task.Text = question
+	g.seed = g.seed.Derive("gather")
 	root, err := writer.Root(ctx, &task, g.seed)
 	if errors.Is(err, rollout.ErrNoRoom) && question != g.task.Text {
 		return "", nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	turns, err := writer.Branch(ctx, root, 0)

@@ -17,7 +17,12 @@ type Rescoring struct {
 }
 
 // Add scores a step's episodes. taskOf may return nil. newReward, which may be nil, gets each group without its old rewards.
-func (r *Rescoring) Add(ctx context.Context, episodes []rollout.Episode, taskOf func(rollout.Record) *rollout.Task, newReward func(context.Context, rollout.Group) error) error {
+func (r *Rescoring) Add(
+	ctx context.Context,
+	episodes []rollout.Episode,
+	taskOf func(rollout.Record) *rollout.Task,
+	newReward func(context.Context, rollout.Group) error,
+) error {
 	if r.sums == nil {
 		r.sums = map[string]float64{}
 	}
@@ -30,19 +35,23 @@ func (r *Rescoring) Add(ctx context.Context, episodes []rollout.Episode, taskOf 
 		}
 		if a.Role == "" && a.Last.End != rollout.SearchFailed || a.Role == rollout.Trunk {
 			r.Whole++
-			for name, measure := range map[string]func(rollout.Attempt) float64{"em": exactMatch, "f1": f1, "substring": substring, "format_rate": wellFormed} {
-				r.sums[name] += measure(a)
-			}
+			r.sums["em"] += exactMatch(a)
+			r.sums["f1"] += f1(a)
+			r.sums["substring"] += substring(a)
+			r.sums["format_rate"] += wellFormed(a)
 		}
 		if a.Role == rollout.Trunk || a.Failure != "" {
 			continue
 		}
-		r.Rewarded, r.sums["saved_reward"], a.Reward = r.Rewarded+1, r.sums["saved_reward"]+a.Total(), nil
+		r.Rewarded++
+		r.sums["saved_reward"] += a.Total()
+		a.Reward = nil
 		for _, turn := range a.Turns() {
 			turn.Reward, turn.Parts = 0, nil
 		}
 		if e.Group != previous {
-			groups, previous = append(groups, nil), e.Group
+			groups = append(groups, nil)
+			previous = e.Group
 		}
 		groups[len(groups)-1] = append(groups[len(groups)-1], a)
 	}
@@ -61,7 +70,9 @@ func (r *Rescoring) Add(ctx context.Context, episodes []rollout.Episode, taskOf 
 
 // Merge adds another's episodes.
 func (r *Rescoring) Merge(other Rescoring) {
-	if r.Whole, r.Rewarded = r.Whole+other.Whole, r.Rewarded+other.Rewarded; r.sums == nil {
+	r.Whole += other.Whole
+	r.Rewarded += other.Rewarded
+	if r.sums == nil {
 		r.sums = map[string]float64{}
 	}
 	for name, sum := range other.sums {
@@ -73,9 +84,11 @@ func (r *Rescoring) Merge(other Rescoring) {
 func (r Rescoring) Means() map[string]float64 {
 	means := map[string]float64{"n": float64(r.Whole)}
 	for name, sum := range r.sums {
-		if means[name] = sum / float64(r.Whole); strings.Contains(name, "reward") {
-			means[name] = sum / float64(r.Rewarded)
+		count := r.Whole
+		if strings.Contains(name, "reward") {
+			count = r.Rewarded
 		}
+		means[name] = sum / float64(count)
 	}
 	return means
 }

@@ -49,16 +49,26 @@ func substring(a rollout.Attempt) float64  { return reward.Score(a, reward.Subst
 func summarise(groups []rollout.Group) Result {
 	all := shareOf(groups)
 	r := Result{
-		N: all.N, EM: all.EM, F1: all.F1, Recall: all.Recall, WithGold: len(withGold(groups)),
-		EMInterval: interval(each(groups, exactMatch)), F1Interval: interval(each(groups, f1)),
-		Searches:  mean(each(groups, func(a rollout.Attempt) float64 { return float64(a.Searches()) })),
-		Substring: mean(each(groups, substring)), SubstringInterval: interval(each(groups, substring)), FormatRate: mean(each(groups, wellFormed)),
-		Samples: len(groups[0]), PassAt: map[int]float64{}, Attempts: slices.Concat(groups...),
+		N:                 all.N,
+		EM:                all.EM,
+		F1:                all.F1,
+		EMInterval:        interval(each(groups, exactMatch)),
+		F1Interval:        interval(each(groups, f1)),
+		Substring:         mean(each(groups, substring)),
+		SubstringInterval: interval(each(groups, substring)),
+		Searches:          mean(each(groups, func(a rollout.Attempt) float64 { return float64(a.Searches()) })),
+		FormatRate:        mean(each(groups, wellFormed)),
+		Recall:            all.Recall,
+		WithGold:          len(withGold(groups)),
+		Samples:           len(groups[0]),
+		PassAt:            map[int]float64{},
+		ByHops:            sharesBy(groups, (*rollout.Task).HopCount),
+		BySource:          sharesBy(groups, func(t *rollout.Task) string { return t.Set }),
+		Attempts:          slices.Concat(groups...),
 	}
 	for k := 1; k < 2*r.Samples; k *= 2 {
 		r.PassAt[min(k, r.Samples)] = passAt(min(k, r.Samples), groups)
 	}
-	r.ByHops, r.BySource = sharesBy(groups, (*rollout.Task).HopCount), sharesBy(groups, func(t *rollout.Task) string { return t.Set })
 	return r
 }
 
@@ -123,7 +133,9 @@ func mean(values []float64) (sum float64) {
 
 func interval(values []float64) [2]float64 {
 	const resamples = 2000
-	random, means, drawn := rand.New(rand.NewPCG(1, 2)), make([]float64, resamples), make([]float64, len(values))
+	random := rand.New(rand.NewPCG(1, 2))
+	means := make([]float64, resamples)
+	drawn := make([]float64, len(values))
 	for i := range means {
 		for j := range drawn {
 			drawn[j] = values[random.IntN(len(values))]

@@ -31,7 +31,10 @@ const (
 
 // Defaults only warns.
 func Defaults() Settings {
-	return Settings{Action: Warn, Rollbacks: 3, Window: 10, MaxDrop: 0.5, LikelihoodDrop: 0.5, MinEntropy: 0.005, EntropyRise: 1, MaxGap: 0.05, SilentSteps: 20}
+	return Settings{
+		Action: Warn, Rollbacks: 3, Window: 10,
+		MaxDrop: 0.5, LikelihoodDrop: 0.5, MinEntropy: 0.005, EntropyRise: 1, MaxGap: 0.05, SilentSteps: 20,
+	}
 }
 
 // Validate names the first field that is wrong, by its key.
@@ -77,42 +80,76 @@ func (g *Guard) Rearm() { clear(g.isRaised) }
 
 // Watch takes the next step's metrics.
 func (g *Guard) Watch(metrics map[string]float64) (alarms []Alarm) {
-	s := g.settings
-	raise := func(name, action string, holds bool, format string, args ...any) {
-		if holds && !g.isRaised[name] {
-			alarms = append(alarms, Alarm{name, fmt.Sprintf(format, args...), action})
+	for _, c := range slices.Concat(g.checkWindows(metrics), g.checkStreaks(metrics)) {
+		if c.holds && !g.isRaised[c.Name] {
+			alarms = append(alarms, c.Alarm)
 		}
-		g.isRaised[name] = holds
+		g.isRaised[c.Name] = c.holds
 	}
-	// watch gives a rule the series of a metric that this step has, once a window is full.
-	watch := func(name string, rule func(*series)) {
-		if value, isMeasured := metrics[name]; isMeasured {
-			if g.series[name] == nil {
-				g.series[name] = &series{}
-			}
-			if g.series[name].add(value, s.Window) {
-				rule(g.series[name])
-			}
-		}
-	}
-	for _, name := range []string{"reward", "format_rate"} {
-		watch(name, func(x *series) {
-			const least = 0.05 // a fall from next to nothing is no collapse
-			raise(name, s.Action, s.MaxDrop > 0 && x.isMore(x.highest-x.now, max(s.MaxDrop*math.Abs(x.highest), least)), "%s has fallen from %.3g to %.3g", name, x.highest, x.now)
-		})
-	}
-	watch("logprob/correct", func(x *series) {
-		raise("likelihood", s.Action, s.LikelihoodDrop > 0 && x.isMore(x.highest-x.now, s.LikelihoodDrop), "correct episodes have become less likely: from %.2f to %.2f a token", x.highest, x.now)
-	})
-	watch("entropy", func(x *series) {
-		_, isReinforced := metrics["reward"]
-		raise("entropy_low", s.Action, isReinforced && x.now < s.MinEntropy, "entropy has fallen to %.2g, so the policy no longer explores", x.now)
-		raise("entropy_high", s.Action, s.EntropyRise > 0 && x.isMore(x.now-x.lowest, s.EntropyRise), "entropy has risen from %.2f to %.2f", x.lowest, x.now)
-	})
-	watch("gap/mean", func(x *series) {
-		raise("gap", s.Action, s.MaxGap > 0 && x.now > s.MaxGap, "the gap between sampler and trainer is %.2g, and was %.2g: see loss.correction", x.now, x.lowest)
-	})
+	return alarms
+}
 
+// A condition is an alarm, and whether there is cause for it at this step.
+type condition struct {
+	Alarm
+	holds bool
+}
+
+func check(name, action string, holds bool, format string, args ...any) condition {
+	return condition{Alarm{name, fmt.Sprintf(format, args...), action}, holds}
+}
+
+// track adds a metric's value to its series. It returns that only if this step has the metric, and a window is full.
+func (g *Guard) track(metrics map[string]float64, name string) *series {
+	value, isMeasured := metrics[name]
+	if !isMeasured {
+		return nil
+	}
+	if g.series[name] == nil {
+		g.series[name] = &series{}
+	}
+	if isFull := g.series[name].add(value, g.settings.Window); !isFull {
+		return nil
+	}
+	return g.series[name]
+}
+
+// checkWindows covers the alarms that go by a metric's mean over a window.
+func (g *Guard) checkWindows(metrics map[string]float64) (conditions []condition) {
+	s := g.settings
+	for _, name := range []string{"reward", "format_rate"} {
+		if x := g.track(metrics, name); x != nil {
+			const least = 0.05 // a fall from next to nothing is no collapse
+			hasFallen := s.MaxDrop > 0 && x.isMore(x.highest-x.now, max(s.MaxDrop*math.Abs(x.highest), least))
+			conditions = append(conditions, check(name, s.Action, hasFallen,
+				"%s has fallen from %.3g to %.3g", name, x.highest, x.now))
+		}
+	}
+	if x := g.track(metrics, "logprob/correct"); x != nil {
+		hasFallen := s.LikelihoodDrop > 0 && x.isMore(x.highest-x.now, s.LikelihoodDrop)
+		conditions = append(conditions, check("likelihood", s.Action, hasFallen,
+			"correct episodes have become less likely: from %.2f to %.2f a token", x.highest, x.now))
+	}
+	if x := g.track(metrics, "entropy"); x != nil {
+		_, isReinforced := metrics["reward"]
+		isLow := isReinforced && x.now < s.MinEntropy
+		conditions = append(conditions, check("entropy_low", s.Action, isLow,
+			"entropy has fallen to %.2g, so the policy no longer explores", x.now))
+		hasRisen := s.EntropyRise > 0 && x.isMore(x.now-x.lowest, s.EntropyRise)
+		conditions = append(conditions, check("entropy_high", s.Action, hasRisen,
+			"entropy has risen from %.2f to %.2f", x.lowest, x.now))
+	}
+	if x := g.track(metrics, "gap/mean"); x != nil {
+		isWide := s.MaxGap > 0 && x.now > s.MaxGap
+		conditions = append(conditions, check("gap", s.Action, isWide,
+			"the gap between sampler and trainer is %.2g, and was %.2g: see loss.correction", x.now, x.lowest))
+	}
+	return conditions
+}
+
+// checkStreaks covers the alarms that count steps in a row.
+func (g *Guard) checkStreaks(metrics map[string]float64) []condition {
+	s := g.settings
 	signal, isMeasured := metrics["signal_groups"]
 	g.silent = extend(g.silent, isMeasured && signal == 0)
 	// A step whose groups were all skipped as silent tried no update, and so does not show that updates are finite again.
@@ -126,10 +163,13 @@ func (g *Guard) Watch(metrics map[string]float64) (alarms []Alarm) {
 	case Rollback:
 		stopOrRollback = Rollback
 	}
-	raise("no_signal", warnOrStop, s.SilentSteps > 0 && g.silent >= s.SilentSteps,
-		"no group has had any signal for %d steps, at a reward of %.2g: try a warm start, other questions or a denser reward", g.silent, metrics["reward"])
-	raise("not_finite", stopOrRollback, g.skipped >= s.Window, "no update has been finite for %d steps", g.skipped)
-	return alarms
+	return []condition{
+		check("no_signal", warnOrStop, s.SilentSteps > 0 && g.silent >= s.SilentSteps,
+			"no group has had any signal for %d steps, at a reward of %.2g: try a warm start, other questions or a denser reward",
+			g.silent, metrics["reward"]),
+		check("not_finite", stopOrRollback, g.skipped >= s.Window,
+			"no update has been finite for %d steps", g.skipped),
+	}
 }
 
 func extend(streak int, holds bool) int {
@@ -154,19 +194,23 @@ func (s *series) isMore(difference, than float64) bool {
 func (s *series) add(value float64, window int) (isFull bool) {
 	if n := len(s.values); n > 0 {
 		step := value - s.values[n-1]
-		s.squaredSteps, s.steps = s.squaredSteps+step*step, s.steps+1
+		s.squaredSteps += step * step
+		s.steps++
 	}
 	wasFull := len(s.values) == window
-	if s.values = append(s.values, value); wasFull {
+	s.values = append(s.values, value)
+	if wasFull {
 		s.values = slices.Delete(s.values, 0, 1)
 	}
 	sum := 0.0
 	for _, v := range s.values {
 		sum += v
 	}
-	if s.now = sum / float64(len(s.values)); !wasFull {
+	s.now = sum / float64(len(s.values))
+	if !wasFull {
 		s.highest, s.lowest = s.now, s.now
 	}
-	s.highest, s.lowest = max(s.highest, s.now), min(s.lowest, s.now)
+	s.highest = max(s.highest, s.now)
+	s.lowest = min(s.lowest, s.now)
 	return len(s.values) == window
 }

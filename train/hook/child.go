@@ -2,7 +2,6 @@ package hook
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -40,7 +39,9 @@ type child struct {
 
 func (c *child) start() error {
 	process := exec.Command("sh", "-c", c.command)
-	process.Dir, process.Stderr, process.WaitDelay = c.settings.Folder, c, grace
+	process.Dir = c.settings.Folder
+	process.Stderr = c
+	process.WaitDelay = grace
 	process.Env = append(os.Environ(), "PYTHONUNBUFFERED=1") // or a print that is not flushed would look like a hang
 	// In a group of its own it is spared the terminal's interrupt, and all that it starts can be ended with it.
 	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -61,7 +62,10 @@ func (c *child) start() error {
 		_ = process.Wait() // its state is reported with the failure
 		close(exited)
 	}()
-	c.process, c.output, c.replies, c.exited = process, output, bufio.NewScanner(output), exited
+	c.process = process
+	c.output = output
+	c.exited = exited
+	c.replies = bufio.NewScanner(output)
 	c.replies.Buffer(nil, mostBytes)
 	return nil
 }
@@ -79,35 +83,51 @@ func (c *child) Write(text []byte) (int, error) {
 // exchange ends the process after any failure, since its next line could answer the wrong request.
 func (c *child) exchange(ctx context.Context, request any, read func([]byte) error) error {
 	line, err := json.Marshal(request)
-	if err == nil && c.process == nil {
-		err = c.start()
-	}
 	if err != nil {
 		return err
 	}
-	input, replies, answered := c.input, c.replies, make(chan bool, 1)
+	if c.process == nil {
+		if err := c.start(); err != nil {
+			return err
+		}
+	}
+	hasReply, err := c.await(ctx, line)
+	if hasReply {
+		if err = read(c.replies.Bytes()); err == nil {
+			return nil
+		}
+	}
+	process := c.process
+	c.stop()
+	if err == nil {
+		err = fmt.Errorf("it ended without a reply (%v)", process.ProcessState)
+	}
+	return c.withErrorOutput(err)
+}
+
+// await sends a line, and waits until c.replies holds the next. With neither that nor an error, the process's output has ended.
+func (c *child) await(ctx context.Context, line []byte) (hasReply bool, err error) {
+	input, replies := c.input, c.replies
+	answered := make(chan bool, 1)
 	go func() {
 		_, _ = input.Write(append(line, '\n')) // if it has gone, so has its output
 		answered <- replies.Scan()
 	}()
-	process, patience := c.process, time.NewTimer(c.settings.timeout())
-	defer patience.Stop()
+	timer := time.NewTimer(c.settings.timeout())
+	defer timer.Stop()
 	select {
 	case hasReply := <-answered:
-		if err = replies.Err(); hasReply {
-			if err = read(replies.Bytes()); err == nil {
-				return nil
-			}
-		}
-	case <-patience.C:
+		return hasReply, replies.Err()
+	case <-timer.C:
 		c.signal(syscall.SIGINT) // on which Python says where it was
-		err = fmt.Errorf("it gave no reply in %v; it must flush each line, or else needs a longer hooks.timeout", c.settings.timeout())
+		return false, fmt.Errorf("it gave no reply in %v: flush its output after each line, or raise hooks.timeout", c.settings.timeout())
 	case <-ctx.Done():
 		c.signal(syscall.SIGKILL)
-		err = ctx.Err()
+		return false, ctx.Err()
 	}
-	c.stop()
-	err = cmp.Or(err, fmt.Errorf("it ended without a reply (%v)", process.ProcessState))
+}
+
+func (c *child) withErrorOutput(err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if said := strings.TrimSpace(string(c.said)); said != "" {

@@ -45,9 +45,16 @@ type Hook struct {
 // Open takes a shell command or a URL, and names errors after the setting that gave it. Commands start when they are first
 // needed, and their error output goes on to log.
 func Open(setting, command, url string, s Settings, log io.Writer) (h *Hook, err error) {
-	if h = (&Hook{name: setting + ".url"}); command == "" {
+	if command == "" {
+		h = &Hook{name: setting + ".url"}
 		h.server, err = httpcall.New(httpcall.Options{
-			URL: url, Timeout: s.timeout(), Retries: 2, Concurrency: s.Concurrency, LargestBody: mostBytes, NoAnswer: errors.New("no answer"), Check: "the URL",
+			URL:         url,
+			Timeout:     s.timeout(),
+			Retries:     2,
+			Concurrency: s.Concurrency,
+			LargestBody: mostBytes,
+			NoAnswer:    errors.New("no answer"),
+			Check:       "the URL",
 		})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", h.name, err)
@@ -77,22 +84,39 @@ func (h *Hook) call(ctx context.Context, request, reply any, check func() error)
 		return check()
 	}
 	if h.server != nil {
-		var body []byte // a wrong answer would be wrong again
-		if err = h.server.Post(ctx, "", request, func(answer []byte) error { body = answer; return nil }); err == nil {
-			err = read(body)
-		}
+		err = h.post(ctx, request, read)
 	} else {
-		select {
-		case c := <-h.children:
-			err = c.exchange(ctx, request, read)
-			h.children <- c
-		case <-ctx.Done():
-		}
+		err = h.exchange(ctx, request, read)
 	}
 	if ctx.Err() != nil || err == nil {
 		return ctx.Err()
 	}
 	return fmt.Errorf("%s: %w", h.name, err)
+}
+
+// post reads the body only once the request is over, since a wrong answer would be wrong again if it were retried.
+func (h *Hook) post(ctx context.Context, request any, read func([]byte) error) error {
+	var body []byte
+	err := h.server.Post(ctx, "", request, func(answer []byte) error {
+		body = answer
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return read(body)
+}
+
+// exchange waits for a free process.
+func (h *Hook) exchange(ctx context.Context, request any, read func([]byte) error) error {
+	select {
+	case c := <-h.children:
+		err := c.exchange(ctx, request, read)
+		h.children <- c
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 var notFinite = regexp.MustCompile(`[:,\[]\s*(NaN|-?Infinity)\b`)
@@ -101,7 +125,8 @@ func decode(body []byte, reply any) error {
 	body = bytes.TrimSpace(body)
 	if found := notFinite.FindSubmatch(body); !json.Valid(body) && found != nil {
 		return fmt.Errorf("it returned %s, which is not a finite number: %.200s", found[1], body)
-	} else if !json.Valid(body) || body[0] != '{' {
+	}
+	if !json.Valid(body) || body[0] != '{' {
 		return fmt.Errorf("it replied %.200q, and not with a JSON object on one line; print anything else to standard error", body)
 	}
 	var refusal struct{ Error any }

@@ -30,7 +30,8 @@ func open(t *testing.T, command, url string, timeout float64) *Hook {
 func searched(t *testing.T) rollout.Group {
 	task := scripted.Task("Where?", "Bath")
 	task.Extra = map[string]json.RawMessage{"level": []byte("3")}
-	group, err := scripted.Env(scripted.Says("<search>q</search>", "<answer>Bath</answer>"), scripted.Finds("one")).Play(t.Context(), task, 1, 1)
+	env := scripted.Env(scripted.Says("<search>q</search>", "<answer>Bath</answer>"), scripted.Finds("one"))
+	group, err := env.Play(t.Context(), task, 1, 1)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,7 +62,8 @@ func TestTheExampleToolIsCalledAndItsTextIsContext(t *testing.T) {
 	}
 	first := group[0].First
 	if !strings.Contains(scripted.Text(first.Parent.Observation), "between <years> and </years>.\nQ: How long?") ||
-		scripted.Text(first.Observation) != "<information>35 years</information>" || !reward.WellFormed(group[0]) || group[0].Searches() != 0 {
+		scripted.Text(first.Observation) != "<information>35 years</information>" ||
+		!reward.WellFormed(group[0]) || group[0].Searches() != 0 {
 		t.Errorf("got %q", scripted.Text(group[0].Last.Tokens()))
 	}
 }
@@ -69,7 +71,10 @@ func TestTheExampleToolIsCalledAndItsTextIsContext(t *testing.T) {
 func TestAURLGetsTheWholeGroup(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		for _, want := range []string{`"version":1`, `"step":7`, `"text":"Where?","answers":["Bath"]`, `"extra":{"level":3}`, `"action_tokens":[60,`, `"hits":[{"id":"A"`} {
+		for _, want := range []string{
+			`"version":1`, `"step":7`, `"text":"Where?","answers":["Bath"]`,
+			`"extra":{"level":3}`, `"action_tokens":[60,`, `"hits":[{"id":"A"`,
+		} {
 			if !strings.Contains(string(body), want) {
 				t.Errorf("%s lacks %s", body, want)
 			}
@@ -80,7 +85,8 @@ func TestAURLGetsTheWholeGroup(t *testing.T) {
 	group := append(searched(t), rollout.Attempt{Failure: "not shown"})
 	group[0].Reward = []rollout.Part{{Name: "em", Value: 1}}
 	err := open(t, "", server.URL, 60).Reward(t.Context(), 7, group)
-	if got := fmt.Sprint(group[0].Parts(), group[0].First.Reward, group[0].TurnAdvantages, err); got != "[{em 3 } {short 1 why} {turns 0.5 }] 0.5 [1 -1] <nil>" {
+	got := fmt.Sprint(group[0].Parts(), group[0].First.Reward, group[0].TurnAdvantages, err)
+	if got != "[{em 3 } {short 1 why} {turns 0.5 }] 0.5 [1 -1] <nil>" {
 		t.Errorf("got %s", got)
 	}
 }

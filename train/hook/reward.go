@@ -24,6 +24,19 @@ type question struct {
 	Extra   map[string]json.RawMessage `json:"extra"`
 }
 
+func questionOf(t *rollout.Task) question {
+	q := question{
+		ID:      t.ID,
+		Text:    t.Text,
+		Answers: append([]string{}, t.Answers...),
+		Source:  t.Source,
+		Gold:    append([]search.Document{}, t.Gold...),
+		Extra:   map[string]json.RawMessage{},
+	}
+	maps.Copy(q.Extra, t.Extra)
+	return q
+}
+
 type episode struct {
 	rollout.Record
 	History []rollout.TurnRecord `json:"history,omitempty"` // the turns before a candidate
@@ -52,10 +65,15 @@ func (p *parts) UnmarshalJSON(raw []byte) error {
 type number float64
 
 func (n *number) UnmarshalJSON(raw []byte) error {
-	if truth, isBool := map[string]number{"true": 1, "false": 0}[string(raw)]; isBool {
-		*n = truth
-	} else if json.Unmarshal(raw, (*float64)(n)) != nil || math.Abs(float64(*n)) > 1e15 {
-		return fmt.Errorf("%.40s is not a number of a usable size", raw)
+	switch string(raw) {
+	case "true":
+		*n = 1
+	case "false":
+		*n = 0
+	default:
+		if json.Unmarshal(raw, (*float64)(n)) != nil || math.Abs(float64(*n)) > 1e15 {
+			return fmt.Errorf("%.40s is not a number of a usable size", raw)
+		}
 	}
 	return nil
 }
@@ -70,33 +88,38 @@ func (h *Hook) Reward(ctx context.Context, step int, group rollout.Group) error 
 			if path := a.First.Path(); len(path) > 2 {
 				e.History = rollout.Attempt{Task: a.Task, First: path[1], Last: a.First.Parent}.Record().Turns
 			}
-			attempts, episodes = append(attempts, &group[i]), append(episodes, e)
+			attempts = append(attempts, &group[i])
+			episodes = append(episodes, e)
 		}
 	}
 	if attempts == nil {
 		return nil
 	}
-	t := attempts[0].Task
-	q := question{t.ID, t.Text, append([]string{}, t.Answers...), t.Source, append([]search.Document{}, t.Gold...), map[string]json.RawMessage{}}
-	maps.Copy(q.Extra, t.Extra)
+	q := questionOf(attempts[0].Task)
+	request := map[string]any{"version": version, "step": step, "question": q, "episodes": episodes}
 	var reply struct {
 		Episodes []verdict `json:"episodes"`
 	}
-	err := h.call(ctx, map[string]any{"version": version, "step": step, "question": q, "episodes": episodes}, &reply, func() error {
-		if len(reply.Episodes) != len(episodes) {
-			return fmt.Errorf(`it was given %d "episodes", and returned %d`, len(episodes), len(reply.Episodes))
-		}
-		for i, v := range reply.Episodes {
-			if err := v.check(len(episodes[i].Turns)); err != nil {
-				return fmt.Errorf("for episode %d of %.60q, %w", i+1, t.Text, err)
-			}
-		}
-		return nil
-	})
-	for i := 0; err == nil && i < len(attempts); i++ {
-		reply.Episodes[i].apply(attempts[i])
+	err := h.call(ctx, request, &reply, func() error { return checkVerdicts(reply.Episodes, episodes, q.Text) })
+	if err != nil {
+		return err
 	}
-	return err
+	for i, a := range attempts {
+		reply.Episodes[i].apply(a)
+	}
+	return nil
+}
+
+func checkVerdicts(verdicts []verdict, episodes []episode, question string) error {
+	if len(verdicts) != len(episodes) {
+		return fmt.Errorf(`it was given %d "episodes", and returned %d`, len(episodes), len(verdicts))
+	}
+	for i, v := range verdicts {
+		if err := v.check(len(episodes[i].Turns)); err != nil {
+			return fmt.Errorf("for episode %d of %.60q, %w", i+1, question, err)
+		}
+	}
+	return nil
 }
 
 func (v verdict) check(turns int) error {
@@ -120,7 +143,8 @@ func (v verdict) apply(a *rollout.Attempt) {
 		if i := slices.IndexFunc(a.Reward, func(p rollout.Part) bool { return p.Name == name }); i >= 0 {
 			a.Reward[i].Value += part.Value
 		} else {
-			a.Reward, v.Note = append(a.Reward, part), ""
+			a.Reward = append(a.Reward, part)
+			v.Note = "" // only the first new part carries it
 		}
 	}
 	for i, value := range v.TurnRewards {

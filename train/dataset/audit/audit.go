@@ -51,14 +51,20 @@ const (
 // Read checks the file at a path, alone and against earlier ones. The error is for a file that cannot be opened.
 func Read(path, name string, earlier ...*Report) (*Report, error) {
 	r := &Report{File: name, Sources: map[string]int{}, Overlap: map[string]int{}, Problems: []Problem{}, lines: map[string]int{}}
-	badRow := func(line int, err error) { r.BadRows += r.note(line, BadRow, "%v", err) }
+	badRow := func(line int, err error) {
+		r.BadRows++
+		r.note(line, BadRow, "%v", err)
+	}
 	file, err := dataset.ReadAround(path, badRow)
 	if fault, hasPlace := errors.AsType[*records.Error](err); hasPlace && (r.BadRows == 0 || !errors.Is(err, dataset.ErrEmpty)) {
 		badRow(fault.Line, fault.Err)
 	} else if err != nil && !hasPlace {
 		return nil, err
 	}
-	r.Format, r.Questions, r.Paragraphs, r.questions = file.Format, len(file.Questions), len(file.Paragraphs), file.Questions
+	r.Format = file.Format
+	r.Questions = len(file.Questions)
+	r.Paragraphs = len(file.Paragraphs)
+	r.questions = file.Questions
 	for _, q := range file.Questions {
 		r.count(q)
 		r.compare(q, earlier)
@@ -67,35 +73,40 @@ func Read(path, name string, earlier ...*Report) (*Report, error) {
 	return r, nil
 }
 
-func (r *Report) note(line int, kind, format string, args ...any) (count int) {
+func (r *Report) note(line int, kind, format string, args ...any) {
 	r.Problems = append(r.Problems, Problem{line, kind, fmt.Sprintf(format, args...)})
-	return 1
 }
 
 func (r *Report) count(q dataset.Question) {
 	if len(q.Gold) > 0 {
-		r.WithGold, r.PartialGold = r.WithGold+1, r.PartialGold+min(q.MissingGold, 1)
+		r.WithGold++
+		r.PartialGold += min(q.MissingGold, 1)
 	}
 	if q.Source != "" {
 		r.Sources[q.Source]++
 	}
 	if q.Unanswerable {
-		r.Unanswerable += r.note(q.Line, Unanswerable, "%.60q is marked as not answerable", q.Text)
+		r.Unanswerable++
+		r.note(q.Line, Unanswerable, "%.60q is marked as not answerable", q.Text)
 	} else if !slices.ContainsFunc(q.Answers, func(answer string) bool { return reward.Normalize(answer) != "" }) {
-		r.Unanswerable += r.note(q.Line, Unanswerable, "nothing is left of the answer %q without articles and punctuation, so an empty answer would match it", q.Answers[0])
+		r.Unanswerable++
+		r.note(q.Line, Unanswerable,
+			"nothing is left of the answer %q without articles and punctuation, so an empty answer would match it", q.Answers[0])
 	}
 }
 
 func (r *Report) compare(q dataset.Question, earlier []*Report) {
 	form := reward.Normalize(q.Text)
 	if line, isRepeated := r.lines[form]; isRepeated {
-		r.Duplicates += r.note(q.Line, Duplicate, "%.60q is also on line %d", q.Text, line)
+		r.Duplicates++
+		r.note(q.Line, Duplicate, "%.60q is also on line %d", q.Text, line)
 		return
 	}
 	r.lines[form] = q.Line
 	for _, other := range earlier {
 		if line, isShared := other.lines[form]; isShared {
-			r.Overlap[other.File] += r.note(q.Line, Overlap, "%.60q is also at %s:%d", q.Text, other.File, line)
+			r.Overlap[other.File]++
+			r.note(q.Line, Overlap, "%.60q is also at %s:%d", q.Text, other.File, line)
 		}
 	}
 }

@@ -28,10 +28,11 @@ func (r *Report) Cover(ctx context.Context, searcher search.Searcher, top int, d
 	r.Coverage = &Coverage{}
 	var mu sync.Mutex
 	tally := func(count *int, holds bool) {
-		if mu.Lock(); holds {
+		mu.Lock()
+		defer mu.Unlock()
+		if holds {
 			*count++
 		}
-		mu.Unlock()
 	}
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(256) // enough to fill a remote retriever's batches
@@ -65,8 +66,10 @@ func findGold(ctx context.Context, searcher search.Searcher, q dataset.Question)
 			return false, false, err
 		}
 		isHeld := reward.Holds(hits, gold)
-		isTitled := gold.Title != "" && slices.ContainsFunc(hits, func(hit search.Hit) bool { return reward.Normalize(hit.Title) == reward.Normalize(gold.Title) })
-		hasAll, hasTitles = hasAll && isHeld, hasTitles && (isHeld || isTitled)
+		sharesTitle := func(hit search.Hit) bool { return reward.Normalize(hit.Title) == reward.Normalize(gold.Title) }
+		isTitled := gold.Title != "" && slices.ContainsFunc(hits, sharesTitle)
+		hasAll = hasAll && isHeld
+		hasTitles = hasTitles && (isHeld || isTitled)
 	}
 	return hasAll, hasTitles, nil
 }
