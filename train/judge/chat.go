@@ -28,7 +28,14 @@ func (m model) request(prompt string, namesAndValues ...string) lm.ChatRequest {
 
 func (m model) Rate(ctx context.Context, c Case) (Verdict, error) {
 	s := m.settings
-	prompt, known := map[Aspect]string{Thinking: s.ThinkPrompt, Query: s.QueryPrompt, Answer: s.AnswerPrompt, Results: s.ResultsPrompt, Proposal: s.TaskPrompt}[c.Aspect]
+	prompts := map[Aspect]string{
+		Thinking: s.ThinkPrompt,
+		Query:    s.QueryPrompt,
+		Answer:   s.AnswerPrompt,
+		Results:  s.ResultsPrompt,
+		Proposal: s.TaskPrompt,
+	}
+	prompt, known := prompts[c.Aspect]
 	if !known {
 		return Verdict{}, fmt.Errorf("a judge cannot rate %q", c.Aspect)
 	}
@@ -36,9 +43,14 @@ func (m model) Rate(ctx context.Context, c Case) (Verdict, error) {
 	for _, answer := range c.Gold {
 		gold = append(gold, quote(answer))
 	}
-	return chat.Ask(ctx, m.client, m.request(prompt,
-		"text", quote(c.Text), "question", quote(c.Question), "gold", strings.Join(gold, " or "),
-		"history", history(c.History, s.HistoryCharacters), "passages", quote(passages(c.Hits))), readVerdict)
+	request := m.request(prompt,
+		"text", quote(c.Text),
+		"question", quote(c.Question),
+		"gold", strings.Join(gold, " or "),
+		"history", history(c.History, s.HistoryCharacters),
+		"passages", quote(passages(c.Hits)),
+	)
+	return chat.Ask(ctx, m.client, request, readVerdict)
 }
 
 func (m model) Guess(ctx context.Context, question string) (string, error) {
@@ -71,7 +83,9 @@ func history(turns []*rollout.Turn, characters int) string {
 	var text strings.Builder
 	for i, turn := range turns {
 		seen := []rune(passages(turn.Hits))
-		fmt.Fprintf(&text, "\n%d. thought %s; %s %s; saw %s", i+1, quote(turn.Thought()), turn.Call.Tool, quote(turn.Call.Argument), quote(string(seen[:min(len(seen), characters)])))
+		seen = seen[:min(len(seen), characters)]
+		fmt.Fprintf(&text, "\n%d. thought %s; %s %s; saw %s",
+			i+1, quote(turn.Thought()), turn.Call.Tool, quote(turn.Call.Argument), quote(string(seen)))
 	}
 	return text.String()
 }

@@ -32,7 +32,8 @@ type Settings struct {
 func Defaults() Settings {
 	return Settings{
 		Kind: Chat, ReplyTokens: 256, HistoryCharacters: 300,
-		ThinkPrompt: thinkPrompt, QueryPrompt: queryPrompt, AnswerPrompt: answerPrompt, ResultsPrompt: resultsPrompt, TaskPrompt: taskPrompt, GuessPrompt: guessPrompt,
+		ThinkPrompt: thinkPrompt, QueryPrompt: queryPrompt, AnswerPrompt: answerPrompt,
+		ResultsPrompt: resultsPrompt, TaskPrompt: taskPrompt, GuessPrompt: guessPrompt,
 	}
 }
 
@@ -44,9 +45,15 @@ func (s Settings) Validate() error {
 	case s.ReplyTokens < 1:
 		return errors.New("reply_tokens must be at least 1")
 	}
-	for _, t := range [][2]string{{"think", s.ThinkPrompt}, {"query", s.QueryPrompt}, {"answer", s.AnswerPrompt}, {"results", s.ResultsPrompt}, {"task", s.TaskPrompt}} {
-		if err := template.Check(t[1], "text", "question", "gold", "history", "passages"); err != nil {
-			return fmt.Errorf("%s_prompt %w", t[0], err)
+	for _, t := range []struct{ key, prompt string }{
+		{"think_prompt", s.ThinkPrompt},
+		{"query_prompt", s.QueryPrompt},
+		{"answer_prompt", s.AnswerPrompt},
+		{"results_prompt", s.ResultsPrompt},
+		{"task_prompt", s.TaskPrompt},
+	} {
+		if err := template.Check(t.prompt, "text", "question", "gold", "history", "passages"); err != nil {
+			return fmt.Errorf("%s %w", t.key, err)
 		}
 	}
 	if err := template.Check(s.GuessPrompt, "question"); err != nil {

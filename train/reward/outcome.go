@@ -20,9 +20,9 @@ func Score(a rollout.Attempt, measure func(prediction string, gold []string) flo
 }
 
 var (
-	tag       = regexp.MustCompile(`</?(think|search|information|answer)>`)
-	tidyTurn  = regexp.MustCompile(`(?s)^\s*<think>.*</think>\s*(<search>.*</search>|<answer>.*</answer>)\s*$`)
-	tagsATurn = 4
+	tag            = regexp.MustCompile(`</?(think|search|information|answer)>`)
+	wellFormedTurn = regexp.MustCompile(`(?s)^\s*<think>.*</think>\s*(<search>.*</search>|<answer>.*</answer>)\s*$`)
+	tagsPerTurn    = 4
 )
 
 // WellFormed reports whether every action is one thought and then one call, with only
@@ -30,10 +30,11 @@ var (
 func WellFormed(a rollout.Attempt) bool {
 	return a.Last.End == rollout.Answered && !slices.ContainsFunc(a.Turns(), func(t *rollout.Turn) bool {
 		text := t.Text
-		if name := string(t.Call.Tool); t.Call.Tool != rollout.Answer && t.Call.Tool != rollout.Invalid { // every tool is held to the rule for a search
+		if t.Call.Tool != rollout.Answer && t.Call.Tool != rollout.Invalid { // every tool is held to the rule for a search
+			name := string(t.Call.Tool)
 			text = strings.NewReplacer("<"+name+">", "<search>", "</"+name+">", "</search>").Replace(text)
 		}
-		return !tidyTurn.MatchString(text) || len(tag.FindAllString(text, -1)) != tagsATurn
+		return !wellFormedTurn.MatchString(text) || len(tag.FindAllString(text, -1)) != tagsPerTurn
 	})
 }
 
@@ -47,12 +48,12 @@ type Format struct {
 // Of returns what the format reward adds to an attempt's exact match.
 func (f Format) Of(a rollout.Attempt) float64 {
 	_, answered := a.Answer()
-	switch isRight, isTidy := Score(a, ExactMatch) == 1, WellFormed(a); {
-	case !answered || isRight && isTidy:
+	switch isRight, isWellFormed := Score(a, ExactMatch) == 1, WellFormed(a); {
+	case !answered || isRight && isWellFormed:
 		return 0
 	case isRight:
 		return -f.Structure
-	case !isTidy:
+	case !isWellFormed:
 		return f.Answer
 	case sawAnswer(a):
 		return f.Structure + f.Retrieval

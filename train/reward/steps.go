@@ -41,7 +41,8 @@ func Rounds(a rollout.Attempt) (rounds []Round) {
 				round.Redundancy += 1 / float64(len(turn.Hits))
 			}
 		}
-		rounds, earlier = append(rounds, round), append(earlier, turn.Uncut...)
+		rounds = append(rounds, round)
+		earlier = append(earlier, turn.Uncut...)
 	}
 	return rounds
 }
@@ -68,7 +69,8 @@ var thought = regexp.MustCompile(`(?s)<think>.*</think>`)
 func Deliberate(a rollout.Attempt) bool {
 	thinks, answers := false, 0
 	for _, turn := range a.Turns() {
-		thinks, answers = thinks || thought.MatchString(turn.Text), answers+strings.Count(turn.Text, "</answer>")
+		thinks = thinks || thought.MatchString(turn.Text)
+		answers += strings.Count(turn.Text, "</answer>")
 	}
 	_, answered := a.Answer()
 	return thinks && a.Searches() > 0 && answered && answers == 1

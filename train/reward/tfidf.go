@@ -12,7 +12,8 @@ type bag []string
 
 // bagOf takes terms as scikit-learn's TfidfVectorizer would from the normalised text.
 func bagOf(text string) bag {
-	terms := slices.DeleteFunc(wordPattern.FindAllString(Normalize(text), -1), func(term string) bool { return utf8.RuneCountInString(term) < 2 })
+	terms := wordPattern.FindAllString(Normalize(text), -1)
+	terms = slices.DeleteFunc(terms, func(term string) bool { return utf8.RuneCountInString(term) < 2 })
 	slices.Sort(terms)
 	return terms
 }

@@ -37,7 +37,8 @@ func assertRounds(t *testing.T, question dataset.Question, want []knownRound) (w
 	}
 	for i, round := range got {
 		difference := max(math.Abs(round.Gain-want[i].Gain), math.Abs(round.Redundancy-want[i].Redundancy))
-		if worst = max(worst, difference); !(difference <= 1e-8) {
+		worst = max(worst, difference)
+		if !(difference <= 1e-8) {
 			t.Errorf("%s, round %d: gain %v and redundancy %v, want %+v", question.ID, i, round.Gain, round.Redundancy, want[i])
 		}
 	}

@@ -31,7 +31,11 @@ const (
 )
 
 // Fail leaves out an attempt whose reward could not be had.
-func (a *Attempt) Fail(cause error) { a.Reward, a.Excluded, a.Failure = nil, true, cause.Error() }
+func (a *Attempt) Fail(cause error) {
+	a.Reward = nil
+	a.Excluded = true
+	a.Failure = cause.Error()
+}
 
 // A Part is one named term of a reward.
 type Part struct {

@@ -28,14 +28,14 @@ func (e *Env) pageTitle(b *book, page, pages int) string {
 	return template.Fill(e.PageTitle, "title", b.title, "page", strconv.Itoa(page), "pages", strconv.Itoa(pages))
 }
 
-func (e *Env) bind(passages []search.Document) (*book, error) {
+func (e *Env) paginate(passages []search.Document) (*book, error) {
 	b := &book{title: passages[0].Title, passages: passages, starts: []int{0}}
 	var texts []string
 	for _, passage := range passages {
 		texts = append(texts, passage.Text)
 	}
 	b.text = strings.Join(texts, "\n")
-	for start := 0; start < len(b.text) || b.pages() == 0; b.starts = append(b.starts, start) {
+	for start := 0; start < len(b.text) || b.pages() == 0; {
 		// Few tokens are longer than 8 bytes, and no page number is longer than the text's length.
 		page := search.Document{Title: e.pageTitle(b, len(b.text), len(b.text)), Text: snippet(b.text[start:], 8*e.ObservationTokens)}
 		shown, err := e.Fit([]search.Hit{{Document: page}})
@@ -43,6 +43,7 @@ func (e *Env) bind(passages []search.Document) (*book, error) {
 			return nil, err
 		}
 		start += len(shown[0].Text)
+		b.starts = append(b.starts, start)
 	}
 	return b, nil
 }
@@ -64,7 +65,7 @@ func (e *Env) open(ctx context.Context, t *Turn) error {
 	if len(passages) == 0 {
 		return e.refuse(t, "no document has that title or number")
 	}
-	b, err := e.bind(passages)
+	b, err := e.paginate(passages)
 	switch {
 	case err != nil:
 		return err
@@ -76,7 +77,8 @@ func (e *Env) open(ctx context.Context, t *Turn) error {
 	start, end := b.starts[page-1], b.starts[page]
 	shown := search.Document{ID: passages[0].ID, Title: e.pageTitle(b, page, b.pages()), Text: strings.TrimSpace(b.text[start:end])}
 	err = e.observe(t, []search.Hit{{Document: shown}})
-	t.opened, t.Uncut = b, b.within(start, end)
+	t.opened = b
+	t.Uncut = b.within(start, end)
 	return err
 }
 
@@ -102,9 +104,11 @@ func (e *Env) named(ctx context.Context, t *Turn, name string) ([]search.Documen
 		last = last.Parent
 	}
 	if n, err := strconv.Atoi(name); err == nil && n >= 1 && n <= len(last.Uncut) {
-		if name = last.Uncut[n-1].Title; name == "" {
-			return []search.Document{last.Uncut[n-1].Document}, nil
+		hit := last.Uncut[n-1]
+		if hit.Title == "" {
+			return []search.Document{hit.Document}, nil
 		}
+		name = hit.Title
 	}
 	return library.Titled(ctx, name)
 }
@@ -136,7 +140,8 @@ func (e *Env) find(t *Turn) error {
 		}
 		page, _ := slices.BinarySearch(b.starts, place[0]+1)
 		text := snippet(b.text[start:], place[1]-start+margin)
-		hits, places = append(hits, search.Hit{Document: search.Document{Title: e.pageTitle(b, page, b.pages()), Text: text}}), append(places, place)
+		hits = append(hits, search.Hit{Document: search.Document{Title: e.pageTitle(b, page, b.pages()), Text: text}})
+		places = append(places, place)
 	}
 	err = e.observe(t, hits)
 	t.Uncut = nil

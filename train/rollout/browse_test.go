@@ -65,16 +65,22 @@ func TestPagesFitAndLoseNothing(t *testing.T) {
 		actions = append(actions, fmt.Sprint("<open>Long page ", page+1, "</open>"))
 	}
 	env := browser(append(actions, "<find>wörd119</find>")...)
-	env.Searcher, env.ObservationTokens = scripted.Shelf{{Title: "Long", Text: strings.Join(words[:50], " ")}, {Title: "Long", Text: strings.Join(words[50:], " ")}}, 150
+	env.Searcher = scripted.Shelf{
+		{Title: "Long", Text: strings.Join(words[:50], " ")},
+		{Title: "Long", Text: strings.Join(words[50:], " ")},
+	}
+	env.ObservationTokens = 150
 	turns := play(t, env).Turns()
 	var read []string
 	last := ""
 	for _, turn := range turns[:20] {
 		if len(turn.Hits) > 0 && !turn.Trimmed {
-			read, last = append(read, strings.Fields(turn.Hits[0].Text)...), turn.Hits[0].Title
+			read = append(read, strings.Fields(turn.Hits[0].Text)...)
+			last = turn.Hits[0].Title
 		}
 	}
-	if found := turns[20].Hits[0]; fmt.Sprint(read) != fmt.Sprint(words) || last == "Long 1/1" || found.Title != last || !strings.HasSuffix(found.Text, "wörd119") {
+	found := turns[20].Hits[0]
+	if fmt.Sprint(read) != fmt.Sprint(words) || last == "Long 1/1" || found.Title != last || !strings.HasSuffix(found.Text, "wörd119") {
 		t.Errorf("read %v up to %s, and found %+v", read, last, found)
 	}
 }

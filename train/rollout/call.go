@@ -44,7 +44,8 @@ func (e *Env) parseCall(text string) Call {
 	for _, tool := range e.tools() {
 		before, _, closed := strings.Cut(text, tool.closing())
 		if start := strings.LastIndex(before, tool.opening()); closed && start >= 0 {
-			call, text = Call{tool, strings.TrimSpace(before[start+len(tool.opening()):])}, before
+			call = Call{tool, strings.TrimSpace(before[start+len(tool.opening()):])}
+			text = before
 		}
 	}
 	return call

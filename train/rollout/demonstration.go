@@ -46,7 +46,8 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 		return e.converse(d)
 	}
 	if d.Question == "" && d.Document == nil || len(d.Turns) == 0 {
-		return Attempt{}, errors.New(`a demonstration needs a "question" and "turns", or "messages"; forage synth demos makes them from questions`)
+		return Attempt{}, errors.New(`a demonstration needs a "question" and "turns", or "messages"; ` +
+			`forage synth demos makes them from questions`)
 	}
 	task := &Task{Question: dataset.Question{ID: string(d.ID), Text: d.Question}}
 	if d.Document != nil {
@@ -75,7 +76,8 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 		case !isLast && last.Call.Tool != Answer && last.Call.Tool != Invalid:
 			err = e.observe(last, move.Hits)
 		default:
-			err = fmt.Errorf("turn %d is out of place: every action but the last must call one of episode.tools, and the last an answer", i+1)
+			err = fmt.Errorf("turn %d is out of place: every action but the last must call one of episode.tools, and the last an answer",
+				i+1)
 		}
 		if err != nil {
 			return Attempt{}, err
@@ -105,7 +107,8 @@ func (e *Env) converse(d Demonstration) (_ Attempt, err error) {
 
 func (e *Env) imitate(task *Task, last *Turn) (Attempt, error) {
 	if last.length() > e.Context {
-		return Attempt{}, fmt.Errorf("the episode has %d tokens, more than the context of %d: raise episode.context", last.length(), e.Context)
+		return Attempt{}, fmt.Errorf("the episode has %d tokens, more than the context of %d: raise episode.context",
+			last.length(), e.Context)
 	}
 	return Attempt{Task: task, First: last.Path()[1], Last: last}, nil
 }

@@ -23,7 +23,8 @@ func TestAStoredEpisodeReplaysAsItWasPlayed(t *testing.T) {
 	if err != nil || len(read) != 1 {
 		t.Fatalf("%d demonstrations, error %v", len(read), err)
 	}
-	if a := read[0]; transcript(a) != transcript(played) || !slices.Equal(a.Last.Tokens(), played.Last.Tokens()) || a.Last.End != rollout.Answered {
+	a := read[0]
+	if transcript(a) != transcript(played) || !slices.Equal(a.Last.Tokens(), played.Last.Tokens()) || a.Last.End != rollout.Answered {
 		t.Errorf("got  %q\nwant %q", transcript(a), transcript(played))
 	}
 }
@@ -65,7 +66,8 @@ func TestAConversationTrainsItsLastReplyAndItsEnd(t *testing.T) {
 		return env.ReadDemonstrations(t.Context(), path)
 	}
 	attempts, err := read(lm.Message{Role: "user", Content: "a"}, lm.Message{Role: "assistant", Content: "b"})
-	if err != nil || !slices.Equal(attempts[0].First.Parent.Tokens(), []int32{scripted.User, 'a', scripted.Assistant}) || !slices.Equal(attempts[0].Last.Action.Tokens, []int32{'b', scripted.End}) {
+	if err != nil || !slices.Equal(attempts[0].First.Parent.Tokens(), []int32{scripted.User, 'a', scripted.Assistant}) ||
+		!slices.Equal(attempts[0].Last.Action.Tokens, []int32{'b', scripted.End}) {
 		t.Errorf("got %+v, %v", attempts, err)
 	}
 	_, err = read(lm.Message{Role: "assistant", Content: "b"}, lm.Message{Role: "user", Content: "a"})

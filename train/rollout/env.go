@@ -44,7 +44,8 @@ func (e *Env) Root(ctx context.Context, task *Task, seed lm.Seed) (*Turn, error)
 			return nil, err
 		}
 	}
-	messages := []lm.Message{{Role: "user", Content: e.DescribeOwnTools() + template.Fill(e.Prompt, "question", task.Text, "passages", e.Passages(root.Hits))}}
+	prompt := e.DescribeOwnTools() + template.Fill(e.Prompt, "question", task.Text, "passages", e.Passages(root.Hits))
+	messages := []lm.Message{{Role: "user", Content: prompt}}
 	if e.System != "" {
 		messages = append([]lm.Message{{Role: "system", Content: e.System}}, messages...)
 	}
@@ -54,7 +55,8 @@ func (e *Env) Root(ctx context.Context, task *Task, seed lm.Seed) (*Turn, error)
 	}
 	room, err := e.room(root)
 	if err == nil && room < 1 {
-		err = task.errorf("the prompt has %d tokens, which leaves %w in a context of %d: raise episode.context", root.length(), ErrNoRoom, e.Context)
+		err = task.errorf("the prompt has %d tokens, which leaves %w in a context of %d: raise episode.context",
+			root.length(), ErrNoRoom, e.Context)
 	}
 	return root, err
 }
@@ -82,7 +84,8 @@ func (e *Env) Branch(ctx context.Context, parent *Turn, numbers ...int) ([]*Turn
 	}
 	opened := ""
 	if parent.forcesAnswer {
-		opened, request.MaxTokens = Answer.opening(), min(e.AnswerTokens, room)
+		opened = Answer.opening()
+		request.MaxTokens = min(e.AnswerTokens, room)
 	}
 	for _, number := range numbers {
 		request.Seeds = append(request.Seeds, parent.Seed.Derive(number))
@@ -116,14 +119,24 @@ func (e *Env) Execute(ctx context.Context, t *Turn) error {
 	case len(t.Path())-1 > e.Turns:
 		t.End = OutOfTurns
 	default:
-		if err = e.reply(ctx, t); errors.Is(err, lm.ErrNoReply) {
-			t.End, t.failure, err = SearchFailed, err, nil
-		} else if err == nil && len(t.Observation) >= room {
-			err = e.overflow(t)
-		}
+		err = e.replyWithin(ctx, t, room)
 	}
 	if err == nil && e.Watch != nil {
 		e.Watch(t.Observation)
+	}
+	return err
+}
+
+// replyWithin ends the episode if a simulator fails, and takes back a reply that fills the room that is left.
+func (e *Env) replyWithin(ctx context.Context, t *Turn, room int) error {
+	err := e.reply(ctx, t)
+	switch {
+	case errors.Is(err, lm.ErrNoReply):
+		t.End = SearchFailed
+		t.failure = err
+		return nil
+	case err == nil && len(t.Observation) >= room:
+		return e.overflow(t)
 	}
 	return err
 }
@@ -147,7 +160,8 @@ func (e *Env) reply(ctx context.Context, t *Turn) (err error) {
 // overflow takes back the reply to t, for which there is no room.
 func (e *Env) overflow(t *Turn) (err error) {
 	t.Hits, t.Uncut, t.Trimmed, t.Observation = nil, nil, false, nil
-	if t.forcesAnswer = e.OnFullContext == ForceAnswer; t.forcesAnswer {
+	t.forcesAnswer = e.OnFullContext == ForceAnswer
+	if t.forcesAnswer {
 		t.Observation, err = e.Tokenizer.Encode(e.ForcedAnswer)
 	} else {
 		t.End = ContextFull
@@ -162,26 +176,33 @@ func (e *Env) Play(ctx context.Context, task *Task, seed lm.Seed, n int) (Group,
 		return nil, err
 	}
 	group := make(Group, n)
-	return group, Each(ctx, n, func(ctx context.Context, i int) error {
-		ctx, over := context.WithCancel(ctx)
-		defer over()
-		last := root
-		for last.End == "" {
-			turns, err := e.Branch(ctx, last, i)
-			if err != nil {
-				return err
-			}
-			last = turns[0]
-			if err := e.Execute(ctx, last); err != nil {
-				return err
-			}
-		}
-		group[i] = Attempt{Task: task, First: last.Path()[1], Last: last, Excluded: last.End == ContextFull && e.OnFullContext == LeaveOut}
-		if last.failure != nil {
-			group[i].Fail(last.failure)
-		}
-		return nil
+	err = Each(ctx, n, func(ctx context.Context, i int) (err error) {
+		group[i], err = e.playOne(ctx, task, root, i)
+		return err
 	})
+	return group, err
+}
+
+// playOne plays the episode with this number among those that share the root.
+func (e *Env) playOne(ctx context.Context, task *Task, root *Turn, number int) (Attempt, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	last := root
+	for last.End == "" {
+		turns, err := e.Branch(ctx, last, number)
+		if err != nil {
+			return Attempt{}, err
+		}
+		last = turns[0]
+		if err := e.Execute(ctx, last); err != nil {
+			return Attempt{}, err
+		}
+	}
+	a := Attempt{Task: task, First: last.Path()[1], Last: last, Excluded: last.End == ContextFull && e.OnFullContext == LeaveOut}
+	if last.failure != nil {
+		a.Fail(last.failure)
+	}
+	return a, nil
 }
 
 // Each runs work for 0 to n−1, all at once, and returns the first error, which cancels the

@@ -55,13 +55,19 @@ func TestAnEpisode(t *testing.T) {
 	env.System, env.Watch = "Be brief.", func(tokens []int32) { watched = append(watched, tokens...) }
 	a := play(t, env)
 
-	if want := "[Hm.] Again.[<search>q</search>]<information>1A one\n2B two\n3C three</information>[<answer>a</answer>]"; transcript(a) != want {
+	want := "[Hm.] Again.[<search>q</search>]<information>1A one\n2B two\n3C three</information>[<answer>a</answer>]"
+	if transcript(a) != want {
 		t.Errorf("got  %q\nwant %q", transcript(a), want)
 	}
-	if got, _ := a.Answer(); got != "a" || a.Last.End != rollout.Answered || a.Searches() != 1 || !slices.Equal(searcher.Queries, []string{"q"}) {
+	got, _ := a.Answer()
+	if got != "a" || a.Last.End != rollout.Answered || a.Searches() != 1 || !slices.Equal(searcher.Queries, []string{"q"}) {
 		t.Errorf("answer %q, end %q, %d searches for %q", got, a.Last.End, a.Searches(), searcher.Queries)
 	}
-	prompt := slices.Concat([]int32{scripted.System}, scripted.Tokens("Be brief."), []int32{scripted.User}, scripted.Tokens("Q: Why?"), []int32{scripted.Assistant})
+	prompt := slices.Concat(
+		[]int32{scripted.System}, scripted.Tokens("Be brief."),
+		[]int32{scripted.User}, scripted.Tokens("Q: Why?"),
+		[]int32{scripted.Assistant},
+	)
 	if got := a.Last.Tokens(); !slices.Equal(got, append(prompt, watched...)) {
 		t.Errorf("the episode is %v, want the prompt %v and then what was watched, %v", got, prompt, watched)
 	}
@@ -106,7 +112,10 @@ func TestSampledTokensAreKeptAsTheyAre(t *testing.T) {
 		}
 		var stored rollout.Record
 		line, err := json.Marshal(a.Record())
-		if err := errors.Join(err, json.Unmarshal(line, &stored)); err != nil || !reflect.DeepEqual(stored, a.Record()) || !slices.Equal(stored.Turns[0].ActionTokens, c.split(c.kept)) {
+		if err == nil {
+			err = json.Unmarshal(line, &stored)
+		}
+		if err != nil || !reflect.DeepEqual(stored, a.Record()) || !slices.Equal(stored.Turns[0].ActionTokens, c.split(c.kept)) {
 			t.Errorf("%s: stored as %s, with error %v", c.name, line, err)
 		}
 	}
@@ -127,8 +136,10 @@ func TestFourSearchesAndFiveGenerationsAtMost(t *testing.T) {
 	} {
 		sampler, searcher := scripted.Says(c.actions...), scripted.Finds(answer)
 		a := play(t, scripted.Env(sampler, searcher))
-		if len(sampler.Requests) != 5 || len(searcher.Queries) != c.searches || a.Searches() != c.searches || a.Last.End != c.end || a.Last.Observation != nil {
-			t.Errorf("%s: %d generations, %d searches (%d counted), end %q: %s", c.name, len(sampler.Requests), len(searcher.Queries), a.Searches(), a.Last.End, transcript(a))
+		if len(sampler.Requests) != 5 || len(searcher.Queries) != c.searches || a.Searches() != c.searches ||
+			a.Last.End != c.end || a.Last.Observation != nil {
+			t.Errorf("%s: %d generations, %d searches (%d counted), end %q: %s",
+				c.name, len(sampler.Requests), len(searcher.Queries), a.Searches(), a.Last.End, transcript(a))
 		}
 	}
 }
@@ -142,7 +153,8 @@ func TestRequestsOfAGroup(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, r := range sampler.Requests {
-			if seeds = append(seeds, r.Seeds...); r.Temperature != 0.7 || r.MaxTokens != 500 {
+			seeds = append(seeds, r.Seeds...)
+			if r.Temperature != 0.7 || r.MaxTokens != 500 {
 				t.Errorf("asked for %d tokens at temperature %v", r.MaxTokens, r.Temperature)
 			}
 			select {
@@ -155,8 +167,10 @@ func TestRequestsOfAGroup(t *testing.T) {
 		return seeds
 	}
 	first, again, other := seedsOf(1), seedsOf(1), seedsOf(2)
-	if distinct := slices.Compact(slices.Sorted(slices.Values(slices.Concat(first, other)))); !slices.Equal(first, again) || len(distinct) != 12 {
-		t.Errorf("every action should have a seed of its own, and the same on a rerun: %v, then %v, and under another seed %v", first, again, other)
+	distinct := slices.Compact(slices.Sorted(slices.Values(slices.Concat(first, other))))
+	if !slices.Equal(first, again) || len(distinct) != 12 {
+		t.Errorf("every action should have a seed of its own, and the same on a rerun: %v, then %v, and under another seed %v",
+			first, again, other)
 	}
 }
 
@@ -180,7 +194,8 @@ func TestPlaceholdersInDataStayText(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := "1A {title} {question} {passages} | {passages} 100%d {question}" + lookUp + "<information>1A {title} {question} {passages}</information>" + answer
+	want := "1A {title} {question} {passages} | {passages} 100%d {question}" + lookUp +
+		"<information>1A {title} {question} {passages}</information>" + answer
 	if got := scripted.Text(group[0].Last.Tokens()); got != want {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
@@ -235,7 +250,9 @@ func TestAFullContext(t *testing.T) {
 }
 
 func TestEveryEpisodeEndsWithinItsLimits(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{lookUp, lookUp, "<search>", "</search>", "<answer>", "</answer>", "a few words ", "北京", "\xff", "\n"})
+	pieces := rapid.SampledFrom([]string{
+		lookUp, lookUp, "<search>", "</search>", "<answer>", "</answer>", "a few words ", "北京", "\xff", "\n",
+	})
 	text := rapid.Map(rapid.SliceOfN(pieces, 0, 12), func(pieces []string) string { return strings.Join(pieces, "") })
 	rapid.Check(t, func(t *rapid.T) {
 		between := func(low, high int, name string) int { return rapid.IntRange(low, high).Draw(t, name) }
@@ -252,7 +269,8 @@ func TestEveryEpisodeEndsWithinItsLimits(t *testing.T) {
 					generations++
 				}
 				if a.Last.End == "" || len(a.Last.Tokens()) > env.Context || len(a.Turns()) > generations || a.Searches() > env.Turns {
-					t.Fatalf("%s in %d: end %q after %d tokens: %q", env.OnFullContext, env.Context, a.Last.End, len(a.Last.Tokens()), transcript(a))
+					t.Fatalf("%s in %d: end %q after %d tokens: %q",
+						env.OnFullContext, env.Context, a.Last.End, len(a.Last.Tokens()), transcript(a))
 				}
 			}
 		}

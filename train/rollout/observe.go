@@ -15,7 +15,8 @@ import (
 // observe shows hits to a turn, within the limit for an observation. The longest passages
 // are cut first, then the last ones are left out; the wording around them always stays.
 func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
-	for t.Hits = slices.Clone(hits); ; t.Trimmed = true {
+	t.Hits = slices.Clone(hits)
+	for {
 		text := template.Fill(e.Observation, "passages", e.Passages(t.Hits))
 		if t.Observation, err = e.Tokenizer.Encode(text); err != nil {
 			return err
@@ -26,11 +27,13 @@ func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
 			return nil
 		}
 		if len(t.Hits) == 0 {
-			return fmt.Errorf("an observation of %d tokens has no room for a passage: raise episode.observation_tokens", e.ObservationTokens)
+			return fmt.Errorf("an observation of %d tokens has no room for a passage: raise episode.observation_tokens",
+				e.ObservationTokens)
 		}
 		if !shorten(t.Hits, excess*len(text)/len(t.Observation)) {
 			t.Hits = slices.Clone(hits[:len(t.Hits)-1])
 		}
+		t.Trimmed = true
 	}
 }
 
@@ -68,7 +71,8 @@ func shorten(hits []search.Hit, bytes int) bool {
 	}
 	for i, hit := range hits {
 		if len(hit.Text) > limit {
-			if hits[i].Text = cut(hit.Text, limit); hits[i].Text == "" {
+			hits[i].Text = cut(hit.Text, limit)
+			if hits[i].Text == "" {
 				return false
 			}
 		}

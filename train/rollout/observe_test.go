@@ -23,7 +23,10 @@ func TestTrimming(t *testing.T) {
 		{"nothing found", nil, 6, "", false},
 		{"an exact fit", []string{"one two", "six"}, 23, "1A one two\n2B six", false},
 		{"one token over loses a whole word", []string{"one two", "six"}, 22, "1A one\n2B six", true},
-		{"the longest is cut, wherever it stands", []string{"six", "aaaaaaaaa bbbbbbbbb ccccccccc", "ten"}, 50, "1A six\n2B aaaaaaaaa bbbbbbbbb\n3C ten", true},
+		{
+			"the longest is cut, wherever it stands", []string{"six", "aaaaaaaaa bbbbbbbbb ccccccccc", "ten"}, 50,
+			"1A six\n2B aaaaaaaaa bbbbbbbbb\n3C ten", true,
+		},
 		{"no spaces to cut at", []string{"北京是中国的首都"}, 32, "1A 北京是中国的首", true},
 		{"no room for the last passage", []string{"one", "two", "six"}, 13, "1A one", true},
 		{"no room for any", []string{"one"}, 9, "", true},
@@ -50,9 +53,11 @@ func TestHitsAreExactlyWhatWasShown(t *testing.T) {
 			if !strings.HasPrefix(passages[i], hit.Text) || !utf8.ValidString(hit.Text) {
 				t.Fatalf("%q was cut to %q", passages[i], hit.Text)
 			}
-			shown, lost = shown+fmt.Sprintf("(%s:%s)", hit.Title, hit.Text), lost || hit.Text != passages[i]
+			shown += fmt.Sprintf("(%s:%s)", hit.Title, hit.Text)
+			lost = lost || hit.Text != passages[i]
 		}
-		if got := scripted.Text(turn.Observation); got != "<information>"+shown+"</information>" || len(turn.Observation) > env.ObservationTokens || turn.Trimmed != lost {
+		got := scripted.Text(turn.Observation)
+		if got != "<information>"+shown+"</information>" || len(turn.Observation) > env.ObservationTokens || turn.Trimmed != lost {
 			t.Fatalf("showed %q in %d tokens, and recorded %q (trimmed: %v)", got, len(turn.Observation), shown, turn.Trimmed)
 		}
 	})

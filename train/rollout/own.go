@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -20,13 +21,14 @@ func (e *Env) tools() []Tool {
 	return slices.Concat(toolSets[e.Tools], slices.Sorted(maps.Keys(e.OwnTools)))
 }
 
-// DescribeOwnTools returns what stands before the prompt. It says nothing of a tool that has no description, and that the prompt already shows.
+// DescribeOwnTools returns what stands before the prompt. It says nothing of a tool that has no description, and that
+// the prompt already shows.
 func (e *Env) DescribeOwnTools() (text string) {
 	for _, tool := range slices.Sorted(maps.Keys(e.OwnTools)) {
 		if description := e.OwnTools[tool].Description; description != "" {
 			text += description + "\n"
 		} else if !strings.Contains(e.System+e.Prompt, tool.opening()) {
-			text += "You also have the tool " + string(tool) + ": write its input between " + tool.opening() + " and " + tool.closing() + ".\n"
+			text += fmt.Sprintf("You also have the tool %s: write its input between %s and %s.\n", tool, tool.opening(), tool.closing())
 		}
 	}
 	return text

@@ -62,7 +62,10 @@ func (p Protocol) Validate() error {
 		{"passage", p.Passage, "text", "title", "heading", "number"},
 	}
 	if p.Offers(Open) {
-		templates = append(templates, []string{"page_title", p.PageTitle, "page", "pages", "title"}, []string{"tool_error", p.ToolError, "cause"})
+		templates = append(templates,
+			[]string{"page_title", p.PageTitle, "page", "pages", "title"},
+			[]string{"tool_error", p.ToolError, "cause"},
+		)
 	}
 	for _, t := range templates {
 		if err := template.Check(t[1], t[2], t[3:]...); err != nil {

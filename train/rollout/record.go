@@ -61,27 +61,39 @@ func (a Attempt) Record() Record {
 		End: a.Last.End, Reward: a.Reward, Excluded: a.Excluded, Failure: a.Failure, Role: a.Role, Continued: a.Continued,
 	}
 	r.Answer, _ = a.Answer()
-	byPosition, position := a.Advantages, len(r.Prompt)
-	advantagesOf := func(tokens []int32) (list []float32) {
-		for range tokens {
-			if advantage, isTrained := byPosition[position]; isTrained {
-				list = append(list, advantage)
-			}
-			position++
-		}
-		if list != nil && slices.Min(list) == slices.Max(list) {
-			return list[:1]
-		}
-		return list
-	}
+	position := len(r.Prompt)
 	for _, t := range a.Turns() {
+		observationStart := position + len(t.Action.Tokens)
+		end := observationStart + len(t.Observation)
 		r.Turns = append(r.Turns, TurnRecord{
-			Action: t.Text, Call: t.Call, Hits: t.Hits, Reward: t.Reward, Finish: t.Action.Finish, Parts: t.Parts, ForcesAnswer: t.forcesAnswer,
-			ActionTokens: t.Action.Tokens, ObservationTokens: t.Observation,
-			Advantages: advantagesOf(t.Action.Tokens), ObservationAdvantages: advantagesOf(t.Observation),
+			Action:                t.Text,
+			Call:                  t.Call,
+			Hits:                  t.Hits,
+			Reward:                t.Reward,
+			Finish:                t.Action.Finish,
+			ActionTokens:          t.Action.Tokens,
+			ObservationTokens:     t.Observation,
+			Parts:                 t.Parts,
+			ForcesAnswer:          t.forcesAnswer,
+			Advantages:            a.advantagesBetween(position, observationStart),
+			ObservationAdvantages: a.advantagesBetween(observationStart, end),
 		})
+		position = end
 	}
 	return r
+}
+
+// advantagesBetween lists those of the trained tokens from start up to end, or just one if they are all equal.
+func (a Attempt) advantagesBetween(start, end int) (list []float32) {
+	for position := start; position < end; position++ {
+		if advantage, isTrained := a.Advantages[position]; isTrained {
+			list = append(list, advantage)
+		}
+	}
+	if list != nil && slices.Min(list) == slices.Max(list) {
+		return list[:1]
+	}
+	return list
 }
 
 // Attempt restores enough to score a record again. A task of nil is made from the record, and has no gold documents.
@@ -105,5 +117,8 @@ func (r Record) Attempt(task *Task) (Attempt, error) {
 		}
 	}
 	last.End = r.End
-	return Attempt{Task: task, First: last.Path()[1], Last: last, Reward: r.Reward, Excluded: r.Excluded, Failure: r.Failure, Role: r.Role, Continued: r.Continued}, nil
+	return Attempt{
+		Task: task, First: last.Path()[1], Last: last,
+		Reward: r.Reward, Excluded: r.Excluded, Failure: r.Failure, Role: r.Role, Continued: r.Continued,
+	}, nil
 }

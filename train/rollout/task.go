@@ -19,7 +19,8 @@ type Task struct {
 
 func (t *Task) errorf(format string, args ...any) error {
 	if t.File != "" {
-		format, args = "%s:%d: "+format, append([]any{t.File, t.Line}, args...)
+		format = "%s:%d: " + format
+		args = append([]any{t.File, t.Line}, args...)
 	}
 	return fmt.Errorf(format, args...)
 }

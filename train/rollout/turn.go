@@ -51,7 +51,8 @@ const (
 // Earn adds named terms to the turn's reward.
 func (t *Turn) Earn(parts ...Part) {
 	for _, part := range parts {
-		t.Reward, t.Parts = t.Reward+part.Value, append(t.Parts, part)
+		t.Reward += part.Value
+		t.Parts = append(t.Parts, part)
 	}
 }
 

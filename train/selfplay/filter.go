@@ -50,13 +50,40 @@ func (g Game) filter(ctx context.Context, p *Proposal) error {
 	a := p.Attempt
 	question, chain := a.Last.Field("question"), a.Last.Field("chain")
 	answer, _ := a.Answer()
-	for _, link := range strings.FieldsFunc(chain, func(r rune) bool { return r == ';' || r == '\n' }) {
-		if link = strings.TrimSpace(link); link != "" {
-			p.Chain = append(p.Chain, link)
+	p.Chain = linksOf(chain)
+	task := &rollout.Task{Question: dataset.Question{ID: a.Task.ID, Text: question, Answers: []string{answer}}}
+	if a.Searches() < g.MinSearches || a.Calls(rollout.Open) < g.MinOpens {
+		p.Fate = Idle
+		return nil
+	}
+	if _, err := g.Env.Root(ctx, task, 0); err != nil || question == "" || answer == "" || len(p.Chain) < g.MinChain {
+		p.Fate = IllFormed // as is a question too long to be asked
+		return ctx.Err()
+	}
+	fate, err := g.verify(ctx, p, task)
+	switch {
+	case errors.Is(err, lm.ErrNoReply):
+		p.Fate = NoVerdict
+		p.reason = err.Error()
+		return nil
+	case fate == "":
+		p.Task = task
+	}
+	p.Fate = fate
+	return err
+}
+
+func linksOf(chain string) (links []string) {
+	for _, field := range strings.FieldsFunc(chain, func(r rune) bool { return r == ';' || r == '\n' }) {
+		if link := strings.TrimSpace(field); link != "" {
+			links = append(links, link)
 		}
 	}
-	task := &rollout.Task{Question: dataset.Question{ID: a.Task.ID, Text: question, Answers: []string{answer}}}
-	var seen []search.Hit
+	return links
+}
+
+// seenBy lists the seed document and the distinct hits that a proposer was shown.
+func seenBy(a rollout.Attempt) (seen []search.Hit) {
 	for _, seed := range a.Task.Paragraphs {
 		seen = append(seen, search.Hit{Document: seed})
 	}
@@ -67,31 +94,21 @@ func (g Game) filter(ctx context.Context, p *Proposal) error {
 			}
 		}
 	}
-	if a.Searches() < g.MinSearches || a.Calls(rollout.Open) < g.MinOpens {
-		p.Fate = Idle
-		return nil
-	}
-	if _, err := g.Env.Root(ctx, task, 0); err != nil || question == "" || answer == "" || len(p.Chain) < g.MinChain {
-		p.Fate = IllFormed // as is a question too long to be asked
-		return ctx.Err()
-	}
-	fate, err := g.verify(ctx, p, task, seen)
-	switch {
-	case errors.Is(err, lm.ErrNoReply):
-		p.Fate, p.reason = NoVerdict, err.Error()
-		return nil
-	case fate == "":
-		p.Task = task
-	}
-	p.Fate = fate
-	return err
+	return seen
 }
 
-func (g Game) verify(ctx context.Context, p *Proposal, task *rollout.Task, seen []search.Hit) (Fate, error) {
-	c := judge.Case{Aspect: judge.Proposal, Text: strings.Join(p.Chain, "; "), Question: task.Text, Gold: task.Answers, History: p.Attempt.Turns(), Hits: seen}
+func (g Game) verify(ctx context.Context, p *Proposal, task *rollout.Task) (Fate, error) {
 	if g.CheckValid {
-		verdict, err := g.Verifier.Rate(ctx, c)
-		if p.reason = verdict.Reason; err != nil || verdict.Score != 1 {
+		verdict, err := g.Verifier.Rate(ctx, judge.Case{
+			Aspect:   judge.Proposal,
+			Text:     strings.Join(p.Chain, "; "),
+			Question: task.Text,
+			Gold:     task.Answers,
+			History:  p.Attempt.Turns(),
+			Hits:     seenBy(p.Attempt),
+		})
+		p.reason = verdict.Reason
+		if err != nil || verdict.Score != 1 {
 			return Invalid, err
 		}
 	}

@@ -17,7 +17,7 @@ type Game struct {
 	Settings
 	Env      *rollout.Env // the solvers'; proposers get another prompt
 	Verifier judge.Judge
-	Solvers  int // a task
+	Solvers  int // episodes for each task
 }
 
 // A Round is all that came of one seed.
@@ -46,7 +46,8 @@ func (r Round) Groups() []rollout.Group {
 
 // Play plays a round.
 func (g Game) Play(ctx context.Context, document search.Document, seed lm.Seed) (Round, error) {
-	r, env := Round{Seed: document}, *g.Env
+	r := Round{Seed: document}
+	env := *g.Env
 	env.ProposerPrompt = g.Prompt
 	proposing, start, err := env.Proposing(document)
 	if err != nil {
@@ -60,16 +61,12 @@ func (g Game) Play(ctx context.Context, document search.Document, seed lm.Seed) 
 		a.Role = rollout.Proposer
 		r.Proposals = append(r.Proposals, &Proposal{Attempt: a})
 	}
-	if err := rollout.Each(ctx, len(r.Proposals), func(ctx context.Context, i int) error { return g.filter(ctx, r.Proposals[i]) }); err != nil {
+	err = rollout.Each(ctx, len(r.Proposals), func(ctx context.Context, i int) error { return g.filter(ctx, r.Proposals[i]) })
+	if err != nil {
 		return r, err
 	}
-	first := func(p *Proposal) int {
-		return slices.IndexFunc(r.Proposals, func(other *Proposal) bool {
-			return other.Task != nil && other.Task.Text == p.Task.Text && other.Task.Answers[0] == p.Task.Answers[0]
-		})
-	}
 	err = rollout.Each(ctx, len(r.Proposals), func(ctx context.Context, i int) error {
-		if p := r.Proposals[i]; p.Task != nil && first(p) == i {
+		if p := r.Proposals[i]; p.Task != nil && r.firstWithTaskOf(p) == i {
 			return g.solve(ctx, p, seed.Derive("solve", i))
 		}
 		return nil
@@ -80,13 +77,21 @@ func (g Game) Play(ctx context.Context, document search.Document, seed lm.Seed) 
 	best := -1
 	for i, p := range r.Proposals {
 		if p.Task != nil {
-			p.Trial = r.Proposals[first(p)].Trial
+			p.Trial = r.Proposals[r.firstWithTaskOf(p)].Trial
 		}
-		if g.reward(p); !p.Attempt.Excluded && (best < 0 || p.base > r.Proposals[best].base) {
+		g.reward(p)
+		if !p.Attempt.Excluded && (best < 0 || p.base > r.Proposals[best].base) {
 			best = i
 		}
 	}
 	r.Best = max(best, 0)
 	r.IsKept = best >= 0 && (!g.Gate || r.Proposals[best].base > g.Floor)
 	return r, nil
+}
+
+// firstWithTaskOf finds the first proposal with p's question and answer. Equal tasks share that one's solvers.
+func (r Round) firstWithTaskOf(p *Proposal) int {
+	return slices.IndexFunc(r.Proposals, func(other *Proposal) bool {
+		return other.Task != nil && other.Task.Text == p.Task.Text && other.Task.Answers[0] == p.Task.Answers[0]
+	})
 }

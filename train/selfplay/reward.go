@@ -37,7 +37,8 @@ func (g Game) solve(ctx context.Context, p *Proposal, seed lm.Seed) error {
 		if a.Excluded {
 			continue
 		}
-		if p.Judged++; right[i] {
+		p.Judged++
+		if right[i] {
 			if depth := distinctQueries(a); p.Solved == 0 || depth < p.Depth {
 				p.Depth = depth
 			}
@@ -63,7 +64,8 @@ func (g Game) solverReward(a rollout.Attempt, isRight bool, reason string) []rol
 	case a.Searches()+a.Calls(rollout.Open)+a.Calls(rollout.Find) == 0:
 		parts[0].Value = -g.IdlePenalty
 	case answer != "":
-		if parts[1].Value = g.OverOpening.of(a); isRight {
+		parts[1].Value = g.OverOpening.of(a)
+		if isRight {
 			parts[0].Value = 1
 		}
 	}
@@ -75,7 +77,8 @@ func (g Game) reward(p *Proposal) {
 	switch {
 	case p.Task == nil:
 	case p.Judged == 0:
-		p.Fate, p.reason = NoVerdict, "none of its solvers could be judged"
+		p.Fate = NoVerdict
+		p.reason = "none of its solvers could be judged"
 	case p.Solved == 0:
 		p.Fate = Unsolved
 	case p.Solved == p.Judged:
@@ -87,14 +90,27 @@ func (g Game) reward(p *Proposal) {
 		p.Attempt.Fail(errors.New(p.reason))
 		return
 	}
-	p.base = map[Fate]float64{
-		Idle: -g.IdlePenalty, Invalid: g.InvalidReward, Known: g.InvalidReward, Unsolved: g.Floor, TooEasy: g.Floor,
-		Productive: g.Floor + (1-g.Floor)*min(float64(p.Depth)/float64(g.FullDepth), 1),
-	}[p.Fate]
-	p.Attempt.Reward = []rollout.Part{{Name: "base", Value: p.base, Note: strings.TrimSuffix(string(p.Fate)+": "+p.reason, ": ")}, {Name: "over_opening"}}
+	p.base = g.baseReward(p)
+	note := strings.TrimSuffix(string(p.Fate)+": "+p.reason, ": ")
+	p.Attempt.Reward = []rollout.Part{{Name: "base", Value: p.base, Note: note}, {Name: "over_opening"}}
 	if p.Fate == Productive {
 		p.Attempt.Reward[1].Value = g.OverOpening.of(p.Attempt)
 	}
+}
+
+// baseReward is a proposer's reward before the over-opening penalty.
+func (g Game) baseReward(p *Proposal) float64 {
+	switch p.Fate {
+	case Idle:
+		return -g.IdlePenalty
+	case Invalid, Known:
+		return g.InvalidReward
+	case Unsolved, TooEasy:
+		return g.Floor
+	case Productive:
+		return g.Floor + (1-g.Floor)*min(float64(p.Depth)/float64(g.FullDepth), 1)
+	}
+	return 0
 }
 
 // of returns what is added to an attempt's reward.

@@ -62,17 +62,24 @@ func (s Settings) Validate() error {
 	return nil
 }
 
-const tools = `Begin every step by reasoning between <think> and </think>. Then make one call, whose result will follow between <information> and </information>:
+const tools = `Begin every step by reasoning between <think> and </think>. ` +
+	`Then make one call, whose result will follow between <information> and </information>:
 - <search>a query</search> lists documents, with the start of each.
 - <open>a title, or a number from that list</open> shows a document. Add "page 2" for its second page.
 - <find>some text</find> shows where that text stands in the open document.
 `
 
 // SolverPrompt describes all three tools.
-const SolverPrompt = "Find the answer to the question below. " + tools + `To finish, write the answer, in as few words as you can, between <answer> and </answer>.
+const SolverPrompt = "Find the answer to the question below. " + tools +
+	`To finish, write the answer, in as few words as you can, between <answer> and </answer>.
 
 Question: {question}`
 
-const proposerPrompt = `Write a hard question, starting from the document below. Pick something that it names, search for a document about that, read it, and go on from there to a third and further. The question must need every link of this chain, so that no one document answers it, and it must have one short answer. ` + tools + `To finish, write <chain>the links, with ; between them</chain>, then <question>the question</question>, then <answer>its answer</answer>.
+const proposerPrompt = `Write a hard question, starting from the document below. ` +
+	`Pick something that it names, search for a document about that, read it, and go on from there to a third and further. ` +
+	`The question must need every link of this chain, so that no one document answers it, and it must have one short answer. ` +
+	tools +
+	`To finish, write <chain>the links, with ; between them</chain>, then <question>the question</question>, ` +
+	`then <answer>its answer</answer>.
 
 Document: {document}`

@@ -56,15 +56,20 @@ func (s Settings) Validate() error {
 	case max(c.Start, c.End) > 1 || c.Base <= 0:
 		return errors.New("noise.start and noise.end must be at most 1, and noise.base positive")
 	}
-	for _, t := range [][2]string{{"useful", s.UsefulPrompt}, {"noisy", s.NoisyPrompt}, {"tuned", s.TunedPrompt}} {
-		if err := template.Check(t[1], "query", "question", "answer", "count", "quality"); err != nil {
-			return fmt.Errorf("%s_prompt %w", t[0], err)
+	for _, t := range []struct{ key, prompt string }{
+		{"useful_prompt", s.UsefulPrompt},
+		{"noisy_prompt", s.NoisyPrompt},
+		{"tuned_prompt", s.TunedPrompt},
+	} {
+		if err := template.Check(t.prompt, "query", "question", "answer", "count", "quality"); err != nil {
+			return fmt.Errorf("%s %w", t.key, err)
 		}
 	}
 	return nil
 }
 
-const role = `Act as a search engine. For each query, write short documents of about 30 words, each on a line that starts with "Doc 1:", "Doc 2:" and so on. `
+const role = `Act as a search engine. For each query, write short documents of about 30 words, ` +
+	`each on a line that starts with "Doc 1:", "Doc 2:" and so on. `
 
 const usefulPrompt = role + `They should hold what the query asks for, and agree with the answer that the searcher is after.
 

@@ -32,22 +32,31 @@ func (Searcher) KnowsTheAnswer() {}
 func (s Searcher) Search(ctx context.Context, query string, top int) ([]search.Hit, error) {
 	seed := rollout.SearchSeed(ctx)
 	isUseful := rand.New(rand.NewPCG(uint64(seed.Derive("noise")), 0)).Float64() >= s.Noise
-	request := lm.ChatRequest{Messages: s.Messages(s.Task, query, top, isUseful), MaxTokens: s.ReplyTokens, Temperature: s.Temperature, Seed: seed.Derive("documents")}
-	return chat.Ask(ctx, s.Client, request, func(r lm.Reply) (hits []search.Hit, err error) {
-		texts := heading.Split(r.Text, -1)[1:]
-		if r.CutOff && len(texts) > 0 {
-			texts = texts[:len(texts)-1]
+	request := lm.ChatRequest{
+		Messages:    s.Messages(s.Task, query, top, isUseful),
+		MaxTokens:   s.ReplyTokens,
+		Temperature: s.Temperature,
+		Seed:        seed.Derive("documents"),
+	}
+	return chat.Ask(ctx, s.Client, request, func(r lm.Reply) ([]search.Hit, error) { return readHits(r, top, isUseful) })
+}
+
+// readHits leaves out a last document that was cut off.
+func readHits(r lm.Reply, top int, isUseful bool) (hits []search.Hit, err error) {
+	texts := heading.Split(r.Text, -1)[1:]
+	if r.CutOff && len(texts) > 0 {
+		texts = texts[:len(texts)-1]
+	}
+	for _, text := range texts {
+		if line := oneLine(text); line != "" && len(hits) < top {
+			id := fmt.Sprint(quality(isUseful), "-", len(hits)+1)
+			hits = append(hits, search.Hit{Document: search.Document{ID: id, Text: line}})
 		}
-		for _, text := range texts {
-			if text = oneLine(text); text != "" && len(hits) < top {
-				hits = append(hits, search.Hit{Document: search.Document{ID: fmt.Sprint(quality(isUseful), "-", len(hits)+1), Text: text}})
-			}
-		}
-		if hits == nil {
-			err = errors.New(`no whole document starts with "Doc 1:"`)
-		}
-		return hits, err
-	})
+	}
+	if hits == nil {
+		return nil, errors.New(`no whole document starts with "Doc 1:"`)
+	}
+	return hits, nil
 }
 
 var heading = regexp.MustCompile(`\**\bDoc \d+\**:\**`)
@@ -69,7 +78,13 @@ func (s Settings) Messages(task *rollout.Task, query string, count int, isUseful
 	} else if isUseful {
 		prompt = s.UsefulPrompt
 	}
-	return chat.Messages(prompt, "query", oneLine(query), "question", task.Text, "answer", task.Answers[0], "count", strconv.Itoa(count), "quality", quality(isUseful))
+	return chat.Messages(prompt,
+		"query", oneLine(query),
+		"question", task.Text,
+		"answer", task.Answers[0],
+		"count", strconv.Itoa(count),
+		"quality", quality(isUseful),
+	)
 }
 
 // Reply words hits as a simulator is to write them.

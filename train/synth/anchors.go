@@ -21,7 +21,8 @@ func (p Pipeline) Anchors(ctx context.Context, tasks []*rollout.Task, policy Pol
 		score float64
 	}
 	all, err := follow(ctx, p, tasks, []string{"questions", "with_gold_documents"}, func(ctx context.Context, t *trail[scored]) error {
-		if t.pass("questions"); len(t.Gold) == 0 {
+		t.pass("questions")
+		if len(t.Gold) == 0 {
 			t.drop(NoEvidence, nil, "")
 			return nil
 		}
@@ -48,10 +49,11 @@ func (p Pipeline) ease(ctx context.Context, task *rollout.Task, policy Policy) (
 	if n == 0 {
 		return float64(p.Seed.Derive("anchor", task.Text)) / math.MaxUint64, nil
 	}
-	scores, err := remember(ctx, p, policy, task, "anchor", n, func(a rollout.Attempt) float64 { return reward.Score(a, reward.F1) })
+	scores, err := playCached(ctx, p, policy, task, "anchor", n, func(a rollout.Attempt) float64 { return reward.Score(a, reward.F1) })
 	var sum, squares float64
 	for _, score := range scores {
-		sum, squares = sum+score, squares+score*score
+		sum += score
+		squares += score * score
 	}
 	mean := sum / float64(n)
 	return mean - (squares/float64(n) - mean*mean), err

@@ -24,8 +24,11 @@ const (
 // Demonstrate writes an episode that reaches a question's gold evidence by real searches,
 // one a hop, within the protocol's turns and passages. No model is involved: the queries
 // are the question's decomposition, or failing that the titles of its gold documents.
-func Demonstrate(ctx context.Context, q dataset.Question, searcher search.Searcher, p rollout.Protocol) (rollout.Demonstration, Reason, error) {
-	d, hops := rollout.Demonstration{ID: records.Text(q.ID), Question: q.Text}, hopsOf(q)
+func Demonstrate(
+	ctx context.Context, q dataset.Question, searcher search.Searcher, p rollout.Protocol,
+) (rollout.Demonstration, Reason, error) {
+	d := rollout.Demonstration{ID: records.Text(q.ID), Question: q.Text}
+	hops := hopsOf(q)
 	switch {
 	case len(hops) == 0 || slices.ContainsFunc(hops, func(hop dataset.Hop) bool { return hop.Gold == nil }):
 		return d, NoEvidence, nil
@@ -41,7 +44,8 @@ func Demonstrate(ctx context.Context, q dataset.Question, searcher search.Search
 		if !reward.Holds(hits, *hop.Gold) {
 			return d, EvidenceNotFound, nil
 		}
-		d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf("<think>%sI need to search.</think>\n<search>%s</search>", learned, hop.Question), Hits: hits})
+		action := fmt.Sprintf("<think>%sI need to search.</think>\n<search>%s</search>", learned, hop.Question)
+		d.Turns = append(d.Turns, rollout.Move{Action: action, Hits: hits})
 		if p.Offers(rollout.Open) {
 			d.Turns = append(d.Turns, opening(hits, *hop.Gold, p))
 		}
@@ -49,7 +53,8 @@ func Demonstrate(ctx context.Context, q dataset.Question, searcher search.Search
 			learned = fmt.Sprintf("That gives %s. ", hop.Answer)
 		}
 	}
-	d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf("<think>%sI can answer.</think>\n<answer>%s</answer>", learned, q.Answers[0])})
+	answer := fmt.Sprintf("<think>%sI can answer.</think>\n<answer>%s</answer>", learned, q.Answers[0])
+	d.Turns = append(d.Turns, rollout.Move{Action: answer})
 	return d, "", nil
 }
 
@@ -68,12 +73,18 @@ func proposal(solved rollout.Demonstration, q dataset.Question) rollout.Demonstr
 	for _, hop := range hops {
 		chain = append(chain, hop.Gold.Title)
 	}
-	last := fmt.Sprintf("<think>I can ask.</think>\n<chain>%s</chain>\n<question>%s</question>\n<answer>%s</answer>", strings.Join(append(chain, q.Answers[0]), "; "), q.Text, q.Answers[0])
-	return rollout.Demonstration{ID: solved.ID, Document: hops[0].Gold, Turns: append(slices.Clone(solved.Turns[:len(solved.Turns)-1]), rollout.Move{Action: last})}
+	chain = append(chain, q.Answers[0])
+	last := fmt.Sprintf("<think>I can ask.</think>\n<chain>%s</chain>\n<question>%s</question>\n<answer>%s</answer>",
+		strings.Join(chain, "; "), q.Text, q.Answers[0])
+	turns := slices.Clone(solved.Turns)
+	turns[len(turns)-1] = rollout.Move{Action: last}
+	return rollout.Demonstration{ID: solved.ID, Document: hops[0].Gold, Turns: turns}
 }
 
 // Demonstrations is Demonstrate for every task. With proposals, each also gives a proposer's episode.
-func (p Pipeline) Demonstrations(ctx context.Context, tasks []*rollout.Task, searcher search.Searcher, proposals bool) (Yield[rollout.Demonstration], error) {
+func (p Pipeline) Demonstrations(
+	ctx context.Context, tasks []*rollout.Task, searcher search.Searcher, proposals bool,
+) (Yield[rollout.Demonstration], error) {
 	return follow(ctx, p, tasks, nil, func(ctx context.Context, t *trail[rollout.Demonstration]) error {
 		d, reason, err := Demonstrate(ctx, t.Question, searcher, p.Protocol)
 		switch {
@@ -91,8 +102,11 @@ func (p Pipeline) Demonstrations(ctx context.Context, tasks []*rollout.Task, sea
 
 // hopsOf falls back on a hop for each gold document.
 func hopsOf(q dataset.Question) []dataset.Hop {
-	hops := q.FilledHops()
-	for i := 0; len(q.Hops) == 0 && i < len(q.Gold); i++ {
+	if len(q.Hops) > 0 {
+		return q.FilledHops()
+	}
+	var hops []dataset.Hop
+	for i := range q.Gold {
 		hops = append(hops, dataset.Hop{Question: q.Gold[i].Title, Gold: &q.Gold[i]})
 	}
 	return hops

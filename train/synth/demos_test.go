@@ -19,7 +19,9 @@ import (
 )
 
 func TestDemonstrate(t *testing.T) {
-	a, b, third := search.Document{ID: "A", Title: "A"}, search.Document{ID: "B", Title: "B"}, search.Document{ID: "C", Title: "C", Text: "six"}
+	a, b := search.Document{ID: "A", Title: "A"}, search.Document{ID: "B", Title: "B"}
+	third := search.Document{ID: "C", Title: "C", Text: "six"}
+	sameWording, sameTitle := search.Document{ID: "7", Title: `"B"`, Text: "Two."}, search.Document{ID: "7", Title: "B", Text: "ten"}
 	for _, c := range []struct {
 		name     string
 		question dataset.Question
@@ -30,8 +32,8 @@ func TestDemonstrate(t *testing.T) {
 			{Question: "#9 Dream >> performer", Answer: "John $1", Gold: &a}, {Question: "Who married #1 ?", Gold: &b},
 		}}, []string{"#9 Dream performer", "Who married John $1 ?"}, ""},
 		{"titles stand in for hops", dataset.Question{Gold: []search.Document{b, a}}, []string{"B", "A"}, ""},
-		{"the same wording under another id", dataset.Question{Gold: []search.Document{{ID: "7", Title: `"B"`, Text: "Two."}}}, []string{`"B"`}, ""},
-		{"the same title over other words", dataset.Question{Gold: []search.Document{{ID: "7", Title: "B", Text: "ten"}}}, []string{"B"}, synth.EvidenceNotFound},
+		{"the same wording under another id", dataset.Question{Gold: []search.Document{sameWording}}, []string{`"B"`}, ""},
+		{"the same title over other words", dataset.Question{Gold: []search.Document{sameTitle}}, []string{"B"}, synth.EvidenceNotFound},
 		{"gold below the top", dataset.Question{Gold: []search.Document{third}}, []string{"C"}, synth.EvidenceNotFound},
 		{"no gold", dataset.Question{}, nil, synth.NoEvidence},
 		{"a hop without gold", dataset.Question{Hops: []dataset.Hop{{Gold: &a}, {}}}, nil, synth.NoEvidence},
@@ -41,17 +43,22 @@ func TestDemonstrate(t *testing.T) {
 		c.question.Answers = []string{"Yoko"}
 		_, reason, err := synth.Demonstrate(t.Context(), c.question, searcher, rollout.Protocol{Turns: 2, Top: 2})
 		if err != nil || reason != c.reason || !slices.Equal(searcher.Queries, c.queries) {
-			t.Errorf("%s: searched for %q, with reason %q and error %v; want %q and %q", c.name, searcher.Queries, reason, err, c.queries, c.reason)
+			t.Errorf("%s: searched for %q, with reason %q and error %v; want %q and %q",
+				c.name, searcher.Queries, reason, err, c.queries, c.reason)
 		}
 	}
 	broken := &scripted.Searcher{Err: errors.New("broken")}
-	if _, reason, err := synth.Demonstrate(t.Context(), dataset.Question{Gold: []search.Document{a}}, broken, rollout.Protocol{Turns: 1}); !errors.Is(err, broken.Err) {
+	_, reason, err := synth.Demonstrate(t.Context(), dataset.Question{Gold: []search.Document{a}}, broken, rollout.Protocol{Turns: 1})
+	if !errors.Is(err, broken.Err) {
 		t.Errorf("a failed search gave reason %q and error %v", reason, err)
 	}
 }
 
 func TestDemonstrationsOfRealQuestions(t *testing.T) {
-	for name, atLeast := range map[string]int{"musique/hipporag_musique_train_100.json": 50, "hotpotqa/hipporag_hotpotqa_train_100.json": 80} {
+	for name, atLeast := range map[string]int{
+		"musique/hipporag_musique_train_100.json":   50,
+		"hotpotqa/hipporag_hotpotqa_train_100.json": 80,
+	} {
 		t.Run(name, func(t *testing.T) {
 			file, err := dataset.Read(shareddata.Path(t, name))
 			check(t, err)
@@ -62,21 +69,26 @@ func TestDemonstrationsOfRealQuestions(t *testing.T) {
 			var questions []dataset.Question
 			for _, q := range file.Questions {
 				d, reason, err := synth.Demonstrate(t.Context(), q, env.Searcher, env.Protocol)
-				if check(t, err); reason == "" {
-					kept, questions = append(kept, d), append(questions, q)
+				check(t, err)
+				if reason == "" {
+					kept = append(kept, d)
+					questions = append(questions, q)
 				}
 			}
 			path := filepath.Join(t.TempDir(), "demos.jsonl")
 			check(t, records.Write(path, kept))
 			attempts, err := env.ReadDemonstrations(t.Context(), path)
-			if check(t, err); len(attempts) < atLeast {
+			check(t, err)
+			if len(attempts) < atLeast {
 				t.Errorf("kept %d of 100", len(attempts))
 			}
 
 			for i, a := range attempts {
 				q, shown := questions[i], scripted.Text(a.Last.Tokens())
 				answer, _ := a.Answer()
-				unseen := slices.ContainsFunc(q.Gold, func(gold search.Document) bool { return !strings.Contains(shown, strings.TrimSpace(gold.Text)) })
+				unseen := slices.ContainsFunc(q.Gold, func(gold search.Document) bool {
+					return !strings.Contains(shown, strings.TrimSpace(gold.Text))
+				})
 				if a.Task.ID != q.ID || answer != q.Answers[0] || !reward.WellFormed(a) || unseen {
 					t.Errorf("%s should be well formed, show its gold paragraphs and answer %q:\n%s", q.ID, q.Answers[0], shown)
 				}

@@ -82,8 +82,8 @@ func (t *trail[T]) drop(reason Reason, item any, format string, args ...any) {
 	t.dropped = append(t.dropped, Drop{t.ID, t.Text, reason, item, fmt.Sprintf(format, args...)})
 }
 
-// survive turns the failure of one request into a drop, and returns any other error.
-func (t *trail[T]) survive(err error, item any) error {
+// dropIfFailed turns the failure of one request into a drop, and returns any other error.
+func (t *trail[T]) dropIfFailed(err error, item any) error {
 	switch {
 	case errors.Is(err, chat.ErrUnreadable):
 		t.drop(Unreadable, item, "%v", err)
@@ -115,7 +115,9 @@ func forEach[T any](ctx context.Context, items []T, progress func(), work func(c
 }
 
 // follow takes every task through work, and gathers the trails in the order of the tasks.
-func follow[T any](ctx context.Context, p Pipeline, tasks []*rollout.Task, stages []string, work func(context.Context, *trail[T]) error) (y Yield[T], err error) {
+func follow[T any](
+	ctx context.Context, p Pipeline, tasks []*rollout.Task, stages []string, work func(context.Context, *trail[T]) error,
+) (y Yield[T], err error) {
 	trails := make([]*trail[T], len(tasks))
 	for i, task := range tasks {
 		trails[i] = &trail[T]{Task: task}
@@ -127,7 +129,8 @@ func follow[T any](ctx context.Context, p Pipeline, tasks []*rollout.Task, stage
 		y.Stages = append(y.Stages, Stage{Name: name})
 	}
 	for _, t := range trails {
-		y.Kept, y.Dropped = append(y.Kept, t.kept...), append(y.Dropped, t.dropped...)
+		y.Kept = append(y.Kept, t.kept...)
+		y.Dropped = append(y.Dropped, t.dropped...)
 		for _, stage := range t.passed {
 			y.Stages[slices.Index(stages, stage)].Count++
 		}

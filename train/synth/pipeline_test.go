@@ -2,7 +2,6 @@ package synth_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"reflect"
@@ -35,7 +34,10 @@ func pipelineWith(cache string, writer scripted.Chat) synth.Pipeline {
 func twoHops(id, subject string) *rollout.Task {
 	return &rollout.Task{Question: dataset.Question{
 		ID: id, Text: id, Answers: []string{"Avon", "River Avon"}, Gold: library,
-		Hops: []dataset.Hop{{Question: subject + " >> birthplace", Answer: "Bath", Gold: &library[0]}, {Question: "#1 >> river", Answer: "Avon", Gold: &library[1]}},
+		Hops: []dataset.Hop{
+			{Question: subject + " >> birthplace", Answer: "Bath", Gold: &library[0]},
+			{Question: "#1 >> river", Answer: "Avon", Gold: &library[1]},
+		},
 	}}
 }
 
@@ -54,18 +56,21 @@ func expectYield[T any](t *testing.T, y synth.Yield[T], err error, stages, dropp
 func readBack(t *testing.T, rows []synth.Labelled) *dataset.File {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "out.jsonl")
-	written := records.Write(path, rows)
+	check(t, records.Write(path, rows))
 	file, err := dataset.Read(path)
-	if err := errors.Join(written, err); err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	return file
 }
 
 func TestSearchKeys(t *testing.T) {
 	p := pipelineWith("", func(message string) string {
 		if step, found := strings.CutPrefix(message, "whole "); found {
-			return map[string]string{"Ada >> birthplace": "Question: Ada?", "Bath >> river": "Sure!\n**Question:** Bath?", "Eve >> birthplace": "Question: Eve?", "Mute >> birthplace": scripted.Fail}[step]
+			return map[string]string{
+				"Ada >> birthplace":  "Question: Ada?",
+				"Bath >> river":      "Sure!\n**Question:** Bath?",
+				"Eve >> birthplace":  "Question: Eve?",
+				"Mute >> birthplace": scripted.Fail,
+			}[step]
 		}
 		return map[string]string{
 			"3 for Ada?":  "Here you are:\n1. Ada born\n2. ada, born\n3. \"who is Ada\"\n4. nobody\n5. Ada again",
@@ -74,13 +79,18 @@ func TestSearchKeys(t *testing.T) {
 	})
 	noGold := twoHops("d", "Ada")
 	noGold.Hops[1].Gold = nil
-	tasks := []*rollout.Task{twoHops("a", "Ada"), twoHops("b", "Eve"), scripted.Task("c", "x"), noGold, twoHops("e", "Mute"), twoHops("f", "Blank")}
+	tasks := []*rollout.Task{
+		twoHops("a", "Ada"), twoHops("b", "Eve"), scripted.Task("c", "x"), noGold, twoHops("e", "Mute"), twoHops("f", "Blank"),
+	}
 	// Two of four find Ada, which is half.
 	y, err := p.SearchKeys(t.Context(), tasks, []search.Searcher{library, library, library[1:], library[1:]})
 	expectYield(t, y, err, "[{questions 6} {hops 5} {sub_questions 3} {queries 7} {valid_queries 3} {kept 1}]",
-		"a query_repeated, a query_misses_gold, a query_beyond_count, b query_misses_gold, b hop_without_valid_query, 0 no_decomposition, d no_gold_documents, e no_reply, f unreadable_reply")
+		"a query_repeated, a query_misses_gold, a query_beyond_count, b query_misses_gold, b hop_without_valid_query, "+
+			"0 no_decomposition, d no_gold_documents, e no_reply, f unreadable_reply")
 	file := readBack(t, y.Kept)
-	if q := file.Questions[0]; file.Format != "stepsearch" || fmt.Sprint(q.SearchKeys(), q.Answers, len(q.Gold), q.Hops[1].Gold.Title) != "[[Ada born who is Ada] [Bath river]] [Avon River Avon] 2Bath" ||
+	q := file.Questions[0]
+	got := fmt.Sprint(q.SearchKeys(), q.Answers, len(q.Gold), q.Hops[1].Gold.Title)
+	if file.Format != "stepsearch" || got != "[[Ada born who is Ada] [Bath river]] [Avon River Avon] 2Bath" ||
 		!y.Kept[0].ModelLabelled || fmt.Sprint(y.Kept[0].SubQuestions) != "[Ada? Bath?]" {
 		t.Errorf("kept %+v", y.Kept[0])
 	}
@@ -90,7 +100,8 @@ func TestSearchKeys(t *testing.T) {
 	if err != nil || y.Kept[0].ModelLabelled || !reflect.DeepEqual(y.Kept[0].Keys, [][]string{{"Ada birthplace"}, {"Bath river"}}) {
 		t.Errorf("with no writer: %+v, %v", y, err)
 	}
-	if y, _ = p.SearchKeys(t.Context(), tasks[:1], []search.Searcher{library, library[1:], library[1:]}); len(y.Kept) > 0 {
+	y, _ = p.SearchKeys(t.Context(), tasks[:1], []search.Searcher{library, library[1:], library[1:]})
+	if len(y.Kept) > 0 {
 		t.Error("one searcher of three was enough")
 	}
 }
@@ -105,11 +116,15 @@ func TestAnchorsHaveTheLowestMeanLessVariance(t *testing.T) {
 		}
 		return "<answer>" + answer + "</answer>"
 	}}
-	tasks := []*rollout.Task{twoHops("easy", ""), twoHops("steady", ""), twoHops("erratic", ""), twoHops("never 2", ""), twoHops("never 1", ""), scripted.Task("bare", "x")}
+	tasks := []*rollout.Task{
+		twoHops("easy", ""), twoHops("steady", ""), twoHops("erratic", ""),
+		twoHops("never 2", ""), twoHops("never 1", ""), scripted.Task("bare", "x"),
+	}
 	p, policy := pipelineWith("", nil), synth.Policy{Env: scripted.Env(sampler, library), Cache: t.TempDir()}
 	for range 2 { // the second time from the cache
 		y, err := p.Anchors(t.Context(), tasks, policy)
-		expectYield(t, y, err, "[{questions 6} {with_gold_documents 5} {anchors 3}]", "0 no_gold_documents, steady not_an_anchor, easy not_an_anchor")
+		expectYield(t, y, err, "[{questions 6} {with_gold_documents 5} {anchors 3}]",
+			"0 no_gold_documents, steady not_an_anchor, easy not_an_anchor")
 		if got := fmt.Sprint(y.Kept[0].ID, y.Kept[1].ID, y.Kept[2].ID); got != "never 1never 2erratic" || len(sampler.Requests) != 5*8 {
 			t.Errorf("the anchors are %s, after %d episodes", got, len(sampler.Requests))
 		}
@@ -126,7 +141,8 @@ func TestNewQuestionsPassEveryCheckAndResume(t *testing.T) {
 		case anchor == "half":
 			return "Question: and no answer"
 		case isWriting:
-			return "<think>\nAnswer: no\n</think>\nQuestion: " + map[string]string{"good": "river of Bath", "wrong": "colour", "lost": "river there"}[anchor] + "\nAnswer: the Avon"
+			question := map[string]string{"good": "river of Bath", "wrong": "colour", "lost": "river there"}[anchor]
+			return "<think>\nAnswer: no\n</think>\nQuestion: " + question + "\nAnswer: the Avon"
 		case strings.HasPrefix(message, "read river") && strings.Contains(message, "On the Avon."):
 			return "Answer: Avon"
 		}
@@ -147,12 +163,15 @@ func TestNewQuestionsPassEveryCheckAndResume(t *testing.T) {
 	y, err := p.NewQuestions(t.Context(), anchors, library)
 	expectYield(t, y, err, "[{written 4} {dissimilar 3} {answered_from_gold 2} {answered_from_search 1}]",
 		"copy cat too_similar, half unreadable_reply, wrong fails_oracle_check, lost fails_retrieval_check")
-	if q := readBack(t, y.Kept).Questions[0]; q.Text != "river of Bath" || fmt.Sprint(q.Answers) != "[the Avon]" || len(q.Gold) != 2 || y.Kept[0].Anchor != "good" || y.Kept[0].LabelledBy != "w" {
+	q := readBack(t, y.Kept).Questions[0]
+	if q.Text != "river of Bath" || fmt.Sprint(q.Answers) != "[the Avon]" || len(q.Gold) != 2 ||
+		y.Kept[0].Anchor != "good" || y.Kept[0].LabelledBy != "w" {
 		t.Errorf("kept %+v", y.Kept[0])
 	}
 
 	p.Questions.MinOracleF1, p.Questions.MinRetrievalF1 = 0, 0
-	if y, _ = p.NewQuestions(t.Context(), anchors, library); len(y.Kept) != 3 || calls.Load() != 5+3+2 {
+	y, _ = p.NewQuestions(t.Context(), anchors, library)
+	if len(y.Kept) != 3 || calls.Load() != 5+3+2 {
 		t.Errorf("%d are kept with no checks, and three runs made %d calls", len(y.Kept), calls.Load())
 	}
 }
@@ -162,9 +181,13 @@ func TestSearchesAreLabelledAndWordedAsTheSimulatorIsAsked(t *testing.T) {
 		if strings.HasSuffix(prompt, `"Ada odd"`) {
 			return "1"
 		}
-		return map[bool]string{true: "<score>1</score>", false: "<score>0</score>"}[strings.Contains(prompt, "Avon")]
+		if strings.Contains(prompt, "Avon") {
+			return "<score>1</score>"
+		}
+		return "<score>0</score>"
 	})
-	env := scripted.Env(scripted.Says("<search>Bath Ada</search>", "<search>Bath Ada</search>", "<search>Ada odd</search>", "<search>Cork</search>"), library)
+	sampler := scripted.Says("<search>Bath Ada</search>", "<search>Bath Ada</search>", "<search>Ada odd</search>", "<search>Cork</search>")
+	env := scripted.Env(sampler, library)
 	env.Top = 1
 	s := simulator.Settings{TunedPrompt: "{count} {quality}: {query}, {answer}"}
 	label := func() (synth.Yield[synth.Search], error) {
@@ -174,8 +197,9 @@ func TestSearchesAreLabelledAndWordedAsTheSimulatorIsAsked(t *testing.T) {
 	expectYield(t, y, err, "[{questions 1} {searches 3} {useful 1} {noisy 0}]", "a unreadable_reply, a no_results")
 	p.Simulator.SecondPage = 1
 	second, err := label()
-	if got := fmt.Sprint(y.Kept[0].Messages, second.Kept[0].Messages); err != nil ||
-		got != "[{user 1 useful: Bath Ada, Avon} {assistant Doc 1: Bath. On the Avon.}] [{user 1 noisy: Bath Ada, Avon} {assistant Doc 1: Ada. Born in Bath.}]" {
+	const want = "[{user 1 useful: Bath Ada, Avon} {assistant Doc 1: Bath. On the Avon.}] " +
+		"[{user 1 noisy: Bath Ada, Avon} {assistant Doc 1: Ada. Born in Bath.}]"
+	if got := fmt.Sprint(y.Kept[0].Messages, second.Kept[0].Messages); err != nil || got != want {
 		t.Error(got, err)
 	}
 }
@@ -185,12 +209,11 @@ func TestDemonstrationsOfBothRolesShowWhatTheToolsWould(t *testing.T) {
 	env.Tools, env.PageTitle, env.SnippetBytes, env.ProposerPrompt = "search,open", "{title} {page}/{pages}", 5, "Ask: {document}"
 	p.Protocol = env.Protocol
 	y, err := p.Demonstrations(t.Context(), []*rollout.Task{twoHops("a", "Ada")}, library, true)
+	check(t, err)
 	path := filepath.Join(t.TempDir(), "demos.jsonl")
-	written := records.Write(path, y.Kept)
-	replayed, read := env.ReadDemonstrations(t.Context(), path)
-	if err := errors.Join(err, written, read); err != nil {
-		t.Fatal(err)
-	}
+	check(t, records.Write(path, y.Kept))
+	replayed, err := env.ReadDemonstrations(t.Context(), path)
+	check(t, err)
 	var actions []string
 	for _, move := range y.Kept[1].Turns {
 		actions = append(actions, move.Action)
@@ -198,7 +221,9 @@ func TestDemonstrationsOfBothRolesShowWhatTheToolsWould(t *testing.T) {
 	env.Sampler = scripted.Says(actions...)
 	proposing, task, _ := env.Proposing(library[0])
 	played, err := proposing.Play(t.Context(), task, 1, 1)
-	if got := scripted.Text(replayed[1].Last.Tokens()); err != nil || got != scripted.Text(played[0].Last.Tokens()) || played[0].Last.Field("chain") != "Ada; Bath; Avon" || replayed[0].Calls(rollout.Open) != 2 {
+	got := scripted.Text(replayed[1].Last.Tokens())
+	if err != nil || got != scripted.Text(played[0].Last.Tokens()) ||
+		played[0].Last.Field("chain") != "Ada; Bath; Avon" || replayed[0].Calls(rollout.Open) != 2 {
 		t.Errorf("replayed %q, and played %q: %v", got, scripted.Text(played[0].Last.Tokens()), err)
 	}
 }

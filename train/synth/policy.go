@@ -14,16 +14,21 @@ type Policy struct {
 	Identity string // tells the model and the corpus from all others that may share the cache
 }
 
-// remember plays a task n times, unless the cache has it, and returns what read takes from each attempt.
-func remember[T any](ctx context.Context, p Pipeline, policy Policy, task *rollout.Task, purpose string, n int, read func(rollout.Attempt) T) ([]T, error) {
+// playCached plays a task n times, unless the cache has it, and returns what read takes from each attempt.
+func playCached[T any](
+	ctx context.Context, p Pipeline, policy Policy, task *rollout.Task, purpose string, n int, read func(rollout.Attempt) T,
+) ([]T, error) {
 	seed := p.Seed.Derive(purpose, task.Text)
 	key := []any{policy.Identity, policy.Env.Protocol, policy.Env.Temperature, task.Text, task.Answers, seed, n}
 	taken, _, err := memo.Do(policy.Cache, key, func() (taken []T, err error) {
 		group, err := policy.Env.Play(ctx, task, seed, n)
-		for i := 0; err == nil && i < n; i++ {
-			taken = append(taken, read(group[i]))
+		if err != nil {
+			return nil, err
 		}
-		return taken, err
+		for _, a := range group {
+			taken = append(taken, read(a))
+		}
+		return taken, nil
 	})
 	return taken, err
 }

@@ -1,6 +1,7 @@
 package synth
 
-const subQuestionPrompt = `Reword each note as one whole question. "A >> B" asks for the B of the thing named A. Keep every name, and do not answer. Reply with one line that starts with "Question:".
+const subQuestionPrompt = `Reword each note as one whole question. "A >> B" asks for the B of the thing named A. ` +
+	`Keep every name, and do not answer. Reply with one line that starts with "Question:".
 
 Note: Swan Lake >> composer
 --- assistant
@@ -16,7 +17,8 @@ Question: When did Portugal become a republic?
 --- user
 Note: {step}`
 
-const queriesPrompt = `For each question, write different short queries for a search engine that would find its answer. Do not answer it. Reply with a list, and start each line with "- ".
+const queriesPrompt = `For each question, write different short queries for a search engine that would find its answer. ` +
+	`Do not answer it. Reply with a list, and start each line with "- ".
 
 Write 3 for: Who composed the Blue Danube?
 --- assistant
@@ -29,7 +31,10 @@ Write {count} for: {question}`
 const examplePassages = `Doc 1(Title: Eiffel Tower) The Eiffel Tower was finished in 1889. It stands in Paris.
 Doc 2(Title: Paris) Paris lies on the Seine, and is the capital of France.`
 
-const newQuestionPrompt = `Read the passages, and write a new question that needs facts from more than one of them. It must ask for something other than the old question does, make sense without the passages, and have a short answer that stands in them. Reply with a line that starts with "Question:" and a line that starts with "Answer:".
+const newQuestionPrompt = `Read the passages, and write a new question that needs facts from more than one of them. ` +
+	`It must ask for something other than the old question does, make sense without the passages, ` +
+	`and have a short answer that stands in them. ` +
+	`Reply with a line that starts with "Question:" and a line that starts with "Answer:".
 
 ` + examplePassages + `
 

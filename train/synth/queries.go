@@ -28,43 +28,48 @@ const (
 // With no writer, a hop's only query is its own text, with earlier answers filled in.
 func (p Pipeline) SearchKeys(ctx context.Context, tasks []*rollout.Task, searchers []search.Searcher) (Yield[Labelled], error) {
 	stages := []string{"questions", "hops", "sub_questions", "queries", "valid_queries", "kept"}
-	return follow(ctx, p, tasks, stages, func(ctx context.Context, t *trail[Labelled]) error {
-		t.pass("questions")
-		q, hops := t.Question, t.FilledHops()
-		switch {
-		case len(hops) == 0:
-			t.drop(NoDecomposition, nil, "")
-			return nil
-		case slices.ContainsFunc(hops, func(hop dataset.Hop) bool { return hop.Gold == nil }):
-			t.drop(NoEvidence, nil, "")
-			return nil
-		}
-		var subQuestions []string
-		q.Keys = nil
-		for i, hop := range hops {
-			t.pass("hops")
-			subQuestion, queries, err := p.writeQueries(ctx, t, hop, q.Hops[i].Question)
-			if err != nil {
-				return t.survive(err, hop.Question)
-			}
-			keys, err := p.validQueries(ctx, t, queries, hop, searchers)
-			if err != nil {
-				return err
-			}
-			if len(keys) == 0 {
-				t.drop(NoValidQuery, subQuestion, "hop %d of %d", i+1, len(hops))
-				return nil
-			}
-			subQuestions, q.Keys = append(subQuestions, subQuestion), append(q.Keys, keys)
-		}
-		t.pass("kept")
-		t.kept = []Labelled{p.label(q)}
-		t.kept[0].SubQuestions = subQuestions
-		return nil
-	})
+	return follow(ctx, p, tasks, stages, func(ctx context.Context, t *trail[Labelled]) error { return p.addKeys(ctx, t, searchers) })
 }
 
-func (p Pipeline) writeQueries(ctx context.Context, t *trail[Labelled], hop dataset.Hop, asWritten string) (subQuestion string, queries []string, err error) {
+func (p Pipeline) addKeys(ctx context.Context, t *trail[Labelled], searchers []search.Searcher) error {
+	t.pass("questions")
+	q, hops := t.Question, t.FilledHops()
+	switch {
+	case len(hops) == 0:
+		t.drop(NoDecomposition, nil, "")
+		return nil
+	case slices.ContainsFunc(hops, func(hop dataset.Hop) bool { return hop.Gold == nil }):
+		t.drop(NoEvidence, nil, "")
+		return nil
+	}
+	var subQuestions []string
+	q.Keys = nil
+	for i, hop := range hops {
+		t.pass("hops")
+		subQuestion, queries, err := p.writeQueries(ctx, t, hop, q.Hops[i].Question)
+		if err != nil {
+			return t.dropIfFailed(err, hop.Question)
+		}
+		keys, err := p.validQueries(ctx, t, queries, hop, searchers)
+		if err != nil {
+			return err
+		}
+		if len(keys) == 0 {
+			t.drop(NoValidQuery, subQuestion, "hop %d of %d", i+1, len(hops))
+			return nil
+		}
+		subQuestions = append(subQuestions, subQuestion)
+		q.Keys = append(q.Keys, keys)
+	}
+	t.pass("kept")
+	t.kept = []Labelled{p.label(q)}
+	t.kept[0].SubQuestions = subQuestions
+	return nil
+}
+
+func (p Pipeline) writeQueries(
+	ctx context.Context, t *trail[Labelled], hop dataset.Hop, asWritten string,
+) (subQuestion string, queries []string, err error) {
 	if p.Writer == nil {
 		t.pass("sub_questions")
 		return hop.Question, []string{hop.Question}, nil
@@ -79,11 +84,14 @@ func (p Pipeline) writeQueries(ctx context.Context, t *trail[Labelled], hop data
 		return "", nil, err
 	}
 	t.pass("sub_questions")
-	queries, err = chat.Ask(ctx, p.Writer, p.request(p.Temperature, p.Queries.Prompt, "question", whole[0], "count", strconv.Itoa(p.Queries.Count)), items)
+	request := p.request(p.Temperature, p.Queries.Prompt, "question", whole[0], "count", strconv.Itoa(p.Queries.Count))
+	queries, err = chat.Ask(ctx, p.Writer, request, items)
 	return whole[0], queries, err
 }
 
-func (p Pipeline) validQueries(ctx context.Context, t *trail[Labelled], queries []string, hop dataset.Hop, searchers []search.Searcher) (valid []string, err error) {
+func (p Pipeline) validQueries(
+	ctx context.Context, t *trail[Labelled], queries []string, hop dataset.Hop, searchers []search.Searcher,
+) (valid []string, err error) {
 	var tried []string
 	for _, query := range queries {
 		t.pass("queries")
@@ -91,7 +99,8 @@ func (p Pipeline) validQueries(ctx context.Context, t *trail[Labelled], queries 
 			t.drop(RepeatedQuery, query, "")
 			continue
 		}
-		if tried = append(tried, reward.Normalize(query)); len(tried) > p.Queries.Count {
+		tried = append(tried, reward.Normalize(query))
+		if len(tried) > p.Queries.Count {
 			t.drop(SurplusQuery, query, "")
 			continue
 		}
@@ -101,12 +110,14 @@ func (p Pipeline) validQueries(ctx context.Context, t *trail[Labelled], queries 
 			if err != nil {
 				return nil, err
 			}
-			if _, showsSnippets := searcher.(search.Snippets); reward.Holds(hits, *hop.Gold) || showsSnippets && reward.Mentions(hits, hop.Answer) {
+			_, showsSnippets := searcher.(search.Snippets)
+			if reward.Holds(hits, *hop.Gold) || showsSnippets && reward.Mentions(hits, hop.Answer) {
 				votes++
 			}
 		}
 		if 2*votes < len(searchers) {
-			t.drop(InvalidQuery, query, "%d of %d searchers found %q in their top %d", votes, len(searchers), hop.Gold.Title, p.Protocol.Top)
+			t.drop(InvalidQuery, query, "%d of %d searchers found %q in their top %d",
+				votes, len(searchers), hop.Gold.Title, p.Protocol.Top)
 			continue
 		}
 		t.pass("valid_queries")

@@ -29,64 +29,69 @@ type draft struct {
 // another question, which it must then answer from those documents, and again from what the
 // question itself finds. Either of those is skipped if its least F1 is 0.
 func (p Pipeline) NewQuestions(ctx context.Context, anchors []*rollout.Task, searcher search.Searcher) (Yield[Labelled], error) {
+	stages := []string{"written", "dissimilar", "answered_from_gold", "answered_from_search"}
+	return follow(ctx, p, anchors, stages, func(ctx context.Context, t *trail[Labelled]) error { return p.newQuestion(ctx, t, searcher) })
+}
+
+func (p Pipeline) newQuestion(ctx context.Context, t *trail[Labelled], searcher search.Searcher) error {
 	s := p.Questions
-	return follow(ctx, p, anchors, []string{"written", "dissimilar", "answered_from_gold", "answered_from_search"}, func(ctx context.Context, t *trail[Labelled]) error {
-		gold := make([]search.Hit, len(t.Gold))
-		for i, document := range t.Gold {
-			gold[i].Document = document
+	gold := make([]search.Hit, len(t.Gold))
+	for i, document := range t.Gold {
+		gold[i].Document = document
+	}
+	request := p.request(p.Temperature, s.Prompt, "passages", p.Protocol.Passages(gold), "question", t.Text)
+	written, err := chat.Ask(ctx, p.Writer, request, fields("Question", "Answer"))
+	if err != nil {
+		return t.dropIfFailed(err, nil)
+	}
+	t.pass("written")
+	d := draft{Question: written[0], Answer: written[1]}
+	if similarity := reward.F1(d.Question, []string{t.Text}); similarity >= s.MaxSimilarity {
+		t.drop(TooSimilar, d, "F1 %.2f with the anchor", similarity)
+		return nil
+	}
+	t.pass("dissimilar")
+
+	trusted := d.Answer
+	if s.MinOracleF1 > 0 {
+		if d.Oracle, err = p.answer(ctx, d.Question, gold); err != nil {
+			return t.dropIfFailed(err, d)
 		}
-		written, err := chat.Ask(ctx, p.Writer, p.request(p.Temperature, s.Prompt, "passages", p.Protocol.Passages(gold), "question", t.Text), fields("Question", "Answer"))
-		if err != nil {
-			return t.survive(err, nil)
-		}
-		t.pass("written")
-		d := draft{Question: written[0], Answer: written[1]}
-		if similarity := reward.F1(d.Question, []string{t.Text}); similarity >= s.MaxSimilarity {
-			t.drop(TooSimilar, d, "F1 %.2f with the anchor", similarity)
+		if f1 := reward.F1(d.Oracle, []string{d.Answer}); f1 < s.MinOracleF1 {
+			t.drop(FailsOracle, d, "F1 %.2f with the writer's answer", f1)
 			return nil
 		}
-		t.pass("dissimilar")
+		trusted = d.Oracle
+	}
+	t.pass("answered_from_gold")
 
-		trusted := d.Answer
-		if s.MinOracleF1 > 0 {
-			if d.Oracle, err = p.answer(ctx, d.Question, gold); err != nil {
-				return t.survive(err, d)
-			}
-			if f1 := reward.F1(d.Oracle, []string{d.Answer}); f1 < s.MinOracleF1 {
-				t.drop(FailsOracle, d, "F1 %.2f with the writer's answer", f1)
-				return nil
-			}
-			trusted = d.Oracle
+	if s.MinRetrievalF1 > 0 {
+		hits, err := searcher.Search(ctx, d.Question, s.Top)
+		if err == nil {
+			d.Retrieved, err = p.answer(ctx, d.Question, hits)
 		}
-		t.pass("answered_from_gold")
+		if err != nil {
+			return t.dropIfFailed(err, d)
+		}
+		if f1 := reward.F1(d.Retrieved, []string{trusted}); f1 < s.MinRetrievalF1 {
+			t.drop(FailsRetrieval, d, "F1 %.2f with the oracle's answer", f1)
+			return nil
+		}
+	}
+	t.pass("answered_from_search")
 
-		if s.MinRetrievalF1 > 0 {
-			hits, err := searcher.Search(ctx, d.Question, s.Top)
-			if err == nil {
-				d.Retrieved, err = p.answer(ctx, d.Question, hits)
-			}
-			if err != nil {
-				return t.survive(err, d)
-			}
-			if f1 := reward.F1(d.Retrieved, []string{trusted}); f1 < s.MinRetrievalF1 {
-				t.drop(FailsRetrieval, d, "F1 %.2f with the oracle's answer", f1)
-				return nil
-			}
-		}
-		t.pass("answered_from_search")
-
-		q := dataset.Question{ID: t.ID + "-synthetic", Text: d.Question, Answers: []string{d.Answer}, Gold: t.Gold, Paragraphs: t.Paragraphs}
-		if reward.ExactMatch(trusted, q.Answers) == 0 {
-			q.Answers = append(q.Answers, trusted)
-		}
-		t.kept = []Labelled{p.label(q)}
-		t.kept[0].Anchor = t.ID
-		return nil
-	})
+	q := dataset.Question{ID: t.ID + "-synthetic", Text: d.Question, Answers: []string{d.Answer}, Gold: t.Gold, Paragraphs: t.Paragraphs}
+	if reward.ExactMatch(trusted, q.Answers) == 0 {
+		q.Answers = append(q.Answers, trusted)
+	}
+	t.kept = []Labelled{p.label(q)}
+	t.kept[0].Anchor = t.ID
+	return nil
 }
 
 func (p Pipeline) answer(ctx context.Context, question string, hits []search.Hit) (string, error) {
-	answer, err := chat.Ask(ctx, p.Writer, p.request(0, p.Questions.ReaderPrompt, "passages", p.Protocol.Passages(hits), "question", question), fields("Answer"))
+	request := p.request(0, p.Questions.ReaderPrompt, "passages", p.Protocol.Passages(hits), "question", question)
+	answer, err := chat.Ask(ctx, p.Writer, request, fields("Answer"))
 	if err != nil {
 		return "", err
 	}

@@ -16,8 +16,8 @@ func linesOf(r lm.Reply) (lines []string, err error) {
 		text = text[:strings.LastIndex(text, "\n")+1]
 	}
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" {
-			lines = append(lines, line)
+		if trimmed := strings.TrimSpace(line); trimmed != "" {
+			lines = append(lines, trimmed)
 		}
 	}
 	if lines == nil {
@@ -30,15 +30,18 @@ func linesOf(r lm.Reply) (lines []string, err error) {
 func fields(labels ...string) func(lm.Reply) ([]string, error) {
 	return func(r lm.Reply) (values []string, err error) {
 		lines, err := linesOf(r)
-		for i := 0; err == nil && i < len(labels); i++ {
-			pattern := regexp.MustCompile(`(?im)^\**` + labels[i] + `\**:\**[ \t]*([^*\s].*)$`)
-			if found := pattern.FindStringSubmatch(strings.Join(lines, "\n")); found != nil {
-				values = append(values, found[1])
-			} else {
-				err = fmt.Errorf("no line starts with %q and goes on", labels[i]+":")
-			}
+		if err != nil {
+			return nil, err
 		}
-		return values, err
+		for _, label := range labels {
+			pattern := regexp.MustCompile(`(?im)^\**` + label + `\**:\**[ \t]*([^*\s].*)$`)
+			found := pattern.FindStringSubmatch(strings.Join(lines, "\n"))
+			if found == nil {
+				return nil, fmt.Errorf("no line starts with %q and goes on", label+":")
+			}
+			values = append(values, found[1])
+		}
+		return values, nil
 	}
 }
 
@@ -47,13 +50,16 @@ var listItem = regexp.MustCompile(`^(?:[-*•]|\d+[.)])\s+"?(.*?[^"])"?$`)
 // items reads a list, and nothing around it.
 func items(r lm.Reply) (list []string, err error) {
 	lines, err := linesOf(r)
+	if err != nil {
+		return nil, err
+	}
 	for _, line := range lines {
 		if found := listItem.FindStringSubmatch(line); found != nil {
 			list = append(list, found[1])
 		}
 	}
-	if err == nil && list == nil {
-		err = errors.New(`no line starts with "- "`)
+	if list == nil {
+		return nil, errors.New(`no line starts with "- "`)
 	}
-	return list, err
+	return list, nil
 }

@@ -29,31 +29,43 @@ type Search struct {
 
 // Searches is ZeroSearch's pipeline. The policy searches a real index, and the judge labels
 // the results of each distinct query useful or noisy.
-func (p Pipeline) Searches(ctx context.Context, tasks []*rollout.Task, policy Policy, j judge.Judge, s simulator.Settings) (Yield[Search], error) {
+func (p Pipeline) Searches(
+	ctx context.Context, tasks []*rollout.Task, policy Policy, j judge.Judge, s simulator.Settings,
+) (Yield[Search], error) {
 	s.Tuned = true
 	return follow(ctx, p, tasks, []string{"questions", "searches", "useful", "noisy"}, func(ctx context.Context, t *trail[Search]) error {
 		t.pass("questions")
-		queries, err := remember(ctx, p, policy, t.Task, "queries", p.Simulator.Samples, func(a rollout.Attempt) (queries []string) {
-			for _, turn := range a.Turns() {
-				if turn.Searched() {
-					queries = append(queries, turn.Call.Argument)
-				}
-			}
-			return queries
-		})
+		queries, err := playCached(ctx, p, policy, t.Task, "queries", p.Simulator.Samples, queriesOf)
+		if err != nil {
+			return err
+		}
 		distinct := slices.Compact(slices.Sorted(slices.Values(slices.Concat(queries...))))
 		if len(distinct) == 0 {
 			t.drop(NoSearch, nil, "")
 		}
-		for i := 0; err == nil && i < len(distinct); i++ {
+		for _, query := range distinct {
 			t.pass("searches")
-			err = t.survive(p.labelSearch(ctx, t, distinct[i], policy.Env, j, s), distinct[i])
+			failure := p.labelSearch(ctx, t, query, policy.Env, j, s)
+			if err := t.dropIfFailed(failure, query); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 }
 
-func (p Pipeline) labelSearch(ctx context.Context, t *trail[Search], query string, env *rollout.Env, j judge.Judge, s simulator.Settings) error {
+func queriesOf(a rollout.Attempt) (queries []string) {
+	for _, turn := range a.Turns() {
+		if turn.Searched() {
+			queries = append(queries, turn.Call.Argument)
+		}
+	}
+	return queries
+}
+
+func (p Pipeline) labelSearch(
+	ctx context.Context, t *trail[Search], query string, env *rollout.Env, j judge.Judge, s simulator.Settings,
+) error {
 	skipped := 0
 	if float64(p.Seed.Derive("deeper", t.Text, query))/math.MaxUint64 < p.Simulator.SecondPage {
 		skipped = env.Top
@@ -74,7 +86,18 @@ func (p Pipeline) labelSearch(ctx context.Context, t *trail[Search], query strin
 		return err
 	}
 	isUseful := verdict.Score == 1
-	t.pass(map[bool]string{true: "useful", false: "noisy"}[isUseful])
-	t.kept = append(t.kept, Search{t.ID, append(s.Messages(t.Task, query, len(hits), isUseful), simulator.Reply(hits)), isUseful, verdict.Reason, p.Writer != nil, p.Label})
+	if isUseful {
+		t.pass("useful")
+	} else {
+		t.pass("noisy")
+	}
+	t.kept = append(t.kept, Search{
+		ID:            t.ID,
+		Messages:      append(s.Messages(t.Task, query, len(hits), isUseful), simulator.Reply(hits)),
+		Useful:        isUseful,
+		Reason:        verdict.Reason,
+		ModelLabelled: p.Writer != nil,
+		LabelledBy:    p.Label,
+	})
 	return nil
 }

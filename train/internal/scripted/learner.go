@@ -45,11 +45,14 @@ func (l *Learner) Update(_ context.Context, batch []lm.Sequence, o lm.Objective,
 	if len(batch) == 0 {
 		return lm.Update{}, errEmpty
 	}
-	u, copied := lm.Update{LogProbs: l.logProbs(batch, lm.Policy), GradientNorm: float64(len(l.Updates) + 1)}, slices.Clone(batch)
+	u := lm.Update{LogProbs: l.logProbs(batch, lm.Policy), GradientNorm: float64(len(l.Updates) + 1)}
+	copied := slices.Clone(batch)
 	for i, s := range batch {
-		copied[i].Targets, u.Tokens = slices.Clone(s.Targets), u.Tokens+len(s.Tokens)
+		copied[i].Targets = slices.Clone(s.Targets)
+		u.Tokens += len(s.Tokens)
 	}
-	l.Calls, l.Updates = append(l.Calls, fmt.Sprint("update on ", len(batch))), append(l.Updates, Update{copied, o, learningRate})
+	l.Calls = append(l.Calls, fmt.Sprint("update on ", len(batch)))
+	l.Updates = append(l.Updates, Update{copied, o, learningRate})
 	return u, nil
 }
 

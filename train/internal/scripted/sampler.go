@@ -41,7 +41,8 @@ func (s *Sampler) Sample(ctx context.Context, r lm.Request) (completions []lm.Co
 	if r.MaxTokens < 1 {
 		return nil, fmt.Errorf("asked for %d tokens", r.MaxTokens)
 	}
-	split, turn := s.Split, s.record(r)
+	turn := s.record(r)
+	split := s.Split
 	if split == nil {
 		split = Tokens
 	}
@@ -72,7 +73,8 @@ func (s *Sampler) record(r lm.Request) (turn int) {
 
 func complete(r lm.Request, script []int32) (c lm.Completion) {
 	for script = append(script, End); c.Finish == ""; script = script[1:] {
-		c.Tokens, c.LogProbs = append(c.Tokens, script[0]), append(c.LogProbs, LogProb)
+		c.Tokens = append(c.Tokens, script[0])
+		c.LogProbs = append(c.LogProbs, LogProb)
 		switch text := Text(c.Tokens); {
 		case script[0] == End:
 			c.Finish = lm.EndToken

@@ -42,9 +42,11 @@ func (Tokenizer) Prompt(messages []lm.Message) (tokens []int32, err error) {
 func Tokens(text string) (tokens []int32) {
 	for text != "" {
 		if i := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(text, word) }); i >= 0 {
-			tokens, text = append(tokens, firstWord+int32(i)), text[len(words[i]):]
+			tokens = append(tokens, firstWord+int32(i))
+			text = text[len(words[i]):]
 		} else {
-			tokens, text = append(tokens, int32(text[0])), text[1:]
+			tokens = append(tokens, int32(text[0]))
+			text = text[1:]
 		}
 	}
 	return tokens

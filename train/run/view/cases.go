@@ -79,7 +79,8 @@ func (s speller) pieces(tokens []int32) (pieces []string) {
 		if !utf8.Valid(held) && len(held) < 12 && i < len(tokens)-1 {
 			pieces = append(pieces, "")
 		} else {
-			pieces, held = append(pieces, string(held)), nil
+			pieces = append(pieces, string(held))
+			held = nil
 		}
 	}
 	return pieces
@@ -91,17 +92,8 @@ func (s speller) describe(q played, step, number int) object {
 		var turns []object
 		total := 0.0
 		for _, t := range e.Turns {
-			action, observation := s.pieces(t.ActionTokens), s.pieces(t.ObservationTokens)
-			if s == nil {
-				action, observation, t.Advantages = []string{t.Action}, nil, t.Advantages[:min(len(t.Advantages), 1)]
-			}
-			if total += t.Reward; t.ObservationAdvantages == nil {
-				observation = []string{strings.Join(observation, "")}
-			}
-			turns = append(turns, object{
-				"tool": t.Tool, "action": action, "advantages": t.Advantages, "parts": t.Parts, "hits": t.Hits, "goldHits": t.GoldHits,
-				"observation": observation, "observationAdvantages": t.ObservationAdvantages,
-			})
+			total += t.Reward
+			turns = append(turns, s.describeTurn(t))
 		}
 		for _, part := range e.Reward {
 			total += part.Value
@@ -114,5 +106,21 @@ func (s speller) describe(q played, step, number int) object {
 	return object{
 		"step": step, "number": number, "question": q[0].Question, "gold": q[0].Gold, "outcomes": q.outcomes(),
 		"prompt": strings.Join(s.pieces(q[0].Prompt), ""), "episodes": episodes,
+	}
+}
+
+func (s speller) describeTurn(t rollout.TurnRecord) object {
+	action, observation := s.pieces(t.ActionTokens), s.pieces(t.ObservationTokens)
+	if s == nil {
+		action = []string{t.Action}
+		observation = nil
+		t.Advantages = t.Advantages[:min(len(t.Advantages), 1)]
+	}
+	if t.ObservationAdvantages == nil {
+		observation = []string{strings.Join(observation, "")}
+	}
+	return object{
+		"tool": t.Tool, "action": action, "advantages": t.Advantages, "parts": t.Parts, "hits": t.Hits, "goldHits": t.GoldHits,
+		"observation": observation, "observationAdvantages": t.ObservationAdvantages,
 	}
 }

@@ -39,7 +39,13 @@ func page(data any) ([]byte, error) {
 	encoded, err := json.Marshal(data) // which escapes <, so no text can close the element
 	script := curvesScript + episodesScript + pageScript
 	hash := sha256.Sum256([]byte(script))
-	return []byte(strings.NewReplacer("{{style}}", style, "{{script}}", script, "{{hash}}", base64.StdEncoding.EncodeToString(hash[:]), "{{data}}", string(encoded)).Replace(markup)), err
+	filler := strings.NewReplacer(
+		"{{style}}", style,
+		"{{script}}", script,
+		"{{hash}}", base64.StdEncoding.EncodeToString(hash[:]),
+		"{{data}}", string(encoded),
+	)
+	return []byte(filler.Replace(markup)), err
 }
 
 // A Viewer reads runs, and never writes to them.
@@ -65,16 +71,17 @@ func Open(dirs ...string) (*Viewer, error) {
 
 func (v *Viewer) overview() (runs []object, err error) {
 	for _, r := range v.runs {
-		metrics, reading := r.Metrics()
-		steps, listing := r.RolloutSteps()
-		alarms, watching := r.Alarms()
+		metrics, metricsErr := r.Metrics()
+		steps, stepsErr := r.RolloutSteps()
+		alarms, alarmsErr := r.Alarms()
+		err = errors.Join(err, metricsErr, stepsErr, alarmsErr)
 		curves := map[string][][2]float64{}
 		for _, line := range metrics {
 			for name, value := range line {
 				curves[name] = append(curves[name], [2]float64{line["step"], value})
 			}
 		}
-		runs, err = append(runs, object{"name": r.Dir, "curves": curves, "steps": steps, "alarms": alarms}), errors.Join(err, reading, listing, watching)
+		runs = append(runs, object{"name": r.Dir, "curves": curves, "steps": steps, "alarms": alarms})
 	}
 	return runs, err
 }
@@ -90,46 +97,55 @@ func (r *run) questions(step, wanted int) ([]played, speller, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	s, spelling := r.speller()
-	return questionsOf(episodes), s, errors.Join(err, spelling)
+	s, spellerErr := r.speller()
+	return questionsOf(episodes), s, errors.Join(err, spellerErr)
 }
 
 // Handler serves the page and what it asks for.
 func (v *Viewer) Handler() http.Handler {
 	routes := http.NewServeMux()
-	answer := func(w http.ResponseWriter, value any, err error) {
-		if err != nil {
-			webserve.Refuse(w, http.StatusInternalServerError, err)
-		} else {
-			webserve.Write(w, http.StatusOK, value)
-		}
-	}
 	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		html, _ := page(nil) // null can be encoded
 		_, _ = w.Write(html)
 	})
 	routes.HandleFunc("GET /runs", func(w http.ResponseWriter, _ *http.Request) {
 		runs, err := v.overview()
-		answer(w, runs, err)
+		respond(w, runs, err)
 	})
-	routes.HandleFunc("GET /questions", func(w http.ResponseWriter, r *http.Request) {
-		number := func(name string) int {
-			n, _ := strconv.Atoi(r.FormValue(name)) // absent is 0
-			return max(n, 0)
-		}
-		if number("run") >= len(v.runs) {
-			webserve.Refuse(w, http.StatusNotFound, errors.New("there is no such run"))
-			return
-		}
-		found, err := v.runs[number("run")].find(filter{number("step"), r.FormValue("outcome"), strings.ToLower(r.FormValue("text"))}, place{number("fromStep"), number("fromNumber")})
-		answer(w, found, err)
-	})
+	routes.HandleFunc("GET /questions", v.serveQuestions)
 	return routes
+}
+
+func (v *Viewer) serveQuestions(w http.ResponseWriter, r *http.Request) {
+	number := func(name string) int {
+		n, _ := strconv.Atoi(r.FormValue(name)) // absent is 0
+		return max(n, 0)
+	}
+	if number("run") >= len(v.runs) {
+		webserve.Refuse(w, http.StatusNotFound, errors.New("there is no such run"))
+		return
+	}
+	f := filter{step: number("step"), outcome: r.FormValue("outcome"), text: strings.ToLower(r.FormValue("text"))}
+	from := place{Step: number("fromStep"), Number: number("fromNumber")}
+	found, err := v.runs[number("run")].find(f, from)
+	respond(w, found, err)
+}
+
+func respond(w http.ResponseWriter, value any, err error) {
+	if err != nil {
+		webserve.Refuse(w, http.StatusInternalServerError, err)
+		return
+	}
+	webserve.Write(w, http.StatusOK, value)
 }
 
 type filter struct {
 	step          int // 0 for any
 	outcome, text string
+}
+
+func (f filter) admits(q played) bool {
+	return (f.outcome == "" || slices.Contains(q.outcomes(), f.outcome)) && q.holds(f.text)
 }
 
 // A place is where a search goes on from. Step 0 is the latest.
@@ -159,7 +175,7 @@ func (r *run) find(f filter, from place) (object, error) {
 			return nil, err
 		}
 		for number, q := range questions {
-			if step == from.Step && number < from.Number || f.outcome != "" && !slices.Contains(q.outcomes(), f.outcome) || !q.holds(f.text) {
+			if step == from.Step && number < from.Number || !f.admits(q) {
 				continue
 			}
 			if len(found) == pageSize {
@@ -174,29 +190,41 @@ func (r *run) find(f filter, from place) (object, error) {
 // HTML returns a page that needs no server. It has up to this many questions of each run, spread over its steps.
 func (v *Viewer) HTML(most int) ([]byte, error) {
 	runs, err := v.overview()
-	for i := 0; err == nil && i < len(runs); i++ {
-		steps, found := runs[i]["steps"].([]int), []object{}
-		var chosen []int
-		for n, j := min(len(steps), max(most/4, 2), most), 0; j < n; j++ {
-			chosen = append(chosen, steps[len(steps)-1-j*(len(steps)-1)/max(n-1, 1)])
-		}
-		isSample := len(chosen) < len(steps)
-		for j, step := range chosen {
-			questions, s, err := v.runs[i].questions(step, most)
-			if err != nil {
-				return nil, err
-			}
-			share := min(len(questions), (most-len(found))/(len(chosen)-j))
-			for number, q := range questions[:share] {
-				found = append(found, s.describe(q, step, number))
-			}
-			isSample = isSample || share < len(questions)
-		}
-		slices.Reverse(chosen)
-		runs[i]["questions"], runs[i]["steps"], runs[i]["isSample"] = found, chosen, isSample
-	}
 	if err != nil {
 		return nil, err
 	}
+	for i, overview := range runs {
+		if err := v.runs[i].addQuestions(overview, most); err != nil {
+			return nil, err
+		}
+	}
 	return page(runs)
+}
+
+// addQuestions puts up to this many questions into the run's overview, and narrows its steps to those that they are from.
+func (r *run) addQuestions(overview object, most int) error {
+	steps := overview["steps"].([]int)
+	count := min(len(steps), max(most/4, 2), most)
+	var chosen []int
+	for j := range count {
+		chosen = append(chosen, steps[len(steps)-1-j*(len(steps)-1)/max(count-1, 1)])
+	}
+	isSample := len(chosen) < len(steps)
+	found := []object{}
+	for j, step := range chosen {
+		questions, s, err := r.questions(step, most)
+		if err != nil {
+			return err
+		}
+		share := min(len(questions), (most-len(found))/(len(chosen)-j))
+		for number, q := range questions[:share] {
+			found = append(found, s.describe(q, step, number))
+		}
+		isSample = isSample || share < len(questions)
+	}
+	slices.Reverse(chosen)
+	overview["questions"] = found
+	overview["steps"] = chosen
+	overview["isSample"] = isSample
+	return nil
 }

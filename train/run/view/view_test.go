@@ -1,7 +1,6 @@
 package view
 
 import (
-	"errors"
 	"fmt"
 	"net/http/httptest"
 	"os"
@@ -19,7 +18,8 @@ import (
 const hostile = `</script><script>document.title="ran"</script><img src=x onerror="document.title='ran'">{{script}}`
 
 func check(t testing.TB, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -41,15 +41,20 @@ func writeRun(t testing.TB, steps, groups int, passage string) *Viewer {
 	for b := range 256 {
 		spellings = append(spellings, []byte{byte(b)})
 	}
-	check(t, errors.Join(run.SaveTokens(spellings), run.AppendAlarm(rundir.Alarm{Step: 1, Message: hostile})))
+	check(t, run.SaveTokens(spellings))
+	check(t, run.AppendAlarm(rundir.Alarm{Step: 1, Message: hostile}))
 	for step := 1; step <= steps; step++ {
 		var episodes []any
 		for i := range 5 * groups {
 			e := rollout.Episode{Group: i / 5, Record: rollout.Record{
-				Question: fmt.Sprint("Question ", step, ".", i/5, hostile), Gold: []string{"0"}, Answer: fmt.Sprint(i%5 + step%2), Prompt: bytesOf(hostile),
+				Question: fmt.Sprint("Question ", step, ".", i/5, hostile), Gold: []string{"0"}, Answer: fmt.Sprint(i%5 + step%2),
+				Prompt: bytesOf(hostile),
 				Reward: []rollout.Part{{Name: hostile, Note: hostile}},
 				Turns: []rollout.TurnRecord{
-					{ActionTokens: bytesOf("é<b>"), Advantages: []float32{1}, Hits: []search.Hit{{Document: search.Document{Title: hostile, Text: passage}}}, GoldHits: []int{0}, ObservationTokens: bytesOf(passage)},
+					{
+						ActionTokens: bytesOf("é<b>"), Advantages: []float32{1}, ObservationTokens: bytesOf(passage),
+						Hits: []search.Hit{{Document: search.Document{Title: hostile, Text: passage}}}, GoldHits: []int{0},
+					},
 					{Call: rollout.Call{Tool: rollout.Answer}, ActionTokens: bytesOf("no"), Advantages: []float32{-0.5, 0}},
 				},
 			}}
@@ -58,7 +63,8 @@ func writeRun(t testing.TB, steps, groups int, passage string) *Viewer {
 			}
 			episodes = append(episodes, e)
 		}
-		check(t, errors.Join(run.SaveRollouts(step, episodes, 1<<40), run.AppendMetrics(map[string]float64{"step": float64(step), "reward": float64(step % 2)})))
+		check(t, run.SaveRollouts(step, episodes, 1<<40))
+		check(t, run.AppendMetrics(map[string]float64{"step": float64(step), "reward": float64(step % 2)}))
 	}
 	v, err := Open(dir, dir)
 	check(t, err)
@@ -89,7 +95,8 @@ func render(t testing.TB, url string) string {
 	if err != nil {
 		t.Skip("needs chromium")
 	}
-	dom, err := exec.CommandContext(t.Context(), browser, "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--disable-background-networking",
+	dom, err := exec.CommandContext(t.Context(), browser,
+		"--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--disable-background-networking",
 		"--disable-component-update", "--user-data-dir="+t.TempDir(), "--virtual-time-budget=1000", "--dump-dom", url).Output()
 	check(t, err)
 	shown, _, _ := strings.Cut(string(dom), `<script type="application/json"`)
@@ -101,15 +108,19 @@ func TestInABrowser(t *testing.T) {
 	server := httptest.NewServer(v.Handler())
 	defer server.Close()
 	page, err := v.HTML(100)
+	check(t, err)
 	file := filepath.Join(t.TempDir(), "page.html")
-	check(t, errors.Join(err, os.WriteFile(file, page, 0o600)))
+	check(t, os.WriteFile(file, page, 0o600))
 
 	for _, url := range []string{server.URL + "/", "file://" + file} {
 		for filter, counts := range map[string]map[string]int{
-			"": {`<b>step \d`: 5, `class="tree"`: 1, `class="taken"`: 2, `stroke="#7b5fd9"`: 2, `<span>Question 3\.0&lt;/script&gt;&lt;script&gt;`: 1},
+			"": {
+				`<b>step \d`: 5, `class="tree"`: 1, `class="taken"`: 2, `stroke="#7b5fd9"`: 2,
+				`<span>Question 3\.0&lt;/script&gt;&lt;script&gt;`: 1,
+			},
 			"#outcome=right&text=QUESTION+2.1": {
-				`<b>step \d`: 1, `class="episode right`: 1, `class="episode wrong`: 4, `passage gold"`: 5, `</b>&lt;/script&gt;&lt;script&gt;document.title`: 5,
-				`--up\) 42%[^>]*>é<`: 5, `--down\) 21%[^>]*>n<`: 5,
+				`<b>step \d`: 1, `class="episode right`: 1, `class="episode wrong`: 4, `passage gold"`: 5,
+				`</b>&lt;/script&gt;&lt;script&gt;document.title`: 5, `--up\) 42%[^>]*>é<`: 5, `--down\) 21%[^>]*>n<`: 5,
 			},
 			"#step=1&outcome=right": {`<b>step \d`: 0, "No episode matches": 1},
 		} {
