@@ -9,20 +9,38 @@ import (
 
 // Settings say which model to ask, and what to do when it fails.
 type Settings struct {
-	Model       string `yaml:"model"`        // a local model, or with a URL the server's name for its model; by default `model`
-	URL         string `yaml:"url"`          // of an OpenAI-compatible server, such as `http://localhost:8000/v1`
-	KeyVariable string `yaml:"key_variable"` // the environment variable that holds the server's key
+	// The [second model](chat.md), which acts as judge, simulator or writer of data: a local model, or with `chat.url` the server's name
+	// for its model. If empty, it is `model` as it was before training.
+	Model string `yaml:"model"`
+	// The base URL of an OpenAI-compatible server for the second model, such as `http://localhost:8000/v1`. If empty, the model runs
+	// locally.
+	URL string `yaml:"url"`
+	// The name of the environment variable that holds the API key for `chat.url`.
+	KeyVariable string `yaml:"key_variable"`
 
-	Timeout     float64 `yaml:"timeout"`     // seconds an attempt
-	Retries     int     `yaml:"retries"`     // further attempts
-	Concurrency int     `yaml:"concurrency"` // requests to the server at once
-	Context     int     `yaml:"context"`     // tokens of a local model's prompt and reply. 0 means 8192 or the model's limit, but `episode.context` for the starting model in `train`
-	Devices     int     `yaml:"devices"`     // [devices that a local model has to itself](scaling.md#a-second-model); 0 shares the policy's
-	Cache       string  `yaml:"cache"`       // a folder for replies. `synth` puts one beside its output
+	// Seconds that the server at `chat.url` may take over one attempt at a request, up to 86400.
+	Timeout float64 `yaml:"timeout"`
+	// How many times a request to `chat.url` is tried again after a timeout or another temporary failure.
+	Retries int `yaml:"retries"`
+	// The most requests in flight to `chat.url` at once.
+	Concurrency int `yaml:"concurrency"`
+	// The most tokens in a local second model's prompt and reply together; a request that needs more fails. 0 means 8192, or the model's
+	// limit if that is lower. In `forage train` with no `chat.model`, 0 means `episode.context`.
+	Context int `yaml:"context"`
+	// The number of [devices set aside for a local second model](scaling.md#a-second-model). With 0 it shares the policy's devices.
+	Devices int `yaml:"devices"`
+	// A folder that stores the second model's replies, so that no request is made twice. If empty, none are stored, except that
+	// `forage synth` uses a folder beside its output.
+	Cache string `yaml:"cache"`
 
-	Corrections      int     `yaml:"corrections"`       // further tries after an unreadable reply
-	CorrectionPrompt string  `yaml:"correction_prompt"` // the message that asks for one; takes `{cause}`
-	MaxFailureRate   float64 `yaml:"max_failure_rate"`  // the share of failed or unreadable requests above which a job stops
+	// How many times the second model is asked again after a reply that cannot be parsed.
+	Corrections int `yaml:"corrections"`
+	// The message that asks the second model to try again after a reply that cannot be parsed. It must hold `{cause}`, which says what was
+	// wrong.
+	CorrectionPrompt string `yaml:"correction_prompt"`
+	// The share of recent requests to the second model that may fail or stay unparsable before the command stops, from 0 to 1. With 1, such
+	// requests never stop it.
+	MaxFailureRate float64 `yaml:"max_failure_rate"`
 }
 
 // Defaults returns the settings for a local model with no cache.

@@ -14,17 +14,31 @@ import (
 
 // Settings holds what evaluation adds to a protocol.
 type Settings struct {
-	Temperature     float64 `yaml:"temperature"`      // of `eval` and `ask`; 0 is greedy
-	RAGPrompt       string  `yaml:"rag_prompt"`       // for the `rag` modes; takes `{passages}` and `{question}`
-	ChainPrompt     string  `yaml:"cot_prompt"`       // asks for the next sentence of reasoning; takes `{passages}` and `{question}`, which the earlier sentences follow
-	DecomposePrompt string  `yaml:"decompose_prompt"` // asks for sub-questions, one a line; takes `{question}`
-	ClosedPrompt    string  `yaml:"closed_prompt"`    // for the closed book; takes `{question}`
-	Samples         int     `yaml:"samples"`          // episodes a question, for pass@k. With more than one, a temperature of 0 becomes 1
+	// The sampling temperature of evaluation, `forage ask` and `forage serve`. 0 is greedy.
+	Temperature float64 `yaml:"temperature"`
+	// The prompt that asks for the answer in the `rag`, `rag-cot` and `rag-decompose` modes. It must hold `{passages}` and `{question}`.
+	RAGPrompt string `yaml:"rag_prompt"`
+	// The prompt that asks for the next sentence of reasoning in the `rag-cot` mode. It must hold `{question}`, which is filled with the
+	// question and the earlier sentences, and may hold `{passages}`.
+	ChainPrompt string `yaml:"cot_prompt"`
+	// The prompt that asks for sub-questions, one on each line, in the `rag-decompose` mode. It must hold `{question}`, and may hold
+	// `{passages}`.
+	DecomposePrompt string `yaml:"decompose_prompt"`
+	// The prompt of the `closed` mode, in which the model answers without searching. It must hold `{question}`.
+	ClosedPrompt string `yaml:"closed_prompt"`
+	// Episodes sampled for each question in evaluation, which give pass@k. With more than one, an `eval.temperature` of 0 becomes 1.
+	Samples int `yaml:"samples"`
 
-	Data  []string `yaml:"data"`  // [held-out questions](evaluating.md#during-training) to score during training
-	Index string   `yaml:"index"` // what they search, if not the run's index
-	Every int      `yaml:"every"` // steps between such scores, each of which is also saved; 0 is at each checkpoint
-	Limit int      `yaml:"limit"` // the first questions of each such file; 0 is all
+	// One file, or a list, of [held-out questions](evaluating.md#during-training) to evaluate on during training. If empty, there is no
+	// such evaluation.
+	Data []string `yaml:"data"`
+	// The index that is searched for the questions of `eval.data`. If empty, it is the run's `index`, or else the paragraphs inside those
+	// questions.
+	Index string `yaml:"index"`
+	// Training steps between evaluations on `eval.data`, each of which also saves a checkpoint. 0 means `save.every`.
+	Every int `yaml:"every"`
+	// How many questions are used from the start of each `eval.data` file. 0 uses them all.
+	Limit int `yaml:"limit"`
 }
 
 // Validate names the first field that is wrong, by its key.

@@ -10,16 +10,29 @@ import (
 
 // Settings say how alert a guard is. A threshold of 0 turns its alarm off.
 type Settings struct {
-	Action    string `yaml:"action"`    // or `stop`, or `rollback`
-	Rollbacks int    `yaml:"rollbacks"` // after which an alarm stops the run
-	Window    int    `yaml:"window"`    // steps over which a metric is averaged
+	// What a run does when an [alarm](runs.md#guards) is raised: `warn`, `stop`, or `rollback`, which goes back to an earlier checkpoint
+	// and halves the learning rate.
+	Action string `yaml:"action"`
+	// The most rollbacks in a run when `guard.action` is `rollback`. After that many, the next alarm stops the run.
+	Rollbacks int `yaml:"rollbacks"`
+	// Steps over which a metric is averaged before it is compared with an alarm's threshold. It must be at least 2.
+	Window int `yaml:"window"`
 
-	MaxDrop        float64 `yaml:"max_drop"`        // of reward or format rate, as a share of its best
-	LikelihoodDrop float64 `yaml:"likelihood_drop"` // nats a token
-	MinEntropy     float64 `yaml:"min_entropy"`     // nats a token
-	EntropyRise    float64 `yaml:"entropy_rise"`    // nats a token, above its least
-	MaxGap         float64 `yaml:"max_gap"`         // of `gap/mean`
-	SilentSteps    int     `yaml:"silent_steps"`    // in a row without signal
+	// The fall in mean reward or format rate, as a share of its best so far, that raises an alarm. 0 turns this alarm off.
+	MaxDrop float64 `yaml:"max_drop"`
+	// The fall from its best in the mean log-probability of correct episodes, in nats per token, that raises an alarm. 0 turns this alarm
+	// off.
+	LikelihoodDrop float64 `yaml:"likelihood_drop"`
+	// The policy's mean entropy, in nats per token, below which an alarm is raised. 0 turns this alarm off.
+	MinEntropy float64 `yaml:"min_entropy"`
+	// The rise in the policy's mean entropy above its lowest so far, in nats per token, that raises an alarm. 0 turns this alarm off.
+	EntropyRise float64 `yaml:"entropy_rise"`
+	// The mean difference between the sampler's and the trainer's log-probability of a token (the metric `gap/mean`) above which an alarm
+	// is raised. 0 turns this alarm off.
+	MaxGap float64 `yaml:"max_gap"`
+	// Steps in a row in which no group gives a learning signal (the metric `signal_groups` is 0) before an alarm is raised. 0 turns this
+	// alarm off.
+	SilentSteps int `yaml:"silent_steps"`
 }
 
 // The actions.

@@ -20,9 +20,13 @@ const version = 1
 
 // Settings apply to every hook.
 type Settings struct {
-	Folder      string  `yaml:"folder"`      // in which commands run; by default the current one, which a run then keeps
-	Timeout     float64 `yaml:"timeout"`     // seconds for one reply
-	Concurrency int     `yaml:"concurrency"` // processes of each command, or requests to each URL at once
+	// The working directory of `reward.command` and of each tool's command. If empty, it is the current directory, which a run then records
+	// and uses when it resumes.
+	Folder string `yaml:"folder"`
+	// Seconds that a hook, which is [a reward or tool of your own](hooks.md), may take to reply to one request.
+	Timeout float64 `yaml:"timeout"`
+	// Processes started for each hook's command, or the most requests in flight to each hook's URL, from 1 to 1024.
+	Concurrency int `yaml:"concurrency"`
 }
 
 // Validate names the first field that is wrong, by its key.

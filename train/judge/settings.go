@@ -16,16 +16,32 @@ const (
 // Settings say who judges, and how a model is asked. Each prompt but the last takes {text},
 // and may take {question}, {gold}, {history} and {passages}.
 type Settings struct {
-	Kind              string `yaml:"kind"`               // or `demo`: rules that know the facts of the demo's world of this `seed`
-	ReplyTokens       int    `yaml:"reply_tokens"`       // its longest reply
-	HistoryCharacters int    `yaml:"history_characters"` // that it sees of each earlier observation
+	// What acts as the judge. `chat` is the model of the `chat` settings, and `demo` is a set of rules that know the facts of the made-up
+	// world of `forage demo` with this `seed`.
+	Kind string `yaml:"kind"`
+	// The most tokens in one reply of the judge.
+	ReplyTokens int `yaml:"reply_tokens"`
+	// Characters of each earlier observation that the judge is shown in `{history}`. 0 shows none.
+	HistoryCharacters int `yaml:"history_characters"`
 
-	ThinkPrompt   string `yaml:"think_prompt"`   // rates a thought
-	QueryPrompt   string `yaml:"query_prompt"`   // rates a query
-	AnswerPrompt  string `yaml:"answer_prompt"`  // rates an answer
-	ResultsPrompt string `yaml:"results_prompt"` // says whether hits suffice for a query
-	TaskPrompt    string `yaml:"task_prompt"`    // says whether a proposed task is valid; `{text}` is its chain
-	GuessPrompt   string `yaml:"guess_prompt"`   // asks for an answer from memory; takes `{question}`
+	// The prompt that asks the judge to score one of the policy's thoughts as -1, 0 or 1. It must hold `{text}`, the thought, and may hold
+	// `{question}`, `{history}`, `{gold}` and `{passages}`.
+	ThinkPrompt string `yaml:"think_prompt"`
+	// The prompt that asks the judge to score a search query as -1, 0 or 1. It must hold `{text}`, the query, and may hold `{question}`,
+	// `{history}`, `{gold}` and `{passages}`.
+	QueryPrompt string `yaml:"query_prompt"`
+	// The prompt that asks the judge to score an answer as wrong (-1), partly right (0) or right (1). It must hold `{text}`, the answer,
+	// and may hold `{question}`, `{gold}`, `{history}` and `{passages}`.
+	AnswerPrompt string `yaml:"answer_prompt"`
+	// The prompt that asks the judge whether a search's results hold what its query asks for, in `forage synth simulator`. It must hold
+	// `{text}`, the query, and may hold `{passages}`, `{question}`, `{gold}` and `{history}`.
+	ResultsPrompt string `yaml:"results_prompt"`
+	// The prompt that asks the judge whether a task proposed in self-play is valid. It must hold `{text}`, the task's chain of evidence,
+	// and may hold `{question}`, `{gold}`, `{passages}` and `{history}`.
+	TaskPrompt string `yaml:"task_prompt"`
+	// The prompt that asks the judge to answer a proposed question without searching, for `selfplay.check_unknown`. It must hold
+	// `{question}`.
+	GuessPrompt string `yaml:"guess_prompt"`
 }
 
 // Defaults returns the settings for a chat model.

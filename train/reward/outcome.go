@@ -40,9 +40,14 @@ func WellFormed(a rollout.Attempt) bool {
 
 // Format holds the weights of the format reward of Search-R1's follow-up (arXiv 2505.15117).
 type Format struct {
-	Structure float64 `yaml:"structure"` // for a well-formed episode
-	Answer    float64 `yaml:"answer"`    // for a wrong answer in an ill-formed episode
-	Retrieval float64 `yaml:"retrieval"` // for a wrong, well-formed episode that was shown a gold answer
+	// Added to the reward of a well-formed episode with a wrong answer, and subtracted from that of an ill-formed episode with a right one.
+	// An episode is well formed if each turn is one `<think>` block and one call, and the last is an answer that was not forced.
+	Structure float64 `yaml:"structure"`
+	// Added to the reward of an ill-formed episode that gives an answer, but a wrong one.
+	Answer float64 `yaml:"answer"`
+	// Added, on top of `reward.format.structure`, to the reward of a well-formed episode with a wrong answer whose search results held a
+	// gold answer.
+	Retrieval float64 `yaml:"retrieval"`
 }
 
 // Of returns what the format reward adds to an attempt's exact match.

@@ -10,26 +10,50 @@ import (
 
 // A Protocol is the wording and the limits of an episode.
 type Protocol struct {
-	System       string `yaml:"system"`        // the system message; by default the chat template's
-	Prompt       string `yaml:"prompt"`        // the user message; takes `{question}`. With `{passages}`, the question is searched first
-	Observation  string `yaml:"observation"`   // the reply to a search; takes `{passages}`
-	Passage      string `yaml:"passage"`       // one hit; takes `{text}`, `{number}`, `{title}`, and `{heading}`: the title and a full stop, if there is a title
-	Reminder     string `yaml:"reminder"`      // the reply to an invalid action
-	ForcedAnswer string `yaml:"forced_answer"` // opens an answer when the context is full; ends with `<answer>`
+	// The system message of each episode. If empty, the default of the model's chat template applies.
+	System string `yaml:"system"`
+	// The user message that starts each episode. It must hold `{question}`. If it also holds `{passages}`, the question is searched first,
+	// and the results are put there.
+	Prompt string `yaml:"prompt"`
+	// The text that wraps a tool's results before they are added to the episode. It must hold `{passages}`.
+	Observation string `yaml:"observation"`
+	// The template for one retrieved passage. It must hold `{text}`, and may hold `{number}`, `{title}` and `{heading}`, which is the title
+	// and a full stop, or nothing if there is no title.
+	Passage string `yaml:"passage"`
+	// The text added to the episode after an action that holds neither a tool call nor an answer.
+	Reminder string `yaml:"reminder"`
+	// The text added to make the model answer when the context is full and `episode.on_full_context` is `answer`. It must end with
+	// `<answer>`.
+	ForcedAnswer string `yaml:"forced_answer"`
 
-	Turns             int `yaml:"turns"`              // actions that get a reply; one more follows
-	Top               int `yaml:"top"`                // hits a search
-	TurnTokens        int `yaml:"turn_tokens"`        // the longest action
-	ObservationTokens int `yaml:"observation_tokens"` // the longest reply to a search
-	AnswerTokens      int `yaml:"answer_tokens"`      // held back for a forced answer
-	Context           int `yaml:"context"`            // the longest episode. 0 is 2048 on a CPU. On a GPU it holds a prompt of 512 and every turn at its limit, from 4096 to 32768. Neither passes the model's limit
+	// The most actions in an episode that get a reply, counting tool calls and invalid actions (Search-R1's `max_turns`). The model then
+	// has one more action in which to answer.
+	Turns int `yaml:"turns"`
+	// Passages that each search returns (Search-R1's `topk`).
+	Top int `yaml:"top"`
+	// The most tokens that the model may generate in one turn.
+	TurnTokens int `yaml:"turn_tokens"`
+	// The most tokens in a tool's reply, with its wrapping (Search-R1's `max_obs_length`). To fit, the longest passages are shortened
+	// first, and then the last ones are left out.
+	ObservationTokens int `yaml:"observation_tokens"`
+	// The most tokens in a forced answer. They are reserved in the context when `episode.on_full_context` is `answer`.
+	AnswerTokens int `yaml:"answer_tokens"`
+	// The most tokens in a whole episode, with its prompt and observations. 0 means 2048 on a CPU, and on a GPU enough for a prompt of 512
+	// and every turn at its limit, kept between 4096 and 32768. It is never more than the model's own limit.
+	Context int `yaml:"context"`
 
-	OnFullContext FullContext `yaml:"on_full_context"` // `answer` forces one; `zero` ends with no answer; `drop` also leaves the episode out of training
+	// What happens to an episode that fills its context. `answer` makes the model answer at once, `zero` ends the episode with no answer,
+	// and `drop` also leaves it out of training.
+	OnFullContext FullContext `yaml:"on_full_context"`
 
-	Tools        string `yaml:"tools"`         // or `search,open`, or `search,open,find`: see [the tools](searchmaster.md#tools)
-	SnippetBytes int    `yaml:"snippet_bytes"` // the bytes of a hit that a search shows; 0 is all
-	PageTitle    string `yaml:"page_title"`    // the title of a page; takes `{title}`, `{page}` and `{pages}`
-	ToolError    string `yaml:"tool_error"`    // the reply to an `open` or `find` that cannot be met; takes `{cause}`
+	// The [built-in tools](searchmaster.md#tools) that the model may call: `search`, `search,open` or `search,open,find`.
+	Tools string `yaml:"tools"`
+	// The most bytes of each passage that a search shows. 0 shows whole passages.
+	SnippetBytes int `yaml:"snippet_bytes"`
+	// The title above a page that the `open` or `find` tool shows. It must hold `{page}`, and may hold `{pages}` and `{title}`.
+	PageTitle string `yaml:"page_title"`
+	// The reply to an `open` or `find` call that fails, such as one for an unknown title. It must hold `{cause}`.
+	ToolError string `yaml:"tool_error"`
 }
 
 // FullContext says what becomes of an episode that fills its context.

@@ -9,32 +9,54 @@ import (
 
 // Settings holds the filters and rewards of self-play.
 type Settings struct {
-	Prompt        string `yaml:"prompt"`          // the proposer's; takes `{document}`
-	Proposers     int    `yaml:"proposers"`       // a seed
-	SeedsPerTask  int    `yaml:"seeds_per_task"`  // a step tries at most this many times `questions` seeds
-	MaxEmptySteps int    `yaml:"max_empty_steps"` // in a row that keep no seed, before the run stops; 0 is no limit
+	// The prompt that asks the policy, as proposer, to write a task starting from a seed document. It must hold `{document}`.
+	Prompt string `yaml:"prompt"`
+	// Proposer episodes sampled for each seed document, which form one group.
+	Proposers int `yaml:"proposers"`
+	// Seed documents that a step may try for each one that it is to keep. A step tries at most this many times `questions`.
+	SeedsPerTask int `yaml:"seeds_per_task"`
+	// Steps in a row that may keep no seed document before the run stops. 0 means no limit.
+	MaxEmptySteps int `yaml:"max_empty_steps"`
 
-	MinSearches  int  `yaml:"min_searches"`  // of a proposer
-	MinOpens     int  `yaml:"min_opens"`     // of a proposer
-	MinChain     int  `yaml:"min_chain"`     // links
-	CheckValid   bool `yaml:"check_valid"`   // the verifier must find a task valid
-	CheckUnknown bool `yaml:"check_unknown"` // and must not answer it from memory
-	Gate         bool `yaml:"gate"`          // keep only seeds whose best task earns more than the floor
+	// The fewest searches that a proposer must make for its task to be accepted. 0 turns this filter off.
+	MinSearches int `yaml:"min_searches"`
+	// The fewest `open` calls that a proposer must make for its task to be accepted. 0 turns this filter off.
+	MinOpens int `yaml:"min_opens"`
+	// The fewest links that a proposed task's chain of evidence must have. 0 turns this filter off.
+	MinChain int `yaml:"min_chain"`
+	// Whether a proposed task is rejected unless the judge finds it sound, and backed by what the proposer read.
+	CheckValid bool `yaml:"check_valid"`
+	// Whether a proposed task is rejected if the judge can answer it without searching.
+	CheckUnknown bool `yaml:"check_unknown"`
+	// Whether a seed document is trained on only if its best task earns more than `selfplay.floor`, before the over-opening penalty.
+	Gate bool `yaml:"gate"`
 
-	IdlePenalty   float64 `yaml:"idle_penalty"`   // for too few calls
-	InvalidReward float64 `yaml:"invalid_reward"` // for a well-formed task that the verifier drops
-	Floor         float64 `yaml:"floor"`          // of the depth reward
-	FullDepth     int     `yaml:"full_depth"`     // the searches at which that reaches 1
+	// The penalty for a proposer that falls short of `selfplay.min_searches` or `selfplay.min_opens`, and for a solver that calls no tool.
+	// Such an episode's reward is minus this.
+	IdlePenalty float64 `yaml:"idle_penalty"`
+	// The proposer's reward for a well-formed task that `selfplay.check_valid` or `selfplay.check_unknown` rejects. It must be at most
+	// `selfplay.floor`.
+	InvalidReward float64 `yaml:"invalid_reward"`
+	// The proposer's reward for a task that all solvers or none get right, which must be below 1. For a task that only some get right, the
+	// reward rises from this to 1 with the searches that it takes.
+	Floor float64 `yaml:"floor"`
+	// The search depth at which a proposer's reward reaches 1. A task's depth is the fewest distinct queries of any solver that got it
+	// right.
+	FullDepth int `yaml:"full_depth"`
 
+	// The penalty for opening documents in place of searching.
 	OverOpening OverOpening `yaml:"over_opening"`
 }
 
 // OverOpening charges for opening documents instead of searching. The charge rises from
 // nothing, at From opens a search, to Penalty, at To.
 type OverOpening struct {
-	Penalty float64 `yaml:"penalty"` // the most that over-opening costs
-	From    float64 `yaml:"from"`    // opens a search at which it starts to
-	To      float64 `yaml:"to"`      // and at which it costs the most
+	// The most that is subtracted from an episode's reward for opening many documents for each search. 0 turns the penalty off.
+	Penalty float64 `yaml:"penalty"`
+	// The ratio of opens to searches at which the over-opening penalty starts.
+	From float64 `yaml:"from"`
+	// The ratio of opens to searches at which the over-opening penalty is at its full size. It must be above `selfplay.over_opening.from`.
+	To float64 `yaml:"to"`
 }
 
 // Defaults has SearchMaster's numbers.

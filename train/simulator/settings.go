@@ -11,21 +11,37 @@ import (
 // Settings say how a simulator is asked. Each prompt takes {query}, and may take {question},
 // {answer}, {count} and {quality}.
 type Settings struct {
-	Tuned        bool       `yaml:"tuned"`        // ask with `tuned_prompt`, and not with the two that give examples
-	Temperature  float64    `yaml:"temperature"`  // of its replies
-	ReplyTokens  int        `yaml:"reply_tokens"` // its longest reply
-	Curriculum   Curriculum `yaml:"noise"`
-	UsefulPrompt string     `yaml:"useful_prompt"` // asks for useful documents; takes `{query}`, and may take `{question}`, `{answer}`, `{count}` and `{quality}`
-	NoisyPrompt  string     `yaml:"noisy_prompt"`  // asks for noisy ones, and takes the same
-	TunedPrompt  string     `yaml:"tuned_prompt"`  // asks a tuned simulator for either, and takes the same
+	// Whether the search simulator has been [fine-tuned for the job](zerosearch.md#tuning-one). If true, it is asked with
+	// `simulator.tuned_prompt`, in place of `simulator.useful_prompt` and `simulator.noisy_prompt`.
+	Tuned bool `yaml:"tuned"`
+	// The temperature at which the search simulator writes documents. 0 is greedy.
+	Temperature float64 `yaml:"temperature"`
+	// The most tokens that the search simulator may write for one search.
+	ReplyTokens int `yaml:"reply_tokens"`
+	// The schedule for the probability that a simulated search returns noisy documents.
+	Curriculum Curriculum `yaml:"noise"`
+	// The prompt that asks the search simulator for useful documents. It must hold `{query}`, and may hold `{question}`, `{answer}`,
+	// `{count}` and `{quality}`.
+	UsefulPrompt string `yaml:"useful_prompt"`
+	// The prompt that asks the search simulator for noisy documents. It must hold `{query}`, and may hold `{question}`, `{answer}`,
+	// `{count}` and `{quality}`.
+	NoisyPrompt string `yaml:"noisy_prompt"`
+	// The prompt for both useful and noisy documents when `simulator.tuned` is true. It must hold `{query}`, and may hold `{question}`,
+	// `{answer}`, `{count}` and `{quality}`, which is `useful` or `noisy`.
+	TunedPrompt string `yaml:"tuned_prompt"`
 }
 
 // A Curriculum raises the chance of noise, slowly at first.
 type Curriculum struct {
-	Start float64 `yaml:"start"` // the chance of noisy documents at step 0
-	End   float64 `yaml:"end"`   // and at the end
-	Base  float64 `yaml:"base"`  // of its exponential rise; 1 is a straight line
-	Steps int     `yaml:"steps"` // that it takes; 0 means `steps`
+	// The probability, from 0 to 1, that a simulated search returns noisy documents at the start of training.
+	Start float64 `yaml:"start"`
+	// The probability, from 0 to 1, that a simulated search returns noisy documents from step `simulator.noise.steps` on.
+	End float64 `yaml:"end"`
+	// The base of the exponential curve on which the probability of noise goes from `simulator.noise.start` to `simulator.noise.end`. It
+	// must be positive. 1 gives a straight line, and a higher base leaves more of the change until late.
+	Base float64 `yaml:"base"`
+	// Training steps that the probability of noise takes to reach `simulator.noise.end`. 0 means the run's `steps`.
+	Steps int `yaml:"steps"`
 }
 
 // At returns the chance at a step, counted from 1, of a run of this many.

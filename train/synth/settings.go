@@ -9,39 +9,68 @@ import (
 
 // Settings holds the prompts and thresholds of the pipelines.
 type Settings struct {
-	Temperature float64          `yaml:"temperature"`  // of writing queries and questions; rewording and checking are greedy
-	ReplyTokens int              `yaml:"reply_tokens"` // the writer's longest reply
-	Queries     QuerySettings    `yaml:"queries"`
-	Questions   QuestionSettings `yaml:"questions"`
-	Simulator   SearchSettings   `yaml:"simulator"`
+	// The temperature at which the second model writes queries and new questions in `forage synth`. Rewording a hop and checking an answer
+	// are always greedy.
+	Temperature float64 `yaml:"temperature"`
+	// The most tokens in one reply of the second model in `forage synth queries` and `forage synth questions`.
+	ReplyTokens int `yaml:"reply_tokens"`
+	// The settings of `forage synth queries`.
+	Queries QuerySettings `yaml:"queries"`
+	// The settings of `forage synth questions`.
+	Questions QuestionSettings `yaml:"questions"`
+	// The settings of `forage synth simulator`.
+	Simulator SearchSettings `yaml:"simulator"`
 }
 
 // SearchSettings are those of Searches.
 type SearchSettings struct {
-	Samples    int     `yaml:"samples"`     // episodes a question, whose searches are collected
-	SecondPage float64 `yaml:"second_page"` // the share of queries that take the results after the first, as a source of noisy ones
+	// Episodes that `forage synth simulator` samples for each question, to collect their queries.
+	Samples int `yaml:"samples"`
+	// The share of queries, from 0 to 1, for which `forage synth simulator` skips the first `episode.top` results and takes the next. Raise
+	// it to get more noisy examples.
+	SecondPage float64 `yaml:"second_page"`
 }
 
 // QuerySettings are those of SearchKeys.
 type QuerySettings struct {
-	Count          int    `yaml:"count"`           // queries asked for a sub-question
-	QuestionPrompt string `yaml:"question_prompt"` // makes a whole sub-question; takes `{step}`, and may take the main `{question}`
-	Prompt         string `yaml:"prompt"`          // asks for queries; takes `{question}` and `{count}`
+	// Search queries that `forage synth queries` asks for, for each sub-question.
+	Count int `yaml:"count"`
+	// The prompt that rewords one hop of a question's decomposition as a whole sub-question. It must hold `{step}`, the hop, and may hold
+	// the main `{question}`.
+	QuestionPrompt string `yaml:"question_prompt"`
+	// The prompt that asks for search queries for a sub-question. It must hold `{question}`, the sub-question, and may hold `{count}`.
+	Prompt string `yaml:"prompt"`
 }
 
 // QuestionSettings are those of Anchors and NewQuestions.
 type QuestionSettings struct {
-	Samples     int     `yaml:"samples"`      // episodes a question, to find the hard ones; 0 takes anchors at random
-	AnchorShare float64 `yaml:"anchor_share"` // of the questions, that become anchors
-	MaxAnchors  int     `yaml:"max_anchors"`  // the most anchors
+	// Episodes that `forage synth questions` samples for each question, to find the hardest. Those are the anchors, from which new
+	// questions are written. 0 picks anchors at random.
+	Samples int `yaml:"samples"`
+	// The share of the questions with gold documents, hardest first, from which new questions are written. It must be above 0 and at most
+	// 1.
+	AnchorShare float64 `yaml:"anchor_share"`
+	// The most questions from which new ones are written, whatever `synth.questions.anchor_share` gives.
+	MaxAnchors int `yaml:"max_anchors"`
 
-	MaxSimilarity  float64 `yaml:"max_similarity"`   // a new question is dropped if its F1 with its anchor is this or more
-	MinOracleF1    float64 `yaml:"min_oracle_f1"`    // for the answer from the gold documents; 0 skips the check
-	MinRetrievalF1 float64 `yaml:"min_retrieval_f1"` // for the answer from a search; 0 skips the check
-	Top            int     `yaml:"top"`              // passages of that search
+	// The word-level F1 between a new question and the one that it was written from, at or above which the new one is dropped. Above 1,
+	// none is dropped as too similar.
+	MaxSimilarity float64 `yaml:"max_similarity"`
+	// The lowest F1, from 0 to 1, between a new question's answer and the answer that the second model gives from the gold documents. A
+	// question below it is dropped. 0 skips this check.
+	MinOracleF1 float64 `yaml:"min_oracle_f1"`
+	// The lowest F1, from 0 to 1, between the second model's answer from a search for a new question and its answer from the gold
+	// documents. A question below it is dropped. 0 skips this check.
+	MinRetrievalF1 float64 `yaml:"min_retrieval_f1"`
+	// Passages retrieved for a new question in the check of `synth.questions.min_retrieval_f1`.
+	Top int `yaml:"top"`
 
-	Prompt       string `yaml:"prompt"`        // asks for a new question; takes `{passages}` and the anchor's `{question}`
-	ReaderPrompt string `yaml:"reader_prompt"` // asks for an answer; takes `{passages}` and `{question}`
+	// The prompt that asks for a new question and its answer. It must hold `{passages}`, the gold documents of an existing question, and
+	// may hold that `{question}`.
+	Prompt string `yaml:"prompt"`
+	// The prompt that asks the second model to answer a new question from passages, in order to check it. It must hold `{passages}` and
+	// `{question}`.
+	ReaderPrompt string `yaml:"reader_prompt"`
 }
 
 // Defaults has the papers' numbers where they give any. The prompts teach by example, which small models need.
