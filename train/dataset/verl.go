@@ -74,11 +74,12 @@ func (r *row) liftVerl() (err error) {
 		err = json.Unmarshal(raw, &truth.Target)
 	}
 	if err != nil {
-		return fmt.Errorf(`"ground_truth" should be one or more answers, or hold them as "target": %.60s`, r.RewardModel.value.Truth)
+		return fmt.Errorf(`"ground_truth" should be an answer, a list of answers, or an object with them under "target", but is %.60s`,
+			r.RewardModel.value.Truth)
 	}
 	var support []musiqueParagraph
 	if info.Support != nil && json.Unmarshal(info.Support, &support) != nil {
-		return fmt.Errorf(`"support_docs" should list a "title" and a "paragraph_text" for each: %.60s`, info.Support)
+		return fmt.Errorf(`"support_docs" should list objects with a "title" and a "paragraph_text", but is %.60s`, info.Support)
 	}
 	r.Answers = slices.Concat(r.Answers, truth.Target)
 	r.Support = append(r.Support, support...)

@@ -58,7 +58,7 @@ func (s Settings) Validate() error {
 }
 
 // ErrSimulated refuses to score a model that searches a simulator.
-var ErrSimulated = errors.New("a simulator is told the gold answer, so evaluation needs a real index")
+var ErrSimulated = errors.New("evaluation needs a real index, because a search simulator is told the gold answer")
 
 // A Job scores one mode.
 type Job struct {

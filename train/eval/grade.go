@@ -50,7 +50,8 @@ func (r *Result) Grade(ctx context.Context, j judge.Judge) error {
 		}
 	}
 	if accuracies == nil {
-		return errors.Join(errors.New("the judge gave no verdict at all"), failures[0])
+		err := errors.New("the judge gave no usable verdict on any answer: check chat.model and judge.answer_prompt")
+		return errors.Join(err, failures[0])
 	}
 	grades.N = len(accuracies)
 	grades.Accuracy = mean(accuracies)

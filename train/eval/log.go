@@ -54,7 +54,7 @@ func ReadRows(path string) (rows []Row, err error) {
 		rows = append(rows, row)
 		switch {
 		case row.Version == 0 || row.Mode == "":
-			return errors.New("this is not a question's result, as forage eval --out writes them")
+			return errors.New("the row is not an evaluation result: give a file that forage eval --out wrote")
 		case row.Version > rowVersion:
 			return fmt.Errorf("the row has format version %d, and this release of Forage reads up to %d", row.Version, rowVersion)
 		}
@@ -97,7 +97,7 @@ func (l *Log) resume(path string) error {
 	}
 	start := []byte(fmt.Sprintf(`{"version":%d,"file":`, rowVersion))
 	if !bytes.HasPrefix(text, start) && !bytes.HasPrefix(start, text) {
-		return fmt.Errorf("%s holds something other than this release's results: choose another name", path)
+		return fmt.Errorf("%s holds something other than results of this release's forage eval: choose another name", path)
 	}
 	if end := bytes.LastIndexByte(text, '\n') + 1; end < len(text) {
 		if err := l.file.Truncate(int64(end)); err != nil {

@@ -141,13 +141,14 @@ func (g *Guard) checkWindows(metrics map[string]float64) (conditions []condition
 	if x := g.track(metrics, "logprob/correct"); x != nil {
 		hasFallen := s.LikelihoodDrop > 0 && x.isMore(x.highest-x.now, s.LikelihoodDrop)
 		conditions = append(conditions, check("likelihood", s.Action, hasFallen,
-			"correct episodes have become less likely: from %.2f to %.2f a token", x.highest, x.now))
+			"the log-probability of correct episodes has fallen from %.2f to %.2f per token: try a lower optimizer.learning_rate",
+			x.highest, x.now))
 	}
 	if x := g.track(metrics, "entropy"); x != nil {
 		_, isReinforced := metrics["reward"]
 		isLow := isReinforced && x.now < s.MinEntropy
 		conditions = append(conditions, check("entropy_low", s.Action, isLow,
-			"entropy has fallen to %.2g, so the policy no longer explores", x.now))
+			"entropy has fallen to %.2g, below guard.min_entropy, so the policy no longer explores", x.now))
 		hasRisen := s.EntropyRise > 0 && x.isMore(x.now-x.lowest, s.EntropyRise)
 		conditions = append(conditions, check("entropy_high", s.Action, hasRisen,
 			"entropy has risen from %.2f to %.2f", x.lowest, x.now))
@@ -155,7 +156,8 @@ func (g *Guard) checkWindows(metrics map[string]float64) (conditions []condition
 	if x := g.track(metrics, "gap/mean"); x != nil {
 		isWide := s.MaxGap > 0 && x.now > s.MaxGap
 		conditions = append(conditions, check("gap", s.Action, isWide,
-			"the gap between sampler and trainer is %.2g, and was %.2g: see loss.correction", x.now, x.lowest))
+			"the sampler's and the trainer's log-probabilities differ by %.2g per token (at best %.2g), above guard.max_gap: "+
+				"loss.correction.level sets importance weights for this", x.now, x.lowest))
 	}
 	return conditions
 }
@@ -178,10 +180,10 @@ func (g *Guard) checkStreaks(metrics map[string]float64) []condition {
 	}
 	return []condition{
 		check("no_signal", warnOrStop, s.SilentSteps > 0 && g.silent >= s.SilentSteps,
-			"no group has had any signal for %d steps, at a reward of %.2g: try a warm start, other questions or a denser reward",
-			g.silent, metrics["reward"]),
+			"no group has had any signal to learn from for %d steps, at a reward of %.2g: "+
+				"try a warm start, other questions or a denser reward", g.silent, metrics["reward"]),
 		check("not_finite", stopOrRollback, g.skipped >= s.Window,
-			"no update has been finite for %d steps", g.skipped),
+			"every update of the last %d steps was skipped, because its gradient was NaN or infinite", g.skipped),
 	}
 }
 

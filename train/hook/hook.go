@@ -31,8 +31,11 @@ type Settings struct {
 
 // Validate names the first field that is wrong, by its key.
 func (s Settings) Validate() error {
-	if s.Timeout == 0 || s.Timeout > 1e6 || s.Concurrency < 1 || s.Concurrency > 1024 {
-		return errors.New("timeout must be positive and at most a million, and hooks.concurrency from 1 to 1024")
+	switch {
+	case s.Timeout == 0 || s.Timeout > 1e6:
+		return errors.New("timeout must be positive, and at most a million seconds")
+	case s.Concurrency < 1 || s.Concurrency > 1024:
+		return errors.New("concurrency must be from 1 to 1024")
 	}
 	return nil
 }

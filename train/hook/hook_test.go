@@ -103,10 +103,11 @@ func TestAFailureIsReportedWithTheHooksOwnOutput(t *testing.T) {
 		replies(`{"episodes":[{"turn_rewards":[0,-Infinity]}]}`): "returned -Infinity",
 		replies(`{"episodes":[{"reward":{"a":null}}]}`):          "returned null",
 		replies(`{"episodes":[{"reward":"1"}]}`):                 "not a number",
-		replies(`{"episodes":[{"reward":1e300}]}`):               "not a number of a usable size",
+		replies(`{"episodes":[{"reward":1e300}]}`):               "1e300 is not a number between -1e15 and 1e15",
 		replies(`{"episodes":[{"rewards":1}]}`):                  `unknown field "rewards"`,
 		replies(`{"episodes":[{}]}`):                             `returned no "reward"`,
-		replies(`{"episodes":[{"turn_advantages":[1]}]}`):        "that of the 2 turns",
+		replies(`{"episodes":[{"turn_advantages":[1]}]}`):        `"turn_advantages" needs one number for each of the 2 turns, and has 1`,
+		replies(`{"episodes":[{"turn_rewards":[1,2,3]}]}`):       `"turn_rewards" needs one number for each of the 2 turns, and has 3`,
 		replies(`{"episodes":[]}`):                               "and returned 0",
 		replies(`{"error":"no key"}`):                            "reported an error: no key",
 	} {

@@ -72,7 +72,7 @@ func (n *number) UnmarshalJSON(raw []byte) error {
 		*n = 0
 	default:
 		if json.Unmarshal(raw, (*float64)(n)) != nil || math.Abs(float64(*n)) > 1e15 {
-			return fmt.Errorf("%.40s is not a number of a usable size", raw)
+			return fmt.Errorf("%.40s is not a number between -1e15 and 1e15", raw)
 		}
 	}
 	return nil
@@ -126,8 +126,10 @@ func (v verdict) check(turns int) error {
 	switch {
 	case v.Reward == nil && v.TurnRewards == nil && v.TurnAdvantages == nil:
 		return errors.New(`it returned no "reward", "turn_rewards" or "turn_advantages"`)
-	case v.TurnRewards != nil && len(v.TurnRewards) != turns, v.TurnAdvantages != nil && len(v.TurnAdvantages) != turns:
-		return fmt.Errorf("it returned a list whose length is not that of the %d turns", turns)
+	case v.TurnRewards != nil && len(v.TurnRewards) != turns:
+		return fmt.Errorf(`"turn_rewards" needs one number for each of the %d turns, and has %d`, turns, len(v.TurnRewards))
+	case v.TurnAdvantages != nil && len(v.TurnAdvantages) != turns:
+		return fmt.Errorf(`"turn_advantages" needs one number for each of the %d turns, and has %d`, turns, len(v.TurnAdvantages))
 	case slices.Contains(slices.Concat(slices.Collect(maps.Values(v.Reward)), v.TurnRewards, v.TurnAdvantages), nil):
 		return errors.New("it returned null where a number belongs")
 	}

@@ -97,7 +97,8 @@ func (b *book) within(start, end int) (hits []search.Hit) {
 func (e *Env) named(ctx context.Context, t *Turn, name string) ([]search.Document, error) {
 	library, isLibrary := e.Searcher.(search.Library)
 	if !isLibrary {
-		return nil, errors.New("episode.tools has open, but this searcher cannot read whole documents")
+		return nil, errors.New("episode.tools has open, but this retriever cannot read whole documents: " +
+			"use a local index, or set episode.tools=search")
 	}
 	last := t.Parent
 	for last.Parent != nil && !last.Searched() {

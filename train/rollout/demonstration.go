@@ -76,8 +76,8 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 		case !isLast && last.Call.Tool != Answer && last.Call.Tool != Invalid:
 			err = e.observe(last, move.Hits)
 		default:
-			err = fmt.Errorf("turn %d is out of place: every action but the last must call one of episode.tools, and the last an answer",
-				i+1)
+			err = fmt.Errorf("turn %d is out of place: every action but the last must call one of episode.tools, "+
+				"and the last must be an answer", i+1)
 		}
 		if err != nil {
 			return Attempt{}, err

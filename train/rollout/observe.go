@@ -27,7 +27,7 @@ func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
 			return nil
 		}
 		if len(t.Hits) == 0 {
-			return fmt.Errorf("an observation of %d tokens has no room for a passage: raise episode.observation_tokens",
+			return fmt.Errorf("the text of episode.observation alone is longer than %d tokens: raise episode.observation_tokens",
 				e.ObservationTokens)
 		}
 		if !shorten(t.Hits, excess*len(text)/len(t.Observation)) {

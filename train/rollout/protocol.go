@@ -71,12 +71,18 @@ func (p Protocol) Validate() error {
 	switch {
 	case p.Turns < 0:
 		return errors.New("turns must not be negative")
-	case min(p.Top, p.TurnTokens, p.ObservationTokens, p.AnswerTokens) < 1:
-		return errors.New("top, turn_tokens, observation_tokens and answer_tokens must be at least 1")
+	case p.Top < 1:
+		return errors.New("top must be at least 1")
+	case p.TurnTokens < 1:
+		return errors.New("turn_tokens must be at least 1")
+	case p.ObservationTokens < 1:
+		return errors.New("observation_tokens must be at least 1")
+	case p.AnswerTokens < 1:
+		return errors.New("answer_tokens must be at least 1")
 	case p.OnFullContext != ForceAnswer && p.OnFullContext != ScoreZero && p.OnFullContext != LeaveOut:
 		return fmt.Errorf("on_full_context is %q, and must be answer, zero or drop", p.OnFullContext)
 	case toolSets[p.Tools] == nil:
-		return fmt.Errorf("tools is %q, and must be search, search,open or search,open,find", p.Tools)
+		return fmt.Errorf(`tools is %q, and must be "search", "search,open" or "search,open,find"`, p.Tools)
 	case !strings.HasSuffix(strings.TrimSpace(p.ForcedAnswer), Answer.opening()):
 		return errors.New("forced_answer must end with " + Answer.opening())
 	}

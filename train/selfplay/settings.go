@@ -71,12 +71,16 @@ func Defaults() Settings {
 // Validate names the first field that is wrong, by its key.
 func (s Settings) Validate() error {
 	switch {
-	case min(s.Proposers, s.SeedsPerTask, s.FullDepth) < 1 || max(s.Proposers, s.SeedsPerTask) > 1<<16:
-		return errors.New("proposers, seeds_per_task and full_depth must be at least 1, and the first two at most 65536")
+	case s.Proposers < 1 || s.Proposers > 1<<16:
+		return errors.New("proposers must be from 1 to 65536")
+	case s.SeedsPerTask < 1 || s.SeedsPerTask > 1<<16:
+		return errors.New("seeds_per_task must be from 1 to 65536")
+	case s.FullDepth < 1:
+		return errors.New("full_depth must be at least 1")
 	case s.Floor >= 1 || s.InvalidReward > s.Floor:
-		return errors.New("floor must be below 1, and at least invalid_reward")
+		return errors.New("floor must be below 1, and at least selfplay.invalid_reward")
 	case s.OverOpening.To <= s.OverOpening.From:
-		return errors.New("over_opening.to must be above over_opening.from")
+		return errors.New("over_opening.to must be above selfplay.over_opening.from")
 	}
 	if err := template.Check(s.Prompt, "document"); err != nil {
 		return fmt.Errorf("prompt %w", err)

@@ -69,8 +69,12 @@ func (s Settings) Validate() error {
 	switch c := s.Curriculum; {
 	case s.ReplyTokens < 1:
 		return errors.New("reply_tokens must be at least 1")
-	case max(c.Start, c.End) > 1 || c.Base <= 0:
-		return errors.New("noise.start and noise.end must be at most 1, and noise.base positive")
+	case c.Start > 1:
+		return errors.New("noise.start is a probability, and must be at most 1")
+	case c.End > 1:
+		return errors.New("noise.end is a probability, and must be at most 1")
+	case c.Base <= 0:
+		return errors.New("noise.base must be positive")
 	}
 	for _, t := range []struct{ key, prompt string }{
 		{"useful_prompt", s.UsefulPrompt},

@@ -88,12 +88,24 @@ func Defaults() Settings {
 // Validate names the first field that is wrong, by its key.
 func (s Settings) Validate() error {
 	switch q := s.Questions; {
-	case min(s.ReplyTokens, s.Queries.Count, q.MaxAnchors, q.Top) < 1:
-		return errors.New("reply_tokens, queries.count, questions.max_anchors and questions.top must be at least 1")
-	case s.Simulator.Samples < 1 || s.Simulator.Samples > 1<<16 || s.Simulator.SecondPage > 1:
-		return errors.New("simulator.samples must be from 1 to 65536, and simulator.second_page at most 1")
-	case q.AnchorShare <= 0 || max(q.AnchorShare, q.MinOracleF1, q.MinRetrievalF1) > 1:
-		return errors.New("questions.anchor_share must be above 0, and it and the least F1s at most 1")
+	case s.ReplyTokens < 1:
+		return errors.New("reply_tokens must be at least 1")
+	case s.Queries.Count < 1:
+		return errors.New("queries.count must be at least 1")
+	case q.MaxAnchors < 1:
+		return errors.New("questions.max_anchors must be at least 1")
+	case q.Top < 1:
+		return errors.New("questions.top must be at least 1")
+	case s.Simulator.Samples < 1 || s.Simulator.Samples > 1<<16:
+		return errors.New("simulator.samples must be from 1 to 65536")
+	case s.Simulator.SecondPage > 1:
+		return errors.New("simulator.second_page is a share of the queries, and must be at most 1")
+	case q.AnchorShare <= 0 || q.AnchorShare > 1:
+		return errors.New("questions.anchor_share must be above 0, and at most 1")
+	case q.MinOracleF1 > 1:
+		return errors.New("questions.min_oracle_f1 must be at most 1")
+	case q.MinRetrievalF1 > 1:
+		return errors.New("questions.min_retrieval_f1 must be at most 1")
 	}
 	for _, t := range [][]string{
 		{"queries.question_prompt", s.Queries.QuestionPrompt, "step", "question"},
