@@ -30,7 +30,8 @@ func open(t *testing.T, command, url string, timeout float64) *Hook {
 func searched(t *testing.T) rollout.Group {
 	task := scripted.Task("Where?", "Bath")
 	task.Extra = map[string]json.RawMessage{"level": []byte("3")}
-	group, err := scripted.Env(scripted.Says("<search>q</search>", "<answer>Bath</answer>"), scripted.Finds("one")).Play(t.Context(), task, 1, 1)
+	env := scripted.Env(scripted.Says("<search>q</search>", "<answer>Bath</answer>"), scripted.Finds("one"))
+	group, err := env.Play(t.Context(), task, 1, 1)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,7 +62,8 @@ func TestTheExampleToolIsCalledAndItsTextIsContext(t *testing.T) {
 	}
 	first := group[0].First
 	if !strings.Contains(scripted.Text(first.Parent.Observation), "between <years> and </years>.\nQ: How long?") ||
-		scripted.Text(first.Observation) != "<information>35 years</information>" || !reward.WellFormed(group[0]) || group[0].Searches() != 0 {
+		scripted.Text(first.Observation) != "<information>35 years</information>" ||
+		!reward.WellFormed(group[0]) || group[0].Searches() != 0 {
 		t.Errorf("got %q", scripted.Text(group[0].Last.Tokens()))
 	}
 }
@@ -69,7 +71,10 @@ func TestTheExampleToolIsCalledAndItsTextIsContext(t *testing.T) {
 func TestAURLGetsTheWholeGroup(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		for _, want := range []string{`"version":1`, `"step":7`, `"text":"Where?","answers":["Bath"]`, `"extra":{"level":3}`, `"action_tokens":[60,`, `"hits":[{"id":"A"`} {
+		for _, want := range []string{
+			`"version":1`, `"step":7`, `"text":"Where?","answers":["Bath"]`,
+			`"extra":{"level":3}`, `"action_tokens":[60,`, `"hits":[{"id":"A"`,
+		} {
 			if !strings.Contains(string(body), want) {
 				t.Errorf("%s lacks %s", body, want)
 			}
@@ -80,7 +85,8 @@ func TestAURLGetsTheWholeGroup(t *testing.T) {
 	group := append(searched(t), rollout.Attempt{Failure: "not shown"})
 	group[0].Reward = []rollout.Part{{Name: "em", Value: 1}}
 	err := open(t, "", server.URL, 60).Reward(t.Context(), 7, group)
-	if got := fmt.Sprint(group[0].Parts(), group[0].First.Reward, group[0].TurnAdvantages, err); got != "[{em 3 } {short 1 why} {turns 0.5 }] 0.5 [1 -1] <nil>" {
+	got := fmt.Sprint(group[0].Parts(), group[0].First.Reward, group[0].TurnAdvantages, err)
+	if got != "[{em 3 } {short 1 why} {turns 0.5 }] 0.5 [1 -1] <nil>" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -97,10 +103,11 @@ func TestAFailureIsReportedWithTheHooksOwnOutput(t *testing.T) {
 		replies(`{"episodes":[{"turn_rewards":[0,-Infinity]}]}`): "returned -Infinity",
 		replies(`{"episodes":[{"reward":{"a":null}}]}`):          "returned null",
 		replies(`{"episodes":[{"reward":"1"}]}`):                 "not a number",
-		replies(`{"episodes":[{"reward":1e300}]}`):               "not a number of a usable size",
+		replies(`{"episodes":[{"reward":1e300}]}`):               "1e300 is not a number between -1e15 and 1e15",
 		replies(`{"episodes":[{"rewards":1}]}`):                  `unknown field "rewards"`,
 		replies(`{"episodes":[{}]}`):                             `returned no "reward"`,
-		replies(`{"episodes":[{"turn_advantages":[1]}]}`):        "that of the 2 turns",
+		replies(`{"episodes":[{"turn_advantages":[1]}]}`):        `"turn_advantages" needs one number for each of the 2 turns, and has 1`,
+		replies(`{"episodes":[{"turn_rewards":[1,2,3]}]}`):       `"turn_rewards" needs one number for each of the 2 turns, and has 3`,
 		replies(`{"episodes":[]}`):                               "and returned 0",
 		replies(`{"error":"no key"}`):                            "reported an error: no key",
 	} {

@@ -20,9 +20,9 @@ func Score(a rollout.Attempt, measure func(prediction string, gold []string) flo
 }
 
 var (
-	tag       = regexp.MustCompile(`</?(think|search|information|answer)>`)
-	tidyTurn  = regexp.MustCompile(`(?s)^\s*<think>.*</think>\s*(<search>.*</search>|<answer>.*</answer>)\s*$`)
-	tagsATurn = 4
+	tag            = regexp.MustCompile(`</?(think|search|information|answer)>`)
+	wellFormedTurn = regexp.MustCompile(`(?s)^\s*<think>.*</think>\s*(<search>.*</search>|<answer>.*</answer>)\s*$`)
+	tagsPerTurn    = 4
 )
 
 // WellFormed reports whether every action is one thought and then one call, with only
@@ -30,29 +30,35 @@ var (
 func WellFormed(a rollout.Attempt) bool {
 	return a.Last.End == rollout.Answered && !slices.ContainsFunc(a.Turns(), func(t *rollout.Turn) bool {
 		text := t.Text
-		if name := string(t.Call.Tool); t.Call.Tool != rollout.Answer && t.Call.Tool != rollout.Invalid { // every tool is held to the rule for a search
+		if t.Call.Tool != rollout.Answer && t.Call.Tool != rollout.Invalid { // every tool is held to the rule for a search
+			name := string(t.Call.Tool)
 			text = strings.NewReplacer("<"+name+">", "<search>", "</"+name+">", "</search>").Replace(text)
 		}
-		return !tidyTurn.MatchString(text) || len(tag.FindAllString(text, -1)) != tagsATurn
+		return !wellFormedTurn.MatchString(text) || len(tag.FindAllString(text, -1)) != tagsPerTurn
 	})
 }
 
 // Format holds the weights of the format reward of Search-R1's follow-up (arXiv 2505.15117).
 type Format struct {
-	Structure float64 `yaml:"structure"` // for a well-formed episode
-	Answer    float64 `yaml:"answer"`    // for a wrong answer in an ill-formed episode
-	Retrieval float64 `yaml:"retrieval"` // for a wrong, well-formed episode that was shown a gold answer
+	// Added to the reward of a well-formed episode with a wrong answer, and subtracted from that of an ill-formed episode with a right one.
+	// An episode is well formed if each turn is one `<think>` block and one call, and the last is an answer that was not forced.
+	Structure float64 `yaml:"structure"`
+	// Added to the reward of an ill-formed episode that gives an answer, but a wrong one.
+	Answer float64 `yaml:"answer"`
+	// Added, on top of `reward.format.structure`, to the reward of a well-formed episode with a wrong answer whose search results held a
+	// gold answer.
+	Retrieval float64 `yaml:"retrieval"`
 }
 
 // Of returns what the format reward adds to an attempt's exact match.
 func (f Format) Of(a rollout.Attempt) float64 {
 	_, answered := a.Answer()
-	switch isRight, isTidy := Score(a, ExactMatch) == 1, WellFormed(a); {
-	case !answered || isRight && isTidy:
+	switch isRight, isWellFormed := Score(a, ExactMatch) == 1, WellFormed(a); {
+	case !answered || isRight && isWellFormed:
 		return 0
 	case isRight:
 		return -f.Structure
-	case !isTidy:
+	case !isWellFormed:
 		return f.Answer
 	case sawAnswer(a):
 		return f.Structure + f.Retrieval
