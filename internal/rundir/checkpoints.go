@@ -190,7 +190,7 @@ func (r *Run) Save(c Checkpoint, keep int, write func(dir string) error) error {
 	list, err := r.Checkpoints()
 	for _, old := range list[:max(len(list)-keep, 0)] {
 		if old.Step != Best(list).Step && !old.isPinned() {
-			err = errors.Join(err, discard(old.Dir))
+			err = errors.Join(err, whole.Discard(old.Dir))
 		}
 	}
 	return err
@@ -206,12 +206,6 @@ func (c Checkpoint) seal(dir string) error {
 	})
 	text, encoding := json.MarshalIndent(c, "", "  ")
 	return cmp.Or(err, encoding, os.WriteFile(filepath.Join(dir, recordFile), append(text, '\n'), 0o644))
-}
-
-// discard renames first, so that a kill leaves no half of a checkpoint.
-func discard(dir string) error {
-	hidden := filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir)+".partial")
-	return cmp.Or(os.RemoveAll(hidden), os.Rename(dir, hidden), os.RemoveAll(hidden))
 }
 
 func (c Checkpoint) isPinned() bool {

@@ -74,7 +74,7 @@ type Alarm struct {
 // AppendAlarm records an alarm. A rollback's also keeps a copy of the log that it is about to cut.
 func (r *Run) AppendAlarm(a Alarm) error {
 	if a.BackTo != nil {
-		copied := filepath.Join(r.Dir, "collapsed-"+metricsFile)
+		copied := filepath.Join(r.Dir, collapsedFile)
 		all, err := r.Metrics()
 		if err := errors.Join(err, records.Write(copied, all), r.setAside(copied)); err != nil {
 			return err

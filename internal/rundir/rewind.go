@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/internal/whole"
 )
 
 // FallBack chooses where to undo a collapse: at the best sound checkpoint up to a step, or else at the
@@ -29,11 +30,11 @@ func (r *Run) FallBack(upTo int) (to Checkpoint, err error) {
 	return to, err
 }
 
-// sweep removes what a process that was killed left half written.
-func (r *Run) sweep() error {
-	leftovers, err := fs.Glob(os.DirFS(r.Dir), "*/.step-*.partial")
-	for _, name := range leftovers {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(r.Dir, name)))
+// sweep removes what a process that was killed left half written. It names the run's own files,
+// since another command may be writing its output into this folder.
+func (r *Run) sweep() (err error) {
+	for _, pattern := range []string{"*/step-", configFile, metricsFile, collapsedFile, tasksFile, alarmsFile, tokensFile} {
+		err = errors.Join(err, whole.Sweep(r.Dir, pattern))
 	}
 	return err
 }
@@ -46,7 +47,7 @@ func (r *Run) Rewind(to Checkpoint) error {
 		if c.Step > to.Step && Verify(c.Dir, false) != nil {
 			err = errors.Join(err, r.setAside(c.Dir))
 		} else if c.Step > to.Step {
-			err = errors.Join(err, discard(c.Dir))
+			err = errors.Join(err, whole.Discard(c.Dir))
 		}
 	}
 	steps, listing := stepsWith(r.rolloutsFile)

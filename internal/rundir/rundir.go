@@ -22,6 +22,7 @@ const (
 	manifestFile   = "manifest.json"
 	configFile     = "config.yaml"
 	metricsFile    = "metrics.jsonl"
+	collapsedFile  = "collapsed-" + metricsFile
 	tasksFile      = "tasks.jsonl"
 	alarmsFile     = "alarms.jsonl"
 	tokensFile     = "tokens.json.gz"

@@ -104,6 +104,20 @@ func TestARunHasOneWriter(t *testing.T) {
 	check(t, errors.Join(first.Close(), second.Lock(), second.Close()))
 }
 
+func TestLockSweepsOnlyWhatTheRunLeftUnfinished(t *testing.T) {
+	run := create(t)
+	check(t, run.Close())
+	check(t, os.Mkdir("run/rollouts", 0o755))
+	for _, name := range []string{
+		"rollouts/.step-000001.jsonl.gz.WRITER.partial", ".config.yaml.WRITER.partial", ".metrics.jsonl.partial", ".export.partial",
+	} {
+		check(t, write("run/"+name, "torn"))
+	}
+	check(t, run.Lock())
+	expectContents(t, "run", ".export.partial .lock config.yaml manifest.json metrics.jsonl rollouts")
+	expectContents(t, "run/rollouts", "")
+}
+
 func TestDiffers(t *testing.T) {
 	for _, c := range []struct {
 		change func(*rundir.Manifest)

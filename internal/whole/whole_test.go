@@ -6,22 +6,27 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/forage/forage/internal/whole"
 )
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 // start works in a new folder with these entries, in the form that tree gives.
 func start(t *testing.T, entries string) {
 	t.Chdir(t.TempDir())
 	for entry := range strings.FieldsSeq(entries) {
 		path, text, isFile := strings.Cut(entry, "=")
-		err := os.MkdirAll(filepath.Dir(path), 0o755)
+		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		if isFile {
-			err = errors.Join(err, os.WriteFile(path, []byte(text), 0o644))
-		}
-		if err != nil {
-			t.Fatal(err)
+			check(t, os.WriteFile(path, []byte(text), 0o644))
 		}
 	}
 }
@@ -38,9 +43,7 @@ func tree(t *testing.T) string {
 		entries = append(entries, path+"="+string(text))
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	return strings.Join(entries[1:], " ")
 }
 
@@ -70,7 +73,7 @@ func TestDir(t *testing.T) {
 		{"a folder in use", "out/a=old", "out", nil, "out/ out/a=old", "out is not empty"},
 		{"a folder in use, by a detour", "out/a=old", "missing/../out", nil, "out/ out/a=old", "out is not empty"},
 		{"a file", "out=old", "out", nil, "out=old", "out already exists"},
-		{"no name", "a=old", "", nil, "a=old", "name is empty"},
+		{"no name", "a=old", "", nil, "a=old", "the output path is empty"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			start(t, c.before)
@@ -97,4 +100,64 @@ func TestReplace(t *testing.T) {
 			expect(t, whole.Replace("in/a", []byte("new")), c.err, c.after)
 		})
 	}
+}
+
+func TestWritersOfOnePathNeitherFailNorMix(t *testing.T) {
+	start(t, "")
+	const size = 1 << 16
+	var writers sync.WaitGroup
+	for _, letter := range strings.Split("abcdefgh", "") {
+		writers.Go(func() {
+			for range 10 {
+				if err := whole.Replace("a", []byte(strings.Repeat(letter, size))); err != nil {
+					t.Error(err)
+				}
+				text, err := os.ReadFile("a")
+				if err != nil || len(text) != size || strings.Trim(string(text), string(text[:1])) != "" {
+					t.Errorf("read %d bytes that are not one writer's: %v", len(text), err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+	expect(t, whole.Replace("a", []byte("last")), "", "a=last")
+}
+
+func TestFinish(t *testing.T) {
+	start(t, "a=old a.incomplete=new")
+	expect(t, whole.Finish("a.incomplete", "a"), "", "a=new")
+
+	check(t, os.Symlink("../a", "link")) // which leads nowhere until it has moved
+	check(t, os.Mkdir("in", 0o755))
+	expect(t, whole.Finish("link", "in/b"), "", "a=new in/ in/b=new")
+}
+
+func TestPublish(t *testing.T) {
+	for _, c := range []struct{ name, before, dir, names, after, err string }{
+		{"a new folder", "", "in/out/", "b a", "in/ in/out/ in/out/a=1 in/out/b=2 work/ work/c=3", ""},
+		{"an empty folder", "out/", "out", "b a", "out/ out/a=1 out/b=2 work/ work/c=3", ""},
+		{"after a kill", "work/.partial/d=torn", "out", "b a", "out/ out/a=1 out/b=2 work/ work/c=3", ""},
+		{"a failure", "", "out", "b d a", "work/ work/.partial/ work/.partial/b=2 work/a=1 work/c=3", "no such file"},
+		{"a failure in a folder", "out/b/", "out", "c b a", "out/ out/b/ out/c=3 work/ work/a=1 work/b=2", "out/b"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			start(t, "work/a=1 work/b=2 work/c=3 "+c.before)
+			expect(t, whole.Publish("work", c.dir, strings.Fields(c.names)), c.err, c.after)
+		})
+	}
+}
+
+func TestWithdraw(t *testing.T) {
+	start(t, "out/a=1 out/mine=2 work/b=3")
+	expect(t, whole.Withdraw("work", "out", []string{"a"}), "", "out/ out/mine=2 work/ work/a=1 work/b=3")
+}
+
+func TestDiscard(t *testing.T) {
+	start(t, ".out.partial/b=torn other=kept out/a=old")
+	expect(t, whole.Discard("out"), "", "other=kept")
+}
+
+func TestSweep(t *testing.T) {
+	start(t, "[x]/in/.a1.partial/b=torn [x]/in/.a2.WRITER.partial=torn [x]/in/.b.partial=other [x]/in/a1=whole")
+	expect(t, whole.Sweep("[x]", "*/a"), "", "[x]/ [x]/in/ [x]/in/.b.partial=other [x]/in/a1=whole")
 }
