@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/forage/forage/internal/whole"
 )
 
 // File says what to download and where to put it.
@@ -71,7 +73,7 @@ func (f File) download(ctx context.Context, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer partial.Close() // Sync reports failed writes.
+	defer partial.Close() // Finish reports failed writes.
 
 	if err := f.fill(ctx, partial, progress); err != nil {
 		return err
@@ -80,10 +82,7 @@ func (f File) download(ctx context.Context, progress io.Writer) error {
 		// Wrong bytes would spoil every later attempt.
 		return errors.Join(err, os.Remove(partial.Name()))
 	}
-	if err := partial.Sync(); err != nil {
-		return err
-	}
-	return os.Rename(partial.Name(), f.Path)
+	return whole.Finish(partial.Name(), f.Path)
 }
 
 // fill appends to partial until it is long enough, retrying while that can help.

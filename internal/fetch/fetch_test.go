@@ -79,7 +79,7 @@ func honest(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
 }
 
-func whole(body []byte) http.HandlerFunc {
+func sends(body []byte) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) }
 }
 
@@ -112,8 +112,8 @@ func TestRecovers(t *testing.T) {
 	}{
 		"cut connection":    {[]http.HandlerFunc{cut, cut, honest}, []string{"", "bytes=100-", "bytes=200-"}},
 		"stall":             {[]http.HandlerFunc{stalled, honest}, []string{"", "bytes=100-"}},
-		"short but orderly": {[]http.HandlerFunc{whole(content[:30]), honest}, []string{"", "bytes=30-"}},
-		"range ignored":     {[]http.HandlerFunc{cut, whole(content)}, []string{"", "bytes=100-"}},
+		"short but orderly": {[]http.HandlerFunc{sends(content[:30]), honest}, []string{"", "bytes=30-"}},
+		"range ignored":     {[]http.HandlerFunc{cut, sends(content)}, []string{"", "bytes=100-"}},
 		"busy server":       {[]http.HandlerFunc{status(503), status(429), honest}, []string{"", "", ""}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -150,7 +150,7 @@ func TestWrongBytesAreDiscarded(t *testing.T) {
 		"SHA-256": make([]byte, len(content)),
 		"longer":  slices.Concat(content, content),
 	} {
-		s := serve(t, whole(body), honest)
+		s := serve(t, sends(body), honest)
 		s.mustFail(t, message)
 		s.mustDownload(t)
 	}

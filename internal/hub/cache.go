@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/forage/forage/internal/fetch"
+	"github.com/forage/forage/internal/whole"
 )
 
 // The cache is laid out as huggingface_hub lays it out, with "datasets" for "models" where it holds data:
@@ -77,6 +78,7 @@ func (r repo) store(ctx context.Context, file remoteFile, progress io.Writer) er
 }
 
 // replace has create make a file, then moves it to path, so that no reader sees half of it.
+// It stages outside refs and snapshots, where huggingface_hub would take what a kill leaves for part of the model.
 func (r repo) replace(path string, create func(temp string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
@@ -85,5 +87,5 @@ func (r repo) replace(path string, create func(temp string) error) error {
 	if err := create(temp); err != nil {
 		return err
 	}
-	return os.Rename(temp, path)
+	return whole.Finish(temp, path)
 }

@@ -2,7 +2,6 @@
 package memo
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -10,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/forage/forage/internal/whole"
 )
 
 const version = 1
@@ -34,7 +35,8 @@ func Do[T any](dir string, key any, compute func() (T, error)) (value T, wasStor
 	name := fmt.Sprintf("%x.json", sha256.Sum256(encoded))
 	path := filepath.Join(dir, name[:2], name)
 
-	switch contents, err := os.ReadFile(path); {
+	contents, err := os.ReadFile(path)
+	switch {
 	case err == nil:
 		if err := decode(contents, &value); err != nil {
 			return value, false, fmt.Errorf("the cache entry %s %w: remove it, or use another cache", path, err)
@@ -54,32 +56,22 @@ func Do[T any](dir string, key any, compute func() (T, error)) (value T, wasStor
 
 func decode(contents []byte, value any) error {
 	var e entry[json.RawMessage]
-	err := json.Unmarshal(contents, &e)
-	if err == nil && e.Version != version {
+	if err := json.Unmarshal(contents, &e); err != nil {
+		return fmt.Errorf("is damaged (%w)", err)
+	}
+	if e.Version != version {
 		return fmt.Errorf("has version %d, and only version %d can be read", e.Version, version)
 	}
-	if err == nil {
-		err = json.Unmarshal(e.Value, value)
-	}
-	if err != nil {
+	if err := json.Unmarshal(e.Value, value); err != nil {
 		return fmt.Errorf("is damaged (%w)", err)
 	}
 	return nil
 }
 
-// store stages under a name of its own, unlike whole.Replace, as others may be storing the same entry.
 func store(path string, e any) error {
 	contents, err := json.Marshal(e)
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	staging := filepath.Join(filepath.Dir(path), "."+rand.Text()+".partial")
-	defer os.Remove(staging)
-	if err := os.WriteFile(staging, append(contents, '\n'), 0o644); err != nil {
-		return err
-	}
-	return os.Rename(staging, path)
+	return whole.Replace(path, append(contents, '\n'))
 }

@@ -58,7 +58,8 @@ func TestABadEntryIsNamed(t *testing.T) {
 		if err := os.WriteFile(path, []byte(contents), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		if _, _, err := Do(dir, "a", gives("2")); err == nil || !strings.Contains(err.Error(), path) || !strings.Contains(err.Error(), want) {
+		_, _, err := Do(dir, "a", gives("2"))
+		if err == nil || !strings.Contains(err.Error(), path) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", contents, err)
 		}
 	}
