@@ -7,9 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
+
+	"github.com/forage/forage/internal/whole"
 )
 
 // A staging folder holds an unfinished index. Its name follows from the index's, so a later build finds it.
@@ -20,7 +23,7 @@ type staging struct {
 
 func stage(target string) (*staging, error) {
 	if target == "" {
-		return nil, errors.New("the index needs a folder")
+		return nil, errors.New("the index's path is empty: name a new or empty folder for it")
 	}
 	absolute, err := filepath.Abs(target)
 	if err != nil {
@@ -29,14 +32,7 @@ func stage(target string) (*staging, error) {
 	// Renaming is atomic only within one file system, so stay close to the target.
 	name := fmt.Sprintf(".unfinished-index-%.4x", sha256.Sum256([]byte(absolute)))
 	s := &staging{dir: filepath.Join(nearestExisting(target), name), target: filepath.Clean(target)}
-	if _, err := os.Stat(filepath.Join(s.dir, manifestFile)); err == nil { // a build was killed as it moved its files out
-		moved, _ := fs.Glob(os.DirFS(s.target), "*")
-		for _, name := range moved {
-			if strings.HasPrefix(name, "documents-") && strings.HasSuffix(name, ".zap") || name == postingsFile || name == dictionaryFile {
-				_ = os.Rename(filepath.Join(s.target, name), filepath.Join(s.dir, name)) // or else the folder is not vacant
-			}
-		}
-	}
+	s.undoKilledPublish()
 	if err := s.checkVacant(); err != nil {
 		return nil, err
 	}
@@ -44,12 +40,34 @@ func stage(target string) (*staging, error) {
 		return nil, fmt.Errorf("cannot write an index to %s: %w", target, err)
 	}
 	s.lock = flock.New(filepath.Join(s.dir, "lock"))
-	if isOurs, err := s.lock.TryLock(); err != nil {
+	isOurs, err := s.lock.TryLock()
+	if err != nil {
 		return nil, err
-	} else if !isOurs {
-		return nil, fmt.Errorf("another index is being built for %s", target)
+	}
+	if !isOurs {
+		return nil, fmt.Errorf("another index is being built for %s: wait for it, or choose another folder", target)
 	}
 	return s, nil
+}
+
+// undoKilledPublish takes back the files of a build that was killed as it moved them out, and so still has its manifest.
+func (s *staging) undoKilledPublish() {
+	if !s.holds(manifestFile) {
+		return
+	}
+	names, _ := fs.Glob(os.DirFS(s.target), "*") // the pattern is valid
+	moved := slices.DeleteFunc(names, func(name string) bool { return !isDataFile(name) })
+	_ = whole.Withdraw(s.dir, s.target, moved) // checkVacant names any that stays
+}
+
+func isDataFile(name string) bool {
+	isSegment := strings.HasPrefix(name, "documents-") && strings.HasSuffix(name, ".zap")
+	return isSegment || name == postingsFile || name == dictionaryFile
+}
+
+func (s *staging) holds(name string) bool {
+	_, err := os.Stat(filepath.Join(s.dir, name))
+	return err == nil
 }
 
 func (s *staging) checkVacant() error {
@@ -75,38 +93,26 @@ func nearestExisting(path string) string {
 	return path
 }
 
-// publish moves the files into a folder that then takes the target's name. A target that exists may
-// be a mount point or a link, so it gets them one by one. The manifest goes last: until then there is no index.
+// publish moves the index to the target. The manifest goes last: until then there is no index.
 func (s *staging) publish(m manifest) error {
-	if err := errors.Join(s.checkVacant(), writeJSON(filepath.Join(s.dir, manifestFile), m)); err != nil {
+	if err := s.checkVacant(); err != nil {
 		return err
 	}
-	into := s.target
-	if _, err := os.Stat(into); err != nil {
-		into = filepath.Join(s.dir, "whole")
-		if err := errors.Join(os.RemoveAll(into), os.Mkdir(into, 0o755), os.MkdirAll(filepath.Dir(s.target), 0o755)); err != nil {
-			return err
-		}
+	if err := writeJSON(filepath.Join(s.dir, manifestFile), m); err != nil {
+		return err
 	}
 	var names []string
 	for _, p := range m.Parts {
 		names = append(names, p.Name)
 	}
-	for _, name := range append(names, dictionaryFile, postingsFile, manifestFile) {
-		if err := os.Rename(filepath.Join(s.dir, name), filepath.Join(into, name)); err != nil {
-			return err
-		}
-	}
-	if into == s.target {
-		return nil
-	}
-	return os.Rename(into, s.target)
+	names = append(names, dictionaryFile, postingsFile, manifestFile)
+	return whole.Publish(s.dir, s.target, names)
 }
 
 // leave removes the folder, unless a failed build has finished enough to be worth resuming.
 func (s *staging) leave(failure error) error {
 	defer s.lock.Close()
-	if _, err := os.Stat(filepath.Join(s.dir, receiptFile(1))); failure != nil && err == nil {
+	if failure != nil && s.holds(receiptFile(1)) {
 		return fmt.Errorf("%w (the work so far is kept in %s, for the next build of this index)", failure, s.dir)
 	}
 	return errors.Join(failure, os.RemoveAll(s.dir))
