@@ -59,7 +59,7 @@ func TestTheManifestIsPublishedLast(t *testing.T) {
 }
 
 func TestAnIndexThatArrivesDuringABuildIsLeftAlone(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "index")
+	dir := t.TempDir()
 	s, m := builtButNotPublished(t, dir)
 	check(t, os.CopyFS(dir, os.DirFS(build(t, texts("another")))))
 	wantError(t, s.publish(m), "is not empty")
