@@ -1,7 +1,6 @@
 package rundir
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,17 +55,18 @@ func (r *Run) Checkpoints() (list []Checkpoint, err error) {
 }
 
 func readRecord(dir string) (Checkpoint, error) {
-	var c Checkpoint
 	text, err := os.ReadFile(filepath.Join(dir, recordFile))
-	if _, absent := os.Stat(filepath.Join(dir, settingsFile)); errors.Is(err, fs.ErrNotExist) && absent != nil {
+	if errors.Is(err, fs.ErrNotExist) && !exists(filepath.Join(dir, settingsFile)) {
 		return Checkpoint{Dir: dir}, nil
 	}
+	c := Checkpoint{Dir: dir}
 	if err == nil {
 		err = json.Unmarshal(text, &c)
 	}
-	switch c.Dir = dir; {
+	switch {
 	case c.Version > recordVersion:
-		return c, fmt.Errorf("%s has format version %d, and this release of Forage reads up to %d", dir, c.Version, recordVersion)
+		return c, fmt.Errorf("%s has format version %d, and this release of Forage reads up to %d: upgrade Forage",
+			dir, c.Version, recordVersion)
 	case errors.Is(err, fs.ErrPermission):
 		return c, err
 	case err != nil || len(c.Files) == 0:
@@ -81,16 +81,22 @@ func Verify(dir string, modelOnly bool) error {
 		return nil
 	}
 	c, err := readRecord(dir)
+	if err != nil {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Files)) {
-		if err != nil || modelOnly && (strings.HasPrefix(name, "optimizer") || strings.HasPrefix(name, "critic")) {
+		if modelOnly && (strings.HasPrefix(name, "optimizer") || strings.HasPrefix(name, "critic")) {
 			continue
 		}
-		var sum string
-		if sum, err = checksum(filepath.Join(dir, name)); errors.Is(err, fs.ErrNotExist) || err == nil && sum != c.Files[name] {
-			err = fmt.Errorf("%s %w: %s is missing, or its checksum does not match", dir, ErrDamaged, name)
+		sum, err := checksum(filepath.Join(dir, name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err != nil || sum != c.Files[name] {
+			return fmt.Errorf("%s %w: %s is missing, or its checksum does not match", dir, ErrDamaged, name)
 		}
 	}
-	return err
+	return nil
 }
 
 // Of returns the run that a checkpoint's folder lies in, unopened, and its step.
@@ -142,18 +148,22 @@ func Split(name string) (dir, which string, isRun bool) {
 func (r *Run) Find(which string) (Checkpoint, error) {
 	list, err := r.Checkpoints()
 	switch {
+	case err != nil:
+		return Checkpoint{}, err
 	case len(list) == 0:
-		return Checkpoint{}, cmp.Or(err, fmt.Errorf("the run %s has no checkpoint yet", r.Dir))
+		return Checkpoint{}, fmt.Errorf("the run %s has no checkpoint yet", r.Dir)
 	case which == "last":
-		return list[len(list)-1], err
+		return list[len(list)-1], nil
 	case which == "best":
-		return Best(list), err
+		return Best(list), nil
 	}
 	names := []string{"last", "best"}
 	for _, c := range list {
-		if names = append(names, strconv.Itoa(c.Step)); which == strconv.Itoa(c.Step) {
-			return c, err
+		name := strconv.Itoa(c.Step)
+		if name == which {
+			return c, nil
 		}
+		names = append(names, name)
 	}
 	return Checkpoint{}, fmt.Errorf("the run %s has no checkpoint %q: choose from %s", r.Dir, which, strings.Join(names, ", "))
 }
@@ -179,7 +189,10 @@ func (r *Run) Save(c Checkpoint, keep int, write func(dir string) error) error {
 		return err
 	}
 	err = whole.Dir(r.checkpointDir(c.Step), func(dir string) error {
-		if err := cmp.Or(write(dir), os.WriteFile(filepath.Join(dir, settingsFile), config, 0o644)); err != nil {
+		if err := write(dir); err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(dir, settingsFile), config, 0o644); err != nil {
 			return err
 		}
 		return c.seal(dir)
@@ -187,6 +200,10 @@ func (r *Run) Save(c Checkpoint, keep int, write func(dir string) error) error {
 	if err != nil {
 		return err
 	}
+	return r.prune(keep)
+}
+
+func (r *Run) prune(keep int) error {
 	list, err := r.Checkpoints()
 	for _, old := range list[:max(len(list)-keep, 0)] {
 		if old.Step != Best(list).Step && !old.isPinned() {
@@ -197,21 +214,25 @@ func (r *Run) Save(c Checkpoint, keep int, write func(dir string) error) error {
 }
 
 func (c Checkpoint) seal(dir string) error {
-	c.Version, c.Files = recordVersion, map[string]string{}
+	c.Version = recordVersion
+	c.Files = map[string]string{}
 	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			c.Files[name], err = checksum(filepath.Join(dir, name))
 		}
 		return err
 	})
-	text, encoding := json.MarshalIndent(c, "", "  ")
-	return cmp.Or(err, encoding, os.WriteFile(filepath.Join(dir, recordFile), append(text, '\n'), 0o644))
+	if err != nil {
+		return err
+	}
+	text, err := json.MarshalIndent(c, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, recordFile), append(text, '\n'), 0o644)
 }
 
-func (c Checkpoint) isPinned() bool {
-	_, err := os.Stat(filepath.Join(c.Dir, pinFile))
-	return err == nil
-}
+func (c Checkpoint) isPinned() bool { return exists(filepath.Join(c.Dir, pinFile)) }
 
 // Pin keeps a run from ever removing a checkpoint that another run starts from. It does
 // nothing to a model that is no run's checkpoint, or that this user cannot write to.

@@ -15,7 +15,10 @@ import (
 
 // AppendMetrics adds a step's line to the log, and to TensorBoard's.
 func (r *Run) AppendMetrics(metrics map[string]float64) error {
-	return errors.Join(appendLines(filepath.Join(r.Dir, metricsFile), metrics), tensorboard.Append(filepath.Join(r.Dir, tensorboardDir), metrics))
+	if err := appendLines(filepath.Join(r.Dir, metricsFile), metrics); err != nil {
+		return err
+	}
+	return tensorboard.Append(filepath.Join(r.Dir, tensorboardDir), metrics)
 }
 
 // Metrics returns each step's line. One that is torn or damaged is left out.
@@ -38,7 +41,10 @@ func (r *Run) rewindMetrics(to Checkpoint) error {
 	if to.Metrics != nil && (kept == nil || int(kept[len(kept)-1]["step"]) != to.Step) {
 		kept = append(kept, to.Metrics)
 	}
-	return errors.Join(records.Write(filepath.Join(r.Dir, metricsFile), kept), tensorboard.Replace(filepath.Join(r.Dir, tensorboardDir), kept))
+	if err := records.Write(filepath.Join(r.Dir, metricsFile), kept); err != nil {
+		return err
+	}
+	return tensorboard.Replace(filepath.Join(r.Dir, tensorboardDir), kept)
 }
 
 // AppendTasks adds to the run's question file. Each row must hold its "step".
@@ -49,7 +55,7 @@ func (r *Run) AppendTasks(rows []any) error {
 func (r *Run) rewindTasks(step int) error {
 	path := filepath.Join(r.Dir, tasksFile)
 	rows, err := readLines[json.RawMessage](path)
-	if _, absent := os.Stat(path); err != nil || absent != nil {
+	if err != nil || !exists(path) {
 		return err
 	}
 	var kept []byte
@@ -74,9 +80,7 @@ type Alarm struct {
 // AppendAlarm records an alarm. A rollback's also keeps a copy of the log that it is about to cut.
 func (r *Run) AppendAlarm(a Alarm) error {
 	if a.BackTo != nil {
-		copied := filepath.Join(r.Dir, collapsedFile)
-		all, err := r.Metrics()
-		if err := errors.Join(err, records.Write(copied, all), r.setAside(copied)); err != nil {
+		if err := r.setAsideMetrics(); err != nil {
 			return err
 		}
 	}
@@ -85,6 +89,18 @@ func (r *Run) AppendAlarm(a Alarm) error {
 		return err
 	}
 	return records.Write(filepath.Join(r.Dir, alarmsFile), append(all, a))
+}
+
+func (r *Run) setAsideMetrics() error {
+	all, err := r.Metrics()
+	if err != nil {
+		return err
+	}
+	copied := filepath.Join(r.Dir, collapsedFile)
+	if err := records.Write(copied, all); err != nil {
+		return err
+	}
+	return r.setAside(copied)
 }
 
 // Alarms returns those that have been recorded.

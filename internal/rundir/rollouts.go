@@ -52,7 +52,8 @@ func ReadRollouts[T any](r *Run, step int) ([]T, error) {
 // ReadRolloutsUntil stops once those that it has read are enough.
 func ReadRolloutsUntil[T any](r *Run, step int, areEnough func([]T) bool) (episodes []T, err error) {
 	err = records.Read(r.rolloutsFile(step), func(episode T, _ int) error {
-		if episodes = append(episodes, episode); areEnough(episodes) {
+		episodes = append(episodes, episode)
+		if areEnough(episodes) {
 			return fs.SkipAll
 		}
 		return nil
@@ -75,7 +76,9 @@ func (r *Run) SaveRollouts(step int, episodes []any, mostBytes int64) error {
 // SaveSkipped writes the sequences of an update that was not finite. The latest are always kept.
 func (r *Run) SaveSkipped(step int, sequences []any) (path string, err error) {
 	path = r.skippedFile(step)
-	return path, errors.Join(trim(r.skippedFile, 256<<20), writePacked(path, sequences))
+	trimErr := trim(r.skippedFile, 256<<20) // which is no reason to lose the sequences
+	err = writePacked(path, sequences)
+	return path, errors.Join(trimErr, err)
 }
 
 func trim(path func(int) string, mostBytes int64) error {
@@ -84,10 +87,13 @@ func trim(path func(int) string, mostBytes int64) error {
 		steps = slices.Concat(steps[1:len(steps)-1], steps[:1], steps[len(steps)-1:])
 	}
 	for _, step := range slices.Backward(steps) {
-		if info, absent := os.Stat(path(step)); absent == nil {
-			if mostBytes -= info.Size(); mostBytes < 0 {
-				err = errors.Join(err, os.Remove(path(step)))
-			}
+		info, statErr := os.Stat(path(step))
+		if statErr != nil {
+			continue
+		}
+		mostBytes -= info.Size()
+		if mostBytes < 0 {
+			err = errors.Join(err, os.Remove(path(step)))
 		}
 	}
 	return err
@@ -100,8 +106,10 @@ func writePacked[T any](path string, rows []T) error {
 	}
 	var text bytes.Buffer
 	compressor, _ := gzip.NewWriterLevel(&text, gzip.BestSpeed) // the level is valid
-	_, err = compressor.Write(lines)
-	if err := errors.Join(err, compressor.Close()); err != nil {
+	if _, err := compressor.Write(lines); err != nil {
+		return err
+	}
+	if err := compressor.Close(); err != nil {
 		return err
 	}
 	return whole.Replace(path, text.Bytes())

@@ -56,27 +56,34 @@ type Input struct {
 // Differs names the first input whose contents are not what the run started with.
 func (m Manifest) Differs(now Manifest) error {
 	if len(m.Data) != len(now.Data) || len(m.HeldOut) != len(now.HeldOut) || (m.Index == nil) != (now.Index == nil) {
-		return fmt.Errorf("%s, or the command, no longer names the data that the run started with", configFile)
-	}
-	then, current := slices.Concat([]Input{m.Model}, m.Data, m.HeldOut), slices.Concat([]Input{now.Model}, now.Data, now.HeldOut)
-	if m.Index != nil {
-		then, current = append(then, *m.Index), append(current, *now.Index)
+		return fmt.Errorf("a data file or the index has been added or removed since the run started, so the run cannot be resumed: "+
+			"check --data, --eval-data, --index and the run's %s", configFile)
 	}
 	if (m.Chat == nil) != (now.Chat == nil) {
-		return errors.New("a run cannot change between a local chat model and a server")
+		return errors.New("a resumed run cannot switch between a local chat model and a server: restore chat.model and chat.url")
 	}
-	if m.Chat != nil {
-		then, current = append(then, *m.Chat), append(current, *now.Chat)
-	}
-	for i := range then {
-		if then[i].SHA256 != current[i].SHA256 {
-			if then[i].Name != current[i].Name {
-				return fmt.Errorf("%s differs from %s, which the run started with, so the run cannot be resumed", current[i].Name, then[i].Name)
-			}
-			return fmt.Errorf("%s has changed since the run started, so the run cannot be resumed", current[i].Name)
+	current := now.inputs()
+	for i, then := range m.inputs() {
+		if then.SHA256 == current[i].SHA256 {
+			continue
 		}
+		if then.Name != current[i].Name {
+			return fmt.Errorf("%s differs from %s, which the run started with, so the run cannot be resumed", current[i].Name, then.Name)
+		}
+		return fmt.Errorf("%s has changed since the run started, so the run cannot be resumed: restore it, or start a new run", then.Name)
 	}
 	return nil
+}
+
+func (m Manifest) inputs() []Input {
+	all := slices.Concat([]Input{m.Model}, m.Data, m.HeldOut)
+	if m.Index != nil {
+		all = append(all, *m.Index)
+	}
+	if m.Chat != nil {
+		all = append(all, *m.Chat)
+	}
+	return all
 }
 
 // A Run is a run's folder.
@@ -88,9 +95,12 @@ type Run struct {
 
 // Is reports whether dir holds a run.
 func Is(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, manifestFile))
-	_, configErr := os.Stat(filepath.Join(dir, configFile))
-	return err == nil && configErr == nil
+	return exists(filepath.Join(dir, manifestFile)) && exists(filepath.Join(dir, configFile))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // Create starts a run in a folder that is empty or not there, and locks it.
@@ -104,13 +114,14 @@ func create(dir string, config []byte, manifest Manifest, fill func(staged *Run)
 	if err != nil {
 		return nil, err
 	}
+	files := map[string][]byte{manifestFile: append(text, '\n'), configFile: config, metricsFile: nil}
 	err = whole.Dir(dir, func(staging string) error {
-		return errors.Join(
-			os.WriteFile(filepath.Join(staging, manifestFile), append(text, '\n'), 0o644),
-			os.WriteFile(filepath.Join(staging, configFile), config, 0o644),
-			os.WriteFile(filepath.Join(staging, metricsFile), nil, 0o644),
-			fill(&Run{Dir: staging}),
-		)
+		for name, contents := range files {
+			if err := os.WriteFile(filepath.Join(staging, name), contents, 0o644); err != nil {
+				return err
+			}
+		}
+		return fill(&Run{Dir: staging})
 	})
 	if err != nil {
 		return nil, err
@@ -121,23 +132,25 @@ func create(dir string, config []byte, manifest Manifest, fill func(staged *Run)
 
 // Open opens a run for reading.
 func Open(dir string) (*Run, error) {
-	r, path := &Run{Dir: dir}, filepath.Join(dir, manifestFile)
+	path := filepath.Join(dir, manifestFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is not a run: it has no %s", dir, manifestFile)
 	}
+	if err != nil {
+		return nil, err
+	}
 	// The version is read alone, since another may give the other fields other types.
 	var format struct{ Version int }
-	if err == nil {
-		err = json.Unmarshal(text, &format)
+	if err := json.Unmarshal(text, &format); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if err == nil && format.Version != version {
-		return nil, fmt.Errorf("%s has format version %d, and this release of Forage reads %d", path, format.Version, version)
+	if format.Version != version {
+		return nil, fmt.Errorf("%s has format version %d, and this release of Forage reads %d: use the release that wrote it",
+			path, format.Version, version)
 	}
-	if err == nil {
-		err = json.Unmarshal(text, &r.Manifest)
-	}
-	if err != nil {
+	r := &Run{Dir: dir}
+	if err := json.Unmarshal(text, &r.Manifest); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return r, nil
@@ -147,11 +160,11 @@ func Open(dir string) (*Run, error) {
 func (r *Run) Lock() error {
 	r.lock = flock.New(filepath.Join(r.Dir, lockFile))
 	locked, err := r.lock.TryLock()
-	if err == nil && !locked {
-		err = fmt.Errorf("%s is being trained by another process", r.Dir)
-	}
 	if err != nil {
 		return err
+	}
+	if !locked {
+		return fmt.Errorf("%s is being trained by another process", r.Dir)
 	}
 	return r.sweep()
 }

@@ -71,7 +71,8 @@ func TestARunReopensAndIsNeverOverwritten(t *testing.T) {
 	expectContents(t, "run/config.yaml", "steps: 9\n")
 
 	opened, err := rundir.Open("run")
-	if check(t, err); !reflect.DeepEqual(opened.Manifest, run.Manifest) || !rundir.Is("run") || rundir.Is(".") {
+	check(t, err)
+	if !reflect.DeepEqual(opened.Manifest, run.Manifest) || !rundir.Is("run") || rundir.Is(".") {
 		t.Errorf("reopened with %+v; Is gives %v for the run and %v for its parent", opened.Manifest, rundir.Is("run"), rundir.Is("."))
 	}
 	check(t, opened.Close())
@@ -101,7 +102,9 @@ func TestARunHasOneWriter(t *testing.T) {
 	second, err := rundir.Open("run")
 	check(t, err)
 	expectError(t, second.Lock(), "run is being trained by another process")
-	check(t, errors.Join(first.Close(), second.Lock(), second.Close()))
+	check(t, first.Close())
+	check(t, second.Lock())
+	check(t, second.Close())
 }
 
 func TestLockSweepsOnlyWhatTheRunLeftUnfinished(t *testing.T) {
@@ -127,8 +130,8 @@ func TestDiffers(t *testing.T) {
 		{func(m *rundir.Manifest) { m.Model.SHA256 = "0" }, "model has changed"},
 		{func(m *rundir.Manifest) { m.Data[0].SHA256 = "0" }, "train.jsonl has changed"},
 		{func(m *rundir.Manifest) { m.Index.SHA256 = "0" }, "wiki.idx has changed"},
-		{func(m *rundir.Manifest) { m.Data = nil }, "no longer names the data"},
-		{func(m *rundir.Manifest) { m.Index = nil }, "no longer names the data"},
+		{func(m *rundir.Manifest) { m.Data = nil }, "a data file or the index has been added or removed"},
+		{func(m *rundir.Manifest) { m.Index = nil }, "a data file or the index has been added or removed"},
 	} {
 		now := manifest()
 		c.change(&now)
@@ -139,13 +142,15 @@ func TestDiffers(t *testing.T) {
 func save(t *testing.T, run *rundir.Run, step, keep int, score float64) {
 	t.Helper()
 	metrics := map[string]float64{"step": float64(step)}
-	check(t, errors.Join(run.AppendMetrics(metrics), run.Save(rundir.Checkpoint{Step: step, Metrics: metrics, Score: &score}, keep, weights(fmt.Sprint(step)))))
+	check(t, run.AppendMetrics(metrics))
+	check(t, run.Save(rundir.Checkpoint{Step: step, Metrics: metrics, Score: &score}, keep, weights(fmt.Sprint(step))))
 }
 
 func expectFound(t *testing.T, run *rundir.Run, which string, want int) rundir.Checkpoint {
 	t.Helper()
 	c, err := run.Find(which)
-	if check(t, err); c.Step != want {
+	check(t, err)
+	if c.Step != want {
 		t.Fatalf("%s is step %d, want %d", which, c.Step, want)
 	}
 	expectContents(t, filepath.Join(c.Dir, "weights"), fmt.Sprint(want))
@@ -163,7 +168,10 @@ func TestTheBestAndTheLastFewAreKept(t *testing.T) {
 	_, err := run.Find("4")
 	expectError(t, err, "choose from last, best, 3, 5, 6")
 
-	err = run.Save(rundir.Checkpoint{Step: 7}, 1, func(dir string) error { return errors.Join(weights("torn")(dir), errors.New("disk full")) })
+	err = run.Save(rundir.Checkpoint{Step: 7}, 1, func(dir string) error {
+		check(t, weights("torn")(dir))
+		return errors.New("disk full")
+	})
 	expectError(t, err, "disk full")
 	expectContents(t, "run/checkpoints", "step-000003 step-000005 step-000006")
 
@@ -186,10 +194,14 @@ func TestDamageCostsOnlyTheLastCheckpoint(t *testing.T) {
 			run := create(t)
 			save(t, run, 1, 2, 0)
 			save(t, run, 2, 2, 0)
-			check(t, errors.Join(damage(), os.Mkdir("run/checkpoints/.step-000003.partial", 0o755), run.Close(), run.Lock()))
+			check(t, damage())
+			check(t, os.Mkdir("run/checkpoints/.step-000003.partial", 0o755))
+			check(t, run.Close())
+			check(t, run.Lock())
 			var told error
 			c, err := run.LastSound(func(err error) { told = err })
-			if expectError(t, told, "step-000002 is damaged"); err != nil || c.Step != 1 {
+			expectError(t, told, "step-000002 is damaged")
+			if err != nil || c.Step != 1 {
 				t.Fatalf("got step %d and %v", c.Step, err)
 			}
 			check(t, run.Rewind(c))
@@ -203,7 +215,8 @@ func TestDamageCostsOnlyTheLastCheckpoint(t *testing.T) {
 
 func TestACheckpointWithNoRecordStillOpens(t *testing.T) {
 	run := create(t)
-	check(t, errors.Join(os.MkdirAll("run/checkpoints/step-000004", 0o755), weights("4")("run/checkpoints/step-000004")))
+	check(t, os.MkdirAll("run/checkpoints/step-000004", 0o755))
+	check(t, weights("4")("run/checkpoints/step-000004"))
 	if c, err := run.LastSound(func(err error) { t.Error(err) }); err != nil || c.Step != 4 || c.SettingsPath() != "" {
 		t.Errorf("got %+v and %v", c, err)
 	}
@@ -231,9 +244,11 @@ func TestRewindDropsLaterEpisodesAndTasks(t *testing.T) {
 	run := create(t)
 	for step := 1; step <= 3; step++ {
 		rows := []any{map[string]int{"step": step}}
-		check(t, errors.Join(run.SaveRollouts(step, rows, 1<<20), run.AppendTasks(rows)))
+		check(t, run.SaveRollouts(step, rows, 1<<20))
+		check(t, run.AppendTasks(rows))
 	}
-	check(t, errors.Join(write("run/rollouts/step-000003.jsonl", "unpacked by the user"), run.Rewind(rundir.Checkpoint{Step: 1})))
+	check(t, write("run/rollouts/step-000003.jsonl", "unpacked by the user"))
+	check(t, run.Rewind(rundir.Checkpoint{Step: 1}))
 	expectContents(t, "run/rollouts", "step-000001.jsonl.gz step-000003.jsonl")
 	expectContents(t, "run/tasks.jsonl", "{\"step\":1}\n")
 	if rows, err := rundir.ReadRollouts[map[string]int](run, 1); err != nil || fmt.Sprint(rows) != "[map[step:1]]" {
@@ -257,7 +272,8 @@ func TestAForkOutlivesItsParent(t *testing.T) {
 	save(t, run, 1, 2, 0)
 	save(t, run, 2, 2, 0)
 	fork, err := run.Fork("fork", []byte("steps: 5\n"), manifest(), expectFound(t, run, "1", 1))
-	check(t, errors.Join(err, rundir.Verify("run/checkpoints/step-000001", false)))
+	check(t, err)
+	check(t, rundir.Verify("run/checkpoints/step-000001", false))
 	defer fork.Close()
 	expectContents(t, "run/checkpoints/step-000001/settings.yaml", "steps: 9\n")
 	check(t, os.RemoveAll("run"))
@@ -275,7 +291,8 @@ func TestARollbackNeedsASoundCheckpointAndUndoesNoPinnedOne(t *testing.T) {
 	expect := func(upTo, want int, cause string) {
 		t.Helper()
 		to, err := run.FallBack(upTo)
-		if expectError(t, err, cause); to.Step != want {
+		expectError(t, err, cause)
+		if to.Step != want {
 			t.Errorf("up to step %d: got %d, want %d", upTo, to.Step, want)
 		}
 	}
@@ -284,5 +301,5 @@ func TestARollbackNeedsASoundCheckpointAndUndoesNoPinnedOne(t *testing.T) {
 	check(t, write("run/checkpoints/step-000002/weights", "?"))
 	expect(3, 3, "<nil>")
 	check(t, rundir.Pin("run/checkpoints/step-000004"))
-	expect(3, 3, "another run starts from it")
+	expect(3, 3, "another run starts from it: continue with --fork run@3")
 }

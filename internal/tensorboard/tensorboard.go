@@ -34,9 +34,14 @@ func Append(dir string, metrics map[string]float64) error {
 }
 
 // Replace starts the events again. The file gets a new name, since TensorBoard never reads one twice.
-func Replace(dir string, steps []map[string]float64) (err error) {
+func Replace(dir string, steps []map[string]float64) error {
 	for _, old := range filesIn(dir) {
-		err = errors.Join(err, os.Remove(old))
+		if err := os.Remove(old); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
 	}
 	const fileVersion = 3
 	contents := record(wire.AppendString(wire.AppendTag(event(), fileVersion, wire.BytesType), "brain.Event:2"))
@@ -45,7 +50,7 @@ func Replace(dir string, steps []map[string]float64) (err error) {
 	}
 	now := time.Now()
 	name := fmt.Sprintf("%s%d.forage.%09d", prefix, now.Unix(), now.Nanosecond())
-	return errors.Join(err, os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, name), contents, 0o644))
+	return os.WriteFile(filepath.Join(dir, name), contents, 0o644)
 }
 
 func filesIn(dir string) (paths []string) {
@@ -60,7 +65,8 @@ func filesIn(dir string) (paths []string) {
 
 func event() []byte {
 	const wallTime = 1
-	return wire.AppendFixed64(wire.AppendTag(nil, wallTime, wire.Fixed64Type), math.Float64bits(float64(time.Now().UnixMilli())/1000))
+	seconds := float64(time.Now().UnixMilli()) / 1000
+	return wire.AppendFixed64(wire.AppendTag(nil, wallTime, wire.Fixed64Type), math.Float64bits(seconds))
 }
 
 func scalars(metrics map[string]float64) []byte {
@@ -78,7 +84,8 @@ func scalars(metrics map[string]float64) []byte {
 }
 
 func record(message []byte) []byte {
-	return append(checked(binary.LittleEndian.AppendUint64(nil, uint64(len(message)))), checked(message)...)
+	length := binary.LittleEndian.AppendUint64(nil, uint64(len(message)))
+	return append(checked(length), checked(message)...)
 }
 
 // checked adds TFRecord's masked CRC.
