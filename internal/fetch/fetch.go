@@ -98,7 +98,8 @@ func (f File) fill(ctx context.Context, partial *os.File, progress io.Writer) er
 			return err
 		}
 		if have > furthest {
-			furthest, failures = have, 0
+			furthest = have
+			failures = 0
 		}
 		if failures == maxFailures {
 			return fmt.Errorf("stopped at byte %d of %d (run again to continue): %w", have, f.Size, failure)
@@ -108,7 +109,8 @@ func (f File) fill(ctx context.Context, partial *os.File, progress io.Writer) er
 			return ctx.Err()
 		case <-time.After(retryDelay * time.Duration(failures*failures)):
 		}
-		if failure = f.resume(ctx, partial, have, bar); !worthRetrying(failure) {
+		failure = f.resume(ctx, partial, have, bar)
+		if !worthRetrying(failure) {
 			return failure
 		}
 	}
@@ -143,7 +145,7 @@ func (f File) resume(ctx context.Context, partial *os.File, offset int64, bar me
 	case response.StatusCode != http.StatusPartialContent:
 		return statusError(response.StatusCode)
 	case !strings.HasPrefix(sent, fmt.Sprintf("bytes %d-", offset)):
-		return fmt.Errorf("asked for the bytes from %d on, got %q", offset, sent)
+		return fmt.Errorf("asked to resume at byte %d, but the server sent the range %q", offset, sent)
 	}
 	_ = bar.Set64(offset)
 	// One byte too many is enough for verify to notice.
@@ -161,7 +163,7 @@ func (f File) verify(partial *os.File) error {
 		return err
 	}
 	if info.Size() != f.Size {
-		return fmt.Errorf("it is longer than the expected %d bytes", f.Size)
+		return fmt.Errorf("it is longer than the expected %d bytes: run again to download it afresh", f.Size)
 	}
 	if f.SHA256 == "" {
 		return nil
@@ -171,7 +173,7 @@ func (f File) verify(partial *os.File) error {
 		return err
 	}
 	if got := hex.EncodeToString(hash.Sum(nil)); got != f.SHA256 {
-		return fmt.Errorf("its SHA-256 is %s, not the expected %s", got, f.SHA256)
+		return fmt.Errorf("its SHA-256 is %s, not the expected %s: run again to download it afresh", got, f.SHA256)
 	}
 	return nil
 }

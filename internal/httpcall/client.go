@@ -56,19 +56,23 @@ func New(o Options) (*Client, error) {
 	case err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "":
 		return nil, errors.New("the server's URL must be http or https, like http://localhost:8000/v1")
 	case u.User != nil || strings.ContainsAny(o.URL, "?#"):
-		return nil, errors.New("the server's URL must hold no credentials, query or fragment: give the key apart from it")
+		return nil, errors.New("the server's URL must hold no credentials, query or fragment: an API key goes in an environment variable")
 	case strings.ContainsFunc(o.Key, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return nil, errors.New("the server's key holds a space, a line break or a character outside ASCII")
+		return nil, errors.New("the API key holds a space, a line break or a character outside ASCII: check its environment variable")
 	case o.Timeout <= 0 || o.Concurrency < 1 || o.Retries < 0:
-		return nil, errors.New("the time-out and concurrency must be positive, and the retries at least 0")
+		return nil, fmt.Errorf("timeout and concurrency must be positive, and retries at least 0, not %v, %d and %d",
+			o.Timeout, o.Concurrency, o.Retries)
 	}
-	if o.URL = strings.TrimRight(o.URL, "/"); o.Authorize == nil {
+	o.URL = strings.TrimRight(o.URL, "/")
+	if o.Authorize == nil {
 		o.Authorize = func(r *http.Request, key string) { r.Header.Set("Authorization", "Bearer "+key) }
 	}
 	client := &http.Client{
 		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
-			MaxIdleConnsPerHost: o.Concurrency, IdleConnTimeout: time.Minute,
+			Proxy:               http.ProxyFromEnvironment,
+			ForceAttemptHTTP2:   true,
+			MaxIdleConnsPerHost: o.Concurrency,
+			IdleConnTimeout:     time.Minute,
 		},
 		// A redirect could take the key and the prompt somewhere that the user did not name.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -131,30 +135,41 @@ func (c *Client) do(ctx context.Context, what call) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	address, backOff := what.address, firstBackOff
-	for attempt := 1; ; attempt, backOff = attempt+1, min(2*backOff, longestBackOff) {
+	backOff := firstBackOff
+	for attempt := 1; ; attempt++ {
 		f := c.attempt(ctx, what)
 		if f == nil {
 			return nil
 		}
-		switch c.failures.Add(1); {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case f.isAboutTheRequest():
-			return badRequest{fmt.Errorf("%w from %s: %s", c.NoAnswer, address, f.cause)}
-		case !f.mayPass():
-			return fmt.Errorf("%s answered %s (check %s)", address, f.cause, c.Check)
-		case f.retryAfter > longestWait:
-			return fmt.Errorf("%s asks for a wait of %v, and the limit is %v: %s", address, f.retryAfter.Round(time.Second), longestWait, f.cause)
-		case attempt > c.Retries:
-			return fmt.Errorf("%w from %s by attempt %d: %s", c.NoAnswer, address, attempt, f.cause)
-		default:
-			// The jitter keeps requests that failed together from returning together.
-			if err := c.Sleep(ctx, max(f.retryAfter, backOff)+rand.N(backOff/2)); err != nil {
-				return err
-			}
+		c.failures.Add(1)
+		if err := ctx.Err(); err != nil {
+			return err
 		}
+		if err := c.reasonToGiveUp(f, what.address, attempt); err != nil {
+			return err
+		}
+		// The jitter keeps requests that failed together from returning together.
+		if err := c.Sleep(ctx, max(f.retryAfter, backOff)+rand.N(backOff/2)); err != nil {
+			return err
+		}
+		backOff = min(2*backOff, longestBackOff)
 	}
+}
+
+// reasonToGiveUp is nil if another attempt should follow.
+func (c *Client) reasonToGiveUp(f *failure, address string, attempt int) error {
+	switch {
+	case f.isAboutTheRequest():
+		return badRequest{fmt.Errorf("%w from %s: %s", c.NoAnswer, address, f.cause)}
+	case !f.mayPass():
+		return fmt.Errorf("%s answered %s (check %s)", address, f.cause, c.Check)
+	case f.retryAfter > longestWait:
+		wait := f.retryAfter.Round(time.Second)
+		return fmt.Errorf("%s asks for a wait of %v before a retry, and Forage waits at most %v: %s", address, wait, longestWait, f.cause)
+	case attempt > c.Retries:
+		return fmt.Errorf("%w from %s, giving up after attempt %d: %s", c.NoAnswer, address, attempt, f.cause)
+	}
+	return nil
 }
 
 func (c *Client) attempt(ctx context.Context, what call) *failure {
@@ -177,7 +192,8 @@ func (c *Client) attempt(ctx context.Context, what call) *failure {
 	}
 	response, err := c.client.Do(request)
 	if err != nil {
-		return broken(cmp.Or(errors.Unwrap(err), err)) // without the address, which may hold the key
+		inner := errors.Unwrap(err) // without the address, which may hold the key
+		return broken(cmp.Or(inner, err))
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, c.LargestBody))
@@ -189,11 +205,11 @@ func (c *Client) attempt(ctx context.Context, what call) *failure {
 		}
 		return &failure{status, cause, retryAfter(response.Header.Get("Retry-After"))}
 	case err != nil:
-		return broken(fmt.Errorf("reading the answer: %w", err))
+		return broken(fmt.Errorf("reading the response: %w", err))
 	case what.read == nil:
 		return nil
 	case len(body) == 0:
-		return &failure{cause: "the answer is empty"}
+		return &failure{cause: "the response is empty"}
 	}
 	if err := what.read(body); err != nil {
 		return &failure{cause: c.Brief(err.Error())}

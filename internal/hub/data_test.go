@@ -14,7 +14,8 @@ func TestDataIsCachedAndPinned(t *testing.T) {
 	expect := func(name, commit, content string, sent ...string) (pinned string) {
 		t.Helper()
 		path, pinned, err := Data(t.Context(), name, io.Discard)
-		if err != nil || path != filepath.Join(h.home, "hub/datasets--acme--quiz/snapshots", commit, file) || pinned != "hf://datasets/acme/quiz@"+commit+"/"+file {
+		wantPath := filepath.Join(h.home, "hub/datasets--acme--quiz/snapshots", commit, file)
+		if err != nil || path != wantPath || pinned != "hf://datasets/acme/quiz@"+commit+"/"+file {
 			t.Fatalf("%s: got %s, %s, %v", name, path, pinned, err)
 		}
 		expectFile(t, path, content)

@@ -52,8 +52,9 @@ func savedToken() (string, error) {
 // location returns the path in a variable, or else that of name inside HF_HOME.
 func location(variable, name string) (string, error) {
 	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), "~/.cache")
-	home := cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cache, "huggingface"))
-	path := cmp.Or(os.Getenv(variable), filepath.Join(home, name))
+	defaultHome := filepath.Join(cache, "huggingface")
+	inHome := filepath.Join(cmp.Or(os.Getenv("HF_HOME"), defaultHome), name)
+	path := cmp.Or(os.Getenv(variable), inHome)
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		user, err := os.UserHomeDir()
 		if err != nil {

@@ -20,10 +20,7 @@ var optionalFiles = []string{"generation_config.json", "tokenizer_config.json", 
 
 // complete reports whether a model can be loaded from dir.
 func complete(dir string) bool {
-	missing := func(name string) bool {
-		_, err := os.Stat(filepath.Join(dir, name))
-		return err != nil
-	}
+	missing := func(name string) bool { return !exists(filepath.Join(dir, name)) }
 	if missing(configFile) || missing(tokenizerFile) {
 		return false
 	}
@@ -32,6 +29,11 @@ func complete(dir string) bool {
 	}
 	shards, err := shardNames(dir)
 	return err == nil && !slices.ContainsFunc(shards, missing)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // shardNames reads the index in dir.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -32,7 +31,8 @@ func Download(ctx context.Context, name string, progress io.Writer, accept func(
 	reason := cmp.Or(err, errOffline)
 	dir, ok := r.cached()
 	if !ok {
-		return "", fmt.Errorf("%s is not complete in the cache, and %w; connect to the hub, or give the path of a checkpoint folder", name, reason)
+		return "", fmt.Errorf("%s is not complete in the cache, and %w; connect to the hub, or give the path of a checkpoint folder",
+			name, reason)
 	}
 	fmt.Fprintf(progress, "Using the cached copy of %s: %v\n", name, reason)
 	if err := accept(filepath.Join(dir, configFile)); err != nil {
@@ -60,20 +60,14 @@ func downloadSome(ctx context.Context, name string, progress io.Writer, files ..
 	}
 	reason := errOffline
 	if !offline() {
-		commit, err := r.downloadConfig(ctx, progress)
-		if err == nil {
-			err = r.storeAll(ctx, commit, slices.DeleteFunc(slices.Clone(files), func(file string) bool { return file == configFile }), progress)
-		}
-		if err == nil && r.cachedCommit() == r.revision { // a ref that exists may name a snapshot with weights
-			err = r.saveRef(commit)
-		}
+		dir, err := r.downloadWithConfig(ctx, files, progress)
 		if !errors.Is(err, errUnreachable) {
-			return r.snapshot(commit), err
+			return dir, err
 		}
 		reason = err
 	}
-	dir, last := r.snapshot(r.cachedCommit()), files[len(files)-1]
-	if _, err := os.Stat(filepath.Join(dir, last)); err != nil {
+	dir = r.snapshot(r.cachedCommit())
+	if last := files[len(files)-1]; !exists(filepath.Join(dir, last)) {
 		return "", fmt.Errorf("%s is not in the cache, and %w; connect to the hub, or give a folder that holds its %s", name, reason, last)
 	}
 	fmt.Fprintf(progress, "Using the cached copy of %s: %v\n", name, reason)
@@ -121,6 +115,21 @@ func (r repo) downloadConfig(ctx context.Context, progress io.Writer) (commit st
 		return "", err
 	}
 	return config.commit, r.store(ctx, config, progress)
+}
+
+func (r repo) downloadWithConfig(ctx context.Context, files []string, progress io.Writer) (dir string, err error) {
+	commit, err := r.downloadConfig(ctx, progress)
+	if err != nil {
+		return "", err
+	}
+	others := slices.DeleteFunc(slices.Clone(files), func(file string) bool { return file == configFile })
+	if err := r.storeAll(ctx, commit, others, progress); err != nil {
+		return "", err
+	}
+	if r.cachedCommit() == r.revision { // a ref that exists may name a snapshot with weights
+		err = r.saveRef(commit)
+	}
+	return r.snapshot(commit), err
 }
 
 func (r repo) download(ctx context.Context, progress io.Writer, accept func(string) error) (string, error) {

@@ -13,7 +13,10 @@ const twoShards = `{"weight_map": {"a": "2.safetensors", "b": "1.safetensors", "
 
 func write(t *testing.T, path, content string) {
 	t.Helper()
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -108,11 +111,13 @@ func TestWorksWithoutTheHub(t *testing.T) {
 func TestFailedUpdateKeepsTheOldSnapshot(t *testing.T) {
 	h := newHub(t)
 	mustDownload(t, model)
-	h.commit, h.files[weightsFile], h.corrupt = commit2, "better numbers", true
+	h.commit, h.files[weightsFile] = commit2, "better numbers"
+	h.corrupt = true
 	mustFail(t, model, "SHA-256")
 	expectFile(t, h.inCache("refs/main"), commit1)
 
-	h.corrupt, h.sent = false, nil
+	h.corrupt = false
+	h.sent = nil
 	dir, _ := mustDownload(t, model)
 	h.expectSent(t, weightsFile)
 	expectFile(t, filepath.Join(dir, weightsFile), "better numbers")
@@ -144,10 +149,13 @@ func TestBadRepos(t *testing.T) {
 		"has no file config.json":    func(h *mockHub) { delete(h.files, configFile) },
 		"has no file tokenizer.json": func(h *mockHub) { delete(h.files, tokenizerFile) },
 		"has no safetensors weights": func(h *mockHub) { delete(h.files, weightsFile) },
-		"has no file 2.safetensors":  func(h *mockHub) { h.shard(twoShards); delete(h.files, "2.safetensors") },
 		"lists no shards":            func(h *mockHub) { h.shard(`{}`) },
 		"not a safetensors file":     func(h *mockHub) { h.shard(`{"weight_map": {"a": "../1.safetensors"}}`) },
 		"gives no commit":            func(h *mockHub) { h.commit = "../elsewhere" },
+		"has no file 2.safetensors": func(h *mockHub) {
+			h.shard(twoShards)
+			delete(h.files, "2.safetensors")
+		},
 	} {
 		h := newHub(t)
 		spoil(h)
@@ -182,7 +190,8 @@ func TestCacheLocation(t *testing.T) {
 func TestConfigComesAlone(t *testing.T) {
 	h := newHub(t)
 	path, err := Config(t.Context(), model, io.Discard)
-	if h.expectSent(t, configFile); err != nil || path != h.inCache("snapshots/"+commit1+"/"+configFile) {
+	h.expectSent(t, configFile)
+	if err != nil || path != h.inCache("snapshots/"+commit1+"/"+configFile) {
 		t.Errorf("got %s and %v", path, err)
 	}
 	mustDownload(t, model)

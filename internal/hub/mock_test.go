@@ -120,7 +120,8 @@ func (h *mockHub) expectSent(t *testing.T, names ...string) {
 
 func (h *mockHub) shard(index string) {
 	delete(h.files, weightsFile)
-	h.files[indexFile], h.files["1.safetensors"], h.files["2.safetensors"] = index, "one", "two"
+	h.files[indexFile] = index
+	h.files["1.safetensors"], h.files["2.safetensors"] = "one", "two"
 }
 
 func (h *mockHub) inCache(name string) string {

@@ -59,8 +59,11 @@ func (r repo) stat(ctx context.Context, revision, name string) (remoteFile, erro
 		return remoteFile{}, fmt.Errorf("HF_ENDPOINT: %w", err)
 	}
 	response, err := statClient.Do(request)
+	if err != nil && ctx.Err() != nil {
+		return remoteFile{}, ctx.Err()
+	}
 	if err != nil {
-		return remoteFile{}, cmp.Or(ctx.Err(), fmt.Errorf("%w at %s (%w)", errUnreachable, r.endpoint, errors.Unwrap(err)))
+		return remoteFile{}, fmt.Errorf("%w at %s (%w)", errUnreachable, r.endpoint, errors.Unwrap(err))
 	}
 	response.Body.Close()
 	if response.StatusCode >= http.StatusBadRequest {
@@ -68,7 +71,8 @@ func (r repo) stat(ctx context.Context, revision, name string) (remoteFile, erro
 	}
 
 	header := response.Header
-	etag := strings.Trim(strings.TrimPrefix(cmp.Or(header.Get("X-Linked-Etag"), header.Get("ETag")), "W/"), `"`)
+	etag := cmp.Or(header.Get("X-Linked-Etag"), header.Get("ETag"))
+	etag = strings.Trim(strings.TrimPrefix(etag, "W/"), `"`)
 	size := header.Get("X-Linked-Size")
 	if response.StatusCode == http.StatusOK {
 		size = cmp.Or(size, header.Get("Content-Length"))
@@ -76,7 +80,7 @@ func (r repo) stat(ctx context.Context, revision, name string) (remoteFile, erro
 	file := remoteFile{name: name, commit: header.Get("X-Repo-Commit"), etag: etag}
 	file.size, err = strconv.ParseInt(size, 10, 64)
 	if err != nil || !hashPattern.MatchString(file.commit) || !hashPattern.MatchString(file.etag) {
-		return remoteFile{}, fmt.Errorf("%w at %s (its answer gives no commit, hash and size for %s)", errUnreachable, r.endpoint, name)
+		return remoteFile{}, fmt.Errorf("%w at %s (its response gives no commit, hash and size for %s)", errUnreachable, r.endpoint, name)
 	}
 	return file, nil
 }
@@ -88,7 +92,8 @@ func (r repo) explain(response *http.Response, name string) error {
 	case code == "GatedRepo" && r.token == "":
 		return fmt.Errorf("%s is gated: accept its terms at %s, then %s", r.id, r.page(), logIn)
 	case code == "GatedRepo":
-		return fmt.Errorf("%s is gated, and your token has no access: accept its terms at %s, and let the token read gated %ss", r.id, r.page(), r.kind)
+		return fmt.Errorf("%s is gated, and your token has no access: accept its terms at %s, and let the token read gated %ss",
+			r.id, r.page(), r.kind)
 	case code == "RevisionNotFound":
 		return fmt.Errorf("%s has no revision %q", r.id, r.revision)
 	case code == "EntryNotFound", code == "" && status == http.StatusNotFound && name != configFile:
@@ -96,7 +101,8 @@ func (r repo) explain(response *http.Response, name string) error {
 	case code == "RepoNotFound", status == http.StatusNotFound:
 		return fmt.Errorf("%s was not found at %s: check the name; if the %s is private to an account, %s", r.id, r.endpoint, r.kind, logIn)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return fmt.Errorf("%s refused access to %s (%s): check the name, and HF_TOKEN or the saved token", r.endpoint, r.id, response.Status)
+		return fmt.Errorf("%s refused access to %s (%s): check the name, and HF_TOKEN or the saved token",
+			r.endpoint, r.id, response.Status)
 	}
 	return fmt.Errorf("%w at %s (it answered %s)", errUnreachable, r.endpoint, response.Status)
 }

@@ -20,20 +20,12 @@ import (
 // can point a name of its own there. A key, if there is one, must come as a bearer token.
 func Run(ctx context.Context, listener net.Listener, key string, routes http.Handler) error {
 	address, isTCP := listener.Addr().(*net.TCPAddr)
-	isLocal, wanted := isTCP && address.IP.IsLoopback(), sha256.Sum256([]byte("Bearer "+key))
+	isLocal := isTCP && address.IP.IsLoopback()
 	server := &http.Server{
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, BaseContext: func(net.Listener) context.Context { return ctx },
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("X-Content-Type-Options", "nosniff")
-			switch given := sha256.Sum256([]byte(r.Header.Get("Authorization"))); {
-			case isLocal && key == "" && !namesLoopback(r.Host):
-				Refuse(w, http.StatusForbidden, errors.New("this server answers only to localhost and to loopback addresses"))
-			case key != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) == 0:
-				Refuse(w, http.StatusUnauthorized, errors.New("the key is missing or wrong"))
-			default:
-				routes.ServeHTTP(w, r)
-			}
-		}),
+		Handler:           guard(routes, key, isLocal),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -51,6 +43,22 @@ func Run(ctx context.Context, listener net.Listener, key string, routes http.Han
 	return nil
 }
 
+func guard(routes http.Handler, key string, isLocal bool) http.HandlerFunc {
+	wanted := sha256.Sum256([]byte("Bearer " + key))
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		given := sha256.Sum256([]byte(r.Header.Get("Authorization")))
+		switch {
+		case isLocal && key == "" && !namesLoopback(r.Host):
+			Refuse(w, http.StatusForbidden, errors.New("this server answers only to localhost and to loopback addresses"))
+		case key != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) == 0:
+			Refuse(w, http.StatusUnauthorized, errors.New("the API key is missing or wrong: send it as Authorization: Bearer KEY"))
+		default:
+			routes.ServeHTTP(w, r)
+		}
+	}
+}
+
 func namesLoopback(host string) bool {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
@@ -62,15 +70,16 @@ func namesLoopback(host string) bool {
 // Read decodes a request's body, or else refuses the request and returns false.
 func Read(w http.ResponseWriter, r *http.Request, mostBytes int64, value any) bool {
 	// A browser sends other types to any site without asking it first.
-	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); r.Header.Get("Origin") != "" && kind != "application/json" {
-		Refuse(w, http.StatusUnsupportedMediaType, errors.New("a browser must send application/json"))
+	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	if r.Header.Get("Origin") != "" && kind != "application/json" {
+		Refuse(w, http.StatusUnsupportedMediaType, errors.New("a request from a browser must have Content-Type: application/json"))
 		return false
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(time.Minute)) // which a test's recorder cannot
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, mostBytes))
 	if _, isLarge := errors.AsType[*http.MaxBytesError](err); isLarge {
-		Refuse(w, http.StatusRequestEntityTooLarge, fmt.Errorf("a request may have %d MiB", mostBytes>>20))
+		Refuse(w, http.StatusRequestEntityTooLarge, fmt.Errorf("the request is larger than the limit of %d MiB", mostBytes>>20))
 		return false
 	}
 	if err == nil {
@@ -92,5 +101,6 @@ func Write(w http.ResponseWriter, status int, value any) {
 
 // Refuse answers with an error, in OpenAI's layout.
 func Refuse(w http.ResponseWriter, status int, err error) {
-	Write(w, status, map[string]any{"error": map[string]string{"message": err.Error(), "type": strings.ReplaceAll(strings.ToLower(http.StatusText(status)), " ", "_")}})
+	kind := strings.ReplaceAll(strings.ToLower(http.StatusText(status)), " ", "_")
+	Write(w, status, map[string]any{"error": map[string]string{"message": err.Error(), "type": kind}})
 }

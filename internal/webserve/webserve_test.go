@@ -30,11 +30,11 @@ func TestGuards(t *testing.T) {
 		}
 		ctx, stop := context.WithCancel(t.Context())
 		ended := make(chan error)
-		go func() {
-			ended <- Run(ctx, listener, c.key, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { Read(w, r, 1<<20, new(int)) }))
-		}()
+		routes := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { Read(w, r, 1<<20, new(int)) })
+		go func() { ended <- Run(ctx, listener, c.key, routes) }()
 		request, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+listener.Addr().String(), strings.NewReader(c.body))
-		if request.Host = c.host; c.headers != nil {
+		request.Host = c.host
+		if c.headers != nil {
 			request.Header = c.headers
 		}
 		response, err := http.DefaultClient.Do(request)
@@ -42,7 +42,8 @@ func TestGuards(t *testing.T) {
 			t.Fatal(err)
 		}
 		response.Body.Close()
-		if stop(); response.StatusCode != c.want || <-ended != nil {
+		stop()
+		if response.StatusCode != c.want || <-ended != nil {
 			t.Errorf("key %q, host %q, %v: got %s, want %d", c.key, c.host, c.headers, response.Status, c.want)
 		}
 	}

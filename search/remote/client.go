@@ -51,14 +51,19 @@ func NewClient(o Options) (*Client, error) {
 		o.URL = strings.TrimRight(o.URL, "/") + route
 	}
 	server, err := httpcall.New(httpcall.Options{
-		URL: o.URL, Timeout: o.Timeout, Retries: o.Retries, Concurrency: o.Concurrency,
-		LargestBody: 1 << 30, NoAnswer: errors.New("no results"), Check: "the URL",
+		URL:         o.URL,
+		Timeout:     o.Timeout,
+		Retries:     o.Retries,
+		Concurrency: o.Concurrency,
+		LargestBody: 1 << 30,
+		NoAnswer:    errors.New("no search results"),
+		Check:       "the retriever's URL",
 	})
-	if err == nil && o.Batch < 1 {
-		err = errors.New("a batch must hold at least 1 query")
-	}
 	if err != nil {
 		return nil, err
+	}
+	if o.Batch < 1 {
+		return nil, fmt.Errorf("the retriever's batch must be at least 1 query, not %d", o.Batch)
 	}
 	c := &Client{server: server, size: o.Batch, turns: make(chan struct{}, o.Concurrency), filling: map[int]*batch{}}
 	c.ctx, c.stop = context.WithCancel(context.Background())
@@ -73,7 +78,10 @@ func (c *Client) Failures() int64 { return c.server.Failures() }
 
 // Search implements [search.Searcher].
 func (c *Client) Search(ctx context.Context, query string, top int) ([]search.Hit, error) {
-	if err := cmp.Or(search.Check(query, top), ctx.Err()); err != nil {
+	if err := search.Check(query, top); err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
@@ -125,10 +133,10 @@ func readReply(body []byte, queries, top int) ([][]search.Hit, error) {
 		}
 	}
 	if err := json.Unmarshal(body, &reply); err != nil {
-		return nil, fmt.Errorf(`the answer is not {"result": [[{"document", "score"}]]}: %w`, err)
+		return nil, fmt.Errorf(`the response is not in Search-R1's layout, {"result": [[{"document", "score"}]]}: %w`, err)
 	}
 	if len(reply.Result) != queries {
-		return nil, fmt.Errorf("the answer has results for %d of %d queries: %s", len(reply.Result), queries, httpcall.Complaint(body))
+		return nil, fmt.Errorf("the response has results for %d of %d queries: %s", len(reply.Result), queries, httpcall.Complaint(body))
 	}
 	hits := make([][]search.Hit, queries)
 	for i, found := range reply.Result {
@@ -137,7 +145,11 @@ func readReply(body []byte, queries, top int) ([][]search.Hit, error) {
 			if err != nil {
 				return nil, err
 			}
-			hits[i] = append(hits[i], search.Hit{Document: search.Document{ID: cmp.Or(id, passage.ID(title, text)), Title: title, Text: text}, Score: item.Score})
+			if id == "" {
+				id = passage.ID(title, text)
+			}
+			document := search.Document{ID: id, Title: title, Text: text}
+			hits[i] = append(hits[i], search.Hit{Document: document, Score: item.Score})
 		}
 	}
 	return hits, nil

@@ -43,7 +43,8 @@ func clientOf(t *testing.T, handler http.HandlerFunc) *Client {
 		t.Fatal(err)
 	}
 	c.server.Sleep = func(context.Context, time.Duration) error { return nil }
-	t.Cleanup(func() { c.Close(); server.Close() })
+	t.Cleanup(server.Close)
+	t.Cleanup(c.Close)
 	return c
 }
 
@@ -73,7 +74,8 @@ func TestTheServerAnswersAsSearchR1s(t *testing.T) {
 
 func TestTheClientAsksAsSearchR1Does(t *testing.T) {
 	c := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
-		if body, _ := io.ReadAll(r.Body); r.Method+r.URL.Path+string(body) != `POST/retrieve{"queries":["q"],"topk":3,"return_scores":true}` {
+		body, _ := io.ReadAll(r.Body)
+		if r.Method+r.URL.Path+string(body) != `POST/retrieve{"queries":["q"],"topk":3,"return_scores":true}` {
 			t.Errorf("got %s %s %s", r.Method, r.URL, body)
 		}
 		// From its dense retriever, from its BM25, without scores, and one too many.
@@ -106,7 +108,8 @@ func TestConcurrentQueriesShareRequestsAndKeepTheirOwnResults(t *testing.T) {
 			}
 		})
 	}
-	if finished.Wait(); requests.Load() < queries/50 || requests.Load() > queries/10 {
+	finished.Wait()
+	if requests.Load() < queries/50 || requests.Load() > queries/10 {
 		t.Errorf("%d queries took %d requests", queries, requests.Load())
 	}
 }
@@ -114,13 +117,14 @@ func TestConcurrentQueriesShareRequestsAndKeepTheirOwnResults(t *testing.T) {
 func TestAFailureIsRetriedAndThenAnError(t *testing.T) {
 	for reply, want := range map[string]string{
 		`{"error":"out of memory"}`:      "0 of 1 queries: out of memory",
-		`{"result":["CUDA error"]}`:      "the answer is not",
+		`{"result":["CUDA error"]}`:      "the response is not in Search-R1's layout",
 		`{"result":[[{"document":{}}]]}`: `needs "contents" or "text"`,
 		`{"result":[[],[]]}`:             "2 of 1 queries",
 	} {
 		calls := 0
 		c := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
-			if calls++; calls == 3 {
+			calls++
+			if calls == 3 {
 				echoRoutes().ServeHTTP(w, r)
 			} else {
 				fmt.Fprint(w, reply)
@@ -129,7 +133,8 @@ func TestAFailureIsRetriedAndThenAnError(t *testing.T) {
 		if hits, err := c.Search(t.Context(), "q", 1); err != nil || len(hits) != 1 || c.Failures() != 2 {
 			t.Errorf("%s: got %v and %v, after %d failures", reply, hits, err, c.Failures())
 		}
-		if hits, err := c.Search(t.Context(), "q", 1); err == nil || hits != nil || !strings.Contains(err.Error(), want) || c.Failures() != 5 {
+		hits, err := c.Search(t.Context(), "q", 1)
+		if err == nil || hits != nil || !strings.Contains(err.Error(), want) || c.Failures() != 5 {
 			t.Errorf("%s: got %v and %v, after %d failures", reply, hits, err, c.Failures())
 		}
 	}
@@ -141,7 +146,7 @@ func TestASilentServerTimesOut(t *testing.T) {
 		<-r.Context().Done()
 	})
 	c.server.Timeout = 10 * time.Millisecond
-	if _, err := c.Search(t.Context(), "q", 1); err == nil || !strings.Contains(err.Error(), "by attempt 3: timed out") {
+	if _, err := c.Search(t.Context(), "q", 1); err == nil || !strings.Contains(err.Error(), "giving up after attempt 3: timed out") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -42,19 +43,10 @@ func Handle(routes *http.ServeMux, searcher search.Searcher, defaultTop int) {
 			webserve.Refuse(w, http.StatusBadRequest, err)
 			return
 		}
-		result := make([][]any, len(asked.Queries))
-		workers, ctx := errgroup.WithContext(r.Context())
-		workers.SetLimit(runtime.GOMAXPROCS(0))
 		turns <- struct{}{}
-		for i, query := range asked.Queries {
-			workers.Go(func() error {
-				hits, err := searcher.Search(ctx, query, asked.Top)
-				result[i] = asked.items(hits)
-				return err
-			})
-		}
-		err := workers.Wait()
-		if <-turns; err != nil {
+		result, err := asked.answer(r.Context(), searcher)
+		<-turns
+		if err != nil {
 			webserve.Refuse(w, http.StatusInternalServerError, err)
 			return
 		}
@@ -69,7 +61,8 @@ func (r request) check() error {
 	case r.Top < 1 || r.Top > mostTop:
 		return fmt.Errorf("topk must be from 1 to %d, not %d", mostTop, r.Top)
 	case len(r.Queries)*r.Top > mostHits:
-		return fmt.Errorf("%d queries for %d documents each pass the limit of %d documents a request", len(r.Queries), r.Top, mostHits)
+		return fmt.Errorf("%d queries for %d documents each exceed the limit of %d documents a request: send fewer at once",
+			len(r.Queries), r.Top, mostHits)
 	}
 	for i, query := range r.Queries {
 		if err := search.Check(query, r.Top); err != nil {
@@ -79,11 +72,29 @@ func (r request) check() error {
 	return nil
 }
 
+func (r request) answer(ctx context.Context, searcher search.Searcher) ([][]any, error) {
+	result := make([][]any, len(r.Queries))
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, query := range r.Queries {
+		workers.Go(func() error {
+			hits, err := searcher.Search(ctx, query, r.Top)
+			result[i] = r.items(hits)
+			return err
+		})
+	}
+	err := workers.Wait()
+	return result, err
+}
+
 func (r request) items(hits []search.Hit) []any {
 	items := make([]any, len(hits))
 	for i, hit := range hits {
-		if items[i] = map[string]string{"id": hit.ID, "contents": passage.Contents(hit.Title, hit.Text)}; r.ReturnScores {
-			items[i] = map[string]any{"document": items[i], "score": hit.Score}
+		document := map[string]string{"id": hit.ID, "contents": passage.Contents(hit.Title, hit.Text)}
+		if r.ReturnScores {
+			items[i] = map[string]any{"document": document, "score": hit.Score}
+		} else {
+			items[i] = document
 		}
 	}
 	return items

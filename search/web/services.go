@@ -25,9 +25,13 @@ type service struct {
 }
 
 var services = map[string]service{
-	"serper":  {"https://google.serper.dev", func(r *http.Request, key string) { r.Header.Set("X-API-KEY", key) }, askSerper},
-	"serpapi": {"https://serpapi.com", func(r *http.Request, key string) { r.URL.RawQuery += "&api_key=" + url.QueryEscape(key) }, askSerpAPI},
+	"serper":  {"https://google.serper.dev", keyInHeader, askSerper},
+	"serpapi": {"https://serpapi.com", keyInQuery, askSerpAPI},
 }
+
+func keyInHeader(r *http.Request, key string) { r.Header.Set("X-API-KEY", key) }
+
+func keyInQuery(r *http.Request, key string) { r.URL.RawQuery += "&api_key=" + url.QueryEscape(key) }
 
 func askSerper(ctx context.Context, server *httpcall.Client, query string, count int) (pages []page, err error) {
 	err = server.Post(ctx, "/search", map[string]any{"q": query, "num": count}, func(body []byte) error {
@@ -45,7 +49,8 @@ func askSerper(ctx context.Context, server *httpcall.Client, query string, count
 }
 
 func askSerpAPI(ctx context.Context, server *httpcall.Client, query string, count int) (pages []page, err error) {
-	err = server.Get(ctx, "/search.json", url.Values{"engine": {"google"}, "q": {query}, "num": {strconv.Itoa(count)}}, func(body []byte) error {
+	parameters := url.Values{"engine": {"google"}, "q": {query}, "num": {strconv.Itoa(count)}}
+	err = server.Get(ctx, "/search.json", parameters, func(body []byte) error {
 		var reply struct {
 			Results  []page                  `json:"organic_results"`
 			Metadata struct{ Status string } `json:"search_metadata"`
@@ -61,5 +66,5 @@ func askSerpAPI(ctx context.Context, server *httpcall.Client, query string, coun
 }
 
 func notResults(body []byte) error {
-	return fmt.Errorf("the answer holds no results: %s", httpcall.Complaint(body))
+	return fmt.Errorf("the response holds no results: %s", httpcall.Complaint(body))
 }

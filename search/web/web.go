@@ -59,8 +59,15 @@ func New(o Options) (*Searcher, error) {
 		return nil, fmt.Errorf("%s %w", o.Service, ErrNoKey)
 	}
 	server, err := httpcall.New(httpcall.Options{
-		URL: cmp.Or(o.URL, s.url), Key: o.Key, Authorize: s.authorize, Timeout: o.Timeout, Retries: o.Retries, Concurrency: o.Concurrency,
-		LargestBody: 16 << 20, NoAnswer: errors.New("no results"), Check: "the key and the account",
+		URL:         cmp.Or(o.URL, s.url),
+		Key:         o.Key,
+		Authorize:   s.authorize,
+		Timeout:     o.Timeout,
+		Retries:     o.Retries,
+		Concurrency: o.Concurrency,
+		LargestBody: 16 << 20,
+		NoAnswer:    errors.New("no search results"),
+		Check:       "the key and the account",
 	})
 	if err != nil {
 		return nil, err
@@ -79,24 +86,22 @@ func (s *Searcher) Sent() int { return min(int(s.sent.Load()), s.options.Budget)
 
 // Search implements [search.Searcher].
 func (s *Searcher) Search(ctx context.Context, query string, top int) ([]search.Hit, error) {
-	if err := cmp.Or(search.Check(query, top), ctx.Err()); err != nil {
+	if err := search.Check(query, top); err != nil {
 		return nil, err
 	}
-	if query = plainWords(query); query == "" {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	query = plainWords(query)
+	if query == "" {
 		return nil, nil
 	}
 	count := (min(top, 100) + 9) / 10 * 10 // ten cost no more than one
 	key := fmt.Sprintln(s.options.Service, s.server.URL, count, query)
 	answer := s.asking.DoChan(key, func() (any, error) {
-		s.paying.RLock()
-		pages, _, err := memo.Do(s.options.Cache, key, func() ([]page, error) {
-			if s.sent.Add(1) > int64(s.options.Budget) {
-				return nil, fmt.Errorf("%w, at %d", errBudget, s.options.Budget)
-			}
-			return s.service.ask(context.WithoutCancel(ctx), s.server, query, count) // others may be waiting for it
-		})
-		// The caller is about to stop, so first let what is being paid for reach the cache.
-		if s.paying.RUnlock(); errors.Is(err, errBudget) {
+		pages, err := s.cachedOrPaidFor(context.WithoutCancel(ctx), key, query, count) // others may be waiting for it
+		if errors.Is(err, errBudget) {
+			// The caller is about to stop, so first let what is being paid for reach the cache.
 			s.paying.Lock()
 			defer s.paying.Unlock()
 		}
@@ -106,12 +111,30 @@ func (s *Searcher) Search(ctx context.Context, query string, top int) ([]search.
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case result := <-answer:
-		var hits []search.Hit
-		for i, p := range result.Val.([]page) {
-			hits = append(hits, search.Hit{Document: search.Document{ID: p.Link, Title: p.Title, Text: p.Snippet}, Score: 1 / float64(i+1)})
-		}
+		hits := hitsOf(result.Val.([]page))
 		return hits[:min(top, len(hits))], result.Err
 	}
+}
+
+func (s *Searcher) cachedOrPaidFor(ctx context.Context, key, query string, count int) ([]page, error) {
+	s.paying.RLock()
+	defer s.paying.RUnlock()
+	pages, _, err := memo.Do(s.options.Cache, key, func() ([]page, error) {
+		sent := s.sent.Add(1)
+		if sent > int64(s.options.Budget) {
+			return nil, fmt.Errorf("%w: raise retriever.web.budget, which is %d", errBudget, s.options.Budget)
+		}
+		return s.service.ask(ctx, s.server, query, count)
+	})
+	return pages, err
+}
+
+func hitsOf(pages []page) (hits []search.Hit) {
+	for i, p := range pages {
+		document := search.Document{ID: p.Link, Title: p.Title, Text: p.Snippet}
+		hits = append(hits, search.Hit{Document: document, Score: 1 / float64(i+1)})
+	}
+	return hits
 }
 
 var operators = regexp.MustCompile(`["“”„:*|()]|\.\.+`)
@@ -120,7 +143,8 @@ var operators = regexp.MustCompile(`["“”„:*|()]|\.\.+`)
 func plainWords(query string) string {
 	var words []string
 	for word := range strings.FieldsSeq(operators.ReplaceAllString(strings.ToValidUTF8(query, " "), " ")) {
-		if word = strings.TrimLeft(word, "-+~"); word == "OR" || word == "AND" || word == "AROUND" {
+		word = strings.TrimLeft(word, "-+~")
+		if word == "OR" || word == "AND" || word == "AROUND" {
 			word = strings.ToLower(word)
 		}
 		if word != "" && len(words) < 32 {

@@ -15,7 +15,8 @@ import (
 
 const (
 	key   = "se/cret"
-	pages = `[{"position":1,"title":"Bath","link":"https://a.test","snippet":"On the Avon."},{"title":"Avon","link":"https://b.test"},{"title":"More"}]`
+	pages = `[{"position":1,"title":"Bath","link":"https://a.test","snippet":"On the Avon."},` +
+		`{"title":"Avon","link":"https://b.test"},{"title":"More"}]`
 )
 
 // A mock gives one answer, and notes what it is asked.
@@ -50,6 +51,7 @@ func (m *mock) open(t *testing.T) *Searcher {
 
 func TestEachServicesLayout(t *testing.T) {
 	const found = "[{{https://a.test Bath On the Avon.} 1} {{https://b.test Avon } 0.5}]"
+	const nothingFound = `{"search_metadata":{"status":"Success"},"error":"Google hasn't returned any results for this query."}`
 	requests := map[string]string{
 		"serper":  `POST /search se/cret {"num":10,"q":"site a.test Bath or Avon"}`,
 		"serpapi": "GET /search.json?engine=google&num=10&q=site+a.test+Bath+or+Avon&api_key=se%2Fcret",
@@ -64,7 +66,7 @@ func TestEachServicesLayout(t *testing.T) {
 		{"serper", 400, `{"message":"Not enough credits","statusCode":400}`, "Not enough credits"},
 		{"serper", 200, `<html>`, "holds no results"},
 		{"serpapi", 200, `{"search_metadata":{"status":"Success"},"organic_results":` + pages + `}`, found},
-		{"serpapi", 200, `{"search_metadata":{"status":"Success"},"error":"Google hasn't returned any results for this query."}`, "[] <nil>"},
+		{"serpapi", 200, nothingFound, "[] <nil>"},
 		{"serpapi", 200, `{"search_metadata":{"status":"Error"},"error":"try again"}`, "holds no results: try again"},
 		{"serpapi", 401, `{"error":"Invalid key se/cret, se%2Fcret"}`, "Invalid key [key], [key] (check the key"},
 	} {
