@@ -26,7 +26,11 @@ type analyzer struct {
 var analyzers = map[string]analyzer{
 	// The steps of Lucene's EnglishAnalyzer.
 	"english": {norm.NFC, []analysis.TokenFilter{
-		en.NewPossessiveFilter(), lowercase.NewLowerCaseFilter(), abridge{}, stop.NewStopTokensFilter(stopWords()), porter.NewPorterStemmer(),
+		en.NewPossessiveFilter(),
+		lowercase.NewLowerCaseFilter(),
+		abridge{},
+		stop.NewStopTokensFilter(stopWords()),
+		porter.NewPorterStemmer(),
 	}},
 	// Characters as well as their pairs, or a word of one character could not be found.
 	"cjk":   {norm.NFKC, []analysis.TokenFilter{splitHangul{}, cjk.NewCJKBigramFilter(true), lowercase.NewLowerCaseFilter(), abridge{}}},
@@ -68,7 +72,8 @@ type abridge struct{}
 func (abridge) Filter(tokens analysis.TokenStream) analysis.TokenStream {
 	for _, token := range tokens {
 		if len(token.Term) > 255 {
-			token.Term, token.KeyWord = fmt.Appendf(nil, "%x", sha256.Sum256(token.Term)), true
+			token.Term = fmt.Appendf(nil, "%x", sha256.Sum256(token.Term))
+			token.KeyWord = true
 		}
 	}
 	return tokens
@@ -81,7 +86,8 @@ func (splitHangul) Filter(tokens analysis.TokenStream) (split analysis.TokenStre
 	for _, token := range tokens {
 		for start := 0; start < len(token.Term); {
 			first, _ := utf8.DecodeRune(token.Term[start:])
-			isHangul, end := unicode.Is(unicode.Hangul, first), start
+			isHangul := unicode.Is(unicode.Hangul, first)
+			end := start
 			for end < len(token.Term) {
 				r, size := utf8.DecodeRune(token.Term[end:])
 				if unicode.Is(unicode.Hangul, r) != isHangul {
@@ -90,11 +96,13 @@ func (splitHangul) Filter(tokens analysis.TokenStream) (split analysis.TokenStre
 				end += size
 			}
 			run := *token
-			run.Term, run.Start, run.End = token.Term[start:end:end], token.Start+start, token.Start+end
+			run.Term = token.Term[start:end:end]
+			run.Start, run.End = token.Start+start, token.Start+end
 			if isHangul {
 				run.Type = analysis.Ideographic
 			}
-			split, start = append(split, &run), end
+			split = append(split, &run)
+			start = end
 		}
 	}
 	return split

@@ -30,7 +30,8 @@ type BuildOptions struct {
 // It refuses an empty corpus and an id that occurs twice. The index appears only when it is whole.
 // A build that fails or is killed keeps its finished batches, and the next one uses those that still match.
 func Build(ctx context.Context, dir string, documents iter.Seq2[search.Document, error], o BuildOptions) (int, error) {
-	o.Analyzer, o.batchBytes = cmp.Or(o.Analyzer, "english"), cmp.Or(o.batchBytes, 40<<20)
+	o.Analyzer = cmp.Or(o.Analyzer, "english")
+	o.batchBytes = cmp.Or(o.batchBytes, 40<<20)
 	if o.Merging == nil {
 		o.Merging = func(int64, int64) {}
 	}
@@ -74,7 +75,8 @@ func (b *builder) build(ctx context.Context, documents iter.Seq2[search.Document
 	workers, working := errgroup.WithContext(ctx)
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	err = b.read(working, documents, workers, &m)
-	if err := cmp.Or(workers.Wait(), err); err != nil {
+	workerErr := workers.Wait()
+	if err := cmp.Or(workerErr, err); err != nil { // a worker's failure shows in read only as a cancellation
 		return m, err
 	}
 	if m.Documents == 0 {
@@ -89,9 +91,11 @@ func (b *builder) build(ctx context.Context, documents iter.Seq2[search.Document
 	if m.Dictionary, err = seal(b.dir, dictionaryFile); err != nil {
 		return m, err
 	}
-	m.Postings, err = seal(b.dir, postingsFile)
+	if m.Postings, err = seal(b.dir, postingsFile); err != nil {
+		return m, err
+	}
 	m.Checksum = m.checksum()
-	return m, err
+	return m, nil
 }
 
 // read cuts the corpus into batches. It waits while every worker is busy, which bounds the memory.
@@ -99,15 +103,13 @@ func (b *builder) read(ctx context.Context, documents iter.Seq2[search.Document,
 	const overhead = 200 // bytes, of a document in a batch
 	var held []search.Document
 	var fields []byte
-	size, fingerprint := 0, sha256.New()
-	handOn := func() {
-		m.Fingerprint = fmt.Sprintf("%x", fingerprint.Sum(nil))
-		next, its := &batch{Source: fmt.Sprintln(formatVersion, b.Analyzer, m.Fingerprint), number: len(b.batches), first: m.Documents}, held
-		b.batches, m.Documents, held, size = append(b.batches, next), m.Documents+len(held), nil, 0
-		workers.Go(func() error { return b.write(next, its) })
-	}
+	size := 0
+	fingerprint := sha256.New()
 	for d, err := range documents {
-		if err := cmp.Or(err, ctx.Err()); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
 			return err
 		}
 		if m.Documents+len(held) == math.MaxInt32 {
@@ -115,27 +117,53 @@ func (b *builder) read(ctx context.Context, documents iter.Seq2[search.Document,
 		}
 		fields = fmt.Appendf(fields[:0], "%d:%s%d:%s%d:%s", len(d.ID), d.ID, len(d.Title), d.Title, len(d.Text), d.Text)
 		fingerprint.Write(fields)
-		if held, size = append(held, d), size+len(fields)+overhead; size >= b.batchBytes {
-			handOn()
+		held = append(held, d)
+		size += len(fields) + overhead
+		if size >= b.batchBytes {
+			b.startBatch(workers, m, held, fingerprint.Sum(nil))
+			held, size = nil, 0
 		}
 	}
 	if len(held) > 0 {
-		handOn()
+		b.startBatch(workers, m, held, fingerprint.Sum(nil))
 	}
 	return nil
 }
 
+// startBatch counts the documents in the manifest, and has a worker write them. fingerprint is of the corpus up to their end.
+func (b *builder) startBatch(workers *errgroup.Group, m *manifest, documents []search.Document, fingerprint []byte) {
+	m.Fingerprint = fmt.Sprintf("%x", fingerprint)
+	next := &batch{
+		Source: fmt.Sprintln(formatVersion, b.Analyzer, m.Fingerprint),
+		number: len(b.batches),
+		first:  m.Documents,
+	}
+	b.batches = append(b.batches, next)
+	m.Documents += len(documents)
+	workers.Go(func() error { return b.write(next, documents) })
+}
+
 func receiptFile(number int) string { return fmt.Sprintf("batch-%05d.json", number) }
 
+// savedAs returns the batch that an earlier build finished in next's place, if it has the same documents and its files are intact.
+func (b *builder) savedAs(next *batch, documents int) (saved batch, isUsable bool) {
+	text, err := os.ReadFile(filepath.Join(b.dir, receiptFile(next.number)))
+	if err != nil || json.Unmarshal(text, &saved) != nil {
+		return saved, false
+	}
+	if saved.Source != next.Source || saved.Part.Documents != documents {
+		return saved, false
+	}
+	return saved, saved.Part.check(b.dir) == nil && saved.Run.check(b.dir) == nil
+}
+
 func (b *builder) write(next *batch, documents []search.Document) (err error) {
-	var saved batch
-	receipt := filepath.Join(b.dir, receiptFile(next.number))
-	if text, err := os.ReadFile(receipt); err == nil && json.Unmarshal(text, &saved) == nil &&
-		saved.Source == next.Source && saved.Part.Documents == len(documents) && saved.Part.check(b.dir) == nil && saved.Run.check(b.dir) == nil {
+	if saved, isUsable := b.savedAs(next, len(documents)); isUsable {
 		next.Part, next.Run = saved.Part, saved.Run
 		return nil
 	}
-	segment, run := fmt.Sprintf("documents-%05d.zap", next.number), fmt.Sprintf("batch-%05d.run", next.number)
+	segment := fmt.Sprintf("documents-%05d.zap", next.number)
+	run := fmt.Sprintf("batch-%05d.run", next.number)
 	if err := writeSegment(filepath.Join(b.dir, segment), documents); err != nil {
 		return err
 	}
@@ -149,5 +177,5 @@ func (b *builder) write(next *batch, documents []search.Document) (err error) {
 	if next.Run, err = seal(b.dir, run); err != nil {
 		return err
 	}
-	return writeJSON(receipt, next)
+	return writeJSON(filepath.Join(b.dir, receiptFile(next.number)), next)
 }

@@ -123,13 +123,15 @@ func TestIndexIsAbsentUntilWhole(t *testing.T) {
 		_, err := Build(t.Context(), dir, texts("a rival"), BuildOptions{})
 		wantError(t, err, "another index is being built")
 	}})
-	if check(t, err); open(t, dir).Len() != 2 {
+	check(t, err)
+	if open(t, dir).Len() != 2 {
 		t.Error("the rival disturbed the build")
 	}
 }
 
 func TestABuildResumesFromTheBatchesThatStillMatch(t *testing.T) {
-	root, o := t.TempDir(), BuildOptions{batchBytes: 1}
+	root := t.TempDir()
+	o := BuildOptions{batchBytes: 1}
 	dir := filepath.Join(root, "index")
 	_, err := Build(t.Context(), dir, func(yield func(search.Document, error) bool) {
 		texts("kept", "torn", "kept too", "a longer text that is changed", "after the change", "dropped")(yield)
@@ -154,7 +156,8 @@ func TestABuildResumesFromTheBatchesThatStillMatch(t *testing.T) {
 			t.Errorf("%s differs from that of an unbroken build: %v", name, err)
 		}
 	}
-	for i, x := 0, open(t, dir); i < 5; i++ {
+	x := open(t, dir)
+	for i := range 5 {
 		got, err := x.Document(i)
 		if want, _ := open(t, fresh).Document(i); err != nil || got != want {
 			t.Errorf("got %v and %v, want %v", got, err, want)
@@ -175,7 +178,8 @@ func TestVersion1Opens(t *testing.T) {
 	hits, err := x.Search(t.Context(), "rivers of Bath", 3)
 	check(t, err)
 	// What version 1 itself returned.
-	if len(hits) != 2 || hits[0].Document != (search.Document{ID: "7", Title: "Bath", Text: "Bath is on the river Avon."}) || math.Abs(hits[0].Score-0.9120669753641865) > 1e-10 {
+	bath := search.Document{ID: "7", Title: "Bath", Text: "Bath is on the river Avon."}
+	if len(hits) != 2 || hits[0].Document != bath || math.Abs(hits[0].Score-0.9120669753641865) > 1e-10 {
 		t.Errorf("got %v", hits)
 	}
 }
@@ -190,7 +194,9 @@ func TestFailedBuildLeavesNothing(t *testing.T) {
 		{texts(), "the corpus is empty"},
 		{stream(search.Document{ID: "x"}, search.Document{ID: "y"}, search.Document{ID: "x"}), `duplicate id "x": documents 1 and 3`},
 		{func(yield func(search.Document, error) bool) {
-			_ = yield(search.Document{}, nil) && yield(search.Document{}, errors.New("bad row"))
+			if yield(search.Document{}, nil) {
+				yield(search.Document{}, errors.New("bad row"))
+			}
 		}, "bad row"},
 		{func(yield func(search.Document, error) bool) {
 			yield(search.Document{Text: "one"}, nil)

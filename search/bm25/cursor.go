@@ -18,7 +18,13 @@ type formula struct {
 }
 
 func newFormula(flat, slope float64, lengths []byte) formula {
-	f := formula{flat, slope, lengths, make([]uint8, len(lengths)/4), new([4][256]float64)}
+	f := formula{
+		flat:        flat,
+		slope:       slope,
+		lengths:     lengths,
+		short:       make([]uint8, len(lengths)/4),
+		saturations: new([4][256]float64),
+	}
 	for position := range f.short {
 		f.short[position] = uint8(min(order.Uint32(lengths[4*position:]), math.MaxUint8))
 	}
@@ -31,7 +37,8 @@ func newFormula(flat, slope float64, lengths []byte) formula {
 }
 
 func (f *formula) saturation(frequency, length uint32) float64 {
-	return float64(frequency) / (float64(frequency) + f.flat + float64(f.slope*float64(length))) // the conversion forbids fusing, which only some processors do
+	// The conversion of the product forbids fusing, which only some processors do.
+	return float64(frequency) / (float64(frequency) + f.flat + float64(f.slope*float64(length)))
 }
 
 // exhausted is the position of a cursor that has passed its last document.
@@ -107,7 +114,8 @@ func (c *cursor) pour(w *window, end uint32) {
 				w.add(position, c.unusualScore(position, frequency))
 			}
 		}
-		if c.index++; c.index < c.blocks() {
+		c.index++
+		if c.index < c.blocks() {
 			c.enter()
 		}
 	}
@@ -115,7 +123,9 @@ func (c *cursor) pour(w *window, end uint32) {
 
 func (c *cursor) enter() {
 	c.open(c.index, &c.view)
-	c.opened, c.at, c.viewBound = c.index, 0, c.boundOf(c.index)
+	c.opened = c.index
+	c.at = 0
+	c.viewBound = c.boundOf(c.index)
 	c.density = float64(c.view.size) / float64(c.last(c.index)-c.view.base+1)
 }
 
@@ -156,7 +166,8 @@ func (c *cursor) probe(position uint32, needed points) points {
 		return 0
 	}
 	// A walk from where an even spread would put it is faster than bisection.
-	b, wanted := &c.view, position-c.view.base
+	b := &c.view
+	wanted := position - b.base
 	at := min(int(float64(wanted)*c.density), b.size-1)
 	for b.positions.at(at) < wanted {
 		at++

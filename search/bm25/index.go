@@ -52,7 +52,7 @@ var errClosed = errors.New("the index is closed")
 // nothing there, so any number of processes may share an index.
 func Open(dir string, o Options) (*Index, error) {
 	if !(o.K1 >= 0 && o.K1 <= 1000 && o.B >= 0 && o.B <= 1) {
-		return nil, fmt.Errorf("k1 must be from 0 to 1000 and b from 0 to 1, not %v and %v", o.K1, o.B)
+		return nil, fmt.Errorf("BM25's k1 must be from 0 to 1000 and b from 0 to 1, not %v and %v", o.K1, o.B)
 	}
 	m, err := readManifest(dir)
 	if err != nil {
@@ -65,7 +65,9 @@ func Open(dir string, o Options) (*Index, error) {
 	if err := x.mapFiles(dir); err != nil {
 		return nil, errors.Join(err, x.Close())
 	}
-	x.formula = newFormula(o.K1*(1-o.B), o.K1*o.B*float64(m.Documents)/float64(max(m.Terms, 1)), x.postings[:4*m.Documents])
+	flat := o.K1 * (1 - o.B)
+	slope := o.K1 * o.B * float64(m.Documents) / float64(max(m.Terms, 1))
+	x.formula = newFormula(flat, slope, x.postings[:4*m.Documents])
 	if o.CachedQueries > 0 {
 		x.cache, _ = lru.New[request, []match](o.CachedQueries) // which refuses only a size below 1
 	}
@@ -84,9 +86,10 @@ func (x *Index) mapFiles(dir string) (err error) {
 		return err
 	}
 	terms, err := x.mapFile(dir, x.manifest.Dictionary)
-	if err == nil {
-		x.dictionary, err = vellum.Load(terms)
+	if err != nil {
+		return err
 	}
+	x.dictionary, err = vellum.Load(terms)
 	return err
 }
 
@@ -175,6 +178,7 @@ func (x *Index) Close() (err error) {
 	for _, release := range x.closers {
 		err = errors.Join(err, release())
 	}
-	x.dictionary, x.closers = nil, nil
+	x.dictionary = nil
+	x.closers = nil
 	return err
 }

@@ -49,8 +49,10 @@ func (g *growing) count(position uint32) {
 
 func (g *growing) flush() {
 	if g.repeat > 0 {
-		g.pairs = binary.AppendUvarint(binary.AppendUvarint(g.pairs, uint64(g.position-g.written)), uint64(g.repeat))
-		g.written, g.repeat = g.position, 0
+		g.pairs = binary.AppendUvarint(g.pairs, uint64(g.position-g.written))
+		g.pairs = binary.AppendUvarint(g.pairs, uint64(g.repeat))
+		g.written = g.position
+		g.repeat = 0
 	}
 }
 
@@ -83,7 +85,8 @@ func (v *inverter) add(d search.Document, position uint32) {
 		}
 	}
 	v.lengths = append(v.lengths, uint32(length))
-	if v.list(idMark + d.ID).count(position); d.Title != "" {
+	v.list(idMark + d.ID).count(position)
+	if d.Title != "" {
 		v.list(titleKey(d.Title)).count(position)
 	}
 }
@@ -104,8 +107,10 @@ func writeRun(path string, a analyzer, documents []search.Document, first int) e
 		g := v.byKey[key]
 		g.flush()
 		for _, field := range [][]byte{[]byte(key), g.pairs} {
-			_, _ = out.Write(append(binary.AppendUvarint(out.AvailableBuffer(), uint64(len(field))), field...))
+			_, _ = out.Write(binary.AppendUvarint(out.AvailableBuffer(), uint64(len(field))))
+			_, _ = out.Write(field)
 		}
 	}
-	return errors.Join(out.Flush(), file.Close())
+	err = out.Flush()
+	return errors.Join(err, file.Close())
 }

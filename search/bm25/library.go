@@ -1,7 +1,6 @@
 package bm25
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -18,7 +17,7 @@ func (x *Index) Document(position int) (search.Document, error) {
 	case x.dictionary == nil:
 		return search.Document{}, errClosed
 	case position < 0 || position >= x.Len():
-		return search.Document{}, fmt.Errorf("an index of %d documents has none at %d", x.Len(), position)
+		return search.Document{}, fmt.Errorf("position %d is out of range: the index has %d documents", position, x.Len())
 	}
 	return x.store.document(position)
 }
@@ -36,7 +35,10 @@ func (x *Index) Titled(ctx context.Context, title string) (passages []search.Doc
 	}
 	for _, position := range l.positions() {
 		passage, err := x.store.document(int(position))
-		if err := cmp.Or(err, ctx.Err()); err != nil {
+		if err != nil {
+			return nil, err
+		}
+		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		if passage.Title == title {

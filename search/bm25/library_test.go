@@ -1,8 +1,6 @@
 package bm25
 
 import (
-	"errors"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -11,13 +9,8 @@ import (
 )
 
 func TestTitledFindsWhatAScanDoes(t *testing.T) {
-	path, dir := shareddata.Path(t, "corpus/flashrag_sample_data.jsonl"), filepath.Join(t.TempDir(), "index")
-	_, built := Build(t.Context(), dir, search.ReadCorpus(search.CorpusOptions{}, path), BuildOptions{})
-	x, err := Open(dir, Defaults())
-	if err := errors.Join(built, err); err != nil {
-		t.Fatal(err)
-	}
-	defer x.Close()
+	path := shareddata.Path(t, "corpus/flashrag_sample_data.jsonl")
+	x := open(t, build(t, search.ReadCorpus(search.CorpusOptions{}, path)))
 	byTitle := map[string][]search.Document{}
 	for document, err := range search.ReadCorpus(search.CorpusOptions{}, path) {
 		if err != nil {

@@ -87,10 +87,11 @@ func readManifest(dir string) (m manifest, err error) {
 	if err != nil {
 		return m, fmt.Errorf("no index at %s (build one with forage index): %w", dir, err)
 	}
-	switch err := json.Unmarshal(content, &m); {
+	err = json.Unmarshal(content, &m)
+	switch {
 	case m.Version > formatVersion:
-		return m, fmt.Errorf("the index at %s has format version %d, and this Forage reads up to version %d: upgrade Forage or build the index again",
-			dir, m.Version, formatVersion)
+		return m, fmt.Errorf("the index at %s has format version %d, and this Forage reads up to version %d: "+
+			"upgrade Forage or build the index again", dir, m.Version, formatVersion)
 	case err != nil:
 		return m, damaged(dir, fmt.Errorf("%s: %w", manifestFile, err))
 	case m.Version != 1 && m.Checksum != m.checksum():

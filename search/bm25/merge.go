@@ -80,45 +80,80 @@ func merge(ctx context.Context, dir string, batches []*batch, progress func(done
 		heap.Push(&m.runs, r)
 		total += b.Run.Bytes - 4*int64(b.Part.Documents)
 	}
-	err = writeFile(dir, postingsFile, func(postings *bufio.Writer) error {
-		m.lists.out = postings
-		for _, length := range m.lists.lengths {
-			m.lists.write(order.AppendUint32(postings.AvailableBuffer(), length))
-			terms += int64(length)
-		}
-		return writeFile(dir, dictionaryFile, func(out *bufio.Writer) error {
-			return m.writeLists(ctx, out, func() { progress(m.bytesRead, total) })
-		})
-	})
-	return terms, err
+	for _, length := range m.lists.lengths {
+		terms += int64(length)
+	}
+	return terms, m.writeFiles(ctx, dir, func() { progress(m.bytesRead, total) })
 }
 
-func writeFile(dir, name string, fill func(*bufio.Writer) error) error {
-	file, err := os.Create(filepath.Join(dir, name))
+func (m *merger) writeFiles(ctx context.Context, dir string, report func()) error {
+	postings, err := createOutput(filepath.Join(dir, postingsFile))
 	if err != nil {
 		return err
 	}
-	out := bufio.NewWriterSize(file, 1<<20)
-	return errors.Join(fill(out), out.Flush(), file.Sync(), file.Close())
+	defer postings.file.Close()
+	dictionary, err := createOutput(filepath.Join(dir, dictionaryFile))
+	if err != nil {
+		return err
+	}
+	defer dictionary.file.Close()
+
+	m.lists.out = postings.Writer
+	for _, length := range m.lists.lengths {
+		m.lists.write(order.AppendUint32(postings.AvailableBuffer(), length))
+	}
+	if err := m.writeLists(ctx, dictionary.Writer, report); err != nil {
+		return err
+	}
+	if err := dictionary.finish(); err != nil {
+		return err
+	}
+	return postings.finish()
+}
+
+// An output is a buffered file.
+type output struct {
+	*bufio.Writer
+	file *os.File
+}
+
+func createOutput(path string) (output, error) {
+	file, err := os.Create(path)
+	if err != nil {
+		return output{}, err
+	}
+	return output{bufio.NewWriterSize(file, 1<<20), file}, nil
+}
+
+func (o output) finish() error {
+	if err := o.Flush(); err != nil {
+		return err
+	}
+	return o.file.Close()
 }
 
 func (m *merger) writeLists(ctx context.Context, out io.Writer, report func()) error {
 	dictionary, err := vellum.New(out, nil)
+	if err != nil {
+		return err
+	}
 	var key []byte
-	for keys := 0; err == nil && len(m.runs) > 0; keys++ {
+	for keys := 0; len(m.runs) > 0; keys++ {
 		if keys%4096 == 0 {
-			if report(); ctx.Err() != nil {
-				return ctx.Err()
+			report()
+			if err := ctx.Err(); err != nil {
+				return err
 			}
 		}
-		if key = append(key[:0], m.runs[0].key...); key[0] == idMark[0] {
+		key = append(key[:0], m.runs[0].key...)
+		if key[0] == idMark[0] {
 			err = m.checkID(key)
 		} else {
 			err = m.writeList(key, dictionary)
 		}
-	}
-	if err != nil {
-		return err
+		if err != nil {
+			return err
+		}
 	}
 	return dictionary.Close()
 }
@@ -154,10 +189,12 @@ func (m *merger) take(key []byte, each func(position, frequency uint32)) (err er
 		for pairs, position := m.pairs, uint32(0); len(pairs) > 0; {
 			step, first := binary.Uvarint(pairs)
 			frequency, second := binary.Uvarint(pairs[first:])
-			pairs, position = pairs[first+second:], position+uint32(step)
+			pairs = pairs[first+second:]
+			position += uint32(step)
 			each(position, uint32(frequency))
 		}
-		switch r.key, err = r.field(r.key); {
+		r.key, err = r.field(r.key)
+		switch {
 		case errors.Is(err, io.EOF):
 			heap.Pop(&m.runs)
 		case err != nil:

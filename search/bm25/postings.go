@@ -42,18 +42,22 @@ type listWriter struct {
 }
 
 func (w *listWriter) add(position, frequency uint32) {
-	w.positions, w.frequencies = append(w.positions, position), append(w.frequencies, frequency)
+	w.positions = append(w.positions, position)
+	w.frequencies = append(w.frequencies, frequency)
 	if len(w.positions) == blockSize {
 		w.closeBlock()
 	}
 }
 
 func (w *listWriter) closeBlock() {
-	last, most, least := w.positions[len(w.positions)-1], uint32(0), math.Inf(1)
-	block, size := w.scratch[:0], width(last-w.base)
+	last := w.positions[len(w.positions)-1]
+	most, least := uint32(0), math.Inf(1)
+	block := w.scratch[:0]
+	size := width(last - w.base)
 	for i, position := range w.positions {
 		block = order.AppendUint32(block, position-w.base)[:len(block)+size]
-		most, least = max(most, w.frequencies[i]), min(least, float64(w.lengths[position])/float64(w.frequencies[i]))
+		most = max(most, w.frequencies[i])
+		least = min(least, float64(w.lengths[position])/float64(w.frequencies[i]))
 	}
 	size = width(most)
 	for _, frequency := range w.frequencies {
@@ -63,8 +67,11 @@ func (w *listWriter) closeBlock() {
 		w.summaries = order.AppendUint32(w.summaries, field)
 	}
 	w.write(block)
-	w.count, w.blockBytes, w.base = w.count+uint64(len(w.positions)), w.blockBytes+uint64(len(block)), last+1
-	w.positions, w.frequencies, w.scratch = w.positions[:0], w.frequencies[:0], block
+	w.count += uint64(len(w.positions))
+	w.blockBytes += uint64(len(block))
+	w.base = last + 1
+	w.positions, w.frequencies = w.positions[:0], w.frequencies[:0]
+	w.scratch = block
 }
 
 // closeList returns what the dictionary holds for the list.
@@ -73,12 +80,13 @@ func (w *listWriter) closeList() (uint64, error) {
 		w.closeBlock()
 	}
 	if w.blockBytes > math.MaxUint32 {
-		return 0, errors.New("a term is in too many documents for one index")
+		return 0, errors.New("a term is in too many documents for one index: use a smaller corpus")
 	}
 	w.write(w.summaries)
 	head := w.offset
 	w.write(binary.AppendUvarint(binary.AppendUvarint(w.scratch[:0], w.count), w.blockBytes))
-	w.summaries, w.base, w.count, w.blockBytes = w.summaries[:0], 0, 0, 0
+	w.summaries = w.summaries[:0]
+	w.base, w.count, w.blockBytes = 0, 0, 0
 	return head, nil
 }
 
@@ -131,7 +139,9 @@ func (n *numbers) at(i int) uint32 { return order.Uint32(n.data[i*n.width:]) & n
 
 func (l *list) open(index int, b *block) {
 	s := l.summary(index)
-	if b.size, b.base = min(blockSize, l.count-index*blockSize), 0; index > 0 {
+	b.size = min(blockSize, l.count-index*blockSize)
+	b.base = 0
+	if index > 0 {
 		b.base = l.last(index-1) + 1
 	}
 	b.positions = numbersIn(l.data[s.offset:], s.last-b.base)

@@ -29,8 +29,10 @@ func (x *Index) cursors(query string) (cursors []*cursor, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if with, without := float64(l.count), float64(x.Len()-l.count); with > 0 {
-			cursors = append(cursors, newCursor(l, x.formula, count*math.Log(1+(without+0.5)/(with+0.5))))
+		if l.count > 0 {
+			with, without := float64(l.count), float64(x.Len()-l.count)
+			idf := math.Log(1 + (without+0.5)/(with+0.5))
+			cursors = append(cursors, newCursor(l, x.formula, count*idf))
 		}
 	}
 	return cursors, nil
@@ -44,7 +46,8 @@ func rank(ctx context.Context, cursors []*cursor, top int) ([]match, error) {
 	for _, c := range cursors {
 		postings += c.count
 	}
-	best, common := leaders{top: top}, len(cursors)
+	best := leaders{top: top}
+	common := len(cursors)
 	for spare := postings / rareShare; top <= mostToSearch && common > 0 && cursors[common-1].count <= spare; common-- {
 		spare -= cursors[common-1].count
 	}
@@ -124,10 +127,12 @@ func (w *window) add(position uint32, score points) {
 func (w *window) drain(toBeat points) []match {
 	kept := 0
 	for word, set := range &w.touched {
-		for w.touched[word] = 0; set != 0; set &= set - 1 {
+		w.touched[word] = 0
+		for ; set != 0; set &= set - 1 {
 			i := 64*word + bits.TrailingZeros64(set)
 			w.drained[kept] = match{w.start + uint32(i), w.scores[i]}
-			kept, w.scores[i] = kept+isLess(toBeat, w.scores[i]), 0
+			kept += isLess(toBeat, w.scores[i])
+			w.scores[i] = 0
 		}
 	}
 	return w.drained[:kept]

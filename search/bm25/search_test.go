@@ -135,7 +135,9 @@ func TestPruningChangesNoResult(t *testing.T) {
 	for seed := range uint64(24) {
 		random := rand.New(rand.NewPCG(seed, 3))
 		// Few words and short documents give many ties; a long corpus, lists of every width.
-		words, longest, size := vocabulary[:[]int{4, 60, 2000}[seed%3]], []int{3, 30}[seed/3%2], []int{40, 700, 9000, 5000}[seed%4]
+		words := vocabulary[:[]int{4, 60, 2000}[seed%3]]
+		longest := []int{3, 30}[seed/3%2]
+		size := []int{40, 700, 9000, 5000}[seed%4]
 		if seed == 2 {
 			size = 70_000
 		}
@@ -154,7 +156,8 @@ func TestPruningChangesNoResult(t *testing.T) {
 		for _, o := range []Options{{K1: 0.9, B: 0.4}, {K1: 3 * random.Float64(), B: random.Float64()}, {K1: 0}, {K1: 1.2, B: 1}} {
 			x := openWith(t, dir, o)
 			for range 12 {
-				query, top := "", []int{1, 3, 10, 200}[random.IntN(4)]
+				query := ""
+				top := []int{1, 3, 10, 200}[random.IntN(4)]
 				for range 1 + random.IntN(12) {
 					query += draw() + " "
 				}
@@ -198,7 +201,8 @@ func FuzzAnyTextFindsItself(f *testing.F) {
 		f.Add(text, uint8(len(text)))
 	}
 	f.Fuzz(func(t *testing.T, text string, choice uint8) {
-		name, want := []string{"english", "cjk", "plain"}[choice%3], ""
+		name := []string{"english", "cjk", "plain"}[choice%3]
+		want := ""
 		for word := range strings.FieldsSeq(text) {
 			if len(analyzers[name].terms(word)) > 0 {
 				want = "1"

@@ -30,14 +30,18 @@ func writeSegment(path string, documents []search.Document) error {
 	}
 	batch := make([]index.Document, len(documents))
 	for i, d := range documents {
-		batch[i] = document.NewDocument(d.ID).AddField(field(idField, d.ID)).AddField(field(titleField, d.Title)).AddField(field(textField, d.Text))
+		batch[i] = document.NewDocument(d.ID).
+			AddField(field(idField, d.ID)).
+			AddField(field(titleField, d.Title)).
+			AddField(field(textField, d.Text))
 	}
 	s, _, err := new(zap.ZapPlugin).New(batch)
 	if err != nil {
 		return err
 	}
 	_ = os.Remove(path) // bleve would write over a longer file and leave its end
-	if err := errors.Join(s.(segment.UnpersistedSegment).Persist(path), s.Close()); err != nil {
+	err = s.(segment.UnpersistedSegment).Persist(path)
+	if err := errors.Join(err, s.Close()); err != nil {
 		return err
 	}
 	return os.Chmod(path, 0o644) // bleve lets only the owner read it
@@ -56,24 +60,30 @@ func openStore(dir string, parts []part) (*store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, end := &store{opened: make([]segment.Segment, len(parts))}, 0
+	s := &store{opened: make([]segment.Segment, len(parts))}
+	end := 0
 	for i, p := range parts {
 		if info, err := os.Stat(filepath.Join(dir, p.Name)); err != nil || info.Size() != p.Bytes {
 			return nil, damaged(dir, fmt.Errorf("%s is missing, or has the wrong size", p.Name))
 		}
 		end += p.Documents
-		s.ends, s.segments = append(s.ends, end), append(s.segments, sync.OnceValues(func() (segment.Segment, error) {
-			if err := p.check(dir); err != nil {
-				return nil, err
-			}
-			opened, err := new(zap.ZapPlugin).Open(filepath.Join(dir, p.Name))
-			if err == nil {
-				s.opened[i] = opened
-			}
-			return opened, err
-		}))
+		s.ends = append(s.ends, end)
+		open := func() (segment.Segment, error) { return s.openSegment(dir, p, i) }
+		s.segments = append(s.segments, sync.OnceValues(open))
 	}
 	return s, nil
+}
+
+func (s *store) openSegment(dir string, p part, number int) (segment.Segment, error) {
+	if err := p.check(dir); err != nil {
+		return nil, err
+	}
+	opened, err := new(zap.ZapPlugin).Open(filepath.Join(dir, p.Name))
+	if err != nil {
+		return nil, err
+	}
+	s.opened[number] = opened
+	return opened, nil
 }
 
 func (s *store) document(position int) (search.Document, error) {

@@ -14,12 +14,13 @@ import (
 )
 
 // openVersion1 indexes the documents of one bleve segment anew, in a temporary folder.
-func openVersion1(dir string, m manifest, o Options) (x *Index, err error) {
+func openVersion1(dir string, m manifest, o Options) (*Index, error) {
 	file, err := seal(dir, "segment.zap")
 	if err != nil {
 		return nil, damaged(dir, err)
 	}
-	if crc32.Update(file.CRC, crc32.IEEETable, fmt.Appendf(nil, "%d %d %d %s", m.Version, m.Documents, m.Terms, m.Fingerprint)) != m.Checksum {
+	fields := fmt.Appendf(nil, "%d %d %d %s", m.Version, m.Documents, m.Terms, m.Fingerprint)
+	if crc32.Update(file.CRC, crc32.IEEETable, fields) != m.Checksum {
 		return nil, damaged(dir, errors.New("its checksum does not match"))
 	}
 	old, err := new(zap.ZapPlugin).Open(filepath.Join(dir, file.Name))
@@ -32,13 +33,17 @@ func openVersion1(dir string, m manifest, o Options) (x *Index, err error) {
 		return nil, err
 	}
 	remove := func() error { return os.RemoveAll(scratch) }
-	_, err = Build(context.Background(), scratch, func(yield func(search.Document, error) bool) {
-		for i := 0; i < m.Documents && yield(documentIn(old, i)); i++ {
+	documents := func(yield func(search.Document, error) bool) {
+		for i := range m.Documents {
+			if !yield(documentIn(old, i)) {
+				return
+			}
 		}
-	}, BuildOptions{})
-	if err == nil {
-		x, err = Open(scratch, o)
 	}
+	if _, err := Build(context.Background(), scratch, documents, BuildOptions{}); err != nil {
+		return nil, errors.Join(err, remove())
+	}
+	x, err := Open(scratch, o)
 	if err != nil {
 		return nil, errors.Join(err, remove())
 	}
