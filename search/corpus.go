@@ -32,10 +32,12 @@ func ReadCorpus(o CorpusOptions, paths ...string) iter.Seq2[Document, error] {
 	return func(yield func(Document, error) bool) {
 		r := corpusReader{CorpusOptions: o, yield: yield, titles: map[string]bool{}}
 		for _, path := range paths {
-			if err := r.read(path); err != nil {
-				if !errors.Is(err, errStopped) {
-					yield(Document{}, err)
-				}
+			err := r.read(path)
+			if errors.Is(err, errStopped) {
+				return
+			}
+			if err != nil {
+				yield(Document{}, err)
 				return
 			}
 		}
@@ -56,7 +58,8 @@ type corpusReader struct {
 
 func (r *corpusReader) give(documents ...Document) error {
 	for _, document := range documents {
-		if r.position++; !r.yield(document, nil) {
+		r.position++
+		if !r.yield(document, nil) {
 			return errStopped
 		}
 	}
@@ -69,22 +72,33 @@ func (r *corpusReader) read(path string) error {
 		return err
 	}
 	first := r.position
-	if info.IsDir() {
-		if err = r.readFolder(path); err == nil && r.position == first {
-			err = fmt.Errorf("%s holds no text in .txt or .md files: name other corpus files one by one", path)
-		}
+	switch {
+	case info.IsDir():
+		err = r.readFolder(path)
+	case isProse(path) && !startsWithARow(path):
+		err = r.readProse(path, filepath.Base(path))
+	default:
+		err = r.readRows(path)
+	}
+	switch {
+	case r.position > first:
+		return err
+	case errors.Is(err, errQuestions) && r.Paragraphs != nil:
+		return r.readParagraphs(path)
+	case err != nil:
+		return err
+	case info.IsDir():
+		return fmt.Errorf("%s holds no text in .txt or .md files: name other corpus files one by one", path)
+	}
+	return fmt.Errorf("%s:1: the file holds no documents", path)
+}
+
+func (r *corpusReader) readParagraphs(path string) error {
+	paragraphs, err := r.Paragraphs(path)
+	if err != nil {
 		return err
 	}
-	if isProse(path) && !startsWithARow(path) {
-		err = r.readProse(path, filepath.Base(path))
-	} else if err = r.readRows(path); r.position == first && errors.Is(err, errQuestions) && r.Paragraphs != nil {
-		paragraphs, err := r.Paragraphs(path)
-		return cmp.Or(err, r.give(paragraphs...))
-	}
-	if err == nil && r.position == first {
-		err = fmt.Errorf("%s:1: the file holds no documents", path)
-	}
-	return err
+	return r.give(paragraphs...)
 }
 
 type corpusRow struct {
@@ -129,7 +143,9 @@ func (r *corpusReader) readFolder(dir string) error {
 		return err
 	}
 	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch path, isHidden := filepath.Join(dir, name), name != "." && strings.HasPrefix(filepath.Base(name), "."); {
+		path := filepath.Join(dir, name)
+		isHidden := name != "." && strings.HasPrefix(filepath.Base(name), ".")
+		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", dir, err)
 		case isHidden && entry.IsDir():

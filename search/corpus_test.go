@@ -72,7 +72,8 @@ func TestCorpusStopsWhenTheCallerDoes(t *testing.T) {
 }
 
 func TestAFolderOfProse(t *testing.T) {
-	dir, long := filepath.Join(t.TempDir(), "notes"), strings.Repeat("word ", 100)
+	dir := filepath.Join(t.TempDir(), "notes")
+	long := strings.Repeat("word ", 100)
 	if err := os.CopyFS(dir, fstest.MapFS{
 		"a.md": {Data: []byte("\ufeff[A](b)\r\n\r\ntext, id")}, "b/c.TXT": {Data: []byte(long + "more")}, "empty.txt": {},
 		".git/d.txt": {Data: []byte("hidden")}, "e.pdf": {Data: []byte("\xff")},
@@ -81,13 +82,17 @@ func TestAFolderOfProse(t *testing.T) {
 	}
 	var got []search.Document
 	var skipped []string
-	for document, err := range search.ReadCorpus(search.CorpusOptions{Skipped: func(path string) { skipped = append(skipped, filepath.Base(path)) }}, dir, dir+"/a.md") {
-		if got = append(got, document); err != nil {
+	o := search.CorpusOptions{Skipped: func(path string) { skipped = append(skipped, filepath.Base(path)) }}
+	for document, err := range search.ReadCorpus(o, dir, dir+"/a.md") {
+		if err != nil {
 			t.Fatal(err)
 		}
+		got = append(got, document)
 	}
 	want := []search.Document{
-		{"notes/a.md#1", "notes/a", "[A](b)\n\ntext, id"}, {"notes/b/c.TXT#1", "notes/b/c", strings.TrimSpace(long)}, {"notes/b/c.TXT#2", "notes/b/c", "more"},
+		{"notes/a.md#1", "notes/a", "[A](b)\n\ntext, id"},
+		{"notes/b/c.TXT#1", "notes/b/c", strings.TrimSpace(long)},
+		{"notes/b/c.TXT#2", "notes/b/c", "more"},
 		{"a.md#1", "a", "[A](b)\n\ntext, id"},
 	}
 	if !slices.Equal(got, want) || !slices.Equal(skipped, []string{"e.pdf"}) {
@@ -103,7 +108,11 @@ func TestAFolderOfProse(t *testing.T) {
 
 func TestFilesNamedAlike(t *testing.T) {
 	t.Chdir(t.TempDir())
-	files := fstest.MapFS{"a/x.txt": {Data: []byte("[00:01] Hello")}, "b/x.md": {Data: []byte("| id | text |\n|---|---|")}, "c.txt": {Data: []byte(`{"text":"row"}`)}}
+	files := fstest.MapFS{
+		"a/x.txt": {Data: []byte("[00:01] Hello")},
+		"b/x.md":  {Data: []byte("| id | text |\n|---|---|")},
+		"c.txt":   {Data: []byte(`{"text":"row"}`)},
+	}
 	if err := os.CopyFS(".", files); err != nil {
 		t.Fatal(err)
 	}

@@ -18,31 +18,39 @@ type Relevance map[string]float64
 
 // ReadJudgements reads qrels in BEIR's or TREC's layout, by query id. Grades of 0 or less are left out.
 func ReadJudgements(path string) (map[string]Relevance, error) {
-	all := map[string]Relevance{}
-	add := func(query, document, score string) error {
-		grade, err := strconv.ParseFloat(score, 64)
-		switch earlier, isRepeated := all[query][document]; {
-		case query == "" || document == "" || err != nil || math.IsNaN(grade) || math.IsInf(grade, 0):
-			return errors.New("a judgement needs a query-id, a corpus-id, and a score that is a number")
-		case isRepeated && earlier != grade:
-			return fmt.Errorf("document %s already has the score %v for query %s", document, earlier, query)
-		case grade > 0 && all[query] == nil:
-			all[query] = Relevance{document: grade}
-		case grade > 0:
-			all[query][document] = grade
-		}
-		return nil
-	}
+	all := judgements{}
 	err := records.Read(path, func(row judgementRow, _ int) error {
-		return add(string(cmp.Or(row.Query, row.DashedQuery)), string(cmp.Or(row.Document, row.DashedDocument, row.Doc)), string(cmp.Or(row.Score, row.Relevance)))
+		query := cmp.Or(row.Query, row.DashedQuery)
+		document := cmp.Or(row.Document, row.DashedDocument, row.Doc)
+		score := cmp.Or(row.Score, row.Relevance)
+		return all.add(string(query), string(document), string(score))
 	})
 	if errors.Is(err, records.ErrUnknownFormat) {
-		err = readBareJudgements(path, add)
+		err = all.readBare(path)
 	}
 	if err == nil && len(all) == 0 {
-		err = fmt.Errorf("%s:1: the file calls no document relevant", path)
+		err = fmt.Errorf("%s:1: the file has no judgement with a score above 0", path)
 	}
 	return all, err
+}
+
+// judgements are by query id.
+type judgements map[string]Relevance
+
+func (all judgements) add(query, document, score string) error {
+	grade, err := strconv.ParseFloat(score, 64)
+	earlier, isRepeated := all[query][document]
+	switch {
+	case query == "" || document == "" || err != nil || math.IsNaN(grade) || math.IsInf(grade, 0):
+		return errors.New("a judgement needs a query-id, a corpus-id, and a score that is a number")
+	case isRepeated && earlier != grade:
+		return fmt.Errorf("document %s already has the score %v for query %s", document, earlier, query)
+	case grade > 0 && all[query] == nil:
+		all[query] = Relevance{document: grade}
+	case grade > 0:
+		all[query][document] = grade
+	}
+	return nil
 }
 
 type judgementRow struct {
@@ -55,15 +63,18 @@ type judgementRow struct {
 	Relevance      records.Text `json:"relevance"`
 }
 
-// readBareJudgements reads lines with no header. TREC's have an unused second column.
-func readBareJudgements(path string, add func(query, document, score string) error) error {
+// readBare reads lines with no header. TREC's have an unused second column.
+func (all judgements) readBare(path string) error {
 	text, err := records.ReadText(path, nil)
+	if err != nil {
+		return err
+	}
 	for i, line := range strings.Split(text, "\n") {
 		switch fields := strings.Fields(line); len(fields) {
 		case 0:
 			continue
 		case 3, 4:
-			err = add(fields[0], fields[len(fields)-2], fields[len(fields)-1])
+			err = all.add(fields[0], fields[len(fields)-2], fields[len(fields)-1])
 		default:
 			err = errors.New(`expected "query 0 document score", or a header of query-id, corpus-id and score`)
 		}
@@ -71,7 +82,7 @@ func readBareJudgements(path string, add func(query, document, score string) err
 			return &records.Error{Path: path, Line: i + 1, Err: err}
 		}
 	}
-	return err
+	return nil
 }
 
 // Measure returns nDCG, with the grade as the gain as in trec_eval, and recall, for the hits of a search for top documents.
@@ -84,7 +95,8 @@ func (r Relevance) Measure(hits []Hit, top int) (ndcg, recall float64) {
 	}
 	for rank, hit := range hits {
 		if grade := r[hit.ID]; grade > 0 {
-			gained, found = gained+grade/math.Log2(float64(rank+2)), found+1
+			gained += grade / math.Log2(float64(rank+2))
+			found++
 		}
 	}
 	return gained / ideal, found / float64(len(r))

@@ -24,7 +24,10 @@ func TestJudgementLayouts(t *testing.T) {
 		}
 	}
 	for content, want := range map[string]string{
-		"q a 1\nq b high": ":2: a judgement needs", "q a 1\nq a 2": ":2: document a already", "q a": ":1: expected", "q a 0": ":1: the file calls no",
+		"q a 1\nq b high": ":2: a judgement needs",
+		"q a 1\nq a 2":    ":2: document a already",
+		"q a":             ":1: expected",
+		"q a 0":           ":1: the file has no judgement with a score above 0",
 	} {
 		if _, err := search.ReadJudgements(write(t, content)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", content, err, want)

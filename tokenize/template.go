@@ -34,7 +34,8 @@ func parseTemplate(c config) (_ *template, err error) {
 	settings.TrimBlocks, settings.LeftStripBlocks = true, true
 	parsed, err := exec.NewTemplate(name, settings, loader, environment(c))
 	if err != nil {
-		return nil, cmp.Or(errors.Unwrap(err), err) // the outer error quotes the whole source
+		inner := errors.Unwrap(err) // the outer error quotes the whole source
+		return nil, cmp.Or(inner, err)
 	}
 	return &template{parsed}, nil
 }

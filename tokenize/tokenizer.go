@@ -48,7 +48,8 @@ func Load(dir string) (*Tokenizer, error) {
 		t.added[token.ID] = token.Content
 	}
 	if config.EOS != "" {
-		if t.endToken, t.hasEnd = def.id(string(config.EOS)); !t.hasEnd {
+		t.endToken, t.hasEnd = def.id(string(config.EOS))
+		if !t.hasEnd {
 			return nil, fmt.Errorf("%s lacks %q, the eos_token of tokenizer_config.json", path, config.EOS)
 		}
 	}

@@ -14,18 +14,21 @@ const (
 func Cut(text string) (passages []string) {
 	for text = strings.TrimSpace(text); text != ""; {
 		end := firstEnd(text)
-		passages, text = append(passages, strings.TrimSpace(text[:end])), strings.TrimSpace(text[end:])
+		passages = append(passages, strings.TrimSpace(text[:end]))
+		text = strings.TrimSpace(text[end:])
 	}
 	return passages
 }
 
 func firstEnd(text string) int {
-	words, afterSpace := 0, true
+	words := 0
+	afterSpace := true
 	for at, r := range text {
 		if afterSpace && !unicode.IsSpace(r) {
 			words++
 		}
-		if afterSpace = unicode.IsSpace(r); words <= mostWords && at < mostBytes {
+		afterSpace = unicode.IsSpace(r)
+		if words <= mostWords && at < mostBytes {
 			continue
 		}
 		for _, gap := range []string{"\n\n", ".\n", ". ", "。", "\n", " "} {

@@ -26,7 +26,8 @@ var ErrNoText = errors.New(`a document needs "contents" or "text"`)
 
 // Read takes "text" and perhaps "title", or "contents" with the title on its first line. The id may be empty.
 func (r Row) Read() (id, title, text string, err error) {
-	id, title = string(cmp.Or(r.ID, r.BEIRID, r.DocID)), string(r.Title)
+	id = string(cmp.Or(r.ID, r.BEIRID, r.DocID))
+	title = string(r.Title)
 	switch {
 	case r.Text != nil && (*r.Text != "" || r.Contents == nil):
 		text = string(*r.Text)

@@ -58,7 +58,8 @@ func valueOf(cell string, t reflect.Type) (any, error) {
 	if literal, isLiteral := literalToJSON(cell); isLiteral {
 		return literal, nil
 	}
-	if opening := strings.ReplaceAll(cell[:min(len(cell), 4)], " ", ""); strings.HasPrefix(opening, `["`) || strings.HasPrefix(opening, `['`) {
+	opening := strings.ReplaceAll(cell[:min(len(cell), 4)], " ", "")
+	if strings.HasPrefix(opening, `["`) || strings.HasPrefix(opening, `['`) {
 		return nil, fmt.Errorf("%.40q starts as a list, but is not one in JSON or Python", cell)
 	}
 	return cell, nil

@@ -44,7 +44,8 @@ func explainType(err error) error {
 	if !ok {
 		found = strings.TrimPrefix(mismatch.Value, "number ") // one that does not fit
 	}
-	return fmt.Errorf("field %q has %s where %s belongs", embeddedName.ReplaceAllString(mismatch.Field, ""), found, kindOfType(mismatch.Type))
+	field := embeddedName.ReplaceAllString(mismatch.Field, "")
+	return fmt.Errorf("field %q has %s where %s belongs", field, found, kindOfType(mismatch.Type))
 }
 
 // embeddedName matches the Go name of an embedded struct, which no file has.

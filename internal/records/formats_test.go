@@ -49,12 +49,14 @@ func TestTables(t *testing.T) {
 	expect(t, "id,answers\na,b\n\n,\n\"c\nd\",\"e, \"\"f\"\"\"\n", `2: a ["b"]`, "5: c", `d ["e, \"f\""]`)
 	expect(t, "\ufeffMy list;\r\n\r\n ID ;Answers;note\r\n7; 1,5 ;x\r\nid;answers;note\r\n8;;\r\n", `4: 7 ["1,5"]`, `6: 8 []`)
 	expect(t, "id|answers\ra|b\r", `2: a ["b"]`)
-	expect(t, "id\tanswers\n\"Heroes\" by Bowie\t12\" single\n\"a \"\"b\"\"\"\tc\n", `2: "Heroes" by Bowie ["12\" single"]`, `3: a "b" ["c"]`)
+	expect(t, "id\tanswers\n\"Heroes\" by Bowie\t12\" single\n\"a \"\"b\"\"\"\tc\n",
+		`2: "Heroes" by Bowie ["12\" single"]`, `3: a "b" ["c"]`)
 	expect(t, "id,answers\na 12\" single,\"b, c\"\n", `2: a 12" single ["b, c"]`)
 	expect(t, "id\nwho, and when?\n", "2: who, and when? []")
 	expect(t, "id\tanswers\n[1]\t[\"a\", 2]\nb\t['caf\\xe9', \"it's\"]\nc\t['a' 'b']\nd\t[sic]\ne\t['a\n",
 		`2: [1] ["a" "2"]`, `3: b ["café" "it's"]`, `4: c ["a" "b"]`, `5: d ["[sic]"]`, `6: column "answers": "['a" starts as a list`)
-	expect(t, "id,answers\na,b,c\na\ncaf\xe9,b\n\"a\"b,c\nd,e\n\"f,g\nh,i\n", "2: the row has 3 cells", "3: the row has 1 cells", "4: invalid UTF-8",
+	expect(t, "id,answers\na,b,c\na\ncaf\xe9,b\n\"a\"b,c\nd,e\n\"f,g\nh,i\n",
+		"2: the row has 3 cells", "3: the row has 1 cells", "4: invalid UTF-8",
 		"5: a cell that starts with a quote", `6: d ["e"]`, "7: stopped: a quoted cell runs on to line 8")
 	expect(t, "id,ID\n", `1: stopped: the header has two columns named "id"`)
 	expect(t, "who?,me\nwhat?,id\n", "1: stopped: not JSON, Parquet, or a table whose header names any of answers, count, id")
@@ -79,7 +81,10 @@ func gzipped(content string) string {
 }
 
 func zstded(content string) string {
-	return pack(content, func(w io.Writer) io.WriteCloser { z, _ := zstd.NewWriter(w); return z })
+	return pack(content, func(w io.Writer) io.WriteCloser {
+		z, _ := zstd.NewWriter(w)
+		return z
+	})
 }
 
 func tarred(contents ...string) string {
@@ -96,7 +101,8 @@ func tarred(contents ...string) string {
 
 func TestArchives(t *testing.T) {
 	for _, content := range []string{"\n{\"id\":1}\n{\"id\":2}\n", "id\n1\n2\n"} {
-		for _, packed := range []string{gzipped(content), zstded(content), gzipped(content[:5]) + gzipped(content[5:]), gzipped(tarred(content))} {
+		inTwoParts := gzipped(content[:5]) + gzipped(content[5:])
+		for _, packed := range []string{gzipped(content), zstded(content), inTwoParts, gzipped(tarred(content))} {
 			expect(t, packed, "2: 1", "3: 2")
 		}
 		for _, packed := range []string{gzipped(content), zstded(content)} {
@@ -118,14 +124,15 @@ func TestParquet(t *testing.T) {
 	}
 	expect(t, string(content), `1: 7 ["a" "한"]`, `2:  []`, `3: 9 []`, `4: 0 ["" "b"]`)
 	expect(t, string(content[:len(content)-1]), "1: stopped: the Parquet file is cut off or damaged")
-	expect(t, gzipped(string(content)), "1: stopped: Parquet must be a file of its own")
+	expect(t, gzipped(string(content)), "1: stopped: a Parquet file cannot be read from an archive")
 
 	var got []any
 	err = records.Read("testdata/rows.parquet", func(r struct{ Nested any }, _ int) error {
 		got = append(got, r.Nested)
 		return nil
 	})
-	const want = `[{"docs":[{"title":"T"},{"title":null}],"keys":[["a","b"],[],["c"]]},null,{"docs":[],"keys":[]},{"docs":[{"title":"U"}],"keys":[["d"]]}]`
+	const want = `[{"docs":[{"title":"T"},{"title":null}],"keys":[["a","b"],[],["c"]]},null,` +
+		`{"docs":[],"keys":[]},{"docs":[{"title":"U"}],"keys":[["d"]]}]`
 	if text, _ := json.Marshal(got); err != nil || string(text) != want {
 		t.Errorf("got %s, %v", text, err)
 	}
@@ -140,18 +147,28 @@ func TestLimits(t *testing.T) {
 
 // FuzzRead asks that any bytes give rows or faults, on lines that the file has.
 func FuzzRead(f *testing.F) {
-	for _, seed := range []string{"{\"id\":1}\n{bad\n{}", `[{"answers":["a"]}]`, "t\nid;answers\n\"a\n\";['b' 'c']\n", "id\tcount\n\"a\" b\t3\r\n", gzipped(tarred("id\n1"))} {
+	for _, seed := range []string{
+		"{\"id\":1}\n{bad\n{}",
+		`[{"answers":["a"]}]`,
+		"t\nid;answers\n\"a\n\";['b' 'c']\n",
+		"id\tcount\n\"a\" b\t3\r\n",
+		gzipped(tarred("id\n1")),
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, content string) {
-		last, lines := 0, 2+strings.Count(content, "\n")+strings.Count(content, "\r")
+		last := 0
+		lines := 2 + strings.Count(content, "\n") + strings.Count(content, "\r")
 		at := func(line int, _ error) {
 			if line < max(last, 1) || line > lines && utf8.ValidString(content) {
 				t.Errorf("line %d, after %d, of %d", line, last, lines)
 			}
 			last = line
 		}
-		_ = records.ReadWith(write(t, content), records.Options{BadRow: at}, func(_ row, line int) error { at(line, nil); return nil })
+		_ = records.ReadWith(write(t, content), records.Options{BadRow: at}, func(_ row, line int) error {
+			at(line, nil)
+			return nil
+		})
 	})
 }
 
@@ -159,7 +176,8 @@ func FuzzRead(f *testing.F) {
 func FuzzCells(f *testing.F) {
 	f.Add("a, \"b\"", "it's \\ é\n", uint8(1))
 	f.Fuzz(func(t *testing.T, id, answer string, separator uint8) {
-		if id = strings.TrimSpace(id); !utf8.ValidString(id) || !utf8.ValidString(answer) || strings.Contains(id, "\r") {
+		id = strings.TrimSpace(id)
+		if !utf8.ValidString(id) || !utf8.ValidString(answer) || strings.Contains(id, "\r") {
 			t.Skip()
 		}
 		repr := ""
@@ -178,8 +196,12 @@ func FuzzCells(f *testing.F) {
 		w.Comma = rune(",\t;|"[separator%4])
 		_ = w.WriteAll([][]string{{"id", "answers"}, {id, "['" + repr + "', 2]"}})
 		var got []row
-		err := records.Read(write(t, text.String()), func(r row, _ int) error { got = append(got, r); return nil })
-		if want := []row{{ID: records.Text(id), Answers: records.Texts{records.Text(answer), "2"}}}; err != nil || !reflect.DeepEqual(got, want) {
+		err := records.Read(write(t, text.String()), func(r row, _ int) error {
+			got = append(got, r)
+			return nil
+		})
+		want := []row{{ID: records.Text(id), Answers: records.Texts{records.Text(answer), "2"}}}
+		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gave %v and %v", &text, got, err)
 		}
 	})

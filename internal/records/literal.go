@@ -27,7 +27,8 @@ func literalToJSON(text string) (json.RawMessage, bool) {
 			return nil, false
 		}
 		token := found[1]
-		if text = text[len(found[0]):]; afterValue && !strings.Contains("]},:", token) {
+		text = text[len(found[0]):]
+		if afterValue && !strings.Contains("]},:", token) {
 			out = append(out, ',')
 		}
 		afterValue = !strings.Contains("[{,:", token)
@@ -54,7 +55,8 @@ func unquotePython(quoted string) (string, bool) {
 		if err != nil {
 			return "", false
 		}
-		value, rest = append(value, r), tail
+		value = append(value, r)
+		rest = tail
 	}
 	return string(value), true
 }

@@ -45,7 +45,7 @@ func open(file *os.File, wanted columns, o Options) (rows source, release func()
 			return nil, release, unpackingFault(err)
 		}
 		start, stream = lookahead(unpacking{unpacked})
-	case bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd")), len(start) > 4 && start[0]>>4 == 5 && string(start[1:4]) == "\x2a\x4d\x18":
+	case isZstd(start):
 		unpacked, err := zstd.NewReader(stream, zstd.WithDecoderMaxWindow(2<<30)) // as zstd --long=31 writes
 		if err != nil {
 			return nil, release, err
@@ -54,16 +54,16 @@ func open(file *os.File, wanted columns, o Options) (rows source, release func()
 		start, stream = lookahead(unpacking{unpacked})
 	}
 	// The Wikipedia dump that Search-R1 publishes as .jsonl.gz is a tar archive.
-	if len(start) >= 512 && string(start[257:262]) == "ustar" && bytes.IndexByte(start[:100], 0) >= 0 {
+	if isTar(start) {
 		start, stream = lookahead(&onlyMember{archive: tar.NewReader(stream), stream: stream})
 	}
 	switch {
 	case bytes.HasPrefix(start, []byte("PAR1")):
-		return nil, release, errors.New("Parquet must be a file of its own: unpack it first") //nolint:staticcheck // a name
+		return nil, release, errors.New("a Parquet file cannot be read from an archive or a pipe: unpack or save it first")
 	case bytes.HasPrefix(start, []byte("PK\x03\x04")):
 		return nil, release, errors.New("this is a zip archive or a spreadsheet: unpack it, or save it as CSV")
 	case bytes.HasPrefix(start, []byte("version https://git-lfs")):
-		return nil, release, errors.New("this is a pointer to a file that has not been fetched: run git lfs pull")
+		return nil, release, errors.New("this is a Git LFS pointer, not the data: run git lfs pull")
 	}
 
 	start, stream = lookahead(asUTF8(stream))
@@ -72,6 +72,15 @@ func open(file *os.File, wanted columns, o Options) (rows source, release func()
 	}
 	rows, err = openTable(start, stream, wanted, o.AllColumns)
 	return rows, release, err
+}
+
+func isZstd(start []byte) bool {
+	isSkippableFrame := len(start) > 4 && start[0]>>4 == 5 && string(start[1:4]) == "\x2a\x4d\x18"
+	return isSkippableFrame || bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd"))
+}
+
+func isTar(start []byte) bool {
+	return len(start) >= 512 && string(start[257:262]) == "ustar" && bytes.IndexByte(start[:100], 0) >= 0
 }
 
 type countedFile struct {
@@ -114,13 +123,15 @@ type onlyMember struct {
 
 func (m *onlyMember) Read(p []byte) (int, error) {
 	for {
-		if n, err := (unpacking{m.archive}).Read(p); n > 0 || !errors.Is(err, io.EOF) {
-			if errors.Is(err, io.EOF) {
-				err = nil
-			}
+		n, err := unpacking{m.archive}.Read(p)
+		if !errors.Is(err, io.EOF) {
 			return n, err
 		}
-		switch header, err := m.archive.Next(); {
+		if n > 0 {
+			return n, nil
+		}
+		header, err := m.archive.Next()
+		switch {
 		case errors.Is(err, io.EOF):
 			_, failure := io.Copy(io.Discard, m.stream) // whose checksum comes last
 			return 0, cmp.Or(failure, err)

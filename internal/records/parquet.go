@@ -40,11 +40,13 @@ func openParquet(r io.ReaderAt, size int64, wanted columns, allColumns bool) (ro
 	}
 	p := &parquetFile{reader: parquet.NewGenericReader[any](file), fields: map[string]parquet.Field{}, wanted: wanted}
 	for _, field := range file.Schema().Fields() {
-		if name := columnName(field.Name()); wanted[name] != nil || allColumns {
+		name := columnName(field.Name())
+		if wanted[name] != nil || allColumns {
 			p.fields[name] = field
 		}
-		if wanted[columnName(field.Name())] != nil && isCoded(field) {
-			return nil, release, fmt.Errorf("column %q holds dates, times or decimals, which would be read as other numbers: store them as text", field.Name())
+		if wanted[name] != nil && isCoded(field) {
+			return nil, release, fmt.Errorf("column %q holds dates, times or decimals, which would be read as other numbers: "+
+				"store them as text", field.Name())
 		}
 	}
 	return p, func() { _ = p.reader.Close() }, nil
@@ -62,22 +64,26 @@ var codedType = regexp.MustCompile(`^(DATE|TIME|DECIMAL|INT96)`)
 
 func (p *parquetFile) next() (raw json.RawMessage, err error) {
 	defer guard(&err)
-	if p.row++; int64(p.row) > p.reader.NumRows() {
+	p.row++
+	if int64(p.row) > p.reader.NumRows() {
 		return nil, io.EOF
 	}
 	rows := make([]any, 1)
 	if n, err := p.reader.Read(rows); n == 0 || err != nil && !errors.Is(err, io.EOF) {
 		return nil, damagedParquet(err)
 	}
-	row, record := rows[0].(map[string]any), map[string]any{}
+	row := rows[0].(map[string]any)
+	record := map[string]any{}
 	for name, field := range p.fields {
-		if record[name], err = plain(row[field.Name()]); err != nil && p.wanted[name] == nil {
-			delete(record, name) // such as an image
-		} else if err != nil {
+		value, err := plain(row[field.Name()])
+		if err == nil {
+			record[name] = value
+		} else if p.wanted[name] != nil { // any other, such as an image, is left out
 			return nil, badRow{fmt.Errorf("column %q: %w", name, err)}
 		}
 	}
-	if raw, err = json.Marshal(record); err == nil && len(raw) > MaxBytes {
+	raw, err = json.Marshal(record)
+	if len(raw) > MaxBytes {
 		return nil, badRow{errTooLarge}
 	}
 	return raw, err

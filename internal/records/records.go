@@ -69,11 +69,9 @@ func ReadWith[T any](path string, o Options, each func(record T, line int) error
 		}
 		_, canGoOn := errors.AsType[badRow](err)
 		if err == nil {
-			var record T
-			if canGoOn, err = true, Decode(raw, &record); err == nil {
-				line, _ := rows.locate(nil)
-				err = each(record, line)
-			}
+			canGoOn = true
+			line, _ := rows.locate(nil)
+			err = handOn(raw, line, each)
 		}
 		if err == nil {
 			continue
@@ -84,6 +82,14 @@ func ReadWith[T any](path string, o Options, each func(record T, line int) error
 		}
 		o.BadRow(line, err)
 	}
+}
+
+func handOn[T any](raw json.RawMessage, line int, each func(record T, line int) error) error {
+	var record T
+	if err := Decode(raw, &record); err != nil {
+		return err
+	}
+	return each(record, line)
 }
 
 // Decode reads one JSON object, and refuses text that encoding/json would alter.

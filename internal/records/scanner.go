@@ -55,7 +55,8 @@ func (s *scanner) offset() int64 { return s.skipped + s.decoder.InputOffset() }
 func (s *scanner) start() error {
 	s.started = true
 	s.decoder.More() // fills the buffer
-	if s.inArray = s.peek() == '['; !s.inArray {
+	s.inArray = s.peek() == '['
+	if !s.inArray {
 		return nil
 	}
 	_, err := s.decoder.Token()
@@ -85,8 +86,10 @@ func (s *scanner) fault(err error) error {
 	if _, isSyntax := errors.AsType[*json.SyntaxError](err); !isSyntax {
 		return err
 	}
-	if err = fmt.Errorf("invalid JSON: %w", err); strings.HasSuffix(err.Error(), "exceeded max depth") {
+	if strings.HasSuffix(err.Error(), "exceeded max depth") {
 		err = errors.New("the record is nested deeper than the limit of 10,000 levels")
+	} else {
+		err = fmt.Errorf("invalid JSON: %w", err)
 	}
 	if s.inArray {
 		return err
@@ -99,10 +102,13 @@ func (s *scanner) fault(err error) error {
 func (s *scanner) skipLine() {
 	rest := io.MultiReader(s.decoder.Buffered(), s.source)
 	s.skipped = s.offset()
-	for chunk, isInside := make([]byte, 4096), false; ; {
+	chunk := make([]byte, 4096)
+	isInside := false
+	for {
 		n, err := rest.Read(chunk)
 		for i, c := range chunk[:n] {
-			if s.skipped++; c == '\n' && isInside {
+			s.skipped++
+			if c == '\n' && isInside {
 				s.source = io.MultiReader(bytes.NewReader(chunk[i+1:n]), rest)
 				s.decoder = json.NewDecoder(s.source)
 				return

@@ -2,7 +2,6 @@ package records
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
@@ -32,14 +31,17 @@ type table struct {
 func newTable(r io.Reader, separator rune, wanted columns) *table {
 	t := &table{kept: &keeper{source: r}, wanted: wanted}
 	t.reader = csv.NewReader(t.kept)
-	t.reader.Comma, t.reader.FieldsPerRecord, t.reader.TrimLeadingSpace = separator, -1, separator != '\t'
+	t.reader.Comma = separator
+	t.reader.FieldsPerRecord = -1
+	t.reader.TrimLeadingSpace = separator != '\t'
 	return t
 }
 
 // openTable takes the separator under which a header names the most columns.
 func openTable(start []byte, stream io.Reader, wanted columns, allColumns bool) (*table, error) {
 	if bytes.ContainsRune(start, '\r') && !bytes.ContainsRune(start, '\n') { // as Excel for the Mac ends lines
-		start, stream = bytes.ReplaceAll(start, []byte("\r"), []byte("\n")), lineFeeds{stream}
+		start = bytes.ReplaceAll(start, []byte("\r"), []byte("\n"))
+		stream = lineFeeds{stream}
 	}
 	best, most := rune(0), 0
 	for _, separator := range "\t,;|" {
@@ -71,13 +73,15 @@ func (l lineFeeds) Read(p []byte) (int, error) {
 
 // findHeader returns how many wanted columns the header names. Titles may stand above it:
 // rows with fewer cells than it has.
-func (t *table) findHeader() (known int) {
-	for widest, rows := 0, 0; rows < 20; rows++ {
+func (t *table) findHeader() int {
+	widest := 0
+	for range 20 {
 		cells, err := t.cells()
 		if err != nil {
 			return 0
 		}
 		t.header = namesOf(cells)
+		known := 0
 		for _, name := range t.header {
 			if t.wanted[name] != nil {
 				known++
@@ -86,7 +90,7 @@ func (t *table) findHeader() (known int) {
 		if known > 0 && filled(cells) > widest {
 			return known
 		}
-		known, widest = 0, max(widest, filled(cells))
+		widest = max(widest, filled(cells))
 	}
 	return 0
 }
@@ -136,7 +140,9 @@ func (t *table) withBareQuotes(line string, fault *csv.ParseError) ([]string, er
 		return strings.Split(line, "\t"), nil
 	case isOneLine && errors.Is(fault, csv.ErrBareQuote):
 		lazy := csv.NewReader(strings.NewReader(line))
-		lazy.Comma, lazy.LazyQuotes, lazy.TrimLeadingSpace = t.reader.Comma, true, true
+		lazy.Comma = t.reader.Comma
+		lazy.LazyQuotes = true
+		lazy.TrimLeadingSpace = true
 		return lazy.Read()
 	case isOneLine:
 		return nil, badRow{errors.New(`a cell that starts with a quote must end with one, and have those inside it doubled ("")`)}
@@ -157,17 +163,22 @@ func (t *table) next() (json.RawMessage, error) {
 		named--
 	}
 	if len(cells) < named || filled(cells[named:]) > 0 {
-		return nil, badRow{fmt.Errorf("the row has %d cells, and the header %d; a cell that holds %q must be in quotes", len(cells), named, t.reader.Comma)}
+		return nil, badRow{fmt.Errorf("the row has %d cells, and the header %d; a cell that holds %q must be in quotes",
+			len(cells), named, t.reader.Comma)}
 	}
 	record := map[string]any{}
 	for i, name := range t.header[:named] {
-		if t.wanted[name] == nil && (!t.allColumns || name == "") {
+		fieldType := t.wanted[name]
+		if fieldType == nil && t.allColumns && name != "" {
+			fieldType = reflect.TypeFor[string]()
+		}
+		if fieldType == nil {
 			continue
 		}
 		if !utf8.ValidString(cells[i]) {
 			return nil, badRow{errNotUTF8}
 		}
-		if record[name], err = valueOf(strings.TrimSpace(cells[i]), cmp.Or(t.wanted[name], reflect.TypeFor[string]())); err != nil {
+		if record[name], err = valueOf(strings.TrimSpace(cells[i]), fieldType); err != nil {
 			return nil, badRow{fmt.Errorf("column %q: %w", name, err)}
 		}
 	}
@@ -188,17 +199,22 @@ type keeper struct {
 	err    error // other than the end
 }
 
-func (k *keeper) Read(p []byte) (n int, err error) {
-	if err = errTooLarge; len(k.bytes) <= MaxBytes {
-		n, err = k.source.Read(p)
+func (k *keeper) Read(p []byte) (int, error) {
+	if len(k.bytes) > MaxBytes {
+		k.err = errTooLarge
+		return 0, k.err
 	}
-	if k.bytes = append(k.bytes, p[:n]...); err != nil && !errors.Is(err, io.EOF) {
+	n, err := k.source.Read(p)
+	k.bytes = append(k.bytes, p[:n]...)
+	if err != nil && !errors.Is(err, io.EOF) {
 		k.err = err
 	}
 	return n, err
 }
 
-func (k *keeper) take(end int64) (taken []byte) {
-	taken, k.bytes, k.offset = k.bytes[:end-k.offset], k.bytes[end-k.offset:], end
+func (k *keeper) take(end int64) []byte {
+	taken := k.bytes[:end-k.offset]
+	k.bytes = k.bytes[len(taken):]
+	k.offset = end
 	return taken
 }

@@ -30,9 +30,11 @@ func ReadText(path string, progress func(bytes int)) (string, error) {
 	if err != nil {
 		return "", &Error{path, 1, err}
 	}
-	text, number := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(bytes)), 0
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(bytes))
+	number := 0
 	for line := range strings.Lines(text) {
-		if number++; !utf8.ValidString(line) || strings.Contains(line, "\x00") { // as UTF-16 has, with no mark
+		number++
+		if !utf8.ValidString(line) || strings.Contains(line, "\x00") { // as UTF-16 has, with no mark
 			return "", &Error{path, number, fmt.Errorf("%w, with no NUL characters", errNotUTF8)}
 		}
 	}

@@ -28,7 +28,7 @@ func Check(text, required string, optional ...string) error {
 	known := append([]string{required}, optional...)
 	for _, match := range placeholder.FindAllStringSubmatch(text, -1) {
 		if !slices.Contains(known, match[1]) {
-			return fmt.Errorf("holds %s, but can take only {%s}", match[0], strings.Join(known, "}, {"))
+			return fmt.Errorf("holds %s, which is not one of its placeholders: use {%s}", match[0], strings.Join(known, "}, {"))
 		}
 	}
 	if !Has(text, required) {

@@ -24,7 +24,7 @@ func TestCheck(t *testing.T) {
 		"{text}":                   "<nil>",
 		`{title} {"json": {text}}`: "<nil>",
 		"{title} text":             "must hold {text}",
-		"{text} {source_url}":      "holds {source_url}, but can take only {text}, {title}",
+		"{text} {source_url}":      "holds {source_url}, which is not one of its placeholders: use {text}, {title}",
 	} {
 		if got := fmt.Sprint(template.Check(text, "text", "title")); got != want {
 			t.Errorf("Check(%q) = %s, want %s", text, got, want)
