@@ -8,21 +8,23 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/forage/forage/internal/display"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run/local"
 )
 
 func askCommand() *cli.Command {
 	return &cli.Command{
-		Name: "ask", Usage: "watch a model search for one answer", ArgsUsage: "QUESTION",
+		Name: "ask", Usage: "Watch a model search for the answer to one question.", ArgsUsage: "QUESTION",
 		UsageText: `forage ask --model runs/a --index wiki.idx "Who founded the company that makes Go?"`,
-		Flags:     withSettings(modelFlag(), &cli.StringFlag{Name: "index", Usage: indexUsage}),
-		Action:    withSession(ask),
+		Flags:     withSettings(modelFlag(), textFlag("index", indexUsage)),
+		Action:    onDevices(ask),
 	}
 }
 
-func ask(c *cli.Context, s *session) error {
+func ask(c *cli.Context, m *local.Machine) error {
 	if err := expect(c, 1, math.MaxInt, "model", "index"); err != nil {
 		return err
 	}
@@ -30,23 +32,26 @@ func ask(c *cli.Context, s *session) error {
 	if task.Text == "" {
 		return usagef(c, "the question is empty")
 	}
-	settings, err := s.settingsToUse(c)
+	settings, err := inferenceSettings(c, m)
 	if err != nil {
 		return err
 	}
-	searched, err := s.openCorpus(settings, settings.Index, nil)
+	corpus, err := m.Corpus(c.Context, settings, settings.Index)
 	if err != nil {
 		return err
 	}
-	note("Searching %s", searched)
-	settings.Engine.Slots, settings.Engine.DecodeChunk = 1, 2
-	env, err := s.loadAgent(&settings, searched)
+	note("Searching %s", corpus)
+	settings.Engine.Slots = 1
+	settings.Engine.DecodeChunk = 2 // so that the text comes smoothly
+	settings.Temperature = settings.Eval.Temperature
+	env, err := m.Agent(c.Context, settings, corpus.Searcher)
 	if err != nil {
 		return err
 	}
-	env.Temperature, env.Watch = settings.Eval.Temperature, streamer(env.Tokenizer)
-	group, err := env.Play(s.ctx, task, lm.Seed(settings.Seed), 1)
-	if note(""); err != nil {
+	env.Watch = streamer(env.Tokenizer)
+	group, err := env.Play(c.Context, task, lm.Seed(settings.Seed), 1)
+	note("")
+	if err != nil {
 		return err
 	}
 	record := group[0].Record()
@@ -62,7 +67,7 @@ func streamer(tokenizer lm.Tokenizer) func([]int32) {
 	return func(tokens []int32) {
 		held = append(held, tokens...)
 		if text := tokenizer.Decode(held); !strings.HasSuffix(text, "\uFFFD") {
-			fmt.Fprint(os.Stderr, printable(text))
+			fmt.Fprint(os.Stderr, display.Printable(text))
 			held = nil
 		}
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/csv"
 	"fmt"
 	"math"
@@ -14,15 +13,19 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/forage/forage/internal/display"
 	"github.com/forage/forage/train/eval"
 )
 
 func compareCommand() *cli.Command {
 	return &cli.Command{
-		Name: "compare", Usage: "give paired differences between the results of eval --out", ArgsUsage: "RESULTS",
+		Name: "compare", Usage: "Give the paired differences between files of results from forage eval --out.", ArgsUsage: "RESULTS",
 		UsageText: "forage compare before.jsonl after.jsonl --format markdown",
-		Flags:     []cli.Flag{&cli.StringFlag{Name: "format", Value: "text", Usage: "`text`, markdown or csv"}, jsonFlag()},
-		Action:    compare,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "format", Value: "text", Usage: "Print the table in this `FORMAT`: text, markdown or csv."},
+			jsonFlag(),
+		},
+		Action: compare,
 	}
 }
 
@@ -30,7 +33,8 @@ func compare(c *cli.Context) error {
 	if err := expect(c, 1, math.MaxInt); err != nil {
 		return err
 	}
-	write := map[string]func([]eval.Difference) error{"text": writeText, "markdown": writeMarkdown, "csv": writeCSV}[c.String("format")]
+	writers := map[string]func([]eval.Difference) error{"text": writeText, "markdown": writeMarkdown, "csv": writeCSV}
+	write := writers[c.String("format")]
 	if write == nil {
 		return usagef(c, "unknown format %q: use text, markdown or csv", c.String("format"))
 	}
@@ -45,7 +49,7 @@ func compare(c *cli.Context) error {
 	for _, d := range differences {
 		for _, warning := range d.Warnings {
 			if text := fmt.Sprintf("Warning: between %s and %s, %s.", d.Baseline, d.Other, warning); !warned[text] {
-				note("%s", printable(text))
+				note("%s", display.Printable(text))
 				warned[text] = true
 			}
 		}
@@ -53,10 +57,12 @@ func compare(c *cli.Context) error {
 	if !c.Bool("json") {
 		return write(differences)
 	}
-	for i := 0; i < len(differences) && err == nil; i++ {
-		err = report(c, differences[i], "")
+	for _, d := range differences {
+		if err := report(c, d, ""); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // differencesOf compares each mode of each later file with the first file's same mode, or else with its first.
@@ -65,8 +71,11 @@ func differencesOf(paths []string) (all []eval.Difference, err error) {
 	var baselines []eval.System
 	for i, path := range paths {
 		rows, err := eval.ReadRows(path)
-		if err != nil || len(rows) == 0 {
-			return nil, cmp.Or(err, fmt.Errorf("%s:1: the file holds no results", path))
+		if err != nil {
+			return nil, err
+		}
+		if len(rows) == 0 {
+			return nil, fmt.Errorf("%s:1: the file holds no results", path)
 		}
 		systems := eval.Systems(path, rows)
 		if i == 0 && len(paths) == 1 {
@@ -77,9 +86,10 @@ func differencesOf(paths []string) (all []eval.Difference, err error) {
 		for _, other := range systems {
 			same := slices.IndexFunc(baselines, func(s eval.System) bool { return s.Rows[0].Mode == other.Rows[0].Mode })
 			differences, err := eval.Compare(baselines[max(same, 0)], other)
-			if all = append(all, differences...); err != nil {
+			if err != nil {
 				return nil, err
 			}
+			all = append(all, differences...)
 		}
 	}
 	return all, nil
@@ -91,13 +101,14 @@ func tableOf(differences []eval.Difference, escape func(string) string) [][]stri
 	for _, d := range differences {
 		rows = append(rows, []string{
 			escape(d.Data), escape(d.Baseline), escape(d.Other), d.Metric, strconv.Itoa(d.N),
-			fmt.Sprintf("%.3f", d.From), fmt.Sprintf("%.3f", d.To), fmt.Sprintf("%+.3f", d.Difference), fmt.Sprintf("%+.3f to %+.3f", d.Interval[0], d.Interval[1]),
+			fmt.Sprintf("%.3f", d.From), fmt.Sprintf("%.3f", d.To), fmt.Sprintf("%+.3f", d.Difference),
+			fmt.Sprintf("%+.3f to %+.3f", d.Interval[0], d.Interval[1]),
 		})
 	}
 	return rows
 }
 
-func oneLine(text string) string { return printable(strings.Join(strings.Fields(text), " ")) }
+func oneLine(text string) string { return display.Printable(strings.Join(strings.Fields(text), " ")) }
 
 func writeText(differences []eval.Difference) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
@@ -127,7 +138,9 @@ func writeCSV(differences []eval.Difference) error {
 		}
 		return text
 	}
-	rows := [][]string{{"data", "baseline", "other", "metric", "n", "baseline_mean", "other_mean", "difference", "low", "high", "warnings"}}
+	rows := [][]string{
+		{"data", "baseline", "other", "metric", "n", "baseline_mean", "other_mean", "difference", "low", "high", "warnings"},
+	}
 	for _, d := range differences {
 		row := []string{asText(d.Data), asText(d.Baseline), asText(d.Other), d.Metric, strconv.Itoa(d.N)}
 		for _, number := range []float64{d.From, d.To, d.Difference, d.Interval[0], d.Interval[1]} {

@@ -11,7 +11,7 @@ import (
 
 func completionCommand() *cli.Command {
 	return &cli.Command{
-		Name: "completion", Usage: "print a script that completes commands, flags and settings", ArgsUsage: "SHELL",
+		Name: "completion", Usage: "Print a shell script that completes commands, flags and settings.", ArgsUsage: "SHELL",
 		UsageText: "source <(forage completion bash)\nsource <(forage completion zsh)\nforage completion fish | source",
 		Action: func(c *cli.Context) (err error) {
 			if err := expect(c, 1, 1); err != nil {

@@ -10,26 +10,31 @@ import (
 
 	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/train/run/local"
 )
 
 func doctorCommand() *cli.Command {
 	return &cli.Command{
-		Name: "doctor", Usage: "check the driver, plugin and libraries, or install them for an offline machine",
+		Name: "doctor", Usage: "Check the driver, XLA's plugin and the libraries, or install them for an offline machine.",
 		UsageText: "forage doctor\nforage doctor --device cuda --install plugins/",
 		Flags: []cli.Flag{
 			deviceFlag(), devicesFlag(),
-			&cli.StringFlag{Name: "install", Usage: "copy the device's plugin and libraries into `DIR`"},
-			countFlag("cuda", "install for this `RELEASE` of CUDA, 12 or 13", "the driver's"),
+			textFlag("install", "Copy the device's plugin and libraries into `DIR`."),
+			countFlag("cuda", "Install for this `RELEASE` of CUDA, 12 or 13.", "the driver's"),
 			jsonFlag(),
 		},
 		Action: func(c *cli.Context) error {
-			if err := errors.Join(expect(c, 0, 0), checkDevice(c)); err != nil {
+			if err := expect(c, 0, 0); err != nil {
+				return err
+			}
+			options, err := deviceOptions(c)
+			if err != nil {
 				return err
 			}
 			if c.IsSet("install") {
 				return installPlugin(c)
 			}
-			return diagnose(c)
+			return diagnose(c, options)
 		},
 	}
 }
@@ -60,31 +65,33 @@ func kernelsCheck() plugin.Check {
 	return plugin.Check{Name: "CPU kernels", Found: found}
 }
 
-func diagnose(c *cli.Context) error {
-	last := plugin.Check{Name: "device"}
-	s := &session{ctx: c.Context, compilesAnew: true}
-	var err error
-	if s.kind, s.devices, err = chooseDevices(c); err == nil {
-		err = s.openDevice(false)
-	}
+func deviceCheck(c *cli.Context, options local.Options) plugin.Check {
+	options.NoProgramCache = true
+	var devices string
+	err := onMachine(c, options, func(c *cli.Context, m *local.Machine) error {
+		devices = m.String()
+		return m.Test(c.Context)
+	})
 	if err != nil {
-		last.Found, last.Fix = "unusable", err.Error()
-	} else if err := s.device.Test(); err != nil {
-		last.Found, last.Fix = s.describeDevices()+" starts, but cannot compute", err.Error()
-	} else {
-		last.Found = s.describeDevices() + " compiles and computes"
+		return plugin.Check{Name: "device", Found: "unusable", Fix: err.Error()}
 	}
+	return plugin.Check{Name: "device", Found: devices + " compiles and computes"}
+}
 
-	for _, check := range append(plugin.Diagnose(), kernelsCheck(), last) {
-		line, fix := map[string]string{"name": check.Name, "found": check.Found}, ""
+func diagnose(c *cli.Context, options local.Options) error {
+	device := deviceCheck(c, options)
+	for _, check := range append(plugin.Diagnose(), kernelsCheck(), device) {
+		value := map[string]string{"name": check.Name, "found": check.Found}
+		text := check.Name + ": " + check.Found
 		if check.Fix != "" {
-			line["fix"], fix = check.Fix, "\n  fix: "+check.Fix
+			value["fix"] = check.Fix
+			text += "\n  fix: " + check.Fix
 		}
-		if err := report(c, line, "%s: %s%s", check.Name, check.Found, fix); err != nil {
+		if err := report(c, value, "%s", text); err != nil {
 			return err
 		}
 	}
-	if last.Fix != "" {
+	if device.Fix != "" {
 		return errors.New("the device cannot be used")
 	}
 	return nil

@@ -2,76 +2,66 @@ package main
 
 import (
 	"cmp"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/forage/forage/search"
+	"github.com/forage/forage/internal/display"
 	"github.com/forage/forage/train/dataset/audit"
 	"github.com/forage/forage/train/recipe"
-	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run"
+	"github.com/forage/forage/train/run/local"
 )
 
-// dryRun does all that precedes the loading of weights, and shows what the run would do.
-func dryRun(c *cli.Context, s *session, settings recipe.Settings) error {
-	s.isDryRun = true
-	audits, err := s.auditFiles(slices.Concat(settings.Data, settings.Eval.Data))
+const dryRunText = `The first prompt, of %d tokens:
+────────
+%s
+────────
+An action stops at %s, or at the end tokens %v: %q
+
+%s%s`
+
+// dryRun shows what a run would do, and what is wrong with its data even if it could not start.
+func dryRun(c *cli.Context, m *local.Machine, settings recipe.Settings) error {
+	changed, err := showSettings(m, settings)
 	if err != nil {
 		return err
 	}
-	var text strings.Builder
+	audits, err := auditFiles(c.Context, slices.Concat(settings.Data, settings.Eval.Data))
+	if err != nil {
+		return err
+	}
+	var problems string
 	for _, r := range audits {
-		text.WriteString("\n\n" + describeAudit(r, corpus{}, 0))
+		problems += "\n\n" + describeAudit(r, local.Corpus{}, 0)
 	}
-	t := &training{session: s, settings: settings}
-	if err = t.readInputs(); err == nil {
-		err = t.checkSpace(cmp.Or(c.String("out"), "."), 0, 0)
-	}
+	d, err := m.DryRun(c.Context, cmp.Or(c.String("out"), "."), settings)
 	if err != nil {
-		note("%s", printable(strings.TrimSpace(text.String())))
+		note("%s", display.Printable(strings.TrimSpace(problems)))
 		return err
 	}
-	tokens, err := t.firstPrompt()
-	if err != nil {
-		return err
+	plan, planText := describeEstimated(d.Plan, d.Estimate)
+	value := map[string]any{
+		"prompt": d.Prompt, "prompt_tokens": d.PromptTokens, "stops": d.Stops, "end_tokens": d.EndTokens,
+		"plan": plan, "data": append([]*audit.Report{}, audits...), "changed_settings": changed,
 	}
-	spell := func(tokens ...int32) (text string) {
-		for _, token := range tokens {
-			text += string(t.checkpoint.Tokenizer.Spelling(token))
-		}
-		return text
-	}
-	var ends []string
-	for _, token := range t.checkpoint.EndTokens {
-		ends = append(ends, spell(token))
-	}
-	planned := plannedRun{settings: t.settings, plan: t.plan, policy: t.checkpoint.Architecture, helper: t.helperArchitecture()}
-	plan, planText, err := s.describeWithEstimate(planned, assumedSteps(t.settings, t.plan))
-	if err != nil {
-		return err
-	}
-	return report(c, map[string]any{
-		"prompt": spell(tokens...), "prompt_tokens": tokens, "stops": t.env.Stops(), "end_tokens": t.checkpoint.EndTokens, "plan": plan, "data": append([]*audit.Report{}, audits...),
-	}, "The first prompt, of %d tokens:\n────────\n%s\n────────\nAn action stops at %s, or at the end tokens %v: %q\n\n%s%s",
-		len(tokens), spell(tokens...), strings.Join(t.env.Stops(), " or "), t.checkpoint.EndTokens, ends, planText, &text)
+	stops := strings.Join(d.Stops, " or ")
+	return report(c, value, dryRunText, len(d.PromptTokens), d.Prompt, stops, d.EndTokens, d.EndSpellings, planText, problems)
 }
 
-// firstPrompt is that of the first question or, where there are none, of a proposer that is shown the first document.
-func (t *training) firstPrompt() (_ []int32, err error) {
-	env, task := new(*t.env), new(rollout.Task)
-	if library, isLibrary := env.Searcher.(search.Library); len(t.tasks) > 0 {
-		task = t.tasks[0]
-	} else if isLibrary {
-		document, reading := library.Document(0)
-		env.ProposerPrompt = t.settings.SelfPlay.Prompt
-		if env, task, err = env.Proposing(document); cmp.Or(reading, err) != nil {
-			return nil, cmp.Or(reading, err)
-		}
-	}
-	root, err := env.Root(t.ctx, task, 0)
+// showSettings prints those that differ from the method's defaults, as a run does, and returns them for JSON.
+func showSettings(m *local.Machine, settings recipe.Settings) ([]map[string]string, error) {
+	defaults, err := m.Settings(recipe.Set("recipe", settings.Recipe))
 	if err != nil {
 		return nil, err
 	}
-	return root.Observation, nil
+	changes := settings.Changes(defaults)
+	run.Print(os.Stderr).Settings(settings.Recipe, changes)
+	changed := make([]map[string]string, len(changes))
+	for i, change := range changes {
+		changed[i] = map[string]string{"key": change.Key, "value": change.To, "default": change.From}
+	}
+	return changed, nil
 }

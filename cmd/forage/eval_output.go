@@ -4,8 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/urfave/cli/v2"
+
+	"github.com/forage/forage/internal/display"
 	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/run/local"
 )
 
 type scored struct {
@@ -14,6 +19,35 @@ type scored struct {
 	eval.Result
 	Corpus    string `json:"corpus,omitempty"`
 	Documents int    `json:"documents,omitempty"`
+}
+
+func reportScores(c *cli.Context, e local.Evaluated) error {
+	value := scored{File: e.File, Mode: e.Mode, Result: e.Result}
+	if e.Mode != eval.Closed {
+		value.Corpus = e.Corpus.Name
+		value.Documents = e.Corpus.Documents
+	}
+	return report(c, value, "%s, %s, %s\n%s", e.File, e.Mode, e.Corpus, describeResult(e.Result))
+}
+
+func reportRescored(c *cli.Context, dir string, steps []local.RescoredStep) error {
+	var all eval.Rescoring
+	byStep := make([]map[string]float64, len(steps))
+	for i, step := range steps {
+		all.Merge(step.Rescoring)
+		byStep[i] = step.Means()
+		byStep[i]["step"] = float64(step.Step)
+	}
+	value := map[string]any{"run": dir, "by_step": byStep}
+	var text strings.Builder
+	means := all.Means()
+	for _, name := range slices.Sorted(maps.Keys(means)) {
+		value[name] = means[name]
+		if name != "n" {
+			fmt.Fprintf(&text, "  %s %.3f", name, means[name])
+		}
+	}
+	return report(c, value, "%s: %d episodes of %d steps\n%s\n%s", dir, all.Whole, len(steps), &text, display.Curves(byStep))
 }
 
 func describeResult(r eval.Result) string {

@@ -6,44 +6,19 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
+	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/train/recipe"
 )
 
-func recipeFlag() cli.Flag {
-	return &cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: "the `METHOD`: " + english.WordSeries(recipe.Names(), "or")}
+func textFlag(name, usage string) cli.Flag { return &cli.StringFlag{Name: name, Usage: usage} }
+
+func listFlag(name, usage string) cli.Flag {
+	return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
 }
 
-func warmStartFlag() cli.Flag {
-	return &cli.StringFlag{Name: "recipe", Value: "search-r1", Usage: "the `METHOD` that the warm start is for, whose prompts and tools are used"}
+func switchFlag(name, usage string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 }
-
-func jsonFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "json", Usage: "print the result as JSON", DisableDefaultText: true}
-}
-
-func deviceFlag() cli.Flag {
-	return &cli.StringFlag{Name: "device", Value: "auto", Usage: "`auto`, cpu or cuda"}
-}
-
-const devicesUsage = "use `N` GPUs, or up to 4 virtual devices of a CPU"
-
-func devicesFlag() cli.Flag { return countFlag("devices", devicesUsage, "every visible GPU") }
-
-func modelFlag() cli.Flag {
-	return &cli.StringFlag{Name: "model", Usage: "a hub `NAME`, a checkpoint's folder, or a run: RUN, RUN@best or RUN@STEP"}
-}
-
-func dataFlag(what string) cli.Flag {
-	return &cli.StringSliceFlag{Name: "data", Usage: "a `FILE` of " + what + "; repeat it for more", KeepSpace: true}
-}
-
-const indexUsage = "what to search: an index `DIR`, a retriever's URL, web:serper or web:serpapi"
-
-func indexFlag() cli.Flag {
-	return &cli.StringFlag{Name: "index", Usage: indexUsage + "; without it, the paragraphs inside the data are indexed"}
-}
-
-func outFlag(usage string) cli.Flag { return &cli.StringFlag{Name: "out", Usage: usage} }
 
 func countFlag(name, usage, otherwise string) *cli.IntFlag {
 	return &cli.IntFlag{Name: name, Usage: usage, DefaultText: otherwise, Action: func(c *cli.Context, n int) error {
@@ -54,6 +29,44 @@ func countFlag(name, usage, otherwise string) *cli.IntFlag {
 	}}
 }
 
+func methodFlag(usage string) cli.Flag {
+	return &cli.StringFlag{Name: "recipe", Value: recipe.Names()[0], Usage: usage}
+}
+
+func recipeFlag() cli.Flag {
+	return methodFlag("Train by this `METHOD`: " + english.WordSeries(recipe.Names(), "or") + ".")
+}
+
+func warmStartFlag() cli.Flag {
+	return methodFlag("Use the prompts and tools of the `METHOD` that the warm start is for.")
+}
+
+func jsonFlag() cli.Flag { return switchFlag("json", "Print the result as JSON.") }
+
+func runFlag() cli.Flag { return textFlag("out", "Keep the run in the new folder `RUN`.") }
+
+func deviceFlag() cli.Flag {
+	return &cli.StringFlag{Name: "device", Value: "auto", Usage: "Compute on this `KIND` of device: cpu, cuda, or auto for a GPU if there is one."}
+}
+
+const devicesUsage = "Use `N` GPUs, or up to 4 virtual devices of a CPU."
+
+func devicesFlag() cli.Flag { return countFlag("devices", devicesUsage, "every visible GPU") }
+
+func modelFlag() cli.Flag {
+	return textFlag("model", "Use this model: a Hugging Face `NAME`, a checkpoint's folder, or a run as RUN, RUN@best or RUN@STEP.")
+}
+
+func dataFlag(what string) cli.Flag {
+	return listFlag("data", "Read "+what+" from `FILE`. Repeat it for more files.")
+}
+
+const indexUsage = "Search the index in `DIR`, a retriever's URL, web:serper or web:serpapi."
+
+func indexFlag() cli.Flag {
+	return textFlag("index", indexUsage+" Without it, the paragraphs inside the data are indexed.")
+}
+
 // withSettings adds the flags of every command that reads settings.
 func withSettings(flags ...cli.Flag) []cli.Flag {
 	return append(withSearchSettings(flags...), deviceFlag())
@@ -62,36 +75,39 @@ func withSettings(flags ...cli.Flag) []cli.Flag {
 // withSearchSettings is withSettings for a command that needs no device.
 func withSearchSettings(flags ...cli.Flag) []cli.Flag {
 	return append(flags,
-		&cli.StringFlag{Name: "config", Usage: "a YAML `FILE` of settings"},
-		&cli.StringSliceFlag{Name: "set", Usage: "one setting, as `KEY=VALUE`; repeat it for more", KeepSpace: true},
+		textFlag("config", "Read settings from the YAML `FILE`."),
+		listFlag("set", "Change one setting, written as `KEY=VALUE`. Repeat it for more."),
 		jsonFlag())
+}
+
+// flagSettings pairs the flags that stand for settings with their keys.
+var flagSettings = [][2]string{
+	{"recipe", "recipe"}, {"model", "model"}, {"index", "index"}, {"steps", "steps"}, {"seed", "seed"},
+	{"samples", "eval.samples"}, {"data", "data"}, {"eval-data", "eval.data"},
 }
 
 // overrides reads --config, then the flags that stand for settings, then --set.
 func overrides(c *cli.Context) (list []recipe.Override, err error) {
 	if c.IsSet("config") {
 		if list, err = recipe.ReadConfig(c.String("config")); err != nil {
-			return nil, usageError{err}
+			return nil, usage.Mark(err)
 		}
 	}
-	for _, name := range []string{"recipe", "model", "index", "steps", "seed"} {
-		if _, isList := c.Value(name).(cli.StringSlice); c.IsSet(name) && !isList {
-			list = append(list, recipe.Set(name, c.Value(name)))
+	for _, pair := range flagSettings {
+		flag, key := pair[0], pair[1]
+		values, isList := c.Value(flag).(cli.StringSlice)
+		switch {
+		case !c.IsSet(flag):
+		case !isList:
+			list = append(list, recipe.Set(key, c.Value(flag)))
+		case flag != "index": // of which the setting holds only one
+			list = append(list, recipe.Set(key, values.Value()))
 		}
-	}
-	if c.IsSet("samples") {
-		list = append(list, recipe.Set("eval.samples", c.Int("samples")))
-	}
-	if c.IsSet("data") {
-		list = append(list, recipe.Set("data", c.StringSlice("data")))
-	}
-	if c.IsSet("eval-data") {
-		list = append(list, recipe.Set("eval.data", c.StringSlice("eval-data")))
 	}
 	for _, text := range c.StringSlice("set") {
 		override, err := recipe.ParseSet(text)
 		if err != nil {
-			return nil, usageError{err}
+			return nil, usage.Mark(err)
 		}
 		list = append(list, override)
 	}

@@ -1,20 +1,24 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"iter"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
-	"unicode"
+	"strings"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v2"
 
+	"github.com/forage/forage/internal/display"
+	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/dataset"
@@ -22,11 +26,14 @@ import (
 
 func indexCommand() *cli.Command {
 	return &cli.Command{
-		Name: "index", Usage: "build a BM25 index of corpus files, question files' paragraphs, or folders of text", ArgsUsage: "CORPUS",
+		Name: "index", Usage: "Build a BM25 index of corpus files, of question files' paragraphs, or of folders of text.", ArgsUsage: "CORPUS",
 		UsageText: "forage index wiki-18.jsonl.gz --out wiki.idx\nforage index notes/ --analyzer cjk --out notes.idx",
 		Flags: []cli.Flag{
-			outFlag("the new index's folder, `DIR`"),
-			&cli.StringFlag{Name: "analyzer", Value: "english", Usage: "`english`; cjk for Chinese, Japanese and Korean; or plain"},
+			textFlag("out", "Write the index into the new folder `DIR`."),
+			&cli.StringFlag{
+				Name: "analyzer", Value: "english",
+				Usage: "Cut text into words by this `ANALYZER`: english, cjk for Chinese, Japanese and Korean, or plain for any other language.",
+			},
 			jsonFlag(),
 		},
 		Action: indexCorpus,
@@ -37,32 +44,69 @@ func indexCorpus(c *cli.Context) error {
 	if err := expect(c, 1, math.MaxInt, "out"); err != nil {
 		return err
 	}
-	if err := bm25.CheckAnalyzer(c.String("analyzer")); err != nil {
+	analyzer := c.String("analyzer")
+	if err := bm25.CheckAnalyzer(analyzer); err != nil {
 		return usagef(c, "%v", err)
 	}
-	paths, _, err := fetch(c.Context, c.Args().Slice()...)
+	paths, _, err := hub.Files(c.Context, os.Stderr, c.Args().Slice()...)
 	if err != nil {
 		return err
 	}
-	var skipped []string
-	bar, isMerging := newBar("Reading", bytesUnder(paths), progressbar.OptionShowBytes(true)), false
-	documents := search.ReadCorpus(search.CorpusOptions{
-		Progress: func(bytes int) { _ = bar.Add(bytes) }, Skipped: func(path string) { skipped = append(skipped, path) }, Paragraphs: newParagraphs(),
-	}, paths...)
-	count, err := buildIndex(c.Context, c.String("out"), documents, bm25.BuildOptions{Analyzer: c.String("analyzer"), Merging: func(done, total int64) {
-		if !isMerging {
-			_ = bar.Close()
-			bar, isMerging = newBar("Merging", int(total), progressbar.OptionShowBytes(true)), true
-		}
-		_ = bar.Set64(done)
-	}}, "--analyzer cjk")
-	if _ = bar.Close(); err != nil {
+	seen := &indexing{bar: newBar("Reading", bytesUnder(paths), progressbar.OptionShowBytes(true)), skipped: map[string]int{}}
+	count, err := bm25.Build(c.Context, c.String("out"), seen.read(paths), bm25.BuildOptions{Analyzer: analyzer, Merging: seen.merging})
+	_ = seen.bar.Close()
+	if err != nil {
 		return err
 	}
-	if len(skipped) > 0 {
-		note("Left out %s that a folder holds beside its .txt and .md, such as %q.", english.Plural(len(skipped), "file", ""), skipped[0])
+	if advice := seen.scripts.Advice(analyzer, "--analyzer cjk"); advice != "" {
+		note("%s", advice)
 	}
+	seen.noteSkipped()
 	return report(c, map[string]int{"documents": count}, "Indexed %d documents in %s", count, c.String("out"))
+}
+
+// An indexing follows a build, to show its progress and to remark on its input.
+type indexing struct {
+	bar       *progressbar.ProgressBar
+	isMerging bool
+	skipped   map[string]int // files, by their extension
+	scripts   passage.CJKCounter
+}
+
+func (x *indexing) read(paths []string) iter.Seq2[search.Document, error] {
+	documents := search.ReadCorpus(search.CorpusOptions{
+		Progress:   func(bytes int) { _ = x.bar.Add(bytes) },
+		Skipped:    func(path string) { x.skipped[strings.ToLower(filepath.Ext(path))]++ },
+		Paragraphs: newParagraphs(),
+	}, paths...)
+	return func(yield func(search.Document, error) bool) {
+		documents(func(d search.Document, err error) bool {
+			x.scripts.Add(d.Text)
+			return yield(d, err)
+		})
+	}
+}
+
+func (x *indexing) merging(done, total int64) {
+	if !x.isMerging {
+		x.isMerging = true
+		_ = x.bar.Close()
+		x.bar = newBar("Merging", int(total), progressbar.OptionShowBytes(true))
+	}
+	_ = x.bar.Set64(done)
+}
+
+func (x *indexing) noteSkipped() {
+	var total int
+	var kinds []string
+	for _, extension := range slices.Sorted(maps.Keys(x.skipped)) {
+		total += x.skipped[extension]
+		kinds = append(kinds, fmt.Sprint(x.skipped[extension], " ", cmp.Or(extension, "with no extension")))
+	}
+	if total > 0 {
+		note("Skipped %s of unsupported types: %s. Only a folder's .txt and .md files are read.",
+			english.Plural(total, "file", ""), display.Printable(strings.Join(kinds, ", ")))
+	}
 }
 
 // bytesUnder is −1 if the size is not known, as for a pipe.
@@ -75,10 +119,7 @@ func bytesUnder(paths []string) (total int) {
 			return nil
 		})
 	}
-	if total == 0 {
-		return -1
-	}
-	return total
+	return cmp.Or(total, -1)
 }
 
 // newParagraphs returns a reader of question files that gives no paragraph twice.
@@ -93,30 +134,10 @@ func newParagraphs() func(path string) ([]search.Document, error) {
 			return nil, fmt.Errorf("%s:%d: this is a question file, not a corpus, and its rows hold no paragraphs", path, file.Questions[0].Line)
 		}
 		note("%s is a question file: indexing its %d paragraphs.", path, len(file.Paragraphs))
-		return slices.DeleteFunc(file.Paragraphs, func(d search.Document) (wasSeen bool) {
-			wasSeen, seen[d.ID] = seen[d.ID], true
+		return slices.DeleteFunc(file.Paragraphs, func(d search.Document) bool {
+			wasSeen := seen[d.ID]
+			seen[d.ID] = true
 			return wasSeen
 		}), nil
 	}
-}
-
-// buildIndex warns, with a remedy, if the first documents are in a script that the analyzer cannot cut into words.
-func buildIndex(ctx context.Context, dir string, documents iter.Seq2[search.Document, error], o bm25.BuildOptions, remedy string) (int, error) {
-	var letters, cjk int
-	count, err := bm25.Build(ctx, dir, func(yield func(search.Document, error) bool) {
-		documents(func(d search.Document, err error) bool {
-			for _, r := range d.Text {
-				if letters++; letters > 1<<20 {
-					break
-				} else if r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hangul, unicode.Hiragana, unicode.Katakana) {
-					cjk++
-				}
-			}
-			return yield(d, err)
-		})
-	}, o)
-	if err == nil && o.Analyzer != "cjk" && 5*cjk > min(letters, 1<<20) {
-		note("Much of this text is Chinese, Japanese or Korean, which is found better with %s.", remedy)
-	}
-	return count, err
 }

@@ -12,23 +12,26 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/forage/forage/internal/usage"
 )
 
 // version is set by the linker.
 var version = "development"
 
-func main() { os.Exit(run(os.Args)) }
+func main() { os.Exit(execute(os.Args)) }
 
-func run(args []string) int {
+// execute returns the exit status: 2 for a wrong call, and 1 for a failure.
+func execute(args []string) int {
 	ctx, stop := untilSignal()
 	defer stop()
 	app := newApp()
 	err := app.RunContext(ctx, append(args[:1:1], flagsFirst(app.Commands, args[1:])...))
 	_, isHelpError := errors.AsType[cli.ExitCoder](err) // from asking for help on what is no command
-	switch _, isUsage := errors.AsType[usageError](err); {
+	switch {
 	case err == nil:
 		return 0
-	case isUsage || isHelpError:
+	case usage.Is(err) || isHelpError:
 		fmt.Fprintln(os.Stderr, "forage:", err)
 		return 2
 	case ctx.Err() != nil:
@@ -53,10 +56,11 @@ func untilSignal() (context.Context, context.CancelFunc) {
 
 func newApp() *cli.App {
 	app := &cli.App{
-		Name: "forage", Usage: "train a language model to answer questions by searching", Version: version,
+		Name: "forage", Usage: "Train a language model to answer questions by searching.", Version: version,
 		Commands: []*cli.Command{
-			demoCommand(), trainCommand(), sftCommand(), synthCommand(), evalCommand(), compareCommand(), viewCommand(), askCommand(),
-			indexCommand(), searchCommand(), dataCommand(), splitCommand(), serveCommand(), scoreCommand(), exportCommand(), planCommand(), doctorCommand(), completionCommand(),
+			demoCommand(), trainCommand(), sftCommand(), synthCommand(), evalCommand(), compareCommand(),
+			viewCommand(), askCommand(), indexCommand(), searchCommand(), dataCommand(), splitCommand(),
+			serveCommand(), scoreCommand(), exportCommand(), planCommand(), doctorCommand(), completionCommand(),
 		},
 		Action:                    chooseCommand,
 		OnUsageError:              wrongFlag,
@@ -69,16 +73,14 @@ func newApp() *cli.App {
 
 func prepare(commands []*cli.Command) {
 	for _, command := range commands {
-		command.OnUsageError, command.HideHelpCommand = wrongFlag, true
+		command.OnUsageError = wrongFlag
+		command.HideHelpCommand = true
 		prepare(command.Subcommands)
 	}
 }
 
-// A usageError is a wrong call, as against a failure.
-type usageError struct{ error }
-
 func usagef(c *cli.Context, format string, args ...any) error {
-	return usageError{fmt.Errorf("%s (see %s --help)", fmt.Sprintf(format, args...), c.Command.HelpName)}
+	return usage.Errorf("%s (see %s --help)", fmt.Sprintf(format, args...), c.Command.HelpName)
 }
 
 func wrongFlag(c *cli.Context, err error, _ bool) error { return usagef(c, "%v", err) }
@@ -123,7 +125,8 @@ func flagsFirst(commands []*cli.Command, args []string) []string {
 		case at+1 == len(args):
 			return append(flags, arg) // for the parser to refuse
 		default:
-			flags, at = append(flags, arg, args[at+1]), at+1
+			flags = append(flags, arg, args[at+1])
+			at++
 		}
 	}
 	return append(flags, rest...)

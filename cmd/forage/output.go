@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
-	"unicode"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
+
+	"github.com/forage/forage/internal/display"
 )
 
 // note reports progress, on standard error.
@@ -21,7 +21,7 @@ func note(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args
 // report prints a result: value as a line of JSON with --json, and otherwise the text.
 func report(c *cli.Context, value any, format string, args ...any) error {
 	if !c.Bool("json") {
-		_, err := fmt.Println(printable(fmt.Sprintf(format, args...)))
+		_, err := fmt.Println(display.Printable(fmt.Sprintf(format, args...)))
 		return err
 	}
 	line := json.NewEncoder(os.Stdout)
@@ -29,35 +29,33 @@ func report(c *cli.Context, value any, format string, args ...any) error {
 	return line.Encode(value)
 }
 
+func isTerminal() bool { return term.IsTerminal(int(os.Stderr.Fd())) }
+
 // newBar draws only on a terminal.
 func newBar(title string, total int, options ...progressbar.Option) *progressbar.ProgressBar {
 	screen := io.Discard
-	if term.IsTerminal(int(os.Stderr.Fd())) {
+	if isTerminal() {
 		screen = os.Stderr
 	}
 	return progressbar.NewOptions(total, append(options,
-		progressbar.OptionSetWriter(screen), progressbar.OptionSetDescription(title), progressbar.OptionShowCount(),
-		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())...)
+		progressbar.OptionSetWriter(screen),
+		progressbar.OptionSetDescription(title),
+		progressbar.OptionShowCount(),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionSetRenderBlankState(true),
+		progressbar.OptionClearOnFinish(),
+	)...)
 }
 
 // progress returns a function to call after each item. Away from a terminal it notes each tenth.
 func progress(title string, total int) func() {
-	bar, isDrawn := newBar(title, total), term.IsTerminal(int(os.Stderr.Fd()))
+	bar, isDrawn := newBar(title, total), isTerminal()
 	var done atomic.Int64
 	return func() {
 		_ = bar.Add(1)
-		if n := int(done.Add(1)); !isDrawn && n*10/total > (n-1)*10/total {
+		n := int(done.Add(1))
+		if !isDrawn && n*10/total > (n-1)*10/total {
 			note("%s: %d of %d", title, n, total)
 		}
 	}
-}
-
-// printable keeps a passage or a model from sending commands to the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
 }

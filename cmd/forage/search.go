@@ -4,32 +4,38 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/forage/forage/internal/hub"
 	"github.com/forage/forage/search"
-	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/run/local"
 )
 
 func searchCommand() *cli.Command {
 	return &cli.Command{
-		Name: "search", Usage: "query an index, or measure it",
-		UsageText: "forage search --index wiki.idx capital of France\nforage search --index scifact.idx --queries queries.jsonl --qrels qrels/test.tsv --set retriever.k1=1.2",
+		Name: "search", Usage: "Query an index, or measure how well it ranks.",
+		UsageText: "forage search --index wiki.idx capital of France\n" +
+			"forage search --index scifact.idx --queries queries.jsonl --qrels qrels/test.tsv --set retriever.k1=1.2",
 		Flags: withSearchSettings(
-			&cli.StringFlag{Name: "index", Usage: indexUsage},
-			countFlag("top", "show `K` hits", "10"),
-			&cli.StringFlag{Name: "queries", Usage: "a `FILE` of BEIR queries, or of questions"},
-			&cli.StringFlag{Name: "qrels", Usage: "report nDCG, recall and latency by the judgements in this `FILE`"},
+			textFlag("index", indexUsage),
+			countFlag("top", "Show the best `K` hits.", "10"),
+			textFlag("queries", "Search for each of the BEIR queries, or the questions, in `FILE`."),
+			textFlag("qrels", "Report nDCG, recall and latency, by the relevance judgements in `FILE`."),
 		),
-		Action: withSearch(searchIndex),
+		Action: onCPU(searchIndex),
 	}
 }
 
-func searchIndex(c *cli.Context, s *session, settings recipe.Settings) error {
+func searchIndex(c *cli.Context, m *local.Machine) error {
+	settings, err := inferenceSettings(c, m)
 	switch {
+	case err != nil:
+		return err
 	case settings.Index == "":
 		return usagef(c, "--index is required")
 	case c.Args().Present() == c.IsSet("queries"):
@@ -37,23 +43,30 @@ func searchIndex(c *cli.Context, s *session, settings recipe.Settings) error {
 	case c.IsSet("qrels") && !c.IsSet("queries"):
 		return usagef(c, "--qrels needs --queries")
 	}
-	paths, _, err := fetch(s.ctx, c.String("queries"), c.String("qrels"))
-	queries, top := []search.Query{{ID: "0", Text: strings.Join(c.Args().Slice(), " ")}}, cmp.Or(c.Int("top"), 10)
-	if err == nil && c.IsSet("queries") {
-		queries, err = search.ReadQueries(paths[0])
-	}
+	paths, _, err := hub.Files(c.Context, os.Stderr, c.String("queries"), c.String("qrels"))
 	if err != nil {
 		return err
 	}
-	searched, err := s.openCorpus(settings, settings.Index, nil)
+	queries := []search.Query{{ID: "0", Text: strings.Join(c.Args().Slice(), " ")}}
+	if c.IsSet("queries") {
+		if queries, err = search.ReadQueries(paths[0]); err != nil {
+			return err
+		}
+	}
+	corpus, err := m.Corpus(c.Context, settings, settings.Index)
 	if err != nil {
 		return err
 	}
+	top := cmp.Or(c.Int("top"), 10)
 	if c.IsSet("qrels") {
-		return measureSearch(c, searched, queries, paths[1], top)
+		return measureSearch(c, corpus, queries, paths[1], top)
 	}
+	return showHits(c, corpus, queries, top)
+}
+
+func showHits(c *cli.Context, corpus local.Corpus, queries []search.Query, top int) error {
 	for _, query := range queries {
-		hits, err := searched.Searcher.Search(s.ctx, query.Text, top)
+		hits, err := corpus.Searcher.Search(c.Context, query.Text, top)
 		if err != nil {
 			return err
 		}
@@ -61,7 +74,8 @@ func searchIndex(c *cli.Context, s *session, settings recipe.Settings) error {
 		for _, hit := range hits {
 			fmt.Fprintf(&text, "\n%7.2f  %s  %s\n         %s", hit.Score, hit.ID, hit.Title, hit.Text)
 		}
-		if err := report(c, map[string]any{"id": query.ID, "hits": append([]search.Hit{}, hits...)}, "%s (%d hits)%s", query.Text, len(hits), &text); err != nil {
+		value := map[string]any{"id": query.ID, "hits": append([]search.Hit{}, hits...)}
+		if err := report(c, value, "%s (%d hits)%s", query.Text, len(hits), &text); err != nil {
 			return err
 		}
 	}
@@ -69,7 +83,7 @@ func searchIndex(c *cli.Context, s *session, settings recipe.Settings) error {
 }
 
 // measureSearch averages over the queries that have a relevant document, one query at a time.
-func measureSearch(c *cli.Context, searched corpus, queries []search.Query, qrels string, top int) error {
+func measureSearch(c *cli.Context, corpus local.Corpus, queries []search.Query, qrels string, top int) error {
 	judgements, err := search.ReadJudgements(qrels)
 	if err != nil {
 		return err
@@ -80,27 +94,38 @@ func measureSearch(c *cli.Context, searched corpus, queries []search.Query, qrel
 	}
 	var ndcg, recall, mean float64
 	var milliseconds []float64
-	n, done, seen := float64(len(judged)), progress("Searching", len(judged)), map[string]bool{}
+	n := float64(len(judged))
+	seen := map[string]bool{}
+	done := progress("Searching", len(judged))
 	for _, query := range judged {
 		if seen[query.ID] {
 			return fmt.Errorf("%s has two queries with the id %q", c.String("queries"), query.ID)
 		}
+		seen[query.ID] = true
 		start := time.Now()
-		hits, err := searched.Searcher.Search(c.Context, query.Text, top)
+		hits, err := corpus.Searcher.Search(c.Context, query.Text, top)
 		if err != nil {
 			return err
 		}
 		took := time.Since(start).Seconds() * 1000
 		gain, found := judgements[query.ID].Measure(hits, top)
-		ndcg, recall, mean, milliseconds, seen[query.ID] = ndcg+gain/n, recall+found/n, mean+took/n, append(milliseconds, took), true
+		ndcg += gain / n
+		recall += found / n
+		mean += took / n
+		milliseconds = append(milliseconds, took)
 		done()
 	}
 	slices.Sort(milliseconds)
 	within := func(share float64) float64 { return milliseconds[int(math.Ceil(share*n))-1] }
-	return report(c, map[string]any{
-		"corpus": searched.name, "documents": searched.documents, "top": top, "ndcg": ndcg, "recall": recall,
-		"queries": len(judged), "queries_without_judgements": len(queries) - len(judged), "judged_but_absent": len(judgements) - len(judged),
+	unjudged, absent := len(queries)-len(judged), len(judgements)-len(judged)
+	value := map[string]any{
+		"corpus": corpus.Name, "documents": corpus.Documents, "top": top, "ndcg": ndcg, "recall": recall,
+		"queries": len(judged), "queries_without_judgements": unjudged, "judged_but_absent": absent,
 		"latency_ms": map[string]float64{"mean": mean, "p50": within(0.5), "p95": within(0.95)},
-	}, "%d queries on %s; %d more have no relevant document, and %d that are judged are absent\n  nDCG@%d %.4f  recall@%[5]d %.4[7]f\n  latency  mean %.2f ms  median %.2f ms  95%% within %.2f ms",
-		len(judged), searched, len(queries)-len(judged), len(judgements)-len(judged), top, ndcg, recall, mean, within(0.5), within(0.95))
+	}
+	text := fmt.Sprintf("%d queries on %s; %d more have no relevant document, and %d that are judged are absent\n",
+		len(judged), corpus, unjudged, absent)
+	text += fmt.Sprintf("  nDCG@%d %.4f  recall@%d %.4f\n", top, ndcg, top, recall)
+	text += fmt.Sprintf("  latency  mean %.2f ms  median %.2f ms  95%% within %.2f ms", mean, within(0.5), within(0.95))
+	return report(c, value, "%s", text)
 }

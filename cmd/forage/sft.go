@@ -4,28 +4,32 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/run/local"
 )
 
 func sftCommand() *cli.Command {
 	return &cli.Command{
-		Name: "sft", Usage: "tune a model on demonstrations, as a warm start",
+		Name: "sft", Usage: "Fine-tune a model on demonstrations, as a warm start.",
 		UsageText: "forage sft --model Qwen/Qwen2.5-0.5B --data demos.jsonl --out runs/warm",
 		Flags: withSettings(
-			modelFlag(), devicesFlag(), warmStartFlag(), dataFlag("demonstrations"), outFlag("the new run's folder, `RUN`"), countFlag("steps", "train for `N` steps", "100 on a GPU, 20 on a CPU"),
+			modelFlag(), devicesFlag(), warmStartFlag(), dataFlag("demonstrations"), runFlag(),
+			countFlag("steps", "Train for `N` steps.", "100 on a GPU, 20 on a CPU"),
 		),
-		Action: withSession(func(c *cli.Context, s *session) error {
-			user, err := overrides(c)
-			if err != nil {
-				return err
-			}
-			if c.IsSet("recipe") {
-				method, err := s.settings(user...)
-				if err != nil {
-					return err
-				}
-				user = append(recipe.Within(method.Overrides(), "episode"), user...)
-			}
-			return start(c, s, append(user, recipe.Set("recipe", recipe.Supervised)))
-		}),
+		Action: onDevices(sft),
 	}
+}
+
+func sft(c *cli.Context, m *local.Machine) error {
+	user, err := overrides(c)
+	if err != nil {
+		return err
+	}
+	if c.IsSet("recipe") {
+		method, err := m.Settings(user...)
+		if err != nil {
+			return err
+		}
+		user = append(recipe.Within(method.Overrides(), "episode"), user...)
+	}
+	return start(c, m, append(user, recipe.Set("recipe", recipe.Supervised)))
 }

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
-	"errors"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
@@ -14,27 +12,28 @@ import (
 	"github.com/forage/forage/internal/whole"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/reward"
+	"github.com/forage/forage/train/run/local"
 )
 
 func splitCommand() *cli.Command {
 	return &cli.Command{
-		Name: "split", Usage: "hold some questions out: shuffle files into train.jsonl and test.jsonl", ArgsUsage: "FILE",
+		Name: "split", Usage: "Hold some questions out, by shuffling files into train.jsonl and test.jsonl.", ArgsUsage: "FILE",
 		UsageText: "forage split questions.csv --test 300 --out data",
 		Flags: []cli.Flag{
-			outFlag("a new folder, `DIR`, for the two files"),
-			countFlag("test", "hold out `N` questions", "a fifth"),
-			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the `N`umber that decides the order"},
+			textFlag("out", "Write the two files into the new folder `DIR`."),
+			countFlag("test", "Hold out `N` questions.", "a fifth"),
+			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "Shuffle with the seed `N`."},
 			jsonFlag(),
 		},
-		Action: splitQuestions,
+		Action: onCPU(splitQuestions),
 	}
 }
 
-func splitQuestions(c *cli.Context) error {
+func splitQuestions(c *cli.Context, m *local.Machine) error {
 	if err := expect(c, 1, math.MaxInt, "out"); err != nil {
 		return err
 	}
-	files, err := readQuestions(c.Context, c.Args().Slice())
+	files, err := m.Questions(c.Context, c.Args().Slice()...)
 	if err != nil {
 		return err
 	}
@@ -47,7 +46,7 @@ func splitQuestions(c *cli.Context) error {
 		wanted = c.Int("test")
 	}
 	if wanted >= len(groups) {
-		return usagef(c, "there are %d distinct questions, so holding out %d leaves none to train on", len(groups), wanted)
+		return usagef(c, "there are %d distinct questions, so holding out %d leaves none to train on: lower --test", len(groups), wanted)
 	}
 	var train, test []json.RawMessage
 	for i, place := range rand.New(rand.NewPCG(c.Uint64("seed"), 0)).Perm(len(groups)) {
@@ -58,7 +57,10 @@ func splitQuestions(c *cli.Context) error {
 		}
 	}
 	err = whole.Dir(c.String("out"), func(dir string) error {
-		return errors.Join(records.Write(filepath.Join(dir, "train.jsonl"), train), records.Write(filepath.Join(dir, "test.jsonl"), test))
+		if err := records.Write(filepath.Join(dir, "train.jsonl"), train); err != nil {
+			return err
+		}
+		return records.Write(filepath.Join(dir, "test.jsonl"), test)
 	})
 	if err != nil {
 		return err
@@ -74,7 +76,8 @@ func sameQuestions(files []*dataset.File) (groups [][]json.RawMessage, err error
 		for _, q := range file.Questions {
 			text := reward.Normalize(q.Text)
 			if _, seen := places[text]; !seen {
-				places[text], groups = len(groups), append(groups, nil)
+				places[text] = len(groups)
+				groups = append(groups, nil)
 			}
 			row, err := wholeRow(q)
 			if err != nil {
@@ -99,7 +102,10 @@ func wholeRow(q dataset.Question) (json.RawMessage, error) {
 		fields["answerable"] = false
 	}
 	row, err := json.Marshal(q.Row())
-	if err := cmp.Or(err, json.Unmarshal(row, &fields)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(row, &fields); err != nil {
 		return nil, err
 	}
 	return json.Marshal(fields)

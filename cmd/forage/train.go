@@ -7,38 +7,37 @@ import (
 
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/run/local"
 )
 
 func trainCommand() *cli.Command {
 	return &cli.Command{
-		Name: "train", Usage: "train a model to search, by reinforcement learning",
-		UsageText: "forage train --model Qwen/Qwen2.5-3B-Instruct --data musique_train.jsonl --out runs/a\nforage train --resume runs/a\nforage train --fork runs/a@best --set loss.kl=0.01 --out runs/b",
+		Name: "train", Usage: "Train a model to search, by reinforcement learning.",
+		UsageText: "forage train --model Qwen/Qwen2.5-3B-Instruct --data musique_train.jsonl --out runs/a\n" +
+			"forage train --resume runs/a\n" +
+			"forage train --fork runs/a@best --set loss.kl=0.01 --out runs/b",
 		Flags: withSettings(
-			modelFlag(), dataFlag("questions"), indexFlag(), devicesFlag(), outFlag("the new run's folder, `RUN`"),
-			recipeFlag(),
-			countFlag("steps", "train for `N` steps in all", "the recipe's"),
-			&cli.StringFlag{Name: "resume", Usage: "go on with `RUN` from its last checkpoint"},
-			&cli.StringFlag{Name: "fork", Usage: "start the new run at a checkpoint of `RUN`, RUN@best or RUN@STEP, with its optimiser and its settings"},
-			&cli.StringSliceFlag{Name: "eval-data", Usage: "a `FILE` of held-out questions to score during training; repeat it for more", KeepSpace: true},
-			&cli.BoolFlag{
-				Name: "dry-run", DisableDefaultText: true,
-				Usage: "show the prompt, the stops, the plan for memory and time, and the data's problems, without downloading weights",
-			},
+			modelFlag(), dataFlag("questions"), indexFlag(), devicesFlag(), runFlag(), recipeFlag(),
+			countFlag("steps", "Train for `N` steps in all.", "the recipe's"),
+			textFlag("resume", "Go on with `RUN` from its last checkpoint."),
+			textFlag("fork", "Start the new run from a checkpoint of `RUN`, RUN@best or RUN@STEP, with its optimiser and its settings."),
+			listFlag("eval-data", "Score the held-out questions in `FILE` during training. Repeat it for more files."),
+			switchFlag("dry-run", "Show the settings, the prompt, the plan for memory and time, and the data's problems, and download no weights."),
 		),
-		Action: withSession(func(c *cli.Context, s *session) error {
+		Action: onDevices(func(c *cli.Context, m *local.Machine) error {
 			user, err := overrides(c)
 			if err != nil {
 				return err
 			}
 			if c.IsSet("resume") || c.IsSet("fork") {
-				return resume(c, s, user)
+				return resumeOrFork(c, m, user)
 			}
-			return start(c, s, user)
+			return start(c, m, user)
 		}),
 	}
 }
 
-func start(c *cli.Context, s *session, user []recipe.Override) error {
+func start(c *cli.Context, m *local.Machine, user []recipe.Override) error {
 	required := []string{"out"}
 	if c.Bool("dry-run") {
 		required = nil
@@ -46,40 +45,38 @@ func start(c *cli.Context, s *session, user []recipe.Override) error {
 	if err := expect(c, 0, 0, required...); err != nil {
 		return err
 	}
-	settings, err := s.settings(user...)
-	switch {
-	case err != nil:
-		return err
-	case settings.Model == "":
-		return usagef(c, "--model is required")
-	case settings.Recipe == recipe.SearchMaster && (settings.Index == "" || len(settings.Data) > 0):
-		return usagef(c, "searchmaster writes its own questions: give --index, and no --data")
-	case settings.Recipe == recipe.ZeroSearch && settings.Index != "":
-		return usagef(c, "zerosearch searches a simulator, and would not use --index: keep that for eval")
-	case settings.Recipe != recipe.SearchMaster && len(settings.Data) == 0:
-		return usagef(c, "--data is required")
-	case c.Bool("dry-run"):
-		return dryRun(c, s, settings)
-	}
-	metrics, err := s.startRun(settings, c.String("out"), 1)
+	settings, err := m.Settings(user...)
 	if err != nil {
 		return err
 	}
-	return report(c, metrics, "Saved %s", c.String("out"))
+	if c.Bool("dry-run") {
+		return dryRun(c, m, settings)
+	}
+	dir := c.String("out")
+	metrics, err := newTrainer(m, dir).Start(c.Context, dir, settings)
+	if err != nil {
+		return err
+	}
+	return report(c, metrics, "Saved %s", dir)
 }
 
-func resume(c *cli.Context, s *session, user []recipe.Override) (err error) {
+func resumeOrFork(c *cli.Context, m *local.Machine, user []recipe.Override) (err error) {
+	if err := expect(c, 0, 0); err != nil {
+		return err
+	}
 	var metrics train.Metrics
 	dir := cmp.Or(c.String("out"), c.String("resume"))
 	switch {
-	case c.Args().Present() || dir == "":
-		return cmp.Or(expect(c, 0, 0), usagef(c, "give --resume RUN, or --fork RUN and --out"))
-	case c.Bool("dry-run") || c.IsSet("resume") && (c.IsSet("out") || c.IsSet("fork")):
-		return usagef(c, "a resumed run keeps its folder, and --dry-run is for a new one")
+	case dir == "":
+		return usagef(c, "give --resume RUN, or --fork RUN and --out")
+	case c.Bool("dry-run"):
+		return usagef(c, "--dry-run is for a new run, and cannot go with --resume or --fork")
+	case c.IsSet("resume") && (c.IsSet("out") || c.IsSet("fork")):
+		return usagef(c, "a resumed run keeps its folder: give --resume alone, or --fork and --out")
 	case c.IsSet("resume"):
-		metrics, err = s.resumeRun(dir, user...)
+		metrics, err = newTrainer(m, dir).Resume(c.Context, dir, user...)
 	default:
-		metrics, err = s.forkRun(c.String("fork"), dir, user...)
+		metrics, err = newTrainer(m, dir).Fork(c.Context, c.String("fork"), dir, user...)
 	}
 	if err != nil {
 		return err

@@ -14,11 +14,11 @@ import (
 
 func viewCommand() *cli.Command {
 	return &cli.Command{
-		Name: "view", Usage: "look at runs' curves and episodes in a browser, while they train or after", ArgsUsage: "RUN",
+		Name: "view", Usage: "Show runs' curves and episodes in a browser, while they train or after.", ArgsUsage: "RUN",
 		UsageText: "forage view runs/a runs/b\nforage view runs/a --html a.html",
 		Flags: append(listenFlags(8765),
-			&cli.StringFlag{Name: "html", Usage: "write the page to this `FILE` instead"},
-			countFlag("questions", "put `N` questions of each run in that file", "200"),
+			textFlag("html", "Write the page to `FILE`, instead of serving it."),
+			countFlag("questions", "Put `N` questions of each run in the file of --html.", "200"),
 			jsonFlag(),
 		),
 		Action: viewRuns,
@@ -35,10 +35,10 @@ func viewRuns(c *cli.Context) error {
 	}
 	if path := c.String("html"); c.IsSet("html") {
 		page, err := viewer.HTML(cmp.Or(c.Int("questions"), 200))
-		if err == nil {
-			err = whole.Replace(path, page)
-		}
 		if err != nil {
+			return err
+		}
+		if err := whole.Replace(path, page); err != nil {
 			return err
 		}
 		return report(c, map[string]string{"html": path}, "Wrote %s", path)
@@ -49,7 +49,7 @@ func viewRuns(c *cli.Context) error {
 	}
 	defer listener.Close()
 	port := listener.Addr().(*net.TCPAddr).Port
-	note("From another machine, first: ssh -L %d:localhost:%[1]d THIS_ONE", port)
+	note("To open it from another machine, first run this there: ssh -L %d:localhost:%[1]d THIS_HOST", port)
 	if err := report(c, map[string]string{"url": url}, "%s", url); err != nil {
 		return err
 	}

@@ -1,0 +1,181 @@
+// Package demo has a tiny model learn to search a made-up world, offline and in minutes.
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/internal/usage"
+	"github.com/forage/forage/internal/whole"
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/judge"
+	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run"
+	"github.com/forage/forage/train/run/internal/world"
+	"github.com/forage/forage/train/run/local"
+	"github.com/forage/forage/train/synth"
+)
+
+// A Demo makes the world, gives a model a warm start, trains it by reinforcement learning, and scores it.
+type Demo struct {
+	Machine *local.Machine
+	Dir     string    // a new folder, for all that it makes
+	Log     io.Writer // takes the heading of each stage
+	// Observers returns those of one of its runs, which is best shown only every so many steps.
+	Observers func(every int) []run.Observer
+}
+
+// A Result holds the scores on questions that training never showed.
+type Result struct {
+	Before, After, WithoutSearch eval.Result
+	Corpus                       local.Corpus
+	Steps                        int // of reinforcement learning
+
+	// Example is the first question of two hops that training put right, if there is one.
+	Example                     *rollout.Task
+	ExampleBefore, ExampleAfter string // transcripts
+}
+
+// Run applies the overrides to reinforcement learning, and to its other runs only those that they must share.
+func (d Demo) Run(ctx context.Context, overrides ...recipe.Override) (Result, error) {
+	p, err := d.plan(overrides)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := d.warmUp(ctx, p); err != nil {
+		return Result{}, err
+	}
+	if err := d.reinforce(ctx, p, d.path("run")); err != nil {
+		return Result{}, err
+	}
+	d.note("\n3. Questions about people, cities and companies that training never showed")
+	return d.compare(ctx, p.reinforced)
+}
+
+func (d Demo) path(name string) string { return filepath.Join(d.Dir, name) }
+
+func (d Demo) note(format string, args ...any) {
+	if d.Log != nil {
+		_, _ = fmt.Fprintf(d.Log, format+"\n", args...)
+	}
+}
+
+func (d Demo) train(ctx context.Context, dir string, settings recipe.Settings, every int) error {
+	var observers []run.Observer
+	if d.Observers != nil {
+		observers = d.Observers(every)
+	}
+	_, err := run.Trainer{Machine: d.Machine, Observers: observers}.Start(ctx, dir, settings)
+	return err
+}
+
+// A plan holds the settings of each run. The simulator's is only for a method that needs one.
+type plan struct{ warm, simulator, reinforced recipe.Settings }
+
+func (d Demo) plan(user []recipe.Override) (plan, error) {
+	method, err := d.Machine.Settings(recipe.Within(user, "recipe")...)
+	if err != nil {
+		return plan{}, err
+	}
+	reinforced, err := d.reinforcedSettings(method.Needs(), user)
+	if err != nil {
+		return plan{}, err
+	}
+	shared := recipe.Within(user, "seed", "deterministic", "episode", "engine")
+	tuning := func(preset []recipe.Override, model, data string) (recipe.Settings, error) {
+		files := []recipe.Override{recipe.Set("model", d.path(model)), recipe.Set("data", []string{d.path(data)})}
+		return d.Machine.Settings(slices.Concat(preset, shared, files)...)
+	}
+	simulator, err := tuning(world.Simulator(), "simulator-start", "searches.jsonl")
+	if err != nil {
+		return plan{}, err
+	}
+	warm, err := tuning(world.WarmStart(method.Needs()), "start", "demonstrations.jsonl")
+	return plan{warm, simulator, reinforced}, err
+}
+
+func (d Demo) reinforcedSettings(needs recipe.Needs, user []recipe.Override) (recipe.Settings, error) {
+	s, err := d.Machine.Settings(slices.Concat(world.Reinforcement(needs), user)...)
+	if err != nil {
+		return s, err
+	}
+	s.Model = d.path("warm")
+	s.Data = []string{d.path("train.jsonl")}
+	s.Index = d.path("index")
+	if needs.Simulator {
+		s.Index = ""
+		if s.Chat.Model == "" {
+			s.Chat.Model = d.path("simulator")
+		}
+	}
+	if needs.SelfPlay {
+		s.Data = nil
+		s.Index = d.path("seen-index")
+	}
+	err = s.FitContext(d.Machine.IsGPU(), world.MaxContext)
+	return s, usage.Mark(err)
+}
+
+func (d Demo) warmUp(ctx context.Context, p plan) error {
+	isSelfPlay := p.reinforced.Needs().SelfPlay
+	if err := whole.Dir(d.Dir, func(staging string) error { return makeWorld(ctx, staging, p.warm, isSelfPlay) }); err != nil {
+		return err
+	}
+	d.note("\n1. Warm start: from random weights, imitate a teacher that searches at random")
+	if isSelfPlay {
+		d.note("   and one that writes questions about what it has read")
+	}
+	return d.train(ctx, d.path("warm"), p.warm, 100)
+}
+
+func (d Demo) reinforce(ctx context.Context, p plan, out string) error {
+	s := p.reinforced
+	if s.Chat.Model == d.path("simulator") {
+		d.note("\n   A second tiny model learns to simulate the warm start's real searches, as labelled by %s", world.JudgeName)
+		if err := d.tuneSimulator(ctx, p); err != nil {
+			return err
+		}
+	}
+	d.note("\n2. Reinforcement learning with %s", s.Recipe)
+	if s.Needs().Judge && s.Judge.Kind == judge.Demo {
+		d.note("   A tiny model cannot judge, so the judge is %s", world.JudgeName)
+	}
+	return d.train(ctx, out, s, 20)
+}
+
+// tuneSimulator does what forage synth simulator and forage sft would, with the warm start as the policy.
+func (d Demo) tuneSimulator(ctx context.Context, p plan) error {
+	defer d.Machine.Scope()()
+	s := p.reinforced
+	files, err := d.Machine.Questions(ctx, s.Data...)
+	if err != nil {
+		return err
+	}
+	corpus, err := d.Machine.Corpus(ctx, s, d.path("index"))
+	if err != nil {
+		return err
+	}
+	env, err := d.Machine.Agent(ctx, s, corpus.Searcher)
+	if err != nil {
+		return err
+	}
+	pipeline := synth.Pipeline{Settings: s.Synth, Seed: lm.Seed(s.Seed), Label: world.JudgeName}
+	y, err := pipeline.Searches(ctx, rollout.Tasks(files...), synth.Policy{Env: env}, world.New(pipeline.Seed).Judge(), s.Simulator)
+	if err != nil {
+		return err
+	}
+	d.note("   It has %d of them to learn from", len(y.Kept))
+	if err := records.Write(p.simulator.Data[0], y.Kept); err != nil {
+		return err
+	}
+	if err := makeModel(p.simulator.Model, p.simulator.Seed, world.SimulatorWords); err != nil {
+		return err
+	}
+	return d.train(ctx, d.path("simulator"), p.simulator, 100)
+}

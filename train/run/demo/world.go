@@ -1,0 +1,68 @@
+package demo
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/model"
+	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/search"
+	"github.com/forage/forage/search/bm25"
+	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/run/internal/world"
+)
+
+// makeWorld writes the files that the demo starts from.
+func makeWorld(ctx context.Context, dir string, warm recipe.Settings, isSelfPlay bool) error {
+	w := world.New(lm.Seed(warm.Seed))
+	if err := makeIndex(ctx, filepath.Join(dir, "corpus.jsonl"), filepath.Join(dir, "index"), w.Passages); err != nil {
+		return err
+	}
+	if err := records.Write(filepath.Join(dir, "test.jsonl"), w.HeldOut()); err != nil {
+		return err
+	}
+	count := warm.Steps * warm.Questions
+	if isSelfPlay {
+		return makeSelfPlayStart(ctx, dir, w, count, warm.Seed)
+	}
+	if err := records.Write(filepath.Join(dir, "train.jsonl"), w.Training()); err != nil {
+		return err
+	}
+	if err := records.Write(filepath.Join(dir, "demonstrations.jsonl"), w.Demonstrations(count)); err != nil {
+		return err
+	}
+	return makeModel(filepath.Join(dir, "start"), warm.Seed, nil)
+}
+
+// makeSelfPlayStart is for a policy that is also taught to propose, and that gets an index without the held-out half.
+func makeSelfPlayStart(ctx context.Context, dir string, w *world.World, count int, seed uint64) error {
+	if err := makeIndex(ctx, filepath.Join(dir, "seen.jsonl"), filepath.Join(dir, "seen-index"), w.SeenPassages()); err != nil {
+		return err
+	}
+	demonstrations := slices.Concat(w.Demonstrations(count/2), w.Proposals(count-count/2))
+	if err := records.Write(filepath.Join(dir, "demonstrations.jsonl"), demonstrations); err != nil {
+		return err
+	}
+	return makeModel(filepath.Join(dir, "start"), seed, world.ProposerWords)
+}
+
+func makeIndex(ctx context.Context, corpus, index string, passages []search.Document) error {
+	if err := records.Write(corpus, passages); err != nil {
+		return err
+	}
+	_, err := bm25.Build(ctx, index, search.ReadCorpus(search.CorpusOptions{}, corpus), bm25.BuildOptions{})
+	return err
+}
+
+func makeModel(dir string, seed uint64, words []string) error {
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	if err := world.DescribeModel(dir, words...); err != nil {
+		return err
+	}
+	return model.Initialize(dir, lm.Seed(seed))
+}
