@@ -8,8 +8,11 @@ import (
 // Aggregation says how the losses of a mini-batch's tokens become one number. The
 // normaliser goes into the tokens' weights, so micro-batches cannot change the result.
 type Aggregation struct {
-	Mode     string  `yaml:"mode"`     // or `seq-mean-token-sum`, `seq-mean-token-mean`, `seq-mean-token-sum-norm`
-	Constant float64 `yaml:"constant"` // the divisor of the last mode; 0 means the context
+	// How the tokens' losses in a mini-batch [become one number](estimators.md#the-loss): `token-mean`, `seq-mean-token-sum`,
+	// `seq-mean-token-mean` or `seq-mean-token-sum-norm` (verl's `loss_agg_mode`).
+	Mode string `yaml:"mode"`
+	// The number by which the mode `seq-mean-token-sum-norm` divides the sum of a mini-batch's token losses. 0 means `episode.context`.
+	Constant float64 `yaml:"constant"`
 }
 
 // The modes, under verl's names.

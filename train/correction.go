@@ -11,11 +11,19 @@ import (
 // probabilities. With x = log π_trainer − log π_sampler, a token's surrogate is multiplied
 // by min(eˣ, Cap). At the level of a sequence, x is summed over its tokens.
 type Correction struct {
-	Level       string  `yaml:"level"`        // `token` or `sequence`: weigh by the trainer's probability over the sampler's
-	Cap         float64 `yaml:"cap"`          // the largest such weight
-	Normalize   bool    `yaml:"normalize"`    // divide those weights by their mean
-	RejectAbove float64 `yaml:"reject_above"` // leave out a token or sequence whose log-ratio measures more than this; 0 is off
-	RejectBy    string  `yaml:"reject_by"`    // that measure of the log-ratio x: `k1` is its size, `k2` x²/2, `k3` eˣ − x − 1
+	// The level of the policy loss's importance weights: `token`, `sequence`, or `off` for none (verl's `rollout_is`). The weight is the
+	// trainer's probability over the sampler's, and makes up for any mismatch between the two.
+	Level string `yaml:"level"`
+	// The largest importance weight, to which larger ones are truncated (verl's `rollout_is_threshold`). It must be above 0.
+	Cap float64 `yaml:"cap"`
+	// If true, importance weights are divided by their mean over the step (verl's `rollout_is_batch_normalize`).
+	Normalize bool `yaml:"normalize"`
+	// Leaves a token or a sequence out of the loss if the mismatch between trainer and sampler, as `loss.correction.reject_by` measures it,
+	// is above this. It needs a `loss.correction.level` of `token` or `sequence`. 0 turns it off.
+	RejectAbove float64 `yaml:"reject_above"`
+	// The measure of mismatch that `loss.correction.reject_above` limits. With x as the trainer's log-probability minus the sampler's, `k1`
+	// is the absolute value of x, `k2` is x²/2, and `k3` is eˣ − x − 1.
+	RejectBy string `yaml:"reject_by"`
 }
 
 var gapMeasures = map[string]func(x float64) float64{

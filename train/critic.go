@@ -8,10 +8,16 @@ import (
 
 // Valuation says how a critic is trained.
 type Valuation struct {
-	LearningRate float64 `yaml:"learning_rate"` // the critic's other optimiser settings are the policy's
-	WarmUp       float64 `yaml:"warm_up"`       // the share of `steps` over which its rate rises
-	HeadStart    int     `yaml:"head_start"`    // the first steps, in which only the critic is updated
-	Clip         float64 `yaml:"clip"`          // how far a value may move from the old one
+	// The learning rate of the critic, which only `credit.estimator=ppo` trains (verl's `critic.optim.lr`). Apart from this rate and its
+	// warm-up, the critic uses the policy's `optimizer` settings.
+	LearningRate float64 `yaml:"learning_rate"`
+	// The share of `steps`, from 0 to 1, over which the critic's learning rate rises linearly (verl's
+	// `critic.optim.lr_warmup_steps_ratio`).
+	WarmUp float64 `yaml:"warm_up"`
+	// Steps at the start of the run in which only the critic is updated, and not the policy (verl's `critic_warmup`).
+	HeadStart int `yaml:"head_start"`
+	// How far the critic's value may move from its old one before the value loss is clipped (verl's `cliprange_value`). It must be above 0.
+	Clip float64 `yaml:"clip"`
 }
 
 func (l *Loop) value(ctx context.Context, examples []*example) error {

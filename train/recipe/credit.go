@@ -11,11 +11,18 @@ import (
 
 // Credit says how rewards become advantages.
 type Credit struct {
-	Estimator   string  `yaml:"estimator"`   // or `rloo`, `reinforce`, `ppo`
-	Standardize bool    `yaml:"standardize"` // `grpo`: divide advantages by the group's standard deviation
-	Gamma       float64 `yaml:"gamma"`       // `ppo`: the discount, a sampled token
-	Lambda      float64 `yaml:"lambda"`      // `ppo`: GAE's λ
-	Whiten      bool    `yaml:"whiten"`      // `ppo`: give a step's advantages mean 0 and variance 1
+	// The [advantage estimator](estimators.md): `grpo`, `rloo`, `reinforce` or `ppo` (verl's `adv_estimator`). `ppo`
+	// is GAE, and trains a critic.
+	Estimator string `yaml:"estimator"`
+	// If true, `grpo` divides advantages by the standard deviation of their group's rewards (verl's
+	// `norm_adv_by_std_in_grpo`). The other estimators ignore it.
+	Standardize bool `yaml:"standardize"`
+	// GAE's discount γ for each sampled token, from 0 to 1. Only the `ppo` estimator uses it.
+	Gamma float64 `yaml:"gamma"`
+	// GAE's λ, from 0 to 1 (verl's `lam`). Only the `ppo` estimator uses it.
+	Lambda float64 `yaml:"lambda"`
+	// If true, the `ppo` estimator gives each step's advantages a mean of 0 and a variance of 1. The other estimators ignore it.
+	Whiten bool `yaml:"whiten"`
 }
 
 const ppo = "ppo"

@@ -12,11 +12,17 @@ import (
 
 // Judged holds the weights of a judge's scores, which are given to each turn.
 type Judged struct {
-	Think  float64 `yaml:"think"`  // of a judge's score for each thought
-	Query  float64 `yaml:"query"`  // for each call that is no answer
-	Answer float64 `yaml:"answer"` // for an answer
-	Bonus  float64 `yaml:"bonus"`  // for an answer, times the share of `episode.turns` that is left
-	Sum    bool    `yaml:"sum"`    // add up the scores of a whole episode's thoughts and queries, instead of averaging them
+	// The reward's weight on [a judge's](slate.md#the-judge) score for each turn's reasoning, which is −1, 0 or +1.
+	Think float64 `yaml:"think"`
+	// The reward's weight on a judge's score for each search or other call that is not an answer, which is −1, 0 or +1.
+	Query float64 `yaml:"query"`
+	// The reward's weight on a judge's score for the answer, which is −1, 0 or +1.
+	Answer float64 `yaml:"answer"`
+	// A bonus for answering early. An answer earns this times the share of `episode.turns` that is left.
+	Bonus float64 `yaml:"bonus"`
+	// If true, the judge's scores for the reasoning and the queries of a whole episode are added up over its turns.
+	// If false, they are averaged.
+	Sum bool `yaml:"sum"`
 }
 
 func (w Judged) asks() bool { return w.Think+w.Query+w.Answer > 0 }

@@ -6,24 +6,39 @@ import (
 
 // Retriever says how the index is searched.
 type Retriever struct {
-	Analyzer      string  `yaml:"analyzer"`       // for the paragraphs inside the data; an index keeps the one that it was built with
-	K1            float64 `yaml:"k1"`             // BM25's saturation of a term's frequency
-	B             float64 `yaml:"b"`              // BM25's allowance for a passage's length
-	CachedQueries int     `yaml:"cached_queries"` // recent queries whose results an index keeps in memory; 0 for none
+	// How text is [split into terms](search.md#scoring) when the paragraphs inside the data are indexed: `english`, `cjk` or `plain`. An
+	// existing index keeps the analyzer that it was built with.
+	Analyzer string `yaml:"analyzer"`
+	// BM25's k1, from 0 to 1000. The higher it is, the more a term's repeats in a passage add to the score.
+	K1 float64 `yaml:"k1"`
+	// BM25's b, from 0 to 1. The higher it is, the more a long passage's score is reduced.
+	B float64 `yaml:"b"`
+	// How many recent queries a local index keeps the results of in memory. 0 turns that cache off.
+	CachedQueries int `yaml:"cached_queries"`
 
-	Timeout     float64 `yaml:"timeout"`     // seconds that a server may take over one attempt
-	Retries     int     `yaml:"retries"`     // further attempts
-	Concurrency int     `yaml:"concurrency"` // requests under way at once
-	Batch       int     `yaml:"batch"`       // the most queries in one request to `/retrieve`
-	Web         Web     `yaml:"web"`
+	// Seconds that a retriever server or a web search service may take over one attempt at a request.
+	Timeout float64 `yaml:"timeout"`
+	// How many times a failed request to a retriever server or a web search service is tried again, before the command stops.
+	Retries int `yaml:"retries"`
+	// The most requests under way at once to a retriever server or a web search service.
+	Concurrency int `yaml:"concurrency"`
+	// The most queries in one request to a retriever server's `/retrieve`.
+	Batch int `yaml:"batch"`
+	Web   Web `yaml:"web"`
 }
 
 // Web is for a paid search service. Each text that is empty takes the service's default.
 type Web struct {
-	URL         string `yaml:"url"`          // in place of the service's own
-	KeyVariable string `yaml:"key_variable"` // the variable that holds the key; by default `SERPER_API_KEY` or `SERPAPI_API_KEY`
-	Cache       string `yaml:"cache"`        // a folder; by default `~/.cache/forage/web`
-	Budget      int    `yaml:"budget"`       // the most new queries that one command sends
+	// The URL to which [web searches](search.md#the-web) are sent. If it is empty, they go to the search service's own.
+	URL string `yaml:"url"`
+	// The environment variable that holds the web search service's API key. If it is empty, that is `SERPER_API_KEY` or `SERPAPI_API_KEY`,
+	// depending on the service.
+	KeyVariable string `yaml:"key_variable"`
+	// The folder in which the results of web searches are kept. If it is empty, that is `~/.cache/forage/web`.
+	Cache string `yaml:"cache"`
+	// The most new queries that one command may send to the web search service, after which it stops. Cached queries
+	// do not count, and 0 uses the cache alone.
+	Budget int `yaml:"budget"`
 }
 
 func (r Retriever) validate() error {

@@ -10,29 +10,50 @@ import (
 
 // Reward holds the weight of each term of an episode's reward. A recipe only presets them.
 type Reward struct {
-	EM         float64 `yaml:"em"`         // the weight of exact match
-	F1         float64 `yaml:"f1"`         // the weight of the answer's F1
-	Recall     float64 `yaml:"recall"`     // of the share of the gold documents that were shown
-	Keys       float64 `yaml:"keys"`       // of the queries' F1 against the search keys
-	Gain       float64 `yaml:"gain"`       // of each search's information gain
-	Redundancy float64 `yaml:"redundancy"` // of each search's repeated hits, which is subtracted
+	// The reward's weight on exact match, which is 1 if the answer equals a gold answer after normalisation, and otherwise 0.
+	EM float64 `yaml:"em"`
+	// The reward's weight on the word-level F1 between the answer and the nearest gold answer.
+	F1 float64 `yaml:"f1"`
+	// The reward's weight on recall, which is the share of the question's gold documents that the episode's searches showed.
+	Recall float64 `yaml:"recall"`
+	// The reward's weight on how well the queries match the question's search keys, which are [StepSearch's](stepsearch.md) reference
+	// queries. The measure is the best F1 of any query for each sub-question, averaged.
+	Keys float64 `yaml:"keys"`
+	// The reward's weight on each search's [information gain](stepsearch.md), which is how much nearer its results came to the gold
+	// documents than any earlier ones.
+	Gain float64 `yaml:"gain"`
+	// The weight of a penalty on each search, for the share of its results that an earlier search had already shown.
+	// It is subtracted, so give a positive number.
+	Redundancy float64 `yaml:"redundancy"`
 
 	Judge  Judged        `yaml:"judge"`
 	Format reward.Format `yaml:"format"`
 	Gate   Gate          `yaml:"gate"`
 
-	Command string `yaml:"command"` // [a reward of your own](hooks.md), which adds its terms
-	URL     string `yaml:"url"`     // the same, behind a URL
+	// The command that runs [a reward function of your own](hooks.md), whose terms are added to the built-in ones (verl's
+	// `custom_reward_function`).
+	Command string `yaml:"command"`
+	// The URL that serves [a reward function of your own](hooks.md), in place of `reward.command`.
+	URL string `yaml:"url"`
 
-	AllowMissing bool `yaml:"allow_missing"` // let questions that lack gold documents or keys go without the terms that need them
-	Shuffle      bool `yaml:"shuffle"`       // a control: deals each step's rewards out at random
+	// If true, a question that lacks gold documents or search keys goes without the reward terms that need them, and exact match stands in
+	// for its recall. If false, such data is refused.
+	AllowMissing bool `yaml:"allow_missing"`
+	// If true, each step's rewards are dealt out among its episodes at random. This is a control experiment, which
+	// shows what training does without a real signal.
+	Shuffle bool `yaml:"shuffle"`
 }
 
 // A Gate takes the terms at the end away from an episode that breaks a rule.
 type Gate struct {
-	Rule      string  `yaml:"rule"`       // an episode that is not `deliberate`, or not `answered`, loses the terms at its end
-	Penalty   float64 `yaml:"penalty"`    // and pays this
-	KeepSteps bool    `yaml:"keep_steps"` // and keeps its searches' gain and redundancy
+	// The format rule that an episode must pass, or lose its exact match, F1, recall, keys and format rewards. `answered` requires an
+	// answer, `deliberate` requires a thought, a search and exactly one answer, and `off` passes every episode.
+	Rule string `yaml:"rule"`
+	// The amount that is subtracted from the reward of an episode that fails `reward.gate.rule`.
+	Penalty float64 `yaml:"penalty"`
+	// If true, an episode that fails `reward.gate.rule` keeps the `reward.gain` and `reward.redundancy` terms of its
+	// searches. If false, it loses those too.
+	KeepSteps bool `yaml:"keep_steps"`
 }
 
 var gateRules = map[string]func(rollout.Attempt) bool{

@@ -17,19 +17,40 @@ import (
 
 // Settings is everything that decides a run. The comments of its fields are the text of docs/settings.md.
 type Settings struct {
-	Recipe string   `yaml:"recipe"` // the method; `forage sft` sets it to `sft`
-	Model  string   `yaml:"model"`  // a hub name, a checkpoint's folder or a run
-	Data   []string `yaml:"data"`   // one file or a list; `searchmaster` takes none
-	Index  string   `yaml:"index"`  // [what is searched](search.md). If empty, the paragraphs inside the data are indexed
+	// The training method: `search-r1`, `s3-r1`, `stepsearch`, `slate`, `zerosearch`, `searchmaster`, or one that your own program
+	// registers. Its preset changes the other defaults. `forage sft` sets it to `sft`.
+	Recipe string `yaml:"recipe"`
+	// The model to start from: a Hugging Face hub name, a checkpoint's folder or a run (verl's `model.path`).
+	Model string `yaml:"model"`
+	// One [file of questions](data.md), or a list of them (verl's `train_files`). For `sft` the files hold demonstrations, and
+	// `searchmaster` takes none.
+	Data []string `yaml:"data"`
+	// [What is searched](search.md): an index's folder, a retriever's URL, `web:serper` or `web:serpapi`. If it is empty, the paragraphs
+	// inside the data are indexed.
+	Index string `yaml:"index"`
 
-	Seed          uint64  `yaml:"seed"`          // decides the order of the data, the samples and a new adapter
-	Deterministic bool    `yaml:"deterministic"` // two runs on one machine match bit for bit; decoding then waits for searches
-	Steps         int     `yaml:"steps"`         // to train for; `sft`: 100, 20
-	TokenBudget   int     `yaml:"token_budget"`  // end the run sooner, with the step at which it has [sampled](training.md#metrics) so many tokens; 0 is no limit
-	Questions     int     `yaml:"questions"`     // a step; for `searchmaster`, seeds to keep; for `sft`, demonstrations: 32, 2
-	Samples       int     `yaml:"samples"`       // episodes a question
-	Refills       int     `yaml:"refills"`       // how often a group without signal is replaced by one on a fresh question
-	Temperature   float64 `yaml:"temperature"`   // of sampling and of the trained probabilities. There is no top-p or top-k, which would bias the ratios
+	// The random seed, which decides the order of the data, the sampled tokens and the first weights of a new LoRA adapter.
+	Seed uint64 `yaml:"seed"`
+	// If true, two runs on one machine match bit for bit. That is slower, since decoding then waits for searches,
+	// and it does not work with `sampler.urls`.
+	Deterministic bool `yaml:"deterministic"`
+	// Training steps in the whole run (verl's `total_training_steps`). Each samples a batch of episodes and trains on it. For `sft` the
+	// default is 100 on a GPU and 20 on a CPU.
+	Steps int `yaml:"steps"`
+	// Ends the run early, after the step in which its total of [sampled tokens](training.md#metrics) reaches this number. 0 is no limit.
+	TokenBudget int `yaml:"token_budget"`
+	// Questions in each training step (verl's `train_batch_size`). For `searchmaster` it counts the seed documents to keep. For `sft` it
+	// counts demonstrations, and the default is 32 on a GPU and 2 on a CPU.
+	Questions int `yaml:"questions"`
+	// Episodes sampled for each question, which form one group (verl's `rollout.n`, TRL's `num_generations`). For `slate` it counts the
+	// candidates for each turn.
+	Samples int `yaml:"samples"`
+	// The most rounds of dynamic sampling in each step (verl's `filter_groups`). Each round replaces every group whose rewards are all
+	// equal with a group on a fresh question. 0 turns it off.
+	Refills int `yaml:"refills"`
+	// The sampling temperature in training, which must be above 0. The trained log-probabilities are computed at the same temperature.
+	// There is no top-p or top-k, which would bias the probability ratios.
+	Temperature float64 `yaml:"temperature"`
 
 	Retriever Retriever          `yaml:"retriever"`
 	Episode   rollout.Protocol   `yaml:"episode"`
@@ -60,75 +81,141 @@ type Settings struct {
 
 // Loss holds the numbers of lm.Objective, and how tokens are weighed.
 type Loss struct {
-	ClipLow          float64           `yaml:"clip_low"`           // the ratio is clipped to at least 1 − this
-	ClipHigh         float64           `yaml:"clip_high"`          // and to at most 1 + this
-	ClipNegative     float64           `yaml:"clip_negative"`      // replaces `clip_low` where the advantage is negative, unless it is 0
-	DualClip         float64           `yaml:"dual_clip"`          // bounds the loss of a negative advantage at this multiple; 0 is off, and 3 is usual
-	Entropy          float64           `yaml:"entropy"`            // the weight of the entropy bonus; `sft`: 0
-	KL               float64           `yaml:"kl"`                 // towards the starting model; at 0 (`sft`), no reference is loaded and `kl` is not logged
-	KLEstimator      lm.KLEstimator    `yaml:"kl_estimator"`       // `k1`, `abs`, `k2` or `k3`; a `+` after it keeps its value and takes k2's gradient
-	KLIn             string            `yaml:"kl_in"`              // `loss`, or `reward`, where it is always k1; `auto` is `reward` under `ppo`
-	MaskObservations bool              `yaml:"mask_observations"`  // false also trains what the tools replied, which the papers find harmful
-	SkipSilentGroups bool              `yaml:"skip_silent_groups"` // Leaves out [groups whose advantages are all zero](training.md#skipping-silent-groups), and keeps the normaliser, so that only their KL and entropy terms are lost
-	OldLogProbs      string            `yaml:"old_logprobs"`       // Where the ratio's [old log-probabilities](training.md#old-log-probabilities) come from: the `trainer`, or the `sampler` (verl's bypass mode)
-	Aggregation      train.Aggregation `yaml:"aggregation"`
-	Correction       train.Correction  `yaml:"correction"`
+	// The lower range of PPO's clip, from 0 to 1 (verl's `clip_ratio_low`). The ratio of a token's new to its old
+	// probability is clipped to at least 1 minus this.
+	ClipLow float64 `yaml:"clip_low"`
+	// The upper range of PPO's clip (verl's `clip_ratio_high`). The ratio of a token's new to its old probability is
+	// clipped to at most 1 plus this.
+	ClipHigh float64 `yaml:"clip_high"`
+	// The lower range of PPO's clip for tokens whose advantage is negative, from 0 to 1. At 0, they use `loss.clip_low` like the others.
+	ClipNegative float64 `yaml:"clip_negative"`
+	// Caps the loss of a token whose advantage is negative at this multiple of the advantage's size (verl's `clip_ratio_c`). It must be
+	// above 1, and 3 is usual. 0 turns it off.
+	DualClip float64 `yaml:"dual_clip"`
+	// The weight of the entropy bonus (verl's `entropy_coeff`). For `sft` the default is 0.
+	Entropy float64 `yaml:"entropy"`
+	// The weight of the KL penalty towards the reference model, which is the model that the run started from (verl's `kl_loss_coef` or
+	// `kl_coef`, TRL's `beta`). At 0, the default for `sft`, no reference model is loaded and the metric `kl` is not logged.
+	KL float64 `yaml:"kl"`
+	// How the KL penalty in the loss is estimated: `k1`, `abs`, `k2` or `k3` (verl's `kl_loss_type`). With a `+` after it, as in `k3+`, an
+	// estimator keeps its value and takes the gradient of `k2`.
+	KLEstimator lm.KLEstimator `yaml:"kl_estimator"`
+	// Where the KL penalty is applied: in the `loss`, or in each token's `reward`, where its estimator is always `k1`. `auto` means
+	// `reward` if `credit.estimator` is `ppo`, and otherwise `loss`.
+	KLIn string `yaml:"kl_in"`
+	// If true, the tools' replies are left out of the loss (Search-R1's `state_masking`). If false, they are trained like sampled tokens,
+	// which the papers find harmful.
+	MaskObservations bool `yaml:"mask_observations"`
+	// If true, the policy is not trained on [groups whose advantages are all zero](training.md#skipping-silent-groups). Their tokens still
+	// count in the loss's normaliser, so only their KL and entropy terms are lost.
+	SkipSilentGroups bool `yaml:"skip_silent_groups"`
+	// Where the [old log-probabilities](training.md#old-log-probabilities) in PPO's ratio come from: the `trainer`, which computes them
+	// again, or the `sampler` (verl's bypass mode).
+	OldLogProbs string            `yaml:"old_logprobs"`
+	Aggregation train.Aggregation `yaml:"aggregation"`
+	Correction  train.Correction  `yaml:"correction"`
 }
 
 func (l Loss) usesSamplerLogProbs() bool { return l.OldLogProbs == "sampler" }
 
 // Optimizer holds AdamW and its schedule.
 type Optimizer struct {
-	LearningRate    float64 `yaml:"learning_rate"`     // the policy's; `sft`: 1e-5, 2e-4. LoRA usually needs ten times more
-	WarmUp          float64 `yaml:"warm_up"`           // the share of `steps` over which the rate rises (`sft`: 0.05); it is constant after
-	Beta1           float64 `yaml:"beta1"`             // of AdamW's mean
-	Beta2           float64 `yaml:"beta2"`             // of its mean square
-	Epsilon         float64 `yaml:"epsilon"`           // added to its divisor
-	WeightDecay     float64 `yaml:"weight_decay"`      // on every trained tensor
-	MaxGradientNorm float64 `yaml:"max_gradient_norm"` // 0 is no clipping
-	MiniBatches     int     `yaml:"mini_batches"`      // updates a step, each on whole groups (`sft`: 1)
+	// The policy's learning rate after the warm-up (verl's `actor.optim.lr`). LoRA usually needs ten times more than full tuning. For `sft`
+	// the default is 1e-5 on a GPU and 2e-4 on a CPU.
+	LearningRate float64 `yaml:"learning_rate"`
+	// The share of `steps`, from 0 to 1, over which the learning rate rises linearly (verl's `lr_warmup_steps_ratio`). The rate is constant
+	// after that. For `sft` the default is 0.05.
+	WarmUp float64 `yaml:"warm_up"`
+	// AdamW's decay rate for its running mean of the gradient. It must be below 1.
+	Beta1 float64 `yaml:"beta1"`
+	// AdamW's decay rate for its running mean of the squared gradient. It must be below 1.
+	Beta2 float64 `yaml:"beta2"`
+	// The small positive number that AdamW adds to its divisor.
+	Epsilon float64 `yaml:"epsilon"`
+	// AdamW's weight decay. It applies to every trained tensor, biases and norms included.
+	WeightDecay float64 `yaml:"weight_decay"`
+	// The norm to which a larger gradient is scaled down (verl's `grad_clip`). 0 turns clipping off.
+	MaxGradientNorm float64 `yaml:"max_gradient_norm"`
+	// Optimiser updates in each step, each on its own share of the step's groups, which are never split. It equals verl's
+	// `train_batch_size` divided by its `ppo_mini_batch_size`. For `sft` the default is 1.
+	MiniBatches int `yaml:"mini_batches"`
 }
 
 // LoRA is off while its rank is 0.
 type LoRA struct {
-	Rank  int     `yaml:"rank"`  // if not 0, train an adapter on every projection, and nothing else
-	Alpha float64 `yaml:"alpha"` // the adapter is scaled by alpha / rank
+	// The rank of a LoRA adapter on every projection, which is then all that is trained. 0 trains the whole model.
+	Rank int `yaml:"rank"`
+	// LoRA's alpha, which must be above 0. The adapter's output is scaled by `lora.alpha` / `lora.rank`.
+	Alpha float64 `yaml:"alpha"`
 }
 
 // Engine trades memory for speed. Slots, a cache and a micro-batch of 0 are left to the memory plan.
 type Engine struct {
-	Precision     string `yaml:"precision"`      // of matrix products and the cache; master weights and moments are always float32
-	Attention     string `yaml:"attention"`      // `cudnn` or `portable`; `auto` is cuDNN on a GPU in bfloat16, for heads of up to 128
-	Kernels       string `yaml:"kernels"`        // Which kernels a CPU computes with. `auto` takes the fastest tuned ones that the processor runs, `portable` takes plain XLA, and `avx2`, `avx512`, `avx512_bf16` or `amx` forces that set. A GPU takes only `auto` or `portable`
-	Slots         int    `yaml:"slots"`          // Episodes decoded at once on each device. 0 leaves it to the [plan](memory.md)
-	CacheTokens   int    `yaml:"cache_tokens"`   // Tokens of keys and values that each device caches for sampling, which is never less than one context. 0 leaves it to the [plan](memory.md)
-	DecodeChunk   int    `yaml:"decode_chunk"`   // tokens decoded between chances to start another episode
-	MicroBatch    int    `yaml:"micro_batch"`    // the most tokens trained at once; never less than the context. 0 leaves it to the plan
-	SharePrefixes bool   `yaml:"share_prefixes"` // compute a shared prefix once in training
+	// The number type of matrix products and of the KV cache: `bfloat16` or `float32`. Master weights and the
+	// optimiser's moments are always float32.
+	Precision string `yaml:"precision"`
+	// The implementation of attention: `cudnn`, `portable` (plain XLA) or `auto`. `auto` takes cuDNN on a GPU in
+	// bfloat16, for a head size of up to 128.
+	Attention string `yaml:"attention"`
+	// Which kernels a CPU computes with. `auto` takes the fastest tuned ones that the processor runs, `portable` takes plain XLA, and
+	// `avx2`, `avx512`, `avx512_bf16` or `amx` forces that set. A GPU takes only `auto` or `portable`.
+	Kernels string `yaml:"kernels"`
+	// The most episodes that each device decodes at once (vLLM's `max_num_seqs`). 0 leaves it to the [memory plan](memory.md).
+	Slots int `yaml:"slots"`
+	// The size of each device's KV cache for sampling, in tokens. It is never less than `episode.context`. 0 leaves
+	// it to the [memory plan](memory.md).
+	CacheTokens int `yaml:"cache_tokens"`
+	// Tokens that each running episode decodes before a waiting episode gets a chance to start.
+	DecodeChunk int `yaml:"decode_chunk"`
+	// The most tokens that a device trains in one forward and backward pass (verl's `ppo_max_token_len_per_gpu`). It is never less than
+	// `episode.context`. 0 leaves it to the [memory plan](memory.md).
+	MicroBatch int `yaml:"micro_batch"`
+	// If true, training computes a prefix that several sequences share, such as a group's prompt, only once.
+	SharePrefixes bool `yaml:"share_prefixes"`
 }
 
 // Sampler names the vLLM servers that sample the policy. With none, it is sampled where it is trained.
 type Sampler struct {
-	URLs        []string `yaml:"urls"`         // [vLLM servers](scaling.md#rollouts-on-vllm-servers) that sample the policy: one, or a list. With them, a `loss.correction.level` of `off` acts as `token`, unless `loss.old_logprobs` is `sampler`
-	Model       string   `yaml:"model"`        // the servers' name for the model, if it is not its own
-	Adapters    string   `yaml:"adapters"`     // a folder for adapters, which the servers can read under the same path
-	KeyVariable string   `yaml:"key_variable"` // the variable that holds their key, if any
-	Timeout     float64  `yaml:"timeout"`      // seconds that a server may take over one attempt
-	Retries     int      `yaml:"retries"`      // further attempts, after which the server is given up
-	Concurrency int      `yaml:"concurrency"`  // requests under way at once on each server
-	Lag         int      `yaml:"lag"`          // 1 has them [play the next step](scaling.md#sampling-while-training) during the update
+	// The URL of a [vLLM server](scaling.md#rollouts-on-vllm-servers) that samples the policy, or a list of them; if there is none, the
+	// training devices sample. Servers turn importance weights on: a `loss.correction.level` of `off` then acts as `token`, unless
+	// `loss.old_logprobs` is `sampler`.
+	URLs []string `yaml:"urls"`
+	// The name under which the vLLM servers serve the model. If it is empty, the model's own name is used.
+	Model string `yaml:"model"`
+	// The folder in which LoRA adapters are written for the vLLM servers, which must be able to read it under the
+	// same path. Training with `sampler.urls` needs it.
+	Adapters string `yaml:"adapters"`
+	// The environment variable that holds the vLLM servers' API key, if they need one.
+	KeyVariable string `yaml:"key_variable"`
+	// Seconds that a vLLM server may take over one attempt at a request.
+	Timeout float64 `yaml:"timeout"`
+	// How many times a failed request to a vLLM server is tried again, before that server is given up.
+	Retries int `yaml:"retries"`
+	// The most requests under way at once on each vLLM server.
+	Concurrency int `yaml:"concurrency"`
+	// How many steps sampling runs ahead of training: 0 or 1. At 1, the servers of `sampler.urls` [sample the next
+	// step](scaling.md#sampling-while-training) during the update (verl's one-step off-policy trainer).
+	Lag int `yaml:"lag"`
 }
 
 // Save says which checkpoints a run keeps. The last step is always saved.
 type Save struct {
-	Every       int `yaml:"every"`        // steps between checkpoints (`sft`: 50); the last step is always saved
-	Keep        int `yaml:"keep"`         // the last checkpoints that are kept, beside the best
-	RolloutsMiB int `yaml:"rollouts_mib"` // the most that saved episodes may take
+	// Steps between checkpoints (verl's `save_freq`). The last step is always saved. For `sft` the default is 50.
+	Every int `yaml:"every"`
+	// How many of the latest checkpoints are kept, at least 1. The best checkpoint is kept as well.
+	Keep int `yaml:"keep"`
+	// The most disk space that a run's saved episodes may take, in MiB. Beyond it, those of older steps are deleted.
+	RolloutsMiB int `yaml:"rollouts_mib"`
 }
 
 // A Tool is one of the user's own, behind a command or a URL.
 type Tool struct {
-	Command     string `yaml:"command"`     // [a tool of your own](hooks.md#a-tool)
-	URL         string `yaml:"url"`         // the same, behind a URL
-	Description string `yaml:"description"` // a line before the prompt
+	// The command that runs [a tool of your own](hooks.md#a-tool), which the model calls by writing `<NAME>argument</NAME>`. A tool has
+	// either a command or a URL.
+	Command string `yaml:"command"`
+	// The URL that serves [a tool of your own](hooks.md#a-tool), in place of `tools.NAME.command`.
+	URL string `yaml:"url"`
+	// A line that tells the model about your tool, and is put before the prompt. If it is empty, a standard line says how to call the tool,
+	// unless the prompt already does.
+	Description string `yaml:"description"`
 }

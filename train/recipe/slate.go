@@ -29,8 +29,12 @@ var slate = Method{
 
 // SLATE holds how candidates are sampled and chosen.
 type SLATE struct {
-	Truncate          bool    `yaml:"truncate"`           // false judges and compares whole episodes
-	ChoiceTemperature float64 `yaml:"choice_temperature"` // of the softmax that picks a candidate; 0 picks the best
+	// If true, `slate` samples several candidates for each turn from one history, compares them, and continues one.
+	// If false, it judges and compares whole episodes.
+	Truncate bool `yaml:"truncate"`
+	// The temperature of the softmax, over the candidates' standardised rewards, by which `slate` picks the one to
+	// continue. 0 always picks the best.
+	ChoiceTemperature float64 `yaml:"choice_temperature"`
 }
 
 func presetSLATE(s *Settings, gpu bool) {
