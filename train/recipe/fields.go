@@ -105,16 +105,19 @@ func (s *Settings) field(key string) (reflect.Value, error) {
 			return reflect.Value{}, err
 		}
 	}
-	distance := func(f field) int {
-		// A key may be right but for its section.
-		return min(levenshtein.ComputeDistance(key, f.key), 1+levenshtein.ComputeDistance(lastPart(key), lastPart(f.key)))
-	}
 	fields := s.fields()
 	if i := slices.IndexFunc(fields, func(f field) bool { return f.key == key }); i >= 0 {
 		return fields[i].value, nil
 	}
 	if inner := firstKeyIn(key); inner != "" {
 		return reflect.Value{}, fmt.Errorf("%s is a section: set one of its keys, such as %s", key, inner)
+	}
+	if err := refuseForeign(key); err != nil {
+		return reflect.Value{}, err
+	}
+	distance := func(f field) int {
+		// A key may be right but for its section.
+		return min(levenshtein.ComputeDistance(key, f.key), 1+levenshtein.ComputeDistance(lastPart(key), lastPart(f.key)))
 	}
 	nearest := slices.MinFunc(fields, func(a, b field) int { return distance(a) - distance(b) })
 	return reflect.Value{}, fmt.Errorf("unknown setting %q; did you mean %s?", key, nearest.key)

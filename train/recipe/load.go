@@ -123,16 +123,27 @@ func flatten(path, prefix string, mapping *yaml.Node) (overrides []Override) {
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := prefix+pair[0].Value, pair[1]
 		key = cmp.Or(renamed[key], key)
-		_, unknown := new(Settings).field(key)
-		switch isMapping := value.Kind == yaml.MappingNode; {
-		case firstKeyIn(key) != "" && (isMapping || isNull(value)),
-			unknown != nil && isMapping && len(value.Content) > 0: // a misspelt section, whose keys give the best hint
+		if isSection(key, value) {
 			overrides = append(overrides, flatten(path, key+".", value)...)
-		default:
+		} else {
 			overrides = append(overrides, Override{key: key, origin: fmt.Sprintf("%s:%d", path, pair[0].Line), value: value})
 		}
 	}
 	return overrides
+}
+
+// isSection reports whether a key's value holds further keys. That includes a misspelt section or
+// another trainer's, whose keys give the best hint. verl's data is a section, where ours is a setting.
+func isSection(key string, value *yaml.Node) bool {
+	isMapping := value.Kind == yaml.MappingNode
+	if firstKeyIn(key) != "" {
+		return isMapping || isNull(value)
+	}
+	if !isMapping || len(value.Content) == 0 {
+		return false
+	}
+	_, unknown := new(Settings).field(key)
+	return unknown != nil || slices.Contains(verlSections, key)
 }
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }

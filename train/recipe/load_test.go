@@ -109,7 +109,8 @@ func TestBadFiles(t *testing.T) {
 	for config, want := range map[string]string{
 		"seed: 1\nstepz: 3":              `my.yaml:2: unknown setting "stepz"; did you mean steps?`,
 		"loss:\n  kl: 0\n  clip_hihg: 1": `my.yaml:3: unknown setting "loss.clip_hihg"; did you mean loss.clip_high?`,
-		"learning_rate: 1":               "did you mean optimizer.learning_rate?",
+		"learning_rate: 1":               "use optimizer.learning_rate",
+		"warm_up: 1":                     "did you mean optimizer.warm_up?",
 		"optimiser:\n  beta1: 0.5":       "did you mean optimizer.beta1?",
 		"stepz: {}":                      `my.yaml:1: unknown setting "stepz"`,
 		"lora: 8":                        "my.yaml:1: lora is a section: set one of its keys, such as lora.rank",
