@@ -3,6 +3,7 @@ package train
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Aggregation says how the losses of a mini-batch's tokens become one number. The
@@ -25,8 +26,9 @@ const (
 
 // Validate names the first field that is wrong, by its key.
 func (a Aggregation) Validate() error {
-	if modes := []string{TokenMean, SeqMeanTokenSum, SeqMeanTokenMean, SeqMeanTokenSumNorm}; !slices.Contains(modes, a.Mode) {
-		return fmt.Errorf("mode is %q, and must be one of %v", a.Mode, modes)
+	modes := []string{TokenMean, SeqMeanTokenSum, SeqMeanTokenMean, SeqMeanTokenSumNorm}
+	if !slices.Contains(modes, a.Mode) {
+		return fmt.Errorf("mode is %q, and must be one of %s", a.Mode, strings.Join(modes, ", "))
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func (c Correction) Validate() error {
 	case gapMeasures[c.RejectBy] == nil && (c.RejectBy != "" || c.RejectAbove != 0):
 		return fmt.Errorf("reject_by is %q, and must be k1, k2 or k3", c.RejectBy)
 	case c.RejectAbove != 0 && !c.isOn():
-		return errors.New("reject_above needs a level: token or sequence")
+		return errors.New("reject_above needs a level to reject at: set loss.correction.level to token or sequence")
 	}
 	return nil
 }

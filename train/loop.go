@@ -120,29 +120,37 @@ func (l *Loop) Run(ctx context.Context, first int, after func(Step) error) error
 // validate refuses what would train on nothing, or on infinite weights. Parts that are left out are off.
 func (l *Loop) validate() error {
 	switch {
-	case l.Collect == nil || l.Learner == nil:
-		return errors.New("a loop needs Collect and a Learner")
+	case l.Collect == nil:
+		return errors.New("a loop needs a Collect function")
+	case l.Learner == nil:
+		return errors.New("a loop needs a Learner")
 	case l.Credit == nil && !l.Objective.Likelihood:
-		return errors.New("a loop needs Credit, unless its objective is the likelihood")
+		return errors.New("a loop needs Credit, unless Objective.Likelihood is set")
 	case l.Valuation != nil && l.Critic == nil:
 		return errors.New("a loop with a Valuation needs a Critic")
 	case l.Aggregation.Mode == SeqMeanTokenSumNorm && !(l.Aggregation.Constant > 0):
-		return errors.New("that aggregation needs a positive Constant")
-	case l.Objective.Likelihood && (l.SkipSilentGroups || l.SamplerLogProbs):
-		return errors.New("the likelihood has no advantages or old log-probabilities, so it takes no SkipSilentGroups or SamplerLogProbs")
+		return errors.New("a loop whose Aggregation.Mode is " + SeqMeanTokenSumNorm + " needs a positive Constant to divide by")
+	case l.Objective.Likelihood && l.SkipSilentGroups:
+		return errors.New("a loop with Objective.Likelihood has no advantages, so it takes no SkipSilentGroups")
+	case l.Objective.Likelihood && l.SamplerLogProbs:
+		return errors.New("a loop with Objective.Likelihood has no old log-probabilities, so it takes no SamplerLogProbs")
 	case l.SamplerLogProbs && l.Correction.isOn():
-		return errors.New("a loop with SamplerLogProbs takes no Correction, since its ratio is already to the sampler")
+		return errors.New("a loop with SamplerLogProbs takes no Correction, since PPO's ratio is then itself the importance weight")
 	case l.Lags && !l.SamplerLogProbs && !l.Correction.isOn():
-		return errors.New("a loop that Lags needs a Correction or SamplerLogProbs, since its episodes are of older weights")
+		return errors.New("a loop that Lags needs a Correction or SamplerLogProbs, since older weights sampled its episodes")
 	case l.SamplerLogProbs && l.TrainObservations:
-		return errors.New("a loop with SamplerLogProbs cannot train observations, which were not sampled")
+		return errors.New("a loop with SamplerLogProbs cannot train observations, which were not sampled: turn TrainObservations off")
 	}
 	if l.Correction != (Correction{}) {
 		if err := l.Correction.Validate(); err != nil {
 			return fmt.Errorf("the loop's Correction: %w", err)
 		}
 	}
-	return Aggregation{Mode: cmp.Or(l.Aggregation.Mode, TokenMean)}.Validate()
+	aggregation := Aggregation{Mode: cmp.Or(l.Aggregation.Mode, TokenMean)}
+	if err := aggregation.Validate(); err != nil {
+		return fmt.Errorf("the loop's Aggregation: %w", err)
+	}
+	return nil
 }
 
 // step trains on a collection. If the loop lags, it returns the next one, which has ended, though perhaps in failure.

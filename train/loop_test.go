@@ -247,7 +247,7 @@ func TestALoopThatWouldTrainOnNothingIsRefused(t *testing.T) {
 		"cap must be positive":      func(l *train.Loop) { l.Correction.Level = "token" },
 		"positive Constant":         func(l *train.Loop) { l.Aggregation.Mode = train.SeqMeanTokenSumNorm },
 		"takes no SkipSilentGroups": func(l *train.Loop) { l.Objective.Likelihood, l.SkipSilentGroups = true, true },
-		"or SamplerLogProbs":        func(l *train.Loop) { l.Objective.Likelihood, l.SamplerLogProbs = true, true },
+		"takes no SamplerLogProbs":  func(l *train.Loop) { l.Objective.Likelihood, l.SamplerLogProbs = true, true },
 		"takes no Correction":       func(l *train.Loop) { l.SamplerLogProbs, l.Correction = true, correction },
 		"cannot train observations": func(l *train.Loop) { l.SamplerLogProbs, l.TrainObservations = true, true },
 	} {

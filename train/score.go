@@ -102,8 +102,8 @@ func (l *Loop) readSampler(examples []*example) error {
 	}
 	for _, e := range examples {
 		if e.lacksLogProbs {
-			return errors.New("an attempt lacks the sampler's log-probabilities, " +
-				"which loss.old_logprobs=sampler and the importance weights of loss.correction need for every token of an action")
+			return errors.New("an attempt lacks the sampler's log-probabilities: give every token of an action one, " +
+				"or set loss.old_logprobs=trainer and loss.correction.level=off")
 		}
 		if l.SamplerLogProbs {
 			e.setOldLogProbs(e.sampled)

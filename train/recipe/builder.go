@@ -100,7 +100,7 @@ func (b Builder) Score(ctx context.Context, step int, group rollout.Group) error
 func (b Builder) addHookReward(ctx context.Context, step int, group rollout.Group) error {
 	if b.Helpers.Reward == nil {
 		if b.Reward.HasHook() {
-			return errors.New("these settings name a reward hook: give it to Loop, as Helpers.Reward")
+			return errors.New("reward.command or reward.url names a reward hook: give it to the loop, as Helpers.Reward")
 		}
 		return nil
 	}

@@ -60,8 +60,12 @@ var (
 // addTool makes room for a key under tools.
 func (s *Settings) addTool(key string) error {
 	parts := toolKey.FindStringSubmatch(key)
-	if parts == nil || slices.Contains(builtInTags, parts[1]) {
-		return fmt.Errorf("unknown setting %q: a tool has tools.NAME.command, .url and .description, and a short name in lower case that is none of %s", key, strings.Join(builtInTags, ", "))
+	if parts == nil {
+		return fmt.Errorf("unknown setting %q: a tool has tools.NAME.command, .url and .description, "+
+			"where NAME is up to 24 lower-case letters, digits or underscores, and starts with a letter", key)
+	}
+	if slices.Contains(builtInTags, parts[1]) {
+		return fmt.Errorf("tools.%s has the name of a built-in tag: choose one that is none of %s", parts[1], strings.Join(builtInTags, ", "))
 	}
 	if s.Tools == nil {
 		s.Tools = map[string]*Tool{}

@@ -24,8 +24,11 @@ func (h *Helpers) attend(r train.Recipe, needs Needs) train.Recipe {
 	collect, report := r.Collect, r.Report
 	var before chat.Usage
 	r.Collect = func(ctx context.Context, step int) ([]rollout.Group, error) {
-		if needs.Judge && h.Judge == nil || needs.Chat && h.Chat == nil {
-			return nil, errors.New("these settings need a judge or a simulator: give one to Loop")
+		if needs.Judge && h.Judge == nil {
+			return nil, errors.New("these settings need a judge: give the loop one, as Helpers.Judge")
+		}
+		if needs.Chat && h.Chat == nil {
+			return nil, errors.New("these settings need a second model, to judge or to simulate searches: give the loop one, as Helpers.Chat")
 		}
 		if h.Chat != nil {
 			before = h.Chat.Usage()

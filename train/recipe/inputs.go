@@ -68,11 +68,12 @@ func (in Inputs) checkNeeds() error {
 	library, isLibrary := in.Searcher.(search.Library)
 	switch needs := in.Needs(); {
 	case needs.Questions && len(in.Tasks) == 0:
-		return errors.New("there are no questions to train on")
+		return errors.New("there are no questions to train on: set data to a file that holds some")
 	case needs.Demonstrations && len(in.Demonstrations) == 0:
-		return errors.New("there are no demonstrations to train on")
+		return errors.New("there are no demonstrations to train on: set data to a file that holds some")
 	case needs.SelfPlay && (!isLibrary || library.Len() == 0):
-		return fmt.Errorf("%s draws its seed documents from an index on this machine: build one with forage index", in.Recipe)
+		return fmt.Errorf("%s draws its seed documents from an index on this machine: build one with forage index, and set index",
+			in.Recipe)
 	}
 	return nil
 }

@@ -94,7 +94,7 @@ func ReadConfig(path string) ([]Override, error) {
 		}
 	}
 	if len(second.Content) > 0 && !isNull(second.Content[0]) {
-		return nil, fmt.Errorf("%s:%d: expected one YAML document, and another starts here", path, second.Line)
+		return nil, fmt.Errorf("%s:%d: expected one YAML document, and another starts here: remove the ---", path, second.Line)
 	}
 	if len(document.Content) == 0 {
 		return nil, nil
@@ -105,7 +105,7 @@ func ReadConfig(path string) ([]Override, error) {
 	overrides := flatten(path, "", document.Content[0])
 	for i, o := range overrides {
 		if first := slices.IndexFunc(overrides, func(other Override) bool { return other.key == o.key }); first < i {
-			return nil, fmt.Errorf("%s: %s is already set at %s", o.origin, o.key, overrides[first].origin)
+			return nil, fmt.Errorf("%s: %s is already set at %s: remove one of the two", o.origin, o.key, overrides[first].origin)
 		}
 	}
 	return overrides, nil

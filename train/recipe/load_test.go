@@ -155,9 +155,9 @@ func TestBadSets(t *testing.T) {
 		"loss.kl=.nan":                      "loss.kl is NaN",
 		"optimizer.learning_rate=.inf":      "optimizer.learning_rate is +Inf",
 		"optimizer.warm_up=10":              "optimizer.warm_up is a share",
-		"optimizer.beta2=1":                 "must be below 1",
+		"optimizer.beta2=1":                 "optimizer.beta2 must be below 1",
 		"loss.dual_clip=1":                  "loss.dual_clip must be above 1",
-		"loss.kl_estimator=k4":              "loss.kl_estimator must be one of",
+		"loss.kl_estimator=k4":              "loss.kl_estimator must be k1, ",
 		"loss.aggregation.mode=sum":         `loss.aggregation.mode is "sum"`,
 		"loss.correction.level=on":          `loss.correction.level is "on"`,
 		"loss.correction.cap=0":             "loss.correction.cap must be positive",
@@ -165,7 +165,7 @@ func TestBadSets(t *testing.T) {
 		"loss.correction.reject_above=1":    "loss.correction.reject_above needs a level",
 		"engine.precision=float16":          "engine.precision must be",
 		"engine.kernels=sse":                "engine.kernels must be",
-		"engine.cache_tokens=9999999999999": "too large",
+		"engine.cache_tokens=9999999999999": "engine.cache_tokens is too large",
 		"engine.cache_tokens=-1":            "engine.cache_tokens is -1",
 		"loss.old_logprobs=server":          "loss.old_logprobs must be trainer or sampler",
 		"save.keep=0":                       "save.keep must be at least 1",
@@ -178,6 +178,44 @@ func TestBadSets(t *testing.T) {
 		"eval.closed_prompt={passages}":     "eval.closed_prompt holds {passages}",
 	} {
 		_, err := load(t, "", set)
+		expectError(t, err, want)
+	}
+}
+
+func TestAnErrorStartsWithTheSettingThatIsWrong(t *testing.T) {
+	for _, set := range []string{
+		"samples=65537", "eval.samples=0", "eval.samples=65537", "synth.questions.samples=65537", "questions=1048577",
+		"loss.clip_low=2", "loss.clip_negative=2", "credit.gamma=2", "credit.lambda=2", "optimizer.beta1=1", "optimizer.beta2=1",
+		"engine.slots=65537", "engine.decode_chunk=0", "engine.decode_chunk=65537", "engine.micro_batch=1048577",
+		"sampler.timeout=0", "sampler.concurrency=0", "sampler.concurrency=65537", "save.every=0", "save.keep=0",
+		"retriever.timeout=0", "retriever.concurrency=0", "retriever.batch=0", "reward.gate.rule=on", "credit.estimator=gae",
+	} {
+		key, _, _ := strings.Cut(set, "=")
+		if _, err := load(t, "", set); err == nil || !strings.HasPrefix(err.Error(), key+" ") {
+			t.Errorf("%s gave %v", set, err)
+		}
+	}
+}
+
+func TestSettingsThatDoNotGoTogether(t *testing.T) {
+	for sets, want := range map[string]string{
+		"refills=1 samples=1":                                "needs samples of 2 or more",
+		"refills=1 recipe=searchmaster":                      "refills does not work with self-play",
+		"refills=1 recipe=slate":                             "slate.truncate=true",
+		"deterministic=true sampler.urls=http://localhost:1": "vLLM's sampling is not deterministic",
+	} {
+		_, err := load(t, "", strings.Fields(sets)...)
+		expectError(t, err, want)
+	}
+	for sets, want := range map[string]string{
+		"recipe=slate reward.keys=1":                    "reward.keys applies to whole episodes",
+		"recipe=slate episode.on_full_context=drop":     "episode.on_full_context=drop applies to whole episodes",
+		"recipe=zerosearch reward.recall=1":             "set reward.recall=0",
+		"recipe=zerosearch episode.tools=search,open":   "set episode.tools=search",
+		"recipe=searchmaster episode.turns=2":           "ask for 3 calls, but episode.turns is 2",
+		"recipe=searchmaster reward.gate.rule=answered": "reward.gate.rule must be off",
+	} {
+		_, err := buildOn(t, oneBook, nil, tasksNamed("a"), strings.Fields(sets)...)
 		expectError(t, err, want)
 	}
 }

@@ -1,9 +1,5 @@
 package recipe
 
-import (
-	"errors"
-)
-
 // Retriever says how the index is searched.
 type Retriever struct {
 	// How text is [split into terms](search.md#scoring) when the paragraphs inside the data are indexed: `english`, `cjk` or `plain`. An
@@ -39,18 +35,4 @@ type Web struct {
 	// The most new queries that one command may send to the web search service, after which it stops. Cached queries
 	// do not count, and 0 uses the cache alone.
 	Budget int `yaml:"budget"`
-}
-
-func (r Retriever) validate() error {
-	switch {
-	case r.K1 > 1000:
-		return errors.New("k1 must be at most 1000")
-	case r.B > 1:
-		return errors.New("b must be at most 1")
-	case r.Timeout == 0 || r.Timeout > 1e6:
-		return errors.New("timeout must be positive, and at most a million seconds")
-	case r.Concurrency < 1 || r.Concurrency > 1<<16 || r.Batch < 1:
-		return errors.New("concurrency must be from 1 to 65536, and retriever.batch at least 1")
-	}
-	return nil
 }

@@ -161,7 +161,7 @@ func (r Reward) check(tasks []*rollout.Task) error {
 func (r Reward) require(tasks []*rollout.Task, has func(*rollout.Task) bool, what string) error {
 	switch lacking := slices.DeleteFunc(slices.Clone(tasks), has); {
 	case len(lacking) == len(tasks):
-		return fmt.Errorf("the questions have no %s: %s; use other data, or a weight of 0", what, rollout.Places(lacking))
+		return fmt.Errorf("the questions have no %s: %s; use other data, or give those terms a weight of 0", what, rollout.Places(lacking))
 	case len(lacking) > 0 && !r.AllowMissing:
 		return fmt.Errorf("%d of %d questions have no %s: %s; remove them, or set reward.allow_missing=true",
 			len(lacking), len(tasks), what, rollout.Places(lacking))

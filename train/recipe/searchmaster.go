@@ -55,12 +55,16 @@ func presetSearchMaster(s *Settings, gpu bool) {
 }
 
 func validateSearchMaster(in Inputs) error {
-	switch rules := in.SelfPlay; {
-	case !in.Reward.isZero() || in.Reward.Gate.Rule != "off":
-		return errors.New("searchmaster's rewards are set under selfplay: leave those under reward at 0")
-	case rules.MinOpens > 0 && !in.Episode.Offers(rollout.Open) || rules.MinSearches+rules.MinOpens > in.Episode.Turns:
-		return errors.New("with these episode.tools and episode.turns, no proposer can meet selfplay.min_searches and selfplay.min_opens: " +
-			"allow more tools or turns, or lower those two")
+	switch calls := in.SelfPlay.MinSearches + in.SelfPlay.MinOpens; {
+	case !in.Reward.isZero():
+		return errors.New("searchmaster's rewards are set under selfplay: leave every weight and penalty under reward at 0")
+	case in.Reward.Gate.Rule != "off":
+		return errors.New("searchmaster's rewards are set under selfplay, so reward.gate.rule must be off")
+	case in.SelfPlay.MinOpens > 0 && !in.Episode.Offers(rollout.Open):
+		return errors.New("selfplay.min_opens needs the tool open: add it to episode.tools, or set selfplay.min_opens=0")
+	case calls > in.Episode.Turns:
+		return fmt.Errorf("selfplay.min_searches and selfplay.min_opens ask for %d calls, but episode.turns is %d: raise it, or lower those",
+			calls, in.Episode.Turns)
 	}
 	return nil
 }
@@ -85,8 +89,8 @@ func buildSearchMaster(b Builder) (train.Recipe, error) {
 // collect tries seed documents until enough are kept. Resuming needs only the run's seed and the step.
 func (m *selfPlay) collect(ctx context.Context, step int) (groups []rollout.Group, err error) {
 	if m.emptySteps == m.SelfPlay.MaxEmptySteps && m.emptySteps > 0 {
-		return nil, fmt.Errorf("the last %d steps kept no seed, which is all that selfplay.max_empty_steps allows; in the last, %s",
-			m.emptySteps, m.whyNone())
+		return nil, fmt.Errorf("the last %d steps kept no seed document, and so trained nothing; in the last, %s. "+
+			"Start from a model that writes better tasks, or raise selfplay.max_empty_steps", m.emptySteps, m.whyNone())
 	}
 	m.tried, m.kept = nil, nil
 	for most := m.Questions * m.SelfPlay.SeedsPerTask; len(m.kept) < m.Questions && len(m.tried) < most; {

@@ -56,16 +56,27 @@ func validateSLATE(in Inputs) error {
 	if !in.SLATE.Truncate {
 		return checkRewarded(in)
 	}
-	r := in.Reward
-	ofEpisodes := r.Recall + r.Keys + r.Gain + r.Redundancy + r.Format.Structure + r.Format.Answer + r.Format.Retrieval
-	switch {
-	case in.Episode.Turns < 1:
+	if in.Episode.Turns < 1 {
 		return errors.New("slate compares the candidates for each turn, so episode.turns must be at least 1, unless slate.truncate=false")
-	case ofEpisodes > 0 || r.Gate.Rule != "off":
-		return errors.New("slate rewards single actions, which can earn only reward.judge, reward.em and reward.f1: " +
-			"for the other terms, set slate.truncate=false")
-	case !in.Loss.MaskObservations || in.Episode.OnFullContext == rollout.LeaveOut:
-		return errors.New("loss.mask_observations=false and episode.on_full_context=drop apply to whole episodes: set slate.truncate=false")
+	}
+	unused := func(setting string, isUnused bool) rule {
+		return rule{isUnused, setting + " applies to whole episodes, and slate trains single turns: remove it, or set slate.truncate=false"}
+	}
+	r := in.Reward
+	rules := []rule{
+		unused("reward.recall", r.Recall == 0),
+		unused("reward.keys", r.Keys == 0),
+		unused("reward.gain", r.Gain == 0),
+		unused("reward.redundancy", r.Redundancy == 0),
+		unused("reward.format.structure", r.Format.Structure == 0),
+		unused("reward.format.answer", r.Format.Answer == 0),
+		unused("reward.format.retrieval", r.Format.Retrieval == 0),
+		unused("reward.gate.rule", r.Gate.Rule == "off"),
+		unused("loss.mask_observations=false", in.Loss.MaskObservations),
+		unused("episode.on_full_context=drop", in.Episode.OnFullContext != rollout.LeaveOut),
+	}
+	if err := firstBroken(rules); err != nil {
+		return err
 	}
 	return checkRewarded(in)
 }

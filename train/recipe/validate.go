@@ -5,91 +5,30 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/forage/forage/model/lm"
 )
 
 // Validate names the first setting that is wrong.
 func (s Settings) Validate() error {
-	for _, setting := range s.fields() {
-		if isCustom(setting.key) { // which its method checks
-			continue
-		}
-		if v := setting.value; v.CanInt() && v.Int() < 0 || v.CanFloat() && !(v.Float() >= 0 && v.Float() < 1e30) {
-			return fmt.Errorf("%s is %v, and must be a number that is not negative", setting.key, v)
-		}
+	if err := s.checkNumbers(); err != nil {
+		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.Tools)) {
-		if tool := s.Tools[name]; (tool.Command == "") == (tool.URL == "") {
-			return fmt.Errorf("tools.%s needs either a command or a url", name)
-		}
-	}
-	// Settings that were written out in Go before these two existed leave them empty.
-	oldLogProbs, kernels := cmp.Or(s.Loss.OldLogProbs, "trainer"), cmp.Or(s.Engine.Kernels, "auto")
-	for _, rule := range []struct {
-		holds   bool
-		message string
-	}{
-		{s.Steps > 0, "steps must be at least 1"},
-		{s.Questions > 0, "questions must be at least 1"},
-		{s.Samples > 0 && s.Eval.Samples > 0, "samples and eval.samples must be at least 1"},
-		{s.Temperature > 0, "temperature must be positive; eval.temperature is the one that can be 0"},
-		{s.Loss.ClipLow <= 1 && s.Loss.ClipNegative <= 1, "loss.clip_low and loss.clip_negative must be at most 1"},
-		{s.Loss.DualClip == 0 || s.Loss.DualClip > 1, "loss.dual_clip must be above 1, or 0 to turn it off"},
-		{slices.Contains(lm.KLEstimators(), s.Loss.KLEstimator), fmt.Sprint("loss.kl_estimator must be one of ", lm.KLEstimators())},
-		{slices.Contains([]string{"auto", "loss", "reward"}, s.Loss.KLIn), "loss.kl_in must be auto, loss or reward"},
-		{oldLogProbs == "trainer" || oldLogProbs == "sampler", "loss.old_logprobs must be trainer or sampler"},
-		{
-			!s.Loss.usesSamplerLogProbs() || s.Loss.Correction.Level == "off",
-			"loss.old_logprobs=sampler needs loss.correction.level=off, since the ratio is then already to the sampler's probability",
-		},
-		{
-			!s.Loss.usesSamplerLogProbs() || s.Loss.MaskObservations,
-			"loss.old_logprobs=sampler needs loss.mask_observations=true, since the sampler gives observations no log-probabilities",
-		},
-		{gateRules[s.Reward.Gate.Rule] != nil, "reward.gate.rule must be off, deliberate or answered"},
-		{s.Credit.estimator() != nil, "credit.estimator must be grpo, rloo, reinforce or ppo"},
-		{s.Credit.Gamma <= 1 && s.Credit.Lambda <= 1, "credit.gamma and credit.lambda must be at most 1"},
-		{s.Critic.Clip > 0, "critic.clip must be positive"},
-		{s.Critic.WarmUp <= 1, "critic.warm_up is a share of the steps, and must be at most 1; critic.head_start counts steps"},
-		{s.Optimizer.WarmUp <= 1, "optimizer.warm_up is a share of the steps, and must be at most 1"},
-		{s.Optimizer.Beta1 < 1 && s.Optimizer.Beta2 < 1, "optimizer.beta1 and optimizer.beta2 must be below 1"},
-		{s.Optimizer.Epsilon > 0, "optimizer.epsilon must be positive"},
-		{s.Optimizer.MiniBatches > 0, "optimizer.mini_batches must be at least 1"},
-		{s.LoRA.Alpha > 0, "lora.alpha must be positive"},
-		{s.Engine.Precision == "float32" || s.Engine.Precision == "bfloat16", "engine.precision must be float32 or bfloat16"},
-		{slices.Contains([]string{"auto", "cudnn", "portable"}, s.Engine.Attention), "engine.attention must be auto, cudnn or portable"},
-		{
-			slices.Contains([]string{"auto", "portable", "avx2", "avx512", "avx512_bf16", "amx"}, kernels),
-			"engine.kernels must be auto, portable, avx2, avx512, avx512_bf16 or amx",
-		},
-		{s.Engine.DecodeChunk > 0, "engine.decode_chunk must be at least 1"},
-		{max(s.Engine.Slots, s.Engine.DecodeChunk, s.Samples, s.Eval.Samples, s.Synth.Questions.Samples) <= 1<<16, "samples, eval.samples, synth.questions.samples, engine.slots and engine.decode_chunk must be at most 65536"},
-		{max(s.Engine.MicroBatch, s.Questions) <= 1<<20, "questions and engine.micro_batch must be at most 1048576"},
-		{s.Engine.CacheTokens <= 1<<40, "engine.cache_tokens is too large"},
-		{s.Sampler.Timeout > 0 && s.Sampler.Concurrency > 0 && s.Sampler.Concurrency <= 1<<16, "sampler.timeout must be positive, and sampler.concurrency from 1 to 65536"},
-		{len(s.Sampler.URLs) == 0 || !s.Deterministic, "servers do not repeat to the bit: give sampler.urls or deterministic, not both"},
-		{s.Sampler.Lag <= 1, "sampler.lag must be 0 or 1"},
-		{s.Sampler.Lag == 0 || len(s.Sampler.URLs) > 0, "sampler.lag needs sampler.urls, since a device cannot sample while it trains"},
-		{
-			s.Sampler.Lag == 0 || !s.Needs().Chat || s.Chat.URL != "" || s.Chat.Devices > 0,
-			"with sampler.lag, the second model works during updates, so it needs chat.url or chat.devices",
-		},
-		{s.Reward.Command == "" || s.Reward.URL == "", "give reward.command or reward.url, not both"},
-		{s.Refills == 0 || s.Samples > 1 && !s.Needs().SelfPlay && !s.Needs().Branching, "refills needs groups of whole episodes on given questions, and 2 samples or more"},
-		{s.Save.RolloutsMiB < 1<<40, "save.rollouts_mib is too large"},
-		{s.Save.Every > 0 && s.Save.Keep > 0, "save.every and save.keep must be at least 1"},
-	} {
-		if !rule.holds {
-			return errors.New(rule.message)
-		}
+	rules := slices.Concat(
+		s.runRules(), s.toolRules(), s.Reward.rules(), s.Credit.rules(), s.Loss.rules(), s.optimizerRules(),
+		s.Engine.rules(), s.samplerRules(), s.Retriever.rules(),
+	)
+	if err := firstBroken(rules); err != nil {
+		return err
 	}
 	for _, section := range []struct {
 		key string
 		err error
 	}{
-		{"retriever", s.Retriever.validate()},
 		{"episode", s.Episode.Validate()},
 		{"loss.aggregation", s.Loss.Aggregation.Validate()},
 		{"loss.correction", s.Loss.Correction.Validate()},
@@ -107,4 +46,169 @@ func (s Settings) Validate() error {
 		}
 	}
 	return nil
+}
+
+// checkNumbers refuses what no setting may be, so that the rules need not.
+func (s Settings) checkNumbers() error {
+	for _, setting := range s.fields() {
+		switch v := setting.value; {
+		case isCustom(setting.key): // which its method checks
+		case v.CanInt() && v.Int() < 0, v.CanFloat() && v.Float() < 0:
+			return fmt.Errorf("%s is %v, and must not be negative", setting.key, v)
+		case v.CanFloat() && !(v.Float() < 1e30):
+			return fmt.Errorf("%s is %v, and must be a number below 1e30", setting.key, v)
+		}
+	}
+	return nil
+}
+
+// A rule is a condition on the settings, and what to say if it does not hold.
+type rule struct {
+	holds   bool
+	message string
+}
+
+func firstBroken(rules []rule) error {
+	for _, r := range rules {
+		if !r.holds {
+			return errors.New(r.message)
+		}
+	}
+	return nil
+}
+
+const noLimit = math.MaxInt
+
+func between(key string, value, least, most int) rule {
+	if value < least {
+		return rule{false, fmt.Sprintf("%s must be at least %d", key, least)}
+	}
+	return rule{value <= most, fmt.Sprintf("%s is too large: it must be at most %d", key, most)}
+}
+
+func oneOf[Text ~string](key string, value Text, allowed ...Text) rule {
+	var names []string
+	for _, name := range allowed {
+		names = append(names, string(name))
+	}
+	return rule{slices.Contains(allowed, value), fmt.Sprintf("%s must be %s, and not %q", key, english.WordSeries(names, "or"), value)}
+}
+
+func (s Settings) runRules() []rule {
+	return []rule{
+		between("steps", s.Steps, 1, noLimit),
+		between("questions", s.Questions, 1, 1<<20),
+		between("samples", s.Samples, 1, 1<<16),
+		between("eval.samples", s.Eval.Samples, 1, 1<<16),
+		between("synth.questions.samples", s.Synth.Questions.Samples, 0, 1<<16),
+		{s.Temperature > 0, "temperature must be positive, since training samples at random; for greedy evaluation, set eval.temperature=0"},
+		{s.Refills == 0 || s.Samples > 1, "refills replaces groups whose rewards are all equal, so it needs samples of 2 or more"},
+		{s.Refills == 0 || !s.Needs().SelfPlay, "refills does not work with self-play, which has no questions to draw: set refills=0"},
+		{
+			s.Refills == 0 || !s.Needs().Branching,
+			"refills does not work with a method that compares single turns, as slate does with slate.truncate=true: set refills=0",
+		},
+		between("save.every", s.Save.Every, 1, noLimit),
+		between("save.keep", s.Save.Keep, 1, noLimit),
+		between("save.rollouts_mib", s.Save.RolloutsMiB, 0, 1<<40-1),
+	}
+}
+
+func (s Settings) toolRules() (rules []rule) {
+	for _, name := range slices.Sorted(maps.Keys(s.Tools)) {
+		tool := s.Tools[name]
+		hasOne := (tool.Command == "") != (tool.URL == "")
+		rules = append(rules, rule{hasOne, "tools." + name + " needs either a command or a url: set exactly one of them"})
+	}
+	return rules
+}
+
+func (r Reward) rules() []rule {
+	return []rule{
+		oneOf("reward.gate.rule", r.Gate.Rule, slices.Sorted(maps.Keys(gateRules))...),
+		{r.Command == "" || r.URL == "", "give reward.command or reward.url, not both"},
+	}
+}
+
+func (c Credit) rules() []rule {
+	return []rule{
+		{c.estimator() != nil, fmt.Sprintf("credit.estimator must be grpo, rloo, reinforce or ppo, and not %q", c.Estimator)},
+		{c.Gamma <= 1, "credit.gamma must be at most 1"},
+		{c.Lambda <= 1, "credit.lambda must be at most 1"},
+	}
+}
+
+func (l Loss) rules() []rule {
+	return []rule{
+		{l.ClipLow <= 1, "loss.clip_low must be at most 1"},
+		{l.ClipNegative <= 1, "loss.clip_negative must be at most 1"},
+		{l.DualClip == 0 || l.DualClip > 1, "loss.dual_clip must be above 1, or 0 to turn it off"},
+		oneOf("loss.kl_estimator", l.KLEstimator, lm.KLEstimators()...),
+		oneOf("loss.kl_in", l.KLIn, "auto", "loss", "reward"),
+		// Settings that were written out in Go before this one existed leave it empty.
+		oneOf("loss.old_logprobs", cmp.Or(l.OldLogProbs, "trainer"), "trainer", "sampler"),
+		{
+			!l.usesSamplerLogProbs() || l.Correction.Level == "off",
+			"loss.old_logprobs=sampler needs loss.correction.level=off, since PPO's ratio is then itself the importance weight",
+		},
+		{
+			!l.usesSamplerLogProbs() || l.MaskObservations,
+			"loss.old_logprobs=sampler needs loss.mask_observations=true, since the sampler gives the tools' replies no log-probabilities",
+		},
+	}
+}
+
+func (s Settings) optimizerRules() []rule {
+	o := s.Optimizer
+	return []rule{
+		{o.WarmUp <= 1, "optimizer.warm_up is a share of the steps, and must be at most 1"},
+		{o.Beta1 < 1, "optimizer.beta1 must be below 1"},
+		{o.Beta2 < 1, "optimizer.beta2 must be below 1"},
+		{o.Epsilon > 0, "optimizer.epsilon must be positive"},
+		between("optimizer.mini_batches", o.MiniBatches, 1, noLimit),
+		{s.LoRA.Alpha > 0, "lora.alpha must be positive; to train without LoRA, set lora.rank=0"},
+		{s.Critic.Clip > 0, "critic.clip must be positive"},
+		{
+			s.Critic.WarmUp <= 1,
+			"critic.warm_up is a share of the steps, and must be at most 1; to train only the critic for some steps, set critic.head_start",
+		},
+	}
+}
+
+func (e Engine) rules() []rule {
+	return []rule{
+		oneOf("engine.precision", e.Precision, "float32", "bfloat16"),
+		oneOf("engine.attention", e.Attention, "auto", "cudnn", "portable"),
+		// Settings that were written out in Go before this one existed leave it empty.
+		oneOf("engine.kernels", cmp.Or(e.Kernels, "auto"), "auto", "portable", "avx2", "avx512", "avx512_bf16", "amx"),
+		between("engine.slots", e.Slots, 0, 1<<16),
+		between("engine.cache_tokens", e.CacheTokens, 0, 1<<40),
+		between("engine.decode_chunk", e.DecodeChunk, 1, 1<<16),
+		between("engine.micro_batch", e.MicroBatch, 0, 1<<20),
+	}
+}
+
+func (s Settings) samplerRules() []rule {
+	hasServers := len(s.Sampler.URLs) > 0
+	return []rule{
+		{s.Sampler.Timeout > 0, "sampler.timeout must be a positive number of seconds"},
+		between("sampler.concurrency", s.Sampler.Concurrency, 1, 1<<16),
+		{!hasServers || !s.Deterministic, "vLLM's sampling is not deterministic: give sampler.urls or deterministic, not both"},
+		{s.Sampler.Lag <= 1, "sampler.lag must be 0 or 1"},
+		{s.Sampler.Lag == 0 || hasServers, "sampler.lag needs sampler.urls, since a device cannot sample while it trains"},
+		{
+			s.Sampler.Lag == 0 || !s.Needs().Chat || s.Chat.URL != "" || s.Chat.Devices > 0,
+			"with sampler.lag, the judge or simulator runs while the policy's devices train, so it needs chat.url or chat.devices",
+		},
+	}
+}
+
+func (r Retriever) rules() []rule {
+	return []rule{
+		{r.K1 <= 1000, "retriever.k1 must be at most 1000"},
+		{r.B <= 1, "retriever.b must be at most 1"},
+		{r.Timeout > 0 && r.Timeout <= 1e6, "retriever.timeout must be positive, and at most a million seconds"},
+		between("retriever.concurrency", r.Concurrency, 1, 1<<16),
+		between("retriever.batch", r.Batch, 1, noLimit),
+	}
 }

@@ -44,8 +44,11 @@ func presetZeroSearch(s *Settings, gpu bool) {
 }
 
 func validateZeroSearch(in Inputs) error {
-	if in.Reward.Recall > 0 || in.Episode.Offers(rollout.Open) {
-		return errors.New("a simulator has no documents to recall or to open: set reward.recall=0 and episode.tools=search")
+	if in.Reward.Recall > 0 {
+		return errors.New("zerosearch makes up its search results, so they never hold a gold document: set reward.recall=0")
+	}
+	if in.Episode.Offers(rollout.Open) {
+		return errors.New("zerosearch makes up its search results, so it has no documents to open: set episode.tools=search")
 	}
 	return checkRewarded(in)
 }
