@@ -8,6 +8,10 @@ import (
 	"github.com/forage/forage/train/rollout"
 )
 
+func rejecting(level, by string, above float64) train.Correction {
+	return train.Correction{Level: level, Cap: 2, RejectBy: by, RejectAbove: above}
+}
+
 // The trainer finds a, b and c 1.5, 4 and 0.25 times as likely as the sampler did, and n as likely.
 // The sequences are aab (9 times as likely) and cn (0.25), and their advantages 1 and −1.
 func TestCorrection(t *testing.T) {
@@ -19,19 +23,41 @@ func TestCorrection(t *testing.T) {
 		advantages, weights []float64
 		metrics             train.Metrics
 	}{
-		{"off", train.Correction{Level: "off", Cap: 2}, []float64{1, 1, 1, -1, -1}, uniform, nil},
-		{"token", train.Correction{Level: "token", Cap: 2}, []float64{1.5, 1.5, 2, -0.25, -1}, uniform, train.Metrics{"correction/capped": 0.2, "correction/rejected": 0}},
-		{"token, over the mean of 1.25", train.Correction{Level: "token", Cap: 2, Normalize: true}, []float64{1.2, 1.2, 1.6, -0.2, -0.8}, uniform, nil},
-		{"sequence", train.Correction{Level: "sequence", Cap: 10}, []float64{9, 9, 9, -0.25, -0.25}, uniform, train.Metrics{"correction/capped": 0}},
-		{"sequence, capped", train.Correction{Level: "sequence", Cap: 2}, []float64{2, 2, 2, -0.25, -0.25}, uniform, train.Metrics{"correction/capped": 0.5}},
-		{"sequence, over the mean of 2", train.Correction{Level: "sequence", Cap: 3.75, Normalize: true}, []float64{1.875, 1.875, 1.875, -0.125, -0.125}, uniform, nil},
+		{name: "off", correction: train.Correction{Level: "off", Cap: 2}, advantages: []float64{1, 1, 1, -1, -1}, weights: uniform},
+		{
+			name: "token", correction: train.Correction{Level: "token", Cap: 2},
+			advantages: []float64{1.5, 1.5, 2, -0.25, -1}, weights: uniform,
+			metrics: train.Metrics{"correction/capped": 0.2, "correction/rejected": 0},
+		},
+		{
+			name: "token, over the mean of 1.25", correction: train.Correction{Level: "token", Cap: 2, Normalize: true},
+			advantages: []float64{1.2, 1.2, 1.6, -0.2, -0.8}, weights: uniform,
+		},
+		{
+			name: "sequence", correction: train.Correction{Level: "sequence", Cap: 10},
+			advantages: []float64{9, 9, 9, -0.25, -0.25}, weights: uniform, metrics: train.Metrics{"correction/capped": 0},
+		},
+		{
+			name: "sequence, capped", correction: train.Correction{Level: "sequence", Cap: 2},
+			advantages: []float64{2, 2, 2, -0.25, -0.25}, weights: uniform, metrics: train.Metrics{"correction/capped": 0.5},
+		},
+		{
+			name: "sequence, over the mean of 2", correction: train.Correction{Level: "sequence", Cap: 3.75, Normalize: true},
+			advantages: []float64{1.875, 1.875, 1.875, -0.125, -0.125}, weights: uniform,
+		},
 
 		// For b and c, k1 is 1.39, k2 is 0.96, and k3 is 1.61 and 0.64.
-		{"k1 rejects both ways", train.Correction{Level: "token", Cap: 2, RejectBy: "k1", RejectAbove: 1.3}, nil, []float64{third, third, 0, 0, third}, train.Metrics{"correction/rejected": 0.4}},
-		{"k2 above the threshold", train.Correction{Level: "token", Cap: 2, RejectBy: "k2", RejectAbove: 0.9}, nil, []float64{third, third, 0, 0, third}, nil},
-		{"k2 below the threshold", train.Correction{Level: "token", Cap: 2, RejectBy: "k2", RejectAbove: 1}, nil, uniform, nil},
-		{"k3 is lopsided", train.Correction{Level: "token", Cap: 2, RejectBy: "k3", RejectAbove: 0.7}, nil, []float64{quarter, quarter, 0, quarter, quarter}, nil},
-		{"a sequence is rejected whole", train.Correction{Level: "sequence", Cap: 2, RejectBy: "k1", RejectAbove: 2}, nil, []float64{0, 0, 0, 0.5, 0.5}, train.Metrics{"correction/rejected": 0.5}},
+		{
+			name: "k1 rejects both ways", correction: rejecting("token", "k1", 1.3),
+			weights: []float64{third, third, 0, 0, third}, metrics: train.Metrics{"correction/rejected": 0.4},
+		},
+		{name: "k2 above the threshold", correction: rejecting("token", "k2", 0.9), weights: []float64{third, third, 0, 0, third}},
+		{name: "k2 below the threshold", correction: rejecting("token", "k2", 1), weights: uniform},
+		{name: "k3 is lopsided", correction: rejecting("token", "k3", 0.7), weights: []float64{quarter, quarter, 0, quarter, quarter}},
+		{
+			name: "a sequence is rejected whole", correction: rejecting("sequence", "k1", 2),
+			weights: []float64{0, 0, 0, 0.5, 0.5}, metrics: train.Metrics{"correction/rejected": 0.5},
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			loop, learner := loopOver(rollout.Group{attempt(2, "aa", "cc", "b"), attempt(0, "cn")})

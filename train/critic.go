@@ -32,7 +32,7 @@ func (l *Loop) value(ctx context.Context, examples []*example) error {
 }
 
 func (l *Loop) updateCritic(ctx context.Context, step *Step, batches []miniBatch) error {
-	m, metrics := means{}, step.Metrics
+	m := means{}
 	var examples []*example
 	for _, b := range batches {
 		examples = append(examples, b.all...)
@@ -60,8 +60,8 @@ func (l *Loop) updateCritic(ctx context.Context, step *Step, batches []miniBatch
 		}
 	}
 	if returns.variance() > 1e-12 {
-		metrics["critic/explained_variance"] = 1 - misses.variance()/returns.variance()
+		step.Metrics["critic/explained_variance"] = 1 - misses.variance()/returns.variance()
 	}
-	m.writeTo(metrics)
+	m.writeTo(step.Metrics)
 	return nil
 }

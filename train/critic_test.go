@@ -33,7 +33,9 @@ func (c *letterCritic) UpdateValues(_ context.Context, batch []lm.Sequence, _, l
 func withCritic(groups ...rollout.Group) (*train.Loop, *scripted.Learner, *letterCritic) {
 	loop, learner := loopOver(groups...)
 	critic := &letterCritic{}
-	loop.Credit, loop.Valuation, loop.Critic = credit.GAE(0.5, 0.5, false), &train.Valuation{LearningRate: 1}, critic
+	loop.Credit = credit.GAE(0.5, 0.5, false)
+	loop.Valuation = &train.Valuation{LearningRate: 1}
+	loop.Critic = critic
 	return loop, learner, critic
 }
 
@@ -54,7 +56,8 @@ func TestObservationsLeaveAdvantagesAndReturnsUnchanged(t *testing.T) {
 
 func TestKLInTheRewardIsChargedToEachSampledToken(t *testing.T) {
 	loop, learner, _ := withCritic(rollout.Group{attempt(1, "a", "xyz", "a")})
-	loop.Credit, loop.RewardKL = credit.GAE(1, 1, false), 0.01
+	loop.Credit = credit.GAE(1, 1, false)
+	loop.RewardKL = 0.01
 	metrics := run(t, loop)
 	const logRatio = scripted.LogProb - scripted.ReferenceLogProb
 	expect(t, "advantages", column(learner.Updates, advantage), 0.9-0.02*logRatio, 0.9-0.01*logRatio)
@@ -63,13 +66,16 @@ func TestKLInTheRewardIsChargedToEachSampledToken(t *testing.T) {
 
 func TestTheCriticHasAHeadStartAndARateOfItsOwn(t *testing.T) {
 	loop, learner, critic := withCritic(rollout.Group{attempt(1, "a")})
-	loop.Steps, loop.Valuation.HeadStart, loop.Valuation.WarmUp = 4, 3, 0.5
+	loop.Steps = 4
+	loop.Valuation.HeadStart = 3
+	loop.Valuation.WarmUp = 0.5
 	run(t, loop)
 	var rates []float64
 	for _, u := range critic.updates {
 		rates = append(rates, u.LearningRate)
 	}
-	if expect(t, "rates", rates, 0.5, 1, 1, 1); len(learner.Updates) != 1 {
+	expect(t, "rates", rates, 0.5, 1, 1, 1)
+	if len(learner.Updates) != 1 {
 		t.Errorf("the policy was updated %d times", len(learner.Updates))
 	}
 }

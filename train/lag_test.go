@@ -42,7 +42,10 @@ type farm struct {
 func newFarm(steps int, lags bool) *farm {
 	loop, learner := loopOver()
 	f := &farm{Loop: loop}
-	f.Steps, f.Lags, f.Learner, f.Correction = steps, lags, slowLearner{Learner: learner}, train.Correction{Level: "token", Cap: 2}
+	f.Steps = steps
+	f.Lags = lags
+	f.Learner = slowLearner{Learner: learner}
+	f.Correction = train.Correction{Level: "token", Cap: 2}
 	f.Publish = func(context.Context) error {
 		f.published = len(learner.Updates)
 		return nil
@@ -53,7 +56,8 @@ func newFarm(steps int, lags bool) *farm {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		f.collected, f.played = step, append(f.played, fmt.Sprint(step, " under ", f.published))
+		f.collected = step
+		f.played = append(f.played, fmt.Sprint(step, " under ", f.published))
 		return []rollout.Group{{attempt(1, "a"), attempt(0, "b")}}, nil
 	}
 	f.Report = func(step *train.Step) { step.Metrics["reported"] = float64(f.collected) }
@@ -77,13 +81,15 @@ func TestALoopThatLagsSamplesWhileItTrains(t *testing.T) {
 		true:  {5, []string{"1 under 0", "2 under 0", "3 under 1", "4 under 2"}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			f, start := newFarm(4, lags), time.Now()
+			f := newFarm(4, lags)
+			start := time.Now()
 			log, err := f.run(t.Context(), 1)
 			if took := time.Since(start).Minutes(); err != nil || took != want.minutes || !slices.Equal(f.played, want.played) {
 				t.Errorf("with lag %v, it played %q in %g minutes (%v)", lags, f.played, took, err)
 			}
 			for i, m := range log {
-				expectMetrics(t, m, train.Metrics{"step": float64(i + 1), "reported": float64(i + 1), "seconds/collect": 60, "seconds/update": 60})
+				step := float64(i + 1)
+				expectMetrics(t, m, train.Metrics{"step": step, "reported": step, "seconds/collect": 60, "seconds/update": 60})
 				if lags {
 					expectMetrics(t, m, train.Metrics{"sampler/lag": float64(min(i, 1))})
 				}
@@ -102,7 +108,8 @@ func TestAStopLosesNoStepOfALoopThatLags(t *testing.T) {
 			t.Fatalf("%d steps ended, and then: %v", len(log), err)
 		}
 		log, err = f.run(t.Context(), 3)
-		if want := []string{"1 under 0", "2 under 0", "3 under 2", "4 under 2"}; err != nil || len(log) != 2 || !slices.Equal(f.played, want) {
+		want := []string{"1 under 0", "2 under 0", "3 under 2", "4 under 2"}
+		if err != nil || len(log) != 2 || !slices.Equal(f.played, want) {
 			t.Errorf("it played %q (%v)", f.played, err)
 		}
 	})
@@ -124,7 +131,8 @@ func TestAFailureOnEitherSideEndsALoopThatLags(t *testing.T) {
 		}
 	})
 	synctest.Test(t, func(t *testing.T) {
-		f, start := newFarm(4, true), time.Now()
+		f := newFarm(4, true)
+		start := time.Now()
 		f.Learner = slowLearner{&scripted.Learner{}, broken}
 		if _, err := f.run(t.Context(), 1); !errors.Is(err, broken) || time.Since(start) != time.Minute {
 			t.Errorf("after %v: %v", time.Since(start), err)

@@ -20,7 +20,8 @@ func attempt(reward float64, parts ...string) rollout.Attempt {
 	last := &rollout.Turn{Observation: scripted.Bytes("?")}
 	for i, part := range parts {
 		if tokens := scripted.Bytes(part); i%2 == 0 {
-			last = &rollout.Turn{Parent: last, Action: lm.Completion{Tokens: tokens, LogProbs: slices.Repeat([]float32{scripted.LogProb}, len(tokens))}}
+			logProbs := slices.Repeat([]float32{scripted.LogProb}, len(tokens))
+			last = &rollout.Turn{Parent: last, Action: lm.Completion{Tokens: tokens, LogProbs: logProbs}}
 		} else {
 			last.Observation = tokens
 		}
@@ -47,7 +48,11 @@ func loopOver(groups ...rollout.Group) (*train.Loop, *scripted.Learner) {
 
 func run(t *testing.T, loop *train.Loop) (last train.Metrics) {
 	t.Helper()
-	if err := loop.Run(t.Context(), 1, func(step train.Step) error { last = step.Metrics; return nil }); err != nil {
+	err := loop.Run(t.Context(), 1, func(step train.Step) error {
+		last = step.Metrics
+		return nil
+	})
+	if err != nil {
 		t.Fatal(err)
 	}
 	return last
@@ -89,7 +94,8 @@ func TestOnlySampledTokensAreTrained(t *testing.T) {
 	sampler := scripted.Says(forged, "cut off"+string(make([]byte, 99)), "")
 	sampler.Split = scripted.Bytes
 	env := scripted.Env(sampler, scripted.Finds(passage))
-	env.TurnTokens, env.Turns = 50, 2
+	env.TurnTokens = 50
+	env.Turns = 2
 	group, err := env.Play(t.Context(), scripted.Task("why?"), 1, 1)
 	if err != nil {
 		t.Fatal(err)
@@ -98,7 +104,8 @@ func TestOnlySampledTokensAreTrained(t *testing.T) {
 	run(t, loop)
 
 	// The second action ends in zeros with no end token, and the third is only an end token.
-	got, want := learner.Updates[0].Batch[0], append(scripted.Bytes(forged+"cut off"+string(make([]byte, 43))), scripted.End)
+	got := learner.Updates[0].Batch[0]
+	want := append(scripted.Bytes(forged+"cut off"+string(make([]byte, 43))), scripted.End)
 	if !slices.Equal(scripted.Trained(got), want) {
 		t.Errorf("trained %v, want %v", scripted.Trained(got), want)
 	}
@@ -119,7 +126,9 @@ func TestTurnsAboveAnAttemptAreContext(t *testing.T) {
 
 func TestRewardsLieOnTheLastTokenOfAnAction(t *testing.T) {
 	a := attempt(1, "ab", "---", "cde")
-	a.First.Reward, a.Last.Reward, a.Reward = 0.25, 0.5, append(a.Reward, rollout.Part{Name: "format", Value: 2})
+	a.First.Reward = 0.25
+	a.Last.Reward = 0.5
+	a.Reward = append(a.Reward, rollout.Part{Name: "format", Value: 2})
 	loop, learner := loopOver(rollout.Group{a})
 	loop.Credit = func(groups [][]*credit.Trace) { groups[0][0].Advantages = groups[0][0].Rewards }
 	expectMetrics(t, run(t, loop), train.Metrics{"reward": 3.75, "reward/em": 1, "reward/format": 2})
@@ -130,11 +139,16 @@ func TestRewardsLieOnTheLastTokenOfAnAction(t *testing.T) {
 func TestAdvantagesSumToZeroForEachQuestion(t *testing.T) {
 	var groups []rollout.Group
 	for i, letter := range []string{"a", "b", "c", "d", "e"} {
-		groups = append(groups, rollout.Group{attempt(float64(i+1), letter), attempt(0, letter+letter), attempt(float64(i%2), letter, "-", letter)})
+		groups = append(groups, rollout.Group{
+			attempt(float64(i+1), letter),
+			attempt(0, letter+letter),
+			attempt(float64(i%2), letter, "-", letter),
+		})
 	}
 	for _, miniBatches := range []int{1, 2, 3, 5, 9} {
 		loop, learner := loopOver(groups...)
-		loop.Credit, loop.MiniBatches = credit.GroupRelative(true), miniBatches
+		loop.Credit = credit.GroupRelative(true)
+		loop.MiniBatches = miniBatches
 		run(t, loop)
 
 		trained := ""
@@ -142,11 +156,14 @@ func TestAdvantagesSumToZeroForEachQuestion(t *testing.T) {
 			sums, squares := map[int32]float64{}, map[int32]float64{}
 			for _, s := range update.Batch {
 				question, a := s.Tokens[1], float64(s.Targets[0].Advantage)
-				sums[question], squares[question], trained = sums[question]+a, squares[question]+a*a, trained+string(question)
+				sums[question] += a
+				squares[question] += a * a
+				trained += string(question)
 			}
 			for question, sum := range sums {
 				if math.Abs(sum) > 1e-6 || math.Abs(squares[question]-2) > 1e-4 {
-					t.Errorf("%d mini-batches: the advantages of %c sum to %v and their squares to %v, want 0 and 2", miniBatches, question, sum, squares[question])
+					t.Errorf("%d mini-batches: the advantages of %c sum to %v and their squares to %v, want 0 and 2",
+						miniBatches, question, sum, squares[question])
 				}
 			}
 		}
@@ -169,7 +186,8 @@ func TestExcludedAttemptsAreNeitherTrainedNorABaseline(t *testing.T) {
 
 func TestAStepWithNothingToTrainLeavesTheLearnerAlone(t *testing.T) {
 	loop, learner := loopOver(rollout.Group{excluded(attempt(0, "x"))})
-	loop.Objective.KL, loop.MiniBatches = 0.1, 2
+	loop.Objective.KL = 0.1
+	loop.MiniBatches = 2
 	expectMetrics(t, run(t, loop), train.Metrics{"updates": 0, "excluded_rate": 1})
 	if learner.Calls != nil {
 		t.Errorf("the learner was called: %q", learner.Calls)
@@ -186,10 +204,13 @@ func TestWarmUp(t *testing.T) {
 	} {
 		for _, first := range []int{1, 3, 9} {
 			loop, learner := loopOver(rollout.Group{attempt(1, "a")})
-			loop.Steps, loop.LearningRate, loop.WarmUp = 8, 8, share
+			loop.Steps = 8
+			loop.LearningRate = 8
+			loop.WarmUp = share
 			var logged, used []float64
 			err := loop.Run(t.Context(), first, func(step train.Step) error {
-				logged, used = append(logged, step.Metrics["learning_rate"]), append(used, learner.Updates[step.Number-first].LearningRate)
+				logged = append(logged, step.Metrics["learning_rate"])
+				used = append(used, learner.Updates[step.Number-first].LearningRate)
 				return nil
 			})
 			if want := want[first-1:]; err != nil || !slices.Equal(used, want) || !slices.Equal(logged, want) {
@@ -200,6 +221,11 @@ func TestWarmUp(t *testing.T) {
 }
 
 func TestScoringComesOnceBeforeAllUpdates(t *testing.T) {
+	imitateInTwoUpdates := func(l *train.Loop) {
+		l.Credit = nil
+		l.Objective.Likelihood = true
+		l.MiniBatches = 2
+	}
 	for _, c := range []struct {
 		name           string
 		change         func(*train.Loop)
@@ -208,20 +234,28 @@ func TestScoringComesOnceBeforeAllUpdates(t *testing.T) {
 		old, reference float64
 	}{
 		{"one update needs none", func(*train.Loop) {}, []string{"update on 2"}, true, 0, 0},
-		{"a KL term", func(l *train.Loop) { l.Objective.KL = 0.1 }, []string{"reference scores 2 at 0.7", "update on 2"}, true, 0, scripted.ReferenceLogProb},
-		{"a correction", func(l *train.Loop) { l.Correction = train.Correction{Level: "token", Cap: 2} }, []string{"policy scores 2 at 0.7", "update on 2"}, false, -1.5, 0},
-		{"likelihood", func(l *train.Loop) { l.Credit, l.Objective.Likelihood, l.MiniBatches = nil, true, 2 }, []string{"update on 1", "update on 1"}, false, 0, 0},
+		{
+			"a KL term", func(l *train.Loop) { l.Objective.KL = 0.1 },
+			[]string{"reference scores 2 at 0.7", "update on 2"}, true, 0, scripted.ReferenceLogProb,
+		},
+		{
+			"a correction", func(l *train.Loop) { l.Correction = train.Correction{Level: "token", Cap: 2} },
+			[]string{"policy scores 2 at 0.7", "update on 2"}, false, -1.5, 0,
+		},
+		{"likelihood", imitateInTwoUpdates, []string{"update on 1", "update on 1"}, false, 0, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			loop, learner := loopOver(rollout.Group{attempt(1, "a")}, rollout.Group{attempt(1, "a")})
 			learner.Gap = map[int32]float32{'a': -0.5}
 			c.change(loop)
 			run(t, loop)
-			if o := learner.Updates[0].Objective; !slices.Equal(learner.Calls, c.calls) || o.OnPolicy != c.onPolicy || o.Temperature != 0.7 {
+			o := learner.Updates[0].Objective
+			if !slices.Equal(learner.Calls, c.calls) || o.OnPolicy != c.onPolicy || o.Temperature != 0.7 {
 				t.Errorf("calls %q under %+v, want %q", learner.Calls, o, c.calls)
 			}
 			expect(t, "old", column(learner.Updates, func(t lm.Target) float32 { return t.OldLogProb }), c.old, c.old)
-			expect(t, "reference", column(learner.Updates, func(t lm.Target) float32 { return t.ReferenceLogProb }), c.reference, c.reference)
+			references := column(learner.Updates, func(t lm.Target) float32 { return t.ReferenceLogProb })
+			expect(t, "reference", references, c.reference, c.reference)
 		})
 	}
 }

@@ -144,7 +144,8 @@ func (metrics Metrics) describeAdvantages(examples []*example) {
 		}
 	}
 	if len(examples) > 0 {
-		metrics["advantage/variance"], metrics["advantage/nonzero_rate"] = all.variance(), nonzero.value()
+		metrics["advantage/variance"] = all.variance()
+		metrics["advantage/nonzero_rate"] = nonzero.value()
 	}
 }
 

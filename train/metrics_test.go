@@ -40,7 +40,8 @@ func TestEpisodeMetrics(t *testing.T) {
 func TestTheGapIsMeasuredBeforeAnyUpdate(t *testing.T) {
 	for miniBatches, gradientNorm := range map[int]float64{1: 1, 2: 1.5} {
 		loop, learner := loopOver(rollout.Group{attempt(1, strings.Repeat("n", 90))}, rollout.Group{attempt(1, "aaaaaaaaa", "--", "b")})
-		learner.Gap, loop.MiniBatches = map[int32]float32{'a': 0.5, 'b': -2}, miniBatches
+		learner.Gap = map[int32]float32{'a': 0.5, 'b': -2}
+		loop.MiniBatches = miniBatches
 		expectMetrics(t, run(t, loop), train.Metrics{
 			"gap/mean": 0.065, "gap/p95": 0.5, "gap/max": 2,
 			"updates": float64(miniBatches), "gradient_norm": gradientNorm, "action_tokens": 50, "trained_tokens": 104,

@@ -76,9 +76,12 @@ func TestSkippingGivesTheSameBatchesLessTheSilentGroups(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		drawn := drawLoop(r)
 		updatesOf := func(skip bool) (policy []scripted.Update, criticWeights []float64) {
-			loop, critic := drawn, &letterCritic{}
+			loop := drawn
+			critic := &letterCritic{}
 			learner := &scripted.Learner{Gap: map[int32]float32{'a': 0.25, 'b': -0.125, 'x': 1}}
-			loop.Learner, loop.Critic, loop.SkipSilentGroups = learner, critic, skip
+			loop.Learner = learner
+			loop.Critic = critic
+			loop.SkipSilentGroups = skip
 			if err := loop.Run(t.Context(), 1, func(train.Step) error { return nil }); err != nil {
 				r.Fatal(err)
 			}
@@ -130,7 +133,9 @@ func TestSkippedGroupsAreScoredOnlyWhereTheyBearOnOthers(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			loop, learner := loopOver(silentGroup(), silentGroup(), silentGroup(), signalGroup(), signalGroup(), signalGroup())
-			loop.SkipSilentGroups, loop.MiniBatches, loop.Objective.KL = true, 3, 0.1
+			loop.SkipSilentGroups = true
+			loop.MiniBatches = 3
+			loop.Objective.KL = 0.1
 			c.change(loop)
 			metrics := run(t, loop)
 			expectMetrics(t, metrics, train.Metrics{"updates": 2, "skipped_groups": 3, "silent_token_rate": 9.0 / 15, "signal_groups": 3})
@@ -141,7 +146,9 @@ func TestSkippedGroupsAreScoredOnlyWhereTheyBearOnOthers(t *testing.T) {
 
 func TestASilentStepLeavesTheLearnerAloneAndInventsNoMetrics(t *testing.T) {
 	loop, learner := loopOver(silentGroup(), silentGroup())
-	loop.SkipSilentGroups, loop.MiniBatches, loop.Objective.KL = true, 2, 0.1
+	loop.SkipSilentGroups = true
+	loop.MiniBatches = 2
+	loop.Objective.KL = 0.1
 	loop.Correction = train.Correction{Level: "token", Cap: 2, Normalize: true, RejectBy: "k1", RejectAbove: 1}
 	metrics := run(t, loop)
 	expectCalls(t, learner, "")

@@ -67,7 +67,8 @@ func TestTheFirstMiniBatchIsScoredForWhatReadsItSooner(t *testing.T) {
 func TestTheSamplersLogProbsAreOldInEveryUpdate(t *testing.T) {
 	for _, miniBatches := range []int{1, 3} {
 		loop, learner := threeUpdates()
-		loop.SamplerLogProbs, loop.MiniBatches = true, miniBatches
+		loop.SamplerLogProbs = true
+		loop.MiniBatches = miniBatches
 		run(t, loop)
 		expectOnPolicy(t, learner, make([]bool, miniBatches)...)
 		expect(t, "old", column(learner.Updates, oldLogProb), scripted.LogProb, scripted.LogProb, scripted.LogProb)
@@ -79,7 +80,8 @@ func TestTheSamplersLogProbsAreOldInEveryUpdate(t *testing.T) {
 
 func TestKLInTheRewardUsesTheSamplersLogProbs(t *testing.T) {
 	loop, learner := threeUpdates()
-	loop.SamplerLogProbs, loop.RewardKL = true, 0.01
+	loop.SamplerLogProbs = true
+	loop.RewardKL = 0.01
 	expectMetrics(t, run(t, loop), train.Metrics{"kl": scripted.LogProb - scripted.ReferenceLogProb})
 	expectCalls(t, learner, "reference scores 3, update on 1, update on 1, update on 1")
 }

@@ -43,7 +43,9 @@ func TestAStepIsTakenWholeOrNotAtAll(t *testing.T) {
 	} {
 		ctx, interrupt := context.WithCancel(t.Context())
 		loop, learner := loopOver(rollout.Group{attempt(1, "a"), attempt(0, "b")}, rollout.Group{attempt(1, "c"), attempt(0, "d")})
-		loop.Steps, loop.MiniBatches, loop.Learner = 2, 2, &meddled{Learner: learner, before: func(call int) error {
+		loop.Steps = 2
+		loop.MiniBatches = 2
+		loop.Learner = &meddled{Learner: learner, before: func(call int) error {
 			if call != c.at {
 				return nil
 			} else if c.failure == nil {
@@ -53,7 +55,8 @@ func TestAStepIsTakenWholeOrNotAtAll(t *testing.T) {
 		}}
 		steps, skipped := 0, 0
 		err := loop.Run(ctx, 1, func(step train.Step) error {
-			steps, skipped = steps+1, skipped+len(step.Skipped)
+			steps++
+			skipped += len(step.Skipped)
 			return nil
 		})
 		if got := fmt.Sprint(len(learner.Updates), steps, skipped, loop.IsMidStep(), err); got != c.want {
@@ -69,7 +72,8 @@ func TestAnAttemptsOwnAdvantagesAreTrainedAndRecorded(t *testing.T) {
 	loop, learner := loopOver(group)
 	run(t, loop)
 	expect(t, "advantages", column(learner.Updates, advantage), 2, 2, -3, -0.5, -0.5)
-	if turns := group[0].Record().Turns; fmt.Sprint(turns[0].Advantages, turns[0].ObservationAdvantages, turns[1].Advantages) != "[2] [] [-3]" {
+	turns := group[0].Record().Turns
+	if fmt.Sprint(turns[0].Advantages, turns[0].ObservationAdvantages, turns[1].Advantages) != "[2] [] [-3]" {
 		t.Errorf("recorded %+v", turns)
 	}
 }

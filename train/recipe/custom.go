@@ -34,7 +34,7 @@ func checkCustom(custom any) error {
 	}
 	for f := range t.Elem().Fields() {
 		if !f.IsExported() || f.Tag.Get("yaml") == "" || kindNames[f.Type.Kind()] == "" {
-			return fmt.Errorf("Custom.%s must be exported, have a yaml tag, and be a bool, int, float64, string or slice", f.Name)
+			return fmt.Errorf("field Custom.%s must be exported, have a yaml tag, and be a bool, int, float64, string or slice", f.Name)
 		}
 	}
 	return nil

@@ -65,7 +65,8 @@ func (s *Settings) addTool(key string) error {
 			"where NAME is up to 24 lower-case letters, digits or underscores, and starts with a letter", key)
 	}
 	if slices.Contains(builtInTags, parts[1]) {
-		return fmt.Errorf("tools.%s has the name of a built-in tag: choose one that is none of %s", parts[1], strings.Join(builtInTags, ", "))
+		return fmt.Errorf("tools.%s has the name of a built-in tag: choose one that is none of %s",
+			parts[1], strings.Join(builtInTags, ", "))
 	}
 	if s.Tools == nil {
 		s.Tools = map[string]*Tool{}

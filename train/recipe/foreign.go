@@ -29,7 +29,7 @@ func refuseForeign(key string) error {
 		}
 	}
 	if section, _, isNested := strings.Cut(key, "."); isNested && slices.Contains(verlSections, section) {
-		return fmt.Errorf("%q is in one of verl's sections, and is no setting of Forage: docs/migrating.md lists those that carry over", key)
+		return fmt.Errorf("%q is in one of verl's sections, and Forage has no such setting: docs/migrating.md lists the equivalents", key)
 	}
 	return nil
 }

@@ -24,7 +24,12 @@ questions: 1
 optimizer.mini_batches: 1
 episode: {context: 1000, prompt: "{question}", observation: "({passages})", passage: "{text}", reminder: "(?)"}
 chat: {corrections: 0, max_failure_rate: 1}
-judge: {think_prompt: "think {text}", query_prompt: "query {text}", answer_prompt: "answer {text} {gold}", task_prompt: "task {text}", guess_prompt: "guess {question}"}
+judge:
+  think_prompt: "think {text}"
+  query_prompt: "query {text}"
+  answer_prompt: "answer {text} {gold}"
+  task_prompt: "task {text}"
+  guess_prompt: "guess {question}"
 simulator: {useful_prompt: "useful {query} {answer}", noisy_prompt: "noisy {query}"}
 selfplay.prompt: "propose {document}"
 `
@@ -36,7 +41,9 @@ type rehearsal struct {
 	err     error
 }
 
-func rehearse(t *testing.T, sampler lm.Sampler, searcher search.Searcher, helper scripted.Chat, tasks []*rollout.Task, sets ...string) (r rehearsal) {
+func rehearse(
+	t *testing.T, sampler lm.Sampler, searcher search.Searcher, helper scripted.Chat, tasks []*rollout.Task, sets ...string,
+) (r rehearsal) {
 	t.Helper()
 	s := mustLoad(t, terse, sets...)
 	client := chat.New(helper, "", s.Chat)
@@ -47,7 +54,10 @@ func rehearse(t *testing.T, sampler lm.Sampler, searcher search.Searcher, helper
 	}
 	learner := &scripted.Learner{}
 	loop.Learner = learner
-	r.err = loop.Run(t.Context(), 1, func(step train.Step) error { r.steps = append(r.steps, step); return nil })
+	r.err = loop.Run(t.Context(), 1, func(step train.Step) error {
+		r.steps = append(r.steps, step)
+		return nil
+	})
 	r.updates = learner.Updates
 	return r
 }
@@ -59,7 +69,8 @@ func (r rehearsal) expect(t *testing.T, want string) {
 	if r.err != nil {
 		t.Fatal(r.err)
 	}
-	got, batch := "\n", r.updates[0].Batch
+	got := "\n"
+	batch := r.updates[0].Batch
 	for i, group := range r.steps[0].Groups {
 		for _, a := range group {
 			got += fmt.Sprintf("%d %s: %s", i, a.Role, describe(a.Parts()))
@@ -67,7 +78,8 @@ func (r rehearsal) expect(t *testing.T, want string) {
 				got += "untrained\n"
 				continue
 			}
-			got, batch = got+fmt.Sprintf("; A %.4f; %s\n", batch[0].Targets[0].Advantage, masked(t, batch[0])), batch[1:]
+			got += fmt.Sprintf("; A %.4f; %s\n", batch[0].Targets[0].Advantage, masked(t, batch[0]))
+			batch = batch[1:]
 		}
 	}
 	if got != want || len(batch) > 0 || len(r.updates) != 1 {
@@ -82,7 +94,8 @@ func masked(t *testing.T, s lm.Sequence) (text string) {
 			text += scripted.Text([]int32{token})
 			continue
 		}
-		if text += "[" + scripted.Text([]int32{token}) + "]"; s.Targets[at].Advantage != s.Targets[0].Advantage {
+		text += "[" + scripted.Text([]int32{token}) + "]"
+		if s.Targets[at].Advantage != s.Targets[0].Advantage {
 			t.Error("the advantage changes within an attempt")
 		}
 	}
@@ -96,7 +109,8 @@ func bySeed(plans func(prompt string) [][]string, roots ...lm.Seed) *scripted.Sa
 			for i, plan := range plans(c.Context) {
 				seed := root
 				for _, action := range plan {
-					if seed = seed.Derive(i); seed == c.Seed {
+					seed = seed.Derive(i)
+					if seed == c.Seed {
 						return action
 					}
 				}

@@ -28,7 +28,7 @@ func (h *Helpers) attend(r train.Recipe, needs Needs) train.Recipe {
 			return nil, errors.New("these settings need a judge: give the loop one, as Helpers.Judge")
 		}
 		if needs.Chat && h.Chat == nil {
-			return nil, errors.New("these settings need a second model, to judge or to simulate searches: give the loop one, as Helpers.Chat")
+			return nil, errors.New("these settings need a second model, as a judge or a simulator: give the loop one, as Helpers.Chat")
 		}
 		if h.Chat != nil {
 			before = h.Chat.Usage()

@@ -30,7 +30,8 @@ func (w Judged) asks() bool { return w.Think+w.Query+w.Answer > 0 }
 // rate scores a turn's thought and its call, at the same time. With no thought, or no call
 // that can be run, that part gets −1 and the judge is not asked.
 func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t *rollout.Turn) ([]rollout.Part, error) {
-	w, path := s.Reward.Judge, t.Path()
+	w := s.Reward.Judge
+	path := t.Path()
 	type term struct {
 		aspect judge.Aspect
 		weight float64
@@ -40,9 +41,11 @@ func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t
 	if t.Call.Tool == rollout.Answer {
 		terms[1].aspect, terms[1].weight = judge.Answer, w.Answer
 	}
-	parts, failures := make([]rollout.Part, 2), make([]error, 2)
+	parts := make([]rollout.Part, 2)
+	failures := make([]error, 2)
 	err := rollout.Each(ctx, 2, func(ctx context.Context, i int) (err error) {
-		term, verdict := terms[i], judge.Verdict{Score: -1}
+		term := terms[i]
+		verdict := judge.Verdict{Score: -1}
 		if term.weight != 0 && term.text != "" && (i == 0 || t.End != rollout.OutOfTurns) {
 			verdict, err = j.Rate(ctx, judge.Case{
 				Aspect: term.aspect, Text: term.text, Question: task.Text, Gold: task.Answers, History: path[1 : len(path)-1],

@@ -188,7 +188,8 @@ func decode(o Override, target reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	isMissing, isFraction := isNull(value), value.ShortTag() == "!!float"
+	isMissing := isNull(value)
+	isFraction := value.ShortTag() == "!!float"
 	if target.Kind() == reflect.Slice && value.Kind == yaml.ScalarNode && value.Value != "" {
 		value = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{value}}
 	}

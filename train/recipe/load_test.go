@@ -60,7 +60,8 @@ func TestSearchR1HasThePapersNumbers(t *testing.T) {
 		{"episode", []int{e.Turns, e.Top, e.TurnTokens, e.ObservationTokens}, []int{4, 3, 500, 500}},
 		{"loss", []float64{s.Temperature, l.ClipLow, l.ClipHigh, l.DualClip, l.Entropy, l.KL}, []float64{1, 0.2, 0.2, 0, 0.001, 0.001}},
 		{"choices", []string{string(l.KLEstimator), l.Aggregation.Mode, l.Correction.Level}, []string{"k3", "token-mean", "off"}},
-		{"optimiser", []float64{o.LearningRate, o.WarmUp, o.Beta1, o.Beta2, o.WeightDecay, o.MaxGradientNorm}, []float64{1e-6, 0.285, 0.9, 0.999, 0.01, 1}},
+		{"schedule", []float64{o.LearningRate, o.WarmUp}, []float64{1e-6, 0.285}},
+		{"optimiser", []float64{o.Beta1, o.Beta2, o.WeightDecay, o.MaxGradientNorm}, []float64{0.9, 0.999, 0.01, 1}},
 	} {
 		if !reflect.DeepEqual(c.got, c.want) {
 			t.Errorf("%s: %v, want %v", c.name, c.got, c.want)
@@ -221,14 +222,21 @@ func TestSettingsThatDoNotGoTogether(t *testing.T) {
 }
 
 func TestAConfigRepeatsItsRun(t *testing.T) {
-	awkward := rapid.SampledFrom([]string{"\n", "\r\n", "\t", " ", ": ", "#", `"`, `\`, "null", "---", "北京", "\x00", "\u0085", "\u2028", "\xe9", strings.Repeat("long ", 20)})
+	awkward := rapid.SampledFrom([]string{
+		"\n", "\r\n", "\t", " ", ": ", "#", `"`, `\`, "null", "---", "北京", "\x00", "\u0085", "\u2028", "\xe9", strings.Repeat("long ", 20),
+	})
 	text := rapid.Map(rapid.SliceOfN(awkward, 0, 5), func(pieces []string) string { return strings.Join(pieces, "") })
 	rapid.Check(t, func(r *rapid.T) {
 		system, file := text.Draw(r, "system"), text.Draw(r, "file")+".json"
 		seed := rapid.SampledFrom([]uint64{0, 1<<53 + 1, math.MaxUint64}).Draw(r, "seed")
 		rate := rapid.Float64Range(0, 1e25).Draw(r, "rate")
 		// It is written on a CPU and read on a GPU, whose defaults differ.
-		s, err := recipe.Load(false, recipe.Set("episode.system", system), recipe.Set("data", []string{file}), recipe.Set("seed", seed), recipe.Set("optimizer.learning_rate", rate))
+		s, err := recipe.Load(false,
+			recipe.Set("episode.system", system),
+			recipe.Set("data", []string{file}),
+			recipe.Set("seed", seed),
+			recipe.Set("optimizer.learning_rate", rate),
+		)
 		if err != nil || s.Episode.System != system || s.Data[0] != file || s.Seed != seed || s.Optimizer.LearningRate != rate {
 			r.Fatalf("set %+v, with error %v", s, err)
 		}
@@ -252,7 +260,9 @@ func TestWithinKeepsWholeSections(t *testing.T) {
 
 func TestAGPUsContextHoldsEachPresetsLongestEpisode(t *testing.T) {
 	// A prompt of 512, then each action and observation at its limit, rounded up to 512.
-	for name, want := range map[string]int{"search-r1": 5120, "s3-r1": 6144, "stepsearch": 9728, "slate": 5120, "zerosearch": 13824, "searchmaster": 32768} {
+	for name, want := range map[string]int{
+		"search-r1": 5120, "s3-r1": 6144, "stepsearch": 9728, "slate": 5120, "zerosearch": 13824, "searchmaster": 32768,
+	} {
 		s, err := recipe.Load(true, recipe.Set("recipe", name))
 		if err == nil {
 			err = s.FitContext(true, 131072)
@@ -267,7 +277,14 @@ func TestFitContext(t *testing.T) {
 	for _, c := range []struct {
 		gpu                bool
 		asked, limit, want int // 0 is refused
-	}{{true, 0, 32768, 4096}, {false, 0, 32768, 2048}, {true, 0, 128, 128}, {false, 0, 128, 128}, {false, 8192, 8192, 8192}, {true, 129, 128, 0}} {
+	}{
+		{true, 0, 32768, 4096},
+		{false, 0, 32768, 2048},
+		{true, 0, 128, 128},
+		{false, 0, 128, 128},
+		{false, 8192, 8192, 8192},
+		{true, 129, 128, 0},
+	} {
 		var s recipe.Settings
 		s.Episode.Context = c.asked
 		if err := s.FitContext(c.gpu, c.limit); (err != nil) != (c.want == 0) || err == nil && s.Episode.Context != c.want {
@@ -279,10 +296,15 @@ func TestFitContext(t *testing.T) {
 func TestToolsAreSettingsLikeAnyOther(t *testing.T) {
 	s := mustLoad(t, "tools:\n  calc: {command: bc}", "tools.wiki.url=http://localhost:1", "tools.calc.description=Sums.")
 	text, err := s.YAML()
-	if again := mustLoad(t, string(text), "tools.calc.command=dc"); err != nil || fmt.Sprint(again.Changes(s)) != "[{tools.calc.command bc dc}]" {
+	again := mustLoad(t, string(text), "tools.calc.command=dc")
+	if err != nil || fmt.Sprint(again.Changes(s)) != "[{tools.calc.command bc dc}]" {
 		t.Errorf("got %v and %v", again.Changes(s), err)
 	}
-	for set, want := range map[string]string{"tools.search.command=x": "none of search", "tools.calc=x": "tools.NAME.command", "tools.calc.description=x": "needs either"} {
+	for set, want := range map[string]string{
+		"tools.search.command=x":   "none of search",
+		"tools.calc=x":             "tools.NAME.command",
+		"tools.calc.description=x": "needs either",
+	} {
 		_, err := load(t, "", set)
 		expectError(t, err, want)
 	}

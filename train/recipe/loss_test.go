@@ -26,7 +26,8 @@ func TestTheSamplersLogProbsAreRefusedWhereTheyMakeNoSense(t *testing.T) {
 
 func TestSettingsThatLackTheNewerChoicesAreValid(t *testing.T) {
 	s := mustLoad(t, "")
-	s.Loss.OldLogProbs, s.Engine.Kernels = "", ""
+	s.Loss.OldLogProbs = ""
+	s.Engine.Kernels = ""
 	if err := s.Validate(); err != nil {
 		t.Error(err)
 	}

@@ -38,12 +38,14 @@ func build(t *testing.T, sampler lm.Sampler, tasks []*rollout.Task, sets ...stri
 func buildOn(t *testing.T, searcher search.Searcher, sampler lm.Sampler, tasks []*rollout.Task, sets ...string) (*train.Loop, error) {
 	t.Helper()
 	s := mustLoad(t, "episode.context: 1000\noptimizer.mini_batches: 1\nsteps: 1\nquestions: 1", sets...)
-	env := &rollout.Env{Protocol: s.Episode, Sampler: sampler, Tokenizer: scripted.Tokenizer{}, Searcher: searcher, Temperature: s.Temperature}
+	env := &rollout.Env{
+		Protocol: s.Episode, Sampler: sampler, Tokenizer: scripted.Tokenizer{}, Searcher: searcher, Temperature: s.Temperature,
+	}
 	return s.Loop(t.Context(), env, tasks, nil)
 }
 
 // run takes the steps from first on, and returns their groups and updates.
-func run(t *testing.T, first int, sampler lm.Sampler, tasks []*rollout.Task, sets ...string) (groups []rollout.Group, updates []scripted.Update) {
+func run(t *testing.T, first int, sampler lm.Sampler, tasks []*rollout.Task, sets ...string) ([]rollout.Group, []scripted.Update) {
 	t.Helper()
 	loop, err := build(t, sampler, tasks, sets...)
 	if err != nil {
@@ -51,7 +53,12 @@ func run(t *testing.T, first int, sampler lm.Sampler, tasks []*rollout.Task, set
 	}
 	learner := &scripted.Learner{}
 	loop.Learner = learner
-	if err := loop.Run(t.Context(), first, func(step train.Step) error { groups = append(groups, step.Groups...); return nil }); err != nil {
+	var groups []rollout.Group
+	err = loop.Run(t.Context(), first, func(step train.Step) error {
+		groups = append(groups, step.Groups...)
+		return nil
+	})
+	if err != nil {
 		t.Fatal(err)
 	}
 	return groups, learner.Updates
@@ -98,7 +105,8 @@ func TestAStepFollowsFromTheSeedAndItsNumber(t *testing.T) {
 		}
 	}
 	both := strings.Fields(unbroken + from(1, "seed=2"))
-	if slices.Sort(both); len(slices.Compact(both)) != 2*5*3*5 {
+	slices.Sort(both)
+	if len(slices.Compact(both)) != 2*5*3*5 {
 		t.Error("two episodes of a question share a seed")
 	}
 }
@@ -110,13 +118,17 @@ func TestSearchR1(t *testing.T) {
 		"loss.aggregation.mode=seq-mean-token-sum-norm", "optimizer.learning_rate=0.5")
 
 	a, update := groups[0][1], updates[0]
-	if got, want := scripted.Text(a.First.Observation), "\n\n<information>Doc 1(Title: A) one\nDoc 2(Title: B) two</information>\n\n"; got != want {
-		t.Errorf("observed %q, want %q", got, want)
+	const observation = "\n\n<information>Doc 1(Title: A) one\nDoc 2(Title: B) two</information>\n\n"
+	if got := scripted.Text(a.First.Observation); got != observation {
+		t.Errorf("observed %q, want %q", got, observation)
 	}
 	if want := []rollout.Part{{Name: "em", Value: 1}, {Name: "format", Value: -0.2}}; !reflect.DeepEqual(a.Reward, want) {
 		t.Errorf("reward %v, want %v", a.Reward, want)
 	}
-	want := lm.Objective{OnPolicy: true, Temperature: 0.7, ClipLow: 0.2, ClipHigh: 0.28, ClipNegative: 0.1, DualClip: 3, Entropy: 0.01, KL: 0.001, KLEstimator: "k1+"}
+	want := lm.Objective{
+		OnPolicy: true, Temperature: 0.7, ClipLow: 0.2, ClipHigh: 0.28, ClipNegative: 0.1, DualClip: 3,
+		Entropy: 0.01, KL: 0.001, KLEstimator: "k1+",
+	}
 	if update.Objective != want || update.LearningRate != 0.5 {
 		t.Errorf("trained by %+v at rate %v", update.Objective, update.LearningRate)
 	}

@@ -59,7 +59,12 @@ type Gate struct {
 var gateRules = map[string]func(rollout.Attempt) bool{
 	"off":        func(rollout.Attempt) bool { return true },
 	"deliberate": reward.Deliberate,
-	"answered":   func(a rollout.Attempt) bool { _, given := a.Answer(); return given },
+	"answered":   hasAnswer,
+}
+
+func hasAnswer(a rollout.Attempt) bool {
+	_, given := a.Answer()
+	return given
 }
 
 // HasHook reports whether the run needs Helpers.Reward.

@@ -38,7 +38,8 @@ var honest = []string{searches("Ada birthplace"), searches("Bath river"), answer
 // earned plays one episode, and returns it as it was rewarded.
 func earned(t *testing.T, actions []string, sets ...string) (rollout.Attempt, *train.Loop) {
 	t.Helper()
-	loop, err := buildOn(t, shelf, scripted.Says(actions...), []*rollout.Task{adasRiver()}, append([]string{"samples=1", "episode.context=2000"}, sets...)...)
+	sets = append([]string{"samples=1", "episode.context=2000"}, sets...)
+	loop, err := buildOn(t, shelf, scripted.Says(actions...), []*rollout.Task{adasRiver()}, sets...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -67,7 +68,9 @@ func total(a rollout.Attempt) (sum float64) {
 func TestRewardsFollowTheirFormulas(t *testing.T) {
 	roundabout := []string{searches("Ada"), searches("Ada Bath"), answers("the river Avon")}
 	thoughtless := []string{"<search>Ada birthplace</search>", "<answer>Avon</answer>"}
-	code := []string{"recipe=stepsearch", "reward.gate.rule=answered", "reward.gate.penalty=1", "reward.gate.keep_steps=false", "reward.gain=1.6"}
+	code := []string{
+		"recipe=stepsearch", "reward.gate.rule=answered", "reward.gate.penalty=1", "reward.gate.keep_steps=false", "reward.gain=1.6",
+	}
 	for _, c := range []struct {
 		actions, sets []string
 		want          string
@@ -137,7 +140,8 @@ func TestPresetsAndEstimators(t *testing.T) {
 		if o := loop.Objective; fmt.Sprint(loop.Valuation != nil, loop.RewardKL, o.KL, o.ClipHigh, o.DualClip, o.Entropy) != want {
 			t.Errorf("%s gives %+v", sets, loop.Recipe)
 		}
-		if n := mustLoad(t, "", strings.Fields(sets)...).Needs(); n.Reference != loop.NeedsReference() || n.Critic != (loop.Valuation != nil) {
+		n := mustLoad(t, "", strings.Fields(sets)...).Needs()
+		if n.Reference != loop.NeedsReference() || n.Critic != (loop.Valuation != nil) {
 			t.Errorf("%s would be planned with %+v", sets, n)
 		}
 	}
@@ -149,7 +153,8 @@ func TestPresetsAndEstimators(t *testing.T) {
 		groups, updates := run(t, 1, guesser(), tasksNamed("a"), "samples=4", "credit.estimator="+estimator)
 		right := float64(strings.Count(each(groups, outcome), "1"))
 		for i, a := range groups[0] {
-			if got := float64(updates[0].Batch[i].Targets[0].Advantage); right == 0 || right == 4 || math.Abs(got-advantageOf(a.Outcome(), right)) > 1e-6 {
+			got := float64(updates[0].Batch[i].Targets[0].Advantage)
+			if right == 0 || right == 4 || math.Abs(got-advantageOf(a.Outcome(), right)) > 1e-6 {
 				t.Errorf("%s gives %v for a reward of %v, with %v right", estimator, got, a.Outcome(), right)
 			}
 		}

@@ -63,8 +63,8 @@ func validateSearchMaster(in Inputs) error {
 	case in.SelfPlay.MinOpens > 0 && !in.Episode.Offers(rollout.Open):
 		return errors.New("selfplay.min_opens needs the tool open: add it to episode.tools, or set selfplay.min_opens=0")
 	case calls > in.Episode.Turns:
-		return fmt.Errorf("selfplay.min_searches and selfplay.min_opens ask for %d calls, but episode.turns is %d: raise it, or lower those",
-			calls, in.Episode.Turns)
+		return fmt.Errorf("selfplay.min_searches and selfplay.min_opens ask for %d calls, but episode.turns is %d: "+
+			"raise episode.turns, or lower the other two", calls, in.Episode.Turns)
 	}
 	return nil
 }
@@ -164,7 +164,8 @@ type accepted struct {
 }
 
 func (m *selfPlay) report(step *train.Step) {
-	metrics, counts := step.Metrics, m.fates()
+	metrics := step.Metrics
+	counts := m.fates()
 	metrics["seeds/tried"] = float64(len(m.tried))
 	metrics["seeds/kept"] = float64(len(m.kept))
 	for _, fate := range selfplay.Fates() {

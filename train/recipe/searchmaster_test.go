@@ -89,25 +89,31 @@ func TestSearchMastersTranscript(t *testing.T) {
 `)
 	m := r.steps[0].Metrics
 	for fate, want := range map[string]float64{
-		"too_few_calls": 1, "ill_formed": 1, "invalid": 1, "known_without_search": 1, "no_verdict": 1, "solved_by_none": 1, "solved_by_all": 1, "solved_by_some": 2, "depth": 5.0 / 3,
+		"too_few_calls": 1, "ill_formed": 1, "invalid": 1, "known_without_search": 1, "no_verdict": 1,
+		"solved_by_none": 1, "solved_by_all": 1, "solved_by_some": 2, "depth": 5.0 / 3,
 	} {
 		if m["tasks/"+fate] != want {
 			t.Errorf("tasks/%s is %v, want %v", fate, m["tasks/"+fate], want)
 		}
 	}
 	tasks, _ := json.Marshal(r.steps[0].Tasks)
-	if want := `[{"id":"step-1-1","question":"deep","answer":"R","answer_aliases":[],"paragraphs":null,"model_labelled":true,"step":1,"seed_id":"1","chain":["1","2"],"solved":2,"depth":3}]`; string(tasks) != want {
+	const want = `[{"id":"step-1-1","question":"deep","answer":"R","answer_aliases":[],"paragraphs":null,` +
+		`"model_labelled":true,"step":1,"seed_id":"1","chain":["1","2"],"solved":2,"depth":3}]`
+	if string(tasks) != want {
 		t.Errorf("accepted %s", tasks)
 	}
 }
 
 func TestAStepThatKeepsNoSeedSaysWhyAndGivesUp(t *testing.T) {
-	r := rehearse(t, scripted.Says(right), oneBook, verifier, nil, append(playing, "steps=9", "questions=2", "selfplay.seeds_per_task=3")...)
+	sets := append(playing, "steps=9", "questions=2", "selfplay.seeds_per_task=3")
+	r := rehearse(t, scripted.Says(right), oneBook, verifier, nil, sets...)
 	expectError(t, r.err, "step 4: the last 3 steps kept no seed")
-	if step := r.steps[0]; !strings.HasSuffix(step.Note, "the tasks of 6 seeds were: 54 too_few_calls") || len(step.Dropped) != 6 || len(r.updates) > 0 {
+	step := r.steps[0]
+	if !strings.HasSuffix(step.Note, "the tasks of 6 seeds were: 54 too_few_calls") || len(step.Dropped) != 6 || len(r.updates) > 0 {
 		t.Errorf("%d updates, and the note %q", len(r.updates), step.Note)
 	}
-	if r = rehearse(t, scripted.Says(right), oneBook, verifier, nil, append(playing, "selfplay.gate=false")...); len(r.updates) != 1 || len(r.steps[0].Groups) != 1 {
+	r = rehearse(t, scripted.Says(right), oneBook, verifier, nil, append(playing, "selfplay.gate=false")...)
+	if len(r.updates) != 1 || len(r.steps[0].Groups) != 1 {
 		t.Errorf("with no gate there were %d updates", len(r.updates))
 	}
 	expectError(t, rehearse(t, nil, oneBook, nil, nil, "recipe=searchmaster", "episode.tools=search").err, "selfplay.min_opens")

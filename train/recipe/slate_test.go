@@ -19,27 +19,36 @@ var verdicts = scoring(map[string]string{
 })
 
 // Their rewards are 2, 1, 0, −1 and 0.
-var firstCandidates = []string{act("good", "search", "Ada"), act("dull", "search", "Ada"), act("dull", "search", "Cork"), "<think>dull</think>", "<search>Ada</search>"}
+var firstCandidates = []string{
+	act("good", "search", "Ada"), act("dull", "search", "Ada"), act("dull", "search", "Cork"),
+	"<think>dull</think>", "<search>Ada</search>",
+}
 
 func TestSLATEsTranscript(t *testing.T) {
-	second := []string{act("good", "answer", "Avon"), act("bad", "answer", "Nile"), act("good", "search", "Cork"), act("odd", "search", "Ada"), act("good", "search", "odd")}
+	second := []string{
+		act("good", "answer", "Avon"), act("bad", "answer", "Nile"), act("good", "search", "Cork"),
+		act("odd", "search", "Ada"), act("good", "search", "odd"),
+	}
 	searcher := scripted.Finds("x")
-	r := rehearse(t, inTurn(firstCandidates, second), searcher, verdicts, []*rollout.Task{scripted.Task("Q", "Avon")}, "recipe=slate", "slate.choice_temperature=0")
+	tasks := []*rollout.Task{scripted.Task("Q", "Avon")}
+	r := rehearse(t, inTurn(firstCandidates, second), searcher, verdicts, tasks, "recipe=slate", "slate.choice_temperature=0")
 	// In the second group the rewards are 2.05, −1.95 and 1: their mean is 0.36667, and their deviation 2.07384.
+	const history = "Q<think>good</think><search>Ada</search>(x)"
 	r.expect(t, `
 0 candidate: think 1, query 1; A 1.4033; Q[<think>good</think><search>Ada</search>]
 0 candidate: think 0, query 1; A 0.5262; Q[<think>dull</think><search>Ada</search>]
 0 candidate: think 0, query 0; A -0.3508; Q[<think>dull</think><search>Cork</search>]
 0 candidate: think 0, query -1; A -1.2279; Q[<think>dull</think>]
 0 candidate: think -1, query 1; A -0.3508; Q[<search>Ada</search>]
-1 candidate: think 1, answer 1, bonus 0.05; A 0.8117; Q<think>good</think><search>Ada</search>(x)[<think>good</think><answer>Avon</answer>]
-1 candidate: think -1, answer -1, bonus 0.05; A -1.1171; Q<think>good</think><search>Ada</search>(x)[<think>bad</think><answer>Nile</answer>]
-1 candidate: think 1, query 0; A 0.3054; Q<think>good</think><search>Ada</search>(x)[<think>good</think><search>Cork</search>]
+1 candidate: think 1, answer 1, bonus 0.05; A 0.8117; `+history+`[<think>good</think><answer>Avon</answer>]
+1 candidate: think -1, answer -1, bonus 0.05; A -1.1171; `+history+`[<think>bad</think><answer>Nile</answer>]
+1 candidate: think 1, query 0; A 0.3054; `+history+`[<think>good</think><search>Cork</search>]
 1 candidate: untrained
 1 candidate: untrained
 2 trunk: untrained
 `)
-	if m := r.steps[0].Metrics; m["em"] != 1 || m["searches"] != 1 || m["chat/failed"] != 2 || math.Abs(m["reward"]-3.1/8) > 1e-9 || len(searcher.Queries) != 1 {
+	m := r.steps[0].Metrics
+	if m["em"] != 1 || m["searches"] != 1 || m["chat/failed"] != 2 || math.Abs(m["reward"]-3.1/8) > 1e-9 || len(searcher.Queries) != 1 {
 		t.Errorf("after the queries %q: %v", searcher.Queries, m)
 	}
 	for _, s := range r.updates[0].Batch {
@@ -82,19 +91,22 @@ func TestSLATEsAblations(t *testing.T) {
 1 candidate: think 1, answer 1, bonus 0.05; A 0.0000; Q<think>good</think><search>Ada</search>(x)[<think>good</think><answer>Avon</answer>]
 2 trunk: untrained
 `)
-	rehearse(t, honest(), scripted.Finds("x"), verdicts, tasks, "recipe=slate", "samples=1", "slate.truncate=false").expect(t, `
-0 : think 1, query 1, answer 1, bonus 0.05; A 3.0500; Q[<think>good</think><search>Ada</search>](x)[<think>good</think><answer>Avon</answer>]
+	whole := []string{"recipe=slate", "samples=1", "slate.truncate=false"}
+	rehearse(t, honest(), scripted.Finds("x"), verdicts, tasks, whole...).expect(t, `
+0 : think 1, query 1, answer 1, bonus 0.05; A 3.0500; Q[`+firstCandidates[0]+`](x)[<think>good</think><answer>Avon</answer>]
 `)
 	// Searching for ever earns less than answering, and the search that is never run is not judged.
-	rehearse(t, scripted.Says(firstCandidates[0]), scripted.Finds("x"), verdicts, tasks, "recipe=slate", "samples=1", "slate.truncate=false", "episode.turns=1").expect(t, `
+	rehearse(t, scripted.Says(firstCandidates[0]), scripted.Finds("x"), verdicts, tasks, append(whole, "episode.turns=1")...).expect(t, `
 0 : think 1, query 0; A 1.0000; Q[<think>good</think><search>Ada</search>](x)[<think>good</think><search>Ada</search>]
 `)
 	guesses := inTurn([]string{"<answer>Avon</answer>", "<answer>Nile</answer>"})
-	rehearse(t, guesses, nil, nil, tasks, "recipe=slate", "samples=2", "reward.em=1", "reward.judge.think=0", "reward.judge.query=0", "reward.judge.answer=0").expect(t, `
+	unjudged := []string{"reward.em=1", "reward.judge.think=0", "reward.judge.query=0", "reward.judge.answer=0"}
+	rehearse(t, guesses, nil, nil, tasks, append(unjudged, "recipe=slate", "samples=2")...).expect(t, `
 0 candidate: em 1, think 0, answer 0, bonus 0.075; A 0.7071; Q[<answer>Avon</answer>]
 0 candidate: em 0, think 0, answer 0, bonus 0.075; A -0.7071; Q[<answer>Nile</answer>]
 1 trunk: untrained
 `)
 	expectError(t, rehearse(t, nil, nil, nil, tasks, "recipe=slate", "reward.gain=1").err, "slate.truncate=false")
-	expectError(t, rehearse(t, honest(), scripted.Finds("x"), scoring(nil), tasks, "recipe=slate", "chat.max_failure_rate=0.5").err, "the server is down")
+	failed := rehearse(t, honest(), scripted.Finds("x"), scoring(nil), tasks, "recipe=slate", "chat.max_failure_rate=0.5")
+	expectError(t, failed.err, "the server is down")
 }

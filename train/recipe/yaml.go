@@ -29,7 +29,7 @@ func nodeOf(value reflect.Value) *yaml.Node {
 	node := &yaml.Node{}
 	switch value.Kind() {
 	case reflect.String:
-		node.Kind, node.Style, node.Value = yaml.ScalarNode, yaml.DoubleQuotedStyle, value.String()
+		return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: value.String()}
 	case reflect.Slice:
 		node.Kind = yaml.SequenceNode
 		for i := range value.Len() {

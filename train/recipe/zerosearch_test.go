@@ -28,19 +28,24 @@ func TestZeroSearchsTranscript(t *testing.T) {
 			{"<answer>Rome</answer>"},
 		}
 	}, lm.Seed(1).Derive("play", 1, 0))
-	tasks, sets := []*rollout.Task{scripted.Task("Q", "New York", "NYC")}, []string{"recipe=zerosearch", "samples=4", "episode.top=2", "simulator.noise.end=0"}
+	tasks := []*rollout.Task{scripted.Task("Q", "New York", "NYC")}
+	sets := []string{"recipe=zerosearch", "samples=4", "episode.top=2", "simulator.noise.end=0"}
 	r := rehearse(t, sampler, nil, echoing, tasks, sets...)
+	const start = "Q[<search>a</search>](useful a New York.)"
 	r.expect(t, `
-0 : f1 1; A 1.0000; Q[<search>a</search>](useful a New York.)[<answer>New York</answer>]
-0 : f1 0.6667; A 0.6667; Q[<search>a</search>](useful a New York.)[<search>b</search>](useful b New York.)[<answer>new york new city</answer>]
+0 : f1 1; A 1.0000; `+start+`[<answer>New York</answer>]
+0 : f1 0.6667; A 0.6667; `+start+`[<search>b</search>](useful b New York.)[<answer>new york new city</answer>]
 0 : untrained
 0 : f1 0; A 0.0000; Q[<answer>Rome</answer>]
 `)
-	if a, m := r.steps[0].Groups[0][2], r.steps[0].Metrics; a.Last.End != rollout.SearchFailed || math.Abs(m["reward"]-5.0/9) > 1e-9 || r.updates[0].Objective.KL != 0.001 {
+	a := r.steps[0].Groups[0][2]
+	m := r.steps[0].Metrics
+	if a.Last.End != rollout.SearchFailed || math.Abs(m["reward"]-5.0/9) > 1e-9 || r.updates[0].Objective.KL != 0.001 {
 		t.Errorf("the failed search ended as %s, with %v", a.Last.End, m)
 	}
 	// The mean is 5/9, and the deviation 0.50918.
-	rehearse(t, sampler, nil, echoing, tasks, append(sets, "simulator.noise.end=1", "credit.estimator=grpo", "loss.mask_observations=false")...).expect(t, `
+	sets = append(sets, "simulator.noise.end=1", "credit.estimator=grpo", "loss.mask_observations=false")
+	rehearse(t, sampler, nil, echoing, tasks, sets...).expect(t, `
 0 : f1 1; A 0.8729; Q[<search>a</search>(noisy a.)<answer>New York</answer>]
 0 : f1 0.6667; A 0.2182; Q[<search>a</search>(noisy a.)<search>b</search>(noisy b.)<answer>new york new city</answer>]
 0 : untrained
