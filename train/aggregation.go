@@ -3,13 +3,17 @@ package train
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Aggregation says how the losses of a mini-batch's tokens become one number. The
 // normaliser goes into the tokens' weights, so micro-batches cannot change the result.
 type Aggregation struct {
-	Mode     string  `yaml:"mode"`     // or `seq-mean-token-sum`, `seq-mean-token-mean`, `seq-mean-token-sum-norm`
-	Constant float64 `yaml:"constant"` // the divisor of the last mode; 0 means the context
+	// How the tokens' losses in a mini-batch [become one number](estimators.md#the-loss): `token-mean`, `seq-mean-token-sum`,
+	// `seq-mean-token-mean` or `seq-mean-token-sum-norm` (verl's `loss_agg_mode`).
+	Mode string `yaml:"mode"`
+	// The number by which the mode `seq-mean-token-sum-norm` divides the sum of a mini-batch's token losses. 0 means `episode.context`.
+	Constant float64 `yaml:"constant"`
 }
 
 // The modes, under verl's names.
@@ -22,8 +26,9 @@ const (
 
 // Validate names the first field that is wrong, by its key.
 func (a Aggregation) Validate() error {
-	if modes := []string{TokenMean, SeqMeanTokenSum, SeqMeanTokenMean, SeqMeanTokenSumNorm}; !slices.Contains(modes, a.Mode) {
-		return fmt.Errorf("mode is %q, and must be one of %v", a.Mode, modes)
+	modes := []string{TokenMean, SeqMeanTokenSum, SeqMeanTokenMean, SeqMeanTokenSumNorm}
+	if !slices.Contains(modes, a.Mode) {
+		return fmt.Errorf("mode is %q, and must be one of %s", a.Mode, strings.Join(modes, ", "))
 	}
 	return nil
 }

@@ -60,8 +60,13 @@ var (
 // addTool makes room for a key under tools.
 func (s *Settings) addTool(key string) error {
 	parts := toolKey.FindStringSubmatch(key)
-	if parts == nil || slices.Contains(builtInTags, parts[1]) {
-		return fmt.Errorf("unknown setting %q: a tool has tools.NAME.command, .url and .description, and a short name in lower case that is none of %s", key, strings.Join(builtInTags, ", "))
+	if parts == nil {
+		return fmt.Errorf("unknown setting %q: a tool has tools.NAME.command, .url and .description, "+
+			"where NAME is up to 24 lower-case letters, digits or underscores, and starts with a letter", key)
+	}
+	if slices.Contains(builtInTags, parts[1]) {
+		return fmt.Errorf("tools.%s has the name of a built-in tag: choose one that is none of %s",
+			parts[1], strings.Join(builtInTags, ", "))
 	}
 	if s.Tools == nil {
 		s.Tools = map[string]*Tool{}
@@ -105,16 +110,19 @@ func (s *Settings) field(key string) (reflect.Value, error) {
 			return reflect.Value{}, err
 		}
 	}
-	distance := func(f field) int {
-		// A key may be right but for its section.
-		return min(levenshtein.ComputeDistance(key, f.key), 1+levenshtein.ComputeDistance(lastPart(key), lastPart(f.key)))
-	}
 	fields := s.fields()
 	if i := slices.IndexFunc(fields, func(f field) bool { return f.key == key }); i >= 0 {
 		return fields[i].value, nil
 	}
 	if inner := firstKeyIn(key); inner != "" {
 		return reflect.Value{}, fmt.Errorf("%s is a section: set one of its keys, such as %s", key, inner)
+	}
+	if err := refuseForeign(key); err != nil {
+		return reflect.Value{}, err
+	}
+	distance := func(f field) int {
+		// A key may be right but for its section.
+		return min(levenshtein.ComputeDistance(key, f.key), 1+levenshtein.ComputeDistance(lastPart(key), lastPart(f.key)))
 	}
 	nearest := slices.MinFunc(fields, func(a, b field) int { return distance(a) - distance(b) })
 	return reflect.Value{}, fmt.Errorf("unknown setting %q; did you mean %s?", key, nearest.key)

@@ -12,11 +12,17 @@ import (
 
 // Judged holds the weights of a judge's scores, which are given to each turn.
 type Judged struct {
-	Think  float64 `yaml:"think"`  // of a judge's score for each thought
-	Query  float64 `yaml:"query"`  // for each call that is no answer
-	Answer float64 `yaml:"answer"` // for an answer
-	Bonus  float64 `yaml:"bonus"`  // for an answer, times the share of `episode.turns` that is left
-	Sum    bool    `yaml:"sum"`    // add up the scores of a whole episode's thoughts and queries, instead of averaging them
+	// The reward's weight on [a judge's](slate.md#the-judge) score for each turn's reasoning, which is −1, 0 or +1.
+	Think float64 `yaml:"think"`
+	// The reward's weight on a judge's score for each search or other call that is not an answer, which is −1, 0 or +1.
+	Query float64 `yaml:"query"`
+	// The reward's weight on a judge's score for the answer, which is −1, 0 or +1.
+	Answer float64 `yaml:"answer"`
+	// A bonus for answering early. An answer earns this times the share of `episode.turns` that is left.
+	Bonus float64 `yaml:"bonus"`
+	// If true, the judge's scores for the reasoning and the queries of a whole episode are added up over its turns.
+	// If false, they are averaged.
+	Sum bool `yaml:"sum"`
 }
 
 func (w Judged) asks() bool { return w.Think+w.Query+w.Answer > 0 }
@@ -24,7 +30,8 @@ func (w Judged) asks() bool { return w.Think+w.Query+w.Answer > 0 }
 // rate scores a turn's thought and its call, at the same time. With no thought, or no call
 // that can be run, that part gets −1 and the judge is not asked.
 func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t *rollout.Turn) ([]rollout.Part, error) {
-	w, path := s.Reward.Judge, t.Path()
+	w := s.Reward.Judge
+	path := t.Path()
 	type term struct {
 		aspect judge.Aspect
 		weight float64
@@ -34,9 +41,11 @@ func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t
 	if t.Call.Tool == rollout.Answer {
 		terms[1].aspect, terms[1].weight = judge.Answer, w.Answer
 	}
-	parts, failures := make([]rollout.Part, 2), make([]error, 2)
+	parts := make([]rollout.Part, 2)
+	failures := make([]error, 2)
 	err := rollout.Each(ctx, 2, func(ctx context.Context, i int) (err error) {
-		term, verdict := terms[i], judge.Verdict{Score: -1}
+		term := terms[i]
+		verdict := judge.Verdict{Score: -1}
 		if term.weight != 0 && term.text != "" && (i == 0 || t.End != rollout.OutOfTurns) {
 			verdict, err = j.Rate(ctx, judge.Case{
 				Aspect: term.aspect, Text: term.text, Question: task.Text, Gold: task.Answers, History: path[1 : len(path)-1],

@@ -60,7 +60,8 @@ func TestSearchR1HasThePapersNumbers(t *testing.T) {
 		{"episode", []int{e.Turns, e.Top, e.TurnTokens, e.ObservationTokens}, []int{4, 3, 500, 500}},
 		{"loss", []float64{s.Temperature, l.ClipLow, l.ClipHigh, l.DualClip, l.Entropy, l.KL}, []float64{1, 0.2, 0.2, 0, 0.001, 0.001}},
 		{"choices", []string{string(l.KLEstimator), l.Aggregation.Mode, l.Correction.Level}, []string{"k3", "token-mean", "off"}},
-		{"optimiser", []float64{o.LearningRate, o.WarmUp, o.Beta1, o.Beta2, o.WeightDecay, o.MaxGradientNorm}, []float64{1e-6, 0.285, 0.9, 0.999, 0.01, 1}},
+		{"schedule", []float64{o.LearningRate, o.WarmUp}, []float64{1e-6, 0.285}},
+		{"optimiser", []float64{o.Beta1, o.Beta2, o.WeightDecay, o.MaxGradientNorm}, []float64{0.9, 0.999, 0.01, 1}},
 	} {
 		if !reflect.DeepEqual(c.got, c.want) {
 			t.Errorf("%s: %v, want %v", c.name, c.got, c.want)
@@ -109,7 +110,8 @@ func TestBadFiles(t *testing.T) {
 	for config, want := range map[string]string{
 		"seed: 1\nstepz: 3":              `my.yaml:2: unknown setting "stepz"; did you mean steps?`,
 		"loss:\n  kl: 0\n  clip_hihg: 1": `my.yaml:3: unknown setting "loss.clip_hihg"; did you mean loss.clip_high?`,
-		"learning_rate: 1":               "did you mean optimizer.learning_rate?",
+		"learning_rate: 1":               "use optimizer.learning_rate",
+		"warm_up: 1":                     "did you mean optimizer.warm_up?",
 		"optimiser:\n  beta1: 0.5":       "did you mean optimizer.beta1?",
 		"stepz: {}":                      `my.yaml:1: unknown setting "stepz"`,
 		"lora: 8":                        "my.yaml:1: lora is a section: set one of its keys, such as lora.rank",
@@ -154,9 +156,9 @@ func TestBadSets(t *testing.T) {
 		"loss.kl=.nan":                      "loss.kl is NaN",
 		"optimizer.learning_rate=.inf":      "optimizer.learning_rate is +Inf",
 		"optimizer.warm_up=10":              "optimizer.warm_up is a share",
-		"optimizer.beta2=1":                 "must be below 1",
+		"optimizer.beta2=1":                 "optimizer.beta2 must be below 1",
 		"loss.dual_clip=1":                  "loss.dual_clip must be above 1",
-		"loss.kl_estimator=k4":              "loss.kl_estimator must be one of",
+		"loss.kl_estimator=k4":              "loss.kl_estimator must be k1, ",
 		"loss.aggregation.mode=sum":         `loss.aggregation.mode is "sum"`,
 		"loss.correction.level=on":          `loss.correction.level is "on"`,
 		"loss.correction.cap=0":             "loss.correction.cap must be positive",
@@ -164,7 +166,7 @@ func TestBadSets(t *testing.T) {
 		"loss.correction.reject_above=1":    "loss.correction.reject_above needs a level",
 		"engine.precision=float16":          "engine.precision must be",
 		"engine.kernels=sse":                "engine.kernels must be",
-		"engine.cache_tokens=9999999999999": "too large",
+		"engine.cache_tokens=9999999999999": "engine.cache_tokens is too large",
 		"engine.cache_tokens=-1":            "engine.cache_tokens is -1",
 		"loss.old_logprobs=server":          "loss.old_logprobs must be trainer or sampler",
 		"save.keep=0":                       "save.keep must be at least 1",
@@ -181,15 +183,60 @@ func TestBadSets(t *testing.T) {
 	}
 }
 
+func TestAnErrorStartsWithTheSettingThatIsWrong(t *testing.T) {
+	for _, set := range []string{
+		"samples=65537", "eval.samples=0", "eval.samples=65537", "synth.questions.samples=65537", "questions=1048577",
+		"loss.clip_low=2", "loss.clip_negative=2", "credit.gamma=2", "credit.lambda=2", "optimizer.beta1=1", "optimizer.beta2=1",
+		"engine.slots=65537", "engine.decode_chunk=0", "engine.decode_chunk=65537", "engine.micro_batch=1048577",
+		"sampler.timeout=0", "sampler.concurrency=0", "sampler.concurrency=65537", "save.every=0", "save.keep=0",
+		"retriever.timeout=0", "retriever.concurrency=0", "retriever.batch=0", "reward.gate.rule=on", "credit.estimator=gae",
+	} {
+		key, _, _ := strings.Cut(set, "=")
+		if _, err := load(t, "", set); err == nil || !strings.HasPrefix(err.Error(), key+" ") {
+			t.Errorf("%s gave %v", set, err)
+		}
+	}
+}
+
+func TestSettingsThatDoNotGoTogether(t *testing.T) {
+	for sets, want := range map[string]string{
+		"refills=1 samples=1":                                "needs samples of 2 or more",
+		"refills=1 recipe=searchmaster":                      "refills does not work with self-play",
+		"refills=1 recipe=slate":                             "slate.truncate=true",
+		"deterministic=true sampler.urls=http://localhost:1": "vLLM's sampling is not deterministic",
+	} {
+		_, err := load(t, "", strings.Fields(sets)...)
+		expectError(t, err, want)
+	}
+	for sets, want := range map[string]string{
+		"recipe=slate reward.keys=1":                    "reward.keys applies to whole episodes",
+		"recipe=slate episode.on_full_context=drop":     "episode.on_full_context=drop applies to whole episodes",
+		"recipe=zerosearch reward.recall=1":             "set reward.recall=0",
+		"recipe=zerosearch episode.tools=search,open":   "set episode.tools=search",
+		"recipe=searchmaster episode.turns=2":           "ask for 3 calls, but episode.turns is 2",
+		"recipe=searchmaster reward.gate.rule=answered": "reward.gate.rule must be off",
+	} {
+		_, err := buildOn(t, oneBook, nil, tasksNamed("a"), strings.Fields(sets)...)
+		expectError(t, err, want)
+	}
+}
+
 func TestAConfigRepeatsItsRun(t *testing.T) {
-	awkward := rapid.SampledFrom([]string{"\n", "\r\n", "\t", " ", ": ", "#", `"`, `\`, "null", "---", "北京", "\x00", "\u0085", "\u2028", "\xe9", strings.Repeat("long ", 20)})
+	awkward := rapid.SampledFrom([]string{
+		"\n", "\r\n", "\t", " ", ": ", "#", `"`, `\`, "null", "---", "北京", "\x00", "\u0085", "\u2028", "\xe9", strings.Repeat("long ", 20),
+	})
 	text := rapid.Map(rapid.SliceOfN(awkward, 0, 5), func(pieces []string) string { return strings.Join(pieces, "") })
 	rapid.Check(t, func(r *rapid.T) {
 		system, file := text.Draw(r, "system"), text.Draw(r, "file")+".json"
 		seed := rapid.SampledFrom([]uint64{0, 1<<53 + 1, math.MaxUint64}).Draw(r, "seed")
 		rate := rapid.Float64Range(0, 1e25).Draw(r, "rate")
 		// It is written on a CPU and read on a GPU, whose defaults differ.
-		s, err := recipe.Load(false, recipe.Set("episode.system", system), recipe.Set("data", []string{file}), recipe.Set("seed", seed), recipe.Set("optimizer.learning_rate", rate))
+		s, err := recipe.Load(false,
+			recipe.Set("episode.system", system),
+			recipe.Set("data", []string{file}),
+			recipe.Set("seed", seed),
+			recipe.Set("optimizer.learning_rate", rate),
+		)
 		if err != nil || s.Episode.System != system || s.Data[0] != file || s.Seed != seed || s.Optimizer.LearningRate != rate {
 			r.Fatalf("set %+v, with error %v", s, err)
 		}
@@ -213,7 +260,9 @@ func TestWithinKeepsWholeSections(t *testing.T) {
 
 func TestAGPUsContextHoldsEachPresetsLongestEpisode(t *testing.T) {
 	// A prompt of 512, then each action and observation at its limit, rounded up to 512.
-	for name, want := range map[string]int{"search-r1": 5120, "s3-r1": 6144, "stepsearch": 9728, "slate": 5120, "zerosearch": 13824, "searchmaster": 32768} {
+	for name, want := range map[string]int{
+		"search-r1": 5120, "s3-r1": 6144, "stepsearch": 9728, "slate": 5120, "zerosearch": 13824, "searchmaster": 32768,
+	} {
 		s, err := recipe.Load(true, recipe.Set("recipe", name))
 		if err == nil {
 			err = s.FitContext(true, 131072)
@@ -228,7 +277,14 @@ func TestFitContext(t *testing.T) {
 	for _, c := range []struct {
 		gpu                bool
 		asked, limit, want int // 0 is refused
-	}{{true, 0, 32768, 4096}, {false, 0, 32768, 2048}, {true, 0, 128, 128}, {false, 0, 128, 128}, {false, 8192, 8192, 8192}, {true, 129, 128, 0}} {
+	}{
+		{true, 0, 32768, 4096},
+		{false, 0, 32768, 2048},
+		{true, 0, 128, 128},
+		{false, 0, 128, 128},
+		{false, 8192, 8192, 8192},
+		{true, 129, 128, 0},
+	} {
 		var s recipe.Settings
 		s.Episode.Context = c.asked
 		if err := s.FitContext(c.gpu, c.limit); (err != nil) != (c.want == 0) || err == nil && s.Episode.Context != c.want {
@@ -240,10 +296,15 @@ func TestFitContext(t *testing.T) {
 func TestToolsAreSettingsLikeAnyOther(t *testing.T) {
 	s := mustLoad(t, "tools:\n  calc: {command: bc}", "tools.wiki.url=http://localhost:1", "tools.calc.description=Sums.")
 	text, err := s.YAML()
-	if again := mustLoad(t, string(text), "tools.calc.command=dc"); err != nil || fmt.Sprint(again.Changes(s)) != "[{tools.calc.command bc dc}]" {
+	again := mustLoad(t, string(text), "tools.calc.command=dc")
+	if err != nil || fmt.Sprint(again.Changes(s)) != "[{tools.calc.command bc dc}]" {
 		t.Errorf("got %v and %v", again.Changes(s), err)
 	}
-	for set, want := range map[string]string{"tools.search.command=x": "none of search", "tools.calc=x": "tools.NAME.command", "tools.calc.description=x": "needs either"} {
+	for set, want := range map[string]string{
+		"tools.search.command=x":   "none of search",
+		"tools.calc=x":             "tools.NAME.command",
+		"tools.calc.description=x": "needs either",
+	} {
 		_, err := load(t, "", set)
 		expectError(t, err, want)
 	}
