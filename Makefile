@@ -8,13 +8,15 @@ CACHE  := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/forage
 NATIVE := third_party/build/libtokenizers.a third_party/build/pjrt_c_api.h
 STAMP   = -X main.version=$(VERSION)
 
+NOT_PURE := forage/(internal/device|tokenize|kernels|model[] :]|train/run/(local|demo))
+
 export CGO_ENABLED := 1
 
 # $(call need,PROGRAM,WHAT TO INSTALL)
 need = command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2)." >&2; exit 1; }
 
 .DELETE_ON_ERROR:
-.PHONY: bin/forage native toolchain demo test generate install cuda-plugins dist cuda-compile gpu-check bench-peers bench-search bench-methods clients-python acceptance \
+.PHONY: bin/forage native toolchain demo test race generate install cuda-plugins dist cuda-compile gpu-check bench-peers bench-search bench-methods clients-python acceptance \
 	lint lint-go lint-python lint-tools clean
 
 # Go knows best what is out of date, so this always runs.
@@ -26,6 +28,10 @@ demo: bin/forage
 
 test: native
 	go test -timeout 30m ./...
+
+# The packages that reach no cgo. The others take too long under the race detector, and are left to make acceptance.
+race: native
+	go test -race -short $$(go list -f '{{.ImportPath}}: {{.Deps}} {{.TestImports}} {{.XTestImports}}' ./... | grep -vE '$(NOT_PURE)' | cut -d : -f 1)
 
 generate: native
 	FORAGE_GENERATE=1 go test -count=1 -run 'Generated|Promises' ./train/recipe ./cmd/forage
@@ -97,7 +103,7 @@ clients-python: $(call python_with,cmd/forage/testdata/clients/requirements.txt)
 	@echo $<
 
 acceptance: native
-	FORAGE_TEST_ACCEPTANCE=1 go test -v -count=1 -timeout 90m -run 'EveryDemoLearns|LearnsWithALag|KillsLoseNothing' ./cmd/forage
+	FORAGE_TEST_ACCEPTANCE=1 go test -v -count=1 -timeout 90m -run 'EveryDemoLearns|LearnsWithALag|KillsLoseNothing' ./cmd/forage ./train/run/local
 	go test -race -short -timeout 60m ./...
 
 # GPU checks

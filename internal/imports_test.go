@@ -1,4 +1,4 @@
-// Package internal holds the test of how the module's packages may import one another.
+// Package internal holds the tests of the module's structure: how its packages may import one another, and how its code is written.
 package internal
 
 import (
@@ -15,22 +15,26 @@ const module = "github.com/forage/forage/"
 
 // layers lists what lies just beneath each folder. A package belongs to the nearest folder named here.
 var layers = map[string][]string{
-	"train/recipe":    {"train"},
-	"train":           {"train/credit", "train/reward"},
-	"train/credit":    {"train/rollout"},
-	"train/reward":    {"train/rollout"},
-	"train/rollout":   {"train/dataset", "model/lm", "search"},
-	"train/dataset":   {"search"},
-	"model":           {"model/lm", "kernels", "tokenize"},
-	"model/lm":        {},
-	"kernels":         {"model/lm", "internal/ops"},
-	"tokenize":        {"model/lm"},
-	"search":          {},
-	"search/bm25":     {"search"},
-	"search/remote":   {"search"},
-	"search/web":      {"search"},
-	"internal/ops":    {"internal/device"},
-	"internal/device": {},
+	"train/run/demo":      {"train/run/local"},
+	"train/run/local":     {"train/run", "model", "search/bm25", "search/remote", "search/web"},
+	"train/run":           {"train/recipe"},
+	"train/recipe":        {"train"},
+	"train":               {"train/credit", "train/reward"},
+	"train/credit":        {"train/rollout"},
+	"train/reward":        {"train/rollout"},
+	"train/rollout":       {"train/dataset", "model/lm", "search"},
+	"train/dataset/audit": {"train/reward"},
+	"train/dataset":       {"search"},
+	"model":               {"model/lm", "kernels", "tokenize"},
+	"model/lm":            {},
+	"kernels":             {"model/lm", "internal/ops"},
+	"tokenize":            {"model/lm"},
+	"search":              {},
+	"search/bm25":         {"search"},
+	"search/remote":       {"search"},
+	"search/web":          {"search"},
+	"internal/ops":        {"internal/device"},
+	"internal/device":     {},
 }
 
 // owners names the one folder that may import each native or heavy dependency.
@@ -38,12 +42,23 @@ var owners = map[string]string{
 	"github.com/gomlx/go-xla": "internal/device",
 	"github.com/blevesearch":  "search/bm25",
 	"github.com/daulet":       "tokenize",
+	"github.com/urfave/cli":   "cmd",
+}
+
+// wiring is what the command reaches only through train/run and train/run/local.
+var wiring = []string{"internal/rundir", "model/remote", "search/web", "train/guard", "train/hook", "train/judge", "tokenize", "kernels"}
+
+// isPure reports whether a package must build without cgo.
+func isPure(path string) bool {
+	isOnADevice := within(path, module+"train/run/local") || within(path, module+"train/run/demo")
+	return within(path, module+"train") && !isOnADevice || within(path, module+"model/lm") || within(path, module+"model/remote")
 }
 
 type listed struct {
-	ImportPath, Dir         string
-	Standard                bool
-	Imports, Deps, CgoFiles []string
+	ImportPath, Dir           string
+	Standard                  bool
+	Imports, Deps, CgoFiles   []string
+	TestImports, XTestImports []string
 }
 
 func TestImportsPointOneWay(t *testing.T) {
@@ -61,12 +76,26 @@ func TestImportsPointOneWay(t *testing.T) {
 				t.Errorf("%s imports %s, which only %s may", path, dependency, owner)
 			}
 		}
+		for _, imported := range p.Imports {
+			if within(path, module+"cmd") && slices.Contains(wiring, strings.TrimPrefix(imported, module)) {
+				t.Errorf("%s imports %s: move that work into the library", path, imported)
+			}
+			isDouble := within(imported, module+"internal/doubles") || imported == module+"train/internal/scripted"
+			if isDouble && path != module+"model/internal/gpucheck" { // which is rehearsed on a CPU
+				t.Errorf("%s imports %s, which is for tests", path, imported)
+			}
+		}
+		for _, reached := range slices.Concat(p.Deps, p.TestImports, p.XTestImports) {
+			isAbove := strings.HasPrefix(reached, module) && !within(reached, module+"internal") && reached != module+"third_party"
+			if within(path, module+"internal") && isAbove {
+				t.Errorf("%s reaches %s, and internal may import nothing above it", path, reached)
+			}
+		}
 		for _, reached := range append(p.Deps, path) {
 			if from, to := layerOf(path), layerOf(reached); from != "" && to != "" && !isBeneath(to, from) {
 				t.Errorf("%s reaches %s, which is not beneath it", path, reached)
 			}
-			isPure := within(path, module+"train") || within(path, module+"model/lm") || within(path, module+"model/remote")
-			if r := packages[reached]; isPure && !r.Standard && len(r.CgoFiles) > 0 {
+			if r := packages[reached]; isPure(path) && !r.Standard && len(r.CgoFiles) > 0 {
 				t.Errorf("%s reaches cgo, in %s", path, reached)
 			}
 		}
@@ -74,7 +103,8 @@ func TestImportsPointOneWay(t *testing.T) {
 }
 
 func list(t *testing.T) map[string]listed {
-	command := exec.CommandContext(t.Context(), "go", "list", "-deps", "-json=ImportPath,Dir,Standard,Imports,Deps,CgoFiles", module+"...")
+	const fields = "-json=ImportPath,Dir,Standard,Imports,Deps,CgoFiles,TestImports,XTestImports"
+	command := exec.CommandContext(t.Context(), "go", "list", "-deps", fields, module+"...")
 	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=1"), t.Output()
 	output, err := command.Output()
 	if err != nil {

@@ -14,13 +14,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/forage/forage/internal/device/plugin"
 	"github.com/forage/forage/internal/webserve"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search/remote"
 	"github.com/forage/forage/train/eval"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run/local"
 )
 
 func output(t *testing.T, name string, args ...string) string {
@@ -43,19 +43,18 @@ func useFromPython(t *testing.T, dir string) {
 	}
 
 	// What forage ask does, for 64 questions.
-	s := &session{ctx: t.Context(), kind: plugin.CPU}
-	defer s.unwind(0)
-	stored, err := recipe.ReadConfig(filepath.Join(run, "config.yaml"))
+	m, err := local.New(local.Options{Device: "cpu"})
 	check(t, err)
-	settings, err := s.settings(append(recipe.Within(stored, "episode"), recipe.Set("model", run))...)
+	defer m.Close()
+	settings, err := m.InferenceSettings(recipe.Set("model", run))
 	check(t, err)
-	files, err := readQuestions(s.ctx, []string{filepath.Join(dir, "test.jsonl")})
+	files, err := m.Questions(t.Context(), filepath.Join(dir, "test.jsonl"))
 	check(t, err)
-	searched, err := s.openCorpus(settings, index, nil)
+	searched, err := m.Corpus(t.Context(), settings, index)
 	check(t, err)
-	env, err := s.loadAgent(&settings, searched)
+	env, err := m.Agent(t.Context(), settings, searched.Searcher)
 	check(t, err)
-	r, err := s.score(settings, env, eval.Job{Mode: eval.Agent}, rollout.Tasks(files...)[:64])
+	r, err := eval.Job{Settings: settings.Eval, Mode: eval.Agent}.Run(t.Context(), env, rollout.Tasks(files...)[:64])
 	check(t, err)
 	var questions, answers []string
 	for _, a := range r.Attempts {
@@ -67,7 +66,8 @@ func useFromPython(t *testing.T, dir string) {
 		t.Fatalf("only %d different answers, so a mix-up might not show", len(distinct))
 	}
 
-	server := exec.CommandContext(t.Context(), "forage", "serve", "--model", run, "--index", index, "--port", "0", "--device", "cpu", "--json")
+	server := exec.CommandContext(t.Context(), "forage", "serve",
+		"--model", run, "--index", index, "--port", "0", "--device", "cpu", "--json")
 	server.Env, server.Stderr = append(os.Environ(), "FORAGE_API_KEY=secret"), t.Output()
 	ready, err := server.StdoutPipe()
 	check(t, errors.Join(err, server.Start()))
@@ -104,11 +104,13 @@ func completions(env *rollout.Env) http.HandlerFunc {
 		if !webserve.Read(w, r, 1<<20, &asked) {
 			return
 		}
-		sampled, err := env.Sampler.Sample(r.Context(), lm.Request{Context: asked.Prompt, Seeds: []lm.Seed{0}, MaxTokens: asked.MaxTokens, Stop: asked.Stop})
+		request := lm.Request{Context: asked.Prompt, Seeds: []lm.Seed{0}, MaxTokens: asked.MaxTokens, Stop: asked.Stop}
+		sampled, err := env.Sampler.Sample(r.Context(), request)
 		if err != nil {
 			webserve.Refuse(w, http.StatusBadRequest, err)
 			return
 		}
-		webserve.Write(w, http.StatusOK, map[string]any{"choices": []any{map[string]any{"text": env.Tokenizer.Decode(sampled[0].Tokens), "token_ids": sampled[0].Tokens}}})
+		choice := map[string]any{"text": env.Tokenizer.Decode(sampled[0].Tokens), "token_ids": sampled[0].Tokens}
+		webserve.Write(w, http.StatusOK, map[string]any{"choices": []any{choice}})
 	}
 }

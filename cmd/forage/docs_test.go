@@ -29,7 +29,8 @@ func pages(t *testing.T) []string {
 func TestTheDocsUseCommandsAndFlagsThatExist(t *testing.T) {
 	calls := 0
 	for _, page := range pages(t) {
-		for _, call := range regexp.MustCompile("(?m)(?:^|`)(?:bin/)?forage ([^`#\n]+)").FindAllStringSubmatch(strings.ReplaceAll(golden.Read(t, page), "\\\n", ""), -1) {
+		text := strings.ReplaceAll(golden.Read(t, page), "\\\n", "")
+		for _, call := range regexp.MustCompile("(?m)(?:^|`)(?:bin/)?forage ([^`#\n]+)").FindAllStringSubmatch(text, -1) {
 			app := newApp()
 			doNothing(app.Commands)
 			if err := app.Run(append([]string{"forage"}, flagsFirst(app.Commands, strings.Fields(call[1]))...)); err != nil {
@@ -45,7 +46,8 @@ func TestTheDocsUseCommandsAndFlagsThatExist(t *testing.T) {
 
 func doNothing(commands []*cli.Command) {
 	for _, command := range commands {
-		if doNothing(command.Subcommands); command.Subcommands == nil {
+		doNothing(command.Subcommands)
+		if command.Subcommands == nil {
 			command.Action = func(*cli.Context) error { return nil }
 		}
 	}
@@ -70,7 +72,8 @@ func TestTheDocsLinksLeadSomewhere(t *testing.T) {
 
 // cannotRun matches the commands that need a GPU, a paid service, or a model that can write. The demo, and
 // sampling on servers, have tests of their own.
-var cannotRun = regexp.MustCompile(`^demo|--device cuda|^train.*--devices 8|web:|sampler\.urls|^synth (queries --model|questions|simulator)`)
+var cannotRun = regexp.MustCompile(
+	`^demo|--device cuda|^train.*--devices 8|web:|sampler\.urls|^synth (queries --model|questions|simulator)`)
 
 // standIns replace what is large. tiny is a random byte-level model.
 var standIns = [][2]string{
@@ -81,9 +84,12 @@ var standIns = [][2]string{
 }
 
 // cutDown is put after the settings of a command that loads a model.
-const cutDown = `questions=2 samples=2 optimizer.mini_batches=1 save.every=1 engine.slots=1 engine.micro_batch=640 chat.url= chat.context=640 chat.max_failure_rate=1
-	episode.context=640 episode.prompt={question} episode.reminder=? episode.forced_answer=<answer> episode.answer_tokens=4 episode.turn_tokens=8 episode.observation_tokens=60
-	episode.passage={text} episode.turns=4 eval.rag_prompt={passages}{question} selfplay.prompt={document} selfplay.gate=false selfplay.proposers=2 selfplay.seeds_per_task=1`
+const cutDown = `questions=2 samples=2 optimizer.mini_batches=1 save.every=1 engine.slots=1 engine.micro_batch=640
+	chat.url= chat.context=640 chat.max_failure_rate=1
+	episode.context=640 episode.prompt={question} episode.reminder=? episode.forced_answer=<answer>
+	episode.answer_tokens=4 episode.turn_tokens=8 episode.observation_tokens=60
+	episode.passage={text} episode.turns=4 eval.rag_prompt={passages}{question}
+	selfplay.prompt={document} selfplay.gate=false selfplay.proposers=2 selfplay.seeds_per_task=1`
 
 // TestTheDocsCommandsRun gives each page a folder that holds every file and run that the docs speak of.
 func TestTheDocsCommandsRun(t *testing.T) {
@@ -112,7 +118,8 @@ func TestTheDocsCommandsRun(t *testing.T) {
 			}
 		})
 	}
-	if t.Logf("ran %d commands", ran); ran < 50 {
+	t.Logf("ran %d commands", ran)
+	if ran < 50 {
 		t.Error("that is too few")
 	}
 }
@@ -120,7 +127,8 @@ func TestTheDocsCommandsRun(t *testing.T) {
 func commandsOf(t *testing.T, page string) (commands []string) {
 	text := strings.ReplaceAll(golden.Read(t, page), "\\\n", "")
 	if strings.HasSuffix(page, "run.sh") { // whose commands have variables, so it is run with a forage that prints them
-		script := exec.CommandContext(t.Context(), "bash", "-c", `forage() { echo forage "$@"; }; export -f forage; "$0" out train.jsonl`, page)
+		const printing = `forage() { echo forage "$@"; }; export -f forage; "$0" out train.jsonl`
+		script := exec.CommandContext(t.Context(), "bash", "-c", printing, page)
 		printed, err := script.Output()
 		check(t, err)
 		text = string(printed)
@@ -141,8 +149,10 @@ func furnish(t *testing.T) string {
 	}
 	t.Chdir(dir)
 	for _, command := range []string{
-		"index train.jsonl --out wiki.idx", "index train.jsonl --out a.idx", "index train.jsonl --out b.idx", "index train.jsonl --out c.idx",
-		"train --config my.yaml --set lora.rank=4 --out runs/a", "train --config my.yaml --out runs/b", "train --config my.yaml --out runs/warm",
+		"index train.jsonl --out wiki.idx", "index train.jsonl --out a.idx",
+		"index train.jsonl --out b.idx", "index train.jsonl --out c.idx",
+		"train --config my.yaml --set lora.rank=4 --out runs/a",
+		"train --config my.yaml --out runs/b", "train --config my.yaml --out runs/warm",
 		"eval --model runs/a --data train.jsonl --out before.jsonl", "eval --model runs/b --data train.jsonl --out after.jsonl",
 	} {
 		runCutDown(t, command)
@@ -178,12 +188,14 @@ func cutsFor(name, command string) (args []string) {
 	if name == "serve" || name == "view" {
 		args = []string{"--port", "0"}
 	}
-	if !slices.Contains([]string{"train", "sft", "eval", "ask", "serve", "synth"}, name) || strings.Contains(command, "--resume") || strings.Contains(command, "--fork") {
+	loadsAModel := slices.Contains([]string{"train", "sft", "eval", "ask", "serve", "synth"}, name)
+	if !loadsAModel || strings.Contains(command, "--resume") || strings.Contains(command, "--fork") {
 		return args
 	}
 	sets := append(strings.Fields(cutDown), "steps=2")
 	if strings.Contains(command, "examples/papers") {
-		if sets = append(sets, "model=tiny", "chat.model="); !strings.Contains(command, "searchmaster") {
+		sets = append(sets, "model=tiny", "chat.model=")
+		if !strings.Contains(command, "searchmaster") {
 			sets = append(sets, "data=train.jsonl")
 		}
 	}

@@ -29,7 +29,8 @@ func TestADryRunDownloadsNoWeights(t *testing.T) {
 	}))
 	defer hub.Close()
 	enterReleased(t)
-	for variable, value := range map[string]string{"HF_ENDPOINT": hub.URL, "HF_HOME": t.TempDir(), "HF_HUB_CACHE": "", "HF_HUB_OFFLINE": ""} {
+	variables := map[string]string{"HF_ENDPOINT": hub.URL, "HF_HOME": t.TempDir(), "HF_HUB_CACHE": "", "HF_HUB_OFFLINE": ""}
+	for variable, value := range variables {
 		t.Setenv(variable, value)
 	}
 	printed := mustRun(t, "train --config runs/zerosearch/config.yaml --model acme/policy --set chat.model=acme/simulator --dry-run")

@@ -8,11 +8,11 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/display"
 	"github.com/forage/forage/internal/golden"
 	"github.com/forage/forage/internal/shareddata"
-	"github.com/forage/forage/model"
 	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/run/local"
 )
 
 func TestThePapersPlansAreGenerated(t *testing.T) {
@@ -25,30 +25,33 @@ func TestThePapersPlansAreGenerated(t *testing.T) {
 		check(t, err)
 		folder := filepath.Base(settings.Model)
 		folder = cmp.Or(map[string]string{"Qwen2.5-7B": "Qwen2.5-7B-Instruct"}[folder], folder) // whose shapes are the same
-		policy, err := model.FindArchitecture(t.Context(), shareddata.Path(t, "qwen/"+folder), nil)
-		check(t, cmp.Or(err, settings.FitContext(true, policy.MaxContext())))
+		stored = append(stored, recipe.Set("model", shareddata.Path(t, "qwen/"+folder)))
+		if settings.Chat.Model != "" { // whose shapes are the policy's
+			stored = append(stored, recipe.Set("chat.model", shareddata.Path(t, "qwen/"+folder)))
+		}
 		if settings.Recipe != name {
 			t.Errorf("%s.yaml is for %s", name, settings.Recipe)
 		}
-		one, eight := planOnH100s(t, settings, policy, 1), planOnH100s(t, settings, policy, 8)
-		table += fmt.Sprintf("| `%s` | %d | %s | %s | %.1f GiB |\n", name, settings.Episode.Context, sumUp(one), sumUp(eight), gib(one.SavedBytes))
+		one, eight := planOnH100s(t, stored, 1), planOnH100s(t, stored, 8)
+		table += fmt.Sprintf("| `%s` | %d | %s | %s | %.1f GiB |\n",
+			name, one.Settings.Episode.Context, sumUp(one), sumUp(eight), display.GiB(one.SavedBytes))
 	}
-	golden.Check(t, page, regexp.MustCompile(`<!-- generated: plans -->\n(\|.*\n)*`).ReplaceAllLiteralString(golden.Read(t, page), table))
+	stale := regexp.MustCompile(`<!-- generated: plans -->\n(\|.*\n)*`)
+	golden.Check(t, page, stale.ReplaceAllLiteralString(golden.Read(t, page), table))
 }
 
-func planOnH100s(t *testing.T, settings recipe.Settings, policy model.Architecture, count int) model.Plan {
-	pool, err := model.CardPool("h100")
+func planOnH100s(t *testing.T, overrides []recipe.Override, count int) local.Plan {
+	m, err := local.New(local.Options{Card: "h100", Devices: count})
 	check(t, err)
-	pool.Devices = count
-	plan, err := (&session{kind: plugin.CUDA, pool: &pool}).planTraining(settings, policy, policy)
+	plan, _, err := m.Plan(t.Context(), "", overrides...)
 	check(t, err)
 	return plan
 }
 
-func sumUp(plan model.Plan) string {
-	text := fmt.Sprintf("%.1f GiB, %d slots", gib(plan.Peak().Total()), plan.Options.Slots)
+func sumUp(plan local.Plan) string {
+	text := fmt.Sprintf("%.1f GiB, %d slots", display.GiB(plan.Peak().Total()), plan.Options.Slots)
 	if plan.ParkedBytes > 0 {
-		text += fmt.Sprintf("; %.0f GiB of host memory", gib(plan.ParkedBytes))
+		text += fmt.Sprintf("; %.0f GiB of host memory", display.GiB(plan.ParkedBytes))
 	}
 	return text
 }

@@ -46,7 +46,7 @@ func jsonFlag() cli.Flag { return switchFlag("json", "Print the result as JSON."
 func runFlag() cli.Flag { return textFlag("out", "Keep the run in the new folder `RUN`.") }
 
 func deviceFlag() cli.Flag {
-	return &cli.StringFlag{Name: "device", Value: "auto", Usage: "Compute on this `KIND` of device: cpu, cuda, or auto for a GPU if there is one."}
+	return &cli.StringFlag{Name: "device", Value: "auto", Usage: "Use this `KIND` of device: cpu, cuda, or auto for any GPU."}
 }
 
 const devicesUsage = "Use `N` GPUs, or up to 4 virtual devices of a CPU."

@@ -26,13 +26,14 @@ import (
 
 func indexCommand() *cli.Command {
 	return &cli.Command{
-		Name: "index", Usage: "Build a BM25 index of corpus files, of question files' paragraphs, or of folders of text.", ArgsUsage: "CORPUS",
+		Name: "index", Usage: "Build a BM25 index of corpus files, of question files' paragraphs, or of folders of text.",
+		ArgsUsage: "CORPUS",
 		UsageText: "forage index wiki-18.jsonl.gz --out wiki.idx\nforage index notes/ --analyzer cjk --out notes.idx",
 		Flags: []cli.Flag{
 			textFlag("out", "Write the index into the new folder `DIR`."),
 			&cli.StringFlag{
 				Name: "analyzer", Value: "english",
-				Usage: "Cut text into words by this `ANALYZER`: english, cjk for Chinese, Japanese and Korean, or plain for any other language.",
+				Usage: "Cut text into words by this `ANALYZER`: english, cjk (for Chinese, Japanese and Korean) or plain.",
 			},
 			jsonFlag(),
 		},
@@ -131,7 +132,8 @@ func newParagraphs() func(path string) ([]search.Document, error) {
 			return nil, err
 		}
 		if len(file.Paragraphs) == 0 {
-			return nil, fmt.Errorf("%s:%d: this is a question file, not a corpus, and its rows hold no paragraphs", path, file.Questions[0].Line)
+			return nil, fmt.Errorf("%s:%d: this is a question file, not a corpus, and its rows hold no paragraphs",
+				path, file.Questions[0].Line)
 		}
 		note("%s is a question file: indexing its %d paragraphs.", path, len(file.Paragraphs))
 		return slices.DeleteFunc(file.Paragraphs, func(d search.Document) bool {

@@ -19,14 +19,13 @@ var sharedDevices = map[bool]*model.Device{}
 func shareDevice(t *testing.T, deterministic bool) {
 	t.Setenv("CUDA_VISIBLE_DEVICES", "")
 	t.Setenv("HF_HUB_OFFLINE", "1")
-	t.Cleanup(func() { openDevice = model.OpenDevice })
-	openDevice = func(context.Context, model.DeviceOptions) (_ *model.Device, err error) {
-		if sharedDevices[deterministic] == nil {
-			options := model.DeviceOptions{Kind: "cpu", Deterministic: deterministic}
-			sharedDevices[deterministic], err = model.OpenDevice(t.Context(), options)
-		}
-		return sharedDevices[deterministic], err
+	if sharedDevices[deterministic] == nil {
+		device, err := model.OpenDevice(t.Context(), model.DeviceOptions{Kind: "cpu", Deterministic: deterministic})
+		check(t, err)
+		sharedDevices[deterministic] = device
 	}
+	openedDevice = sharedDevices[deterministic]
+	t.Cleanup(func() { openedDevice = nil })
 }
 
 // runInProcess runs a command, and hands each line of its standard output to see.

@@ -37,7 +37,11 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			// The plugin may have to be fetched, by whatever route this machine has.
 			env.Vars = append(os.Environ(), env.Vars...)
-			env.Vars = append(env.Vars, "MODELS="+models, "STORED="+filepath.Join(models, "../../cmd/forage/testdata/stored"), "EXAMPLES="+filepath.Join(models, "../../examples/hooks"), "XDG_CACHE_HOME="+cache, "CUDA_VISIBLE_DEVICES=", "HF_HUB_OFFLINE=1")
+			env.Vars = append(env.Vars,
+				"MODELS="+models,
+				"STORED="+filepath.Join(models, "../../cmd/forage/testdata/stored"),
+				"EXAMPLES="+filepath.Join(models, "../../examples/hooks"),
+				"XDG_CACHE_HOME="+cache, "CUDA_VISIBLE_DEVICES=", "HF_HUB_OFFLINE=1")
 			free, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
 				return err
@@ -68,7 +72,8 @@ func refused(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("got %v, want exit status %s", exit, args[0])
 	}
 	before, message, _ := strings.Cut(ts.ReadFile("stderr"), "forage: ")
-	if !strings.Contains(message, args[1]) || strings.Count(message, "\n") != 1 || strings.Contains(before, "step ") || ts.ReadFile("stdout") != "" {
+	isOneLine := strings.Count(message, "\n") == 1
+	if !strings.Contains(message, args[1]) || !isOneLine || strings.Contains(before, "step ") || ts.ReadFile("stdout") != "" {
 		ts.Fatalf("want one line with %q, before any training", args[1])
 	}
 }
@@ -82,7 +87,8 @@ func TestEveryCommandsHelpHasAnExample(t *testing.T) {
 }
 
 func check(t testing.TB, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }

@@ -28,7 +28,7 @@ func synthCommand() *cli.Command {
 			UsageText: "forage synth queries --model Qwen/Qwen2.5-7B-Instruct --data musique_train.jsonl " +
 				"--index a.idx --index b.idx --out keys.jsonl",
 			Flags: synthFlags(
-				textFlag("model", "Have this model write the queries, unless chat.model names one: a hub `NAME`, a checkpoint's folder or a run."),
+				textFlag("model", "Have the model `NAME` write the queries, unless chat.model names another."),
 				listFlag("index", indexUsage+" Repeat it to try each query on more.")),
 			Action: synthesize("questions with keys"),
 		}, {

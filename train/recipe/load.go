@@ -80,6 +80,24 @@ func (o Override) valueFor(target reflect.Value) (*yaml.Node, error) {
 	return document.Content[0], nil
 }
 
+// ParseArgs reads a command line of which each argument is either KEY=VALUE or the name of a YAML file.
+func ParseArgs(args []string) (overrides []Override, err error) {
+	for _, arg := range args {
+		var more []Override
+		if strings.Contains(arg, "=") {
+			more = make([]Override, 1)
+			more[0], err = ParseSet(arg)
+		} else {
+			more, err = ReadConfig(arg)
+		}
+		if err != nil {
+			return nil, err
+		}
+		overrides = append(overrides, more...)
+	}
+	return overrides, nil
+}
+
 // ReadConfig reads a YAML file. Keys may be nested, or joined by dots.
 func ReadConfig(path string) ([]Override, error) {
 	text, err := os.ReadFile(path)

@@ -18,7 +18,7 @@ type changeRule struct {
 
 var (
 	onResuming = changeRule{mayChangeOnResuming, "a resumed run keeps its settings, though --fork can change them"}
-	onForking  = changeRule{mayChangeOnForking, "a fork keeps its recipe and its adapter, though --model can start anew from any checkpoint"}
+	onForking  = changeRule{mayChangeOnForking, "a fork keeps its recipe and its adapter, though --model can start from any checkpoint"}
 )
 
 // resumable lists the settings and sections that may change within a run. A server may move, or need more

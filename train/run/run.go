@@ -24,9 +24,6 @@ type Trainer struct {
 	Observers []Observer
 }
 
-// Exists reports whether a folder holds a run.
-func Exists(dir string) bool { return rundir.Is(dir) }
-
 // Start trains from the beginning. The folder is made only once all else has proved sound.
 func (t Trainer) Start(ctx context.Context, dir string, settings recipe.Settings) (train.Metrics, error) {
 	metrics, err := t.start(ctx, dir, settings)
@@ -37,6 +34,18 @@ func (t Trainer) Start(ctx context.Context, dir string, settings recipe.Settings
 func (t Trainer) Resume(ctx context.Context, dir string, changes ...recipe.Override) (train.Metrics, error) {
 	metrics, err := t.resume(ctx, dir, changes)
 	return t.resumeRollbacks(ctx, dir, metrics, err)
+}
+
+// StartOrResume resumes the run in dir if there is one, and otherwise starts it. So a job that is killed can be run again as it is.
+func (t Trainer) StartOrResume(ctx context.Context, dir string, overrides ...recipe.Override) (train.Metrics, error) {
+	if rundir.Is(dir) {
+		return t.Resume(ctx, dir, overrides...)
+	}
+	settings, err := t.Machine.Settings(overrides...)
+	if err != nil {
+		return nil, err
+	}
+	return t.Start(ctx, dir, settings)
 }
 
 // Fork starts a run in dir that has another's weights, optimiser and log, and other settings.
@@ -150,7 +159,8 @@ func (t Trainer) fork(ctx context.Context, name, dir string, changes []recipe.Ov
 	}
 	defer setup.Close()
 	if setup.Manifest.Model.SHA256 != parent.Manifest.Model.SHA256 {
-		return nil, fmt.Errorf("%s is not the model that %s started from: leave the setting model as it was", setup.Settings.Model, parent.Dir)
+		return nil, fmt.Errorf("%s is not the model that %s started from: leave the setting model as it was",
+			setup.Settings.Model, parent.Dir)
 	}
 	models, config, err := setup.load(ctx, dir, from, 0)
 	if err != nil {

@@ -87,7 +87,8 @@ func (m *Machine) splitDevices(ctx context.Context, settings recipe.Settings) er
 		return err
 	}
 	if count >= all.pool.Devices {
-		return usage.Errorf("chat.devices is %d, which leaves none of %d for the policy: lower it, or raise --devices", count, all.pool.Devices)
+		return usage.Errorf("chat.devices is %d, which leaves none of %d for the policy: lower it, or raise --devices",
+			count, all.pool.Devices)
 	}
 	m.main, m.second = all.split(all.pool.Devices - count)
 	m.onClose(func() { m.main, m.second = all, nil })

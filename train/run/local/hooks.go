@@ -86,7 +86,8 @@ func checkHooksTrusted(s recipe.Settings, user []recipe.Override, run string) er
 	hooks := hooksOf(s)
 	for _, key := range slices.Sorted(maps.Keys(hooks)) {
 		if _, err := os.Stat(markOf(s, hooks[key])); err != nil && len(recipe.Within(user, key)) == 0 {
-			return usage.Errorf("%s was trained with %s=%q, which you have not run here: if you trust it, give it with --set", run, key, hooks[key])
+			return usage.Errorf("%s was trained with %s=%q, which you have not run here: if you trust it, give it with --set",
+				run, key, hooks[key])
 		}
 	}
 	return nil

@@ -146,7 +146,8 @@ func (p Plan) Summary() string {
 		offloaded = append(offloaded, "the optimiser")
 	}
 	if len(offloaded) > 0 {
-		parts = append(parts, fmt.Sprintf("%s offloaded to %.1f GiB of host memory", strings.Join(offloaded, " and "), display.GiB(p.ParkedBytes)))
+		what := strings.Join(offloaded, " and ")
+		parts = append(parts, fmt.Sprintf("%s offloaded to %.1f GiB of host memory", what, display.GiB(p.ParkedBytes)))
 	}
 	return fmt.Sprintf("Plan: %s; %.1f GiB at the peak", strings.Join(parts, "; "), display.GiB(p.Peak().Total()))
 }

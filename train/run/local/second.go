@@ -94,7 +94,8 @@ func (m *Machine) openSecond(ctx context.Context, second *secondModel, settings 
 	policyTokens := policySlots * cmp.Or(settings.Episode.Context, 2048)
 	mostSlots := min(max(policyTokens/length, 1), policySlots)
 	settings.Engine.Slots = 0
-	loaded, err := m.loadUntrained(m.secondDevices(), second.checkpoint, tenantOf(second.checkpoint.Architecture, settings, length, mostSlots))
+	tenant := tenantOf(second.checkpoint.Architecture, settings, length, mostSlots)
+	loaded, err := m.loadUntrained(m.secondDevices(), second.checkpoint, tenant)
 	if err != nil {
 		return nil, err
 	}

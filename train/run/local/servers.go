@@ -79,7 +79,8 @@ func (l *loaded) verifyServers(ctx context.Context) error {
 		return err
 	}
 	const enough = 32
-	probe := lm.Request{Context: prompt, MaxTokens: min(enough, l.settings.Episode.Context-len(prompt)), Temperature: l.settings.Temperature}
+	room := l.settings.Episode.Context - len(prompt)
+	probe := lm.Request{Context: prompt, MaxTokens: min(enough, room), Temperature: l.settings.Temperature}
 	return l.servers.Verify(ctx, l.policy, probe)
 }
 

@@ -46,8 +46,10 @@ func literal(value any) string {
 func (c Card) Write(dir string) error {
 	p := c.Protocol
 	script := strings.Replace(loop, "Any] = {}", "Any] = "+literal(map[string]any{
-		"system": p.System, "prompt": p.Prompt, "observation": p.Observation, "passage": p.Passage, "reminder": p.Reminder, "forced_answer": p.ForcedAnswer,
-		"turns": p.Turns, "top": p.Top, "turn_tokens": p.TurnTokens, "observation_tokens": p.ObservationTokens, "answer_tokens": p.AnswerTokens,
+		"system": p.System, "prompt": p.Prompt, "observation": p.Observation, "passage": p.Passage,
+		"reminder": p.Reminder, "forced_answer": p.ForcedAnswer,
+		"turns": p.Turns, "top": p.Top, "turn_tokens": p.TurnTokens,
+		"observation_tokens": p.ObservationTokens, "answer_tokens": p.AnswerTokens,
 		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_bytes": p.SnippetBytes,
 	}), 1)
 	indent := func(text string) string { return "    " + strings.ReplaceAll(text, "\n", "\n    ") }
@@ -56,5 +58,11 @@ func (c Card) Write(dir string) error {
 		Card
 		Until, Loop string
 	}{c, fmt.Sprintf("`%s`", strings.Join(c.Stops, "` or `")), script})
-	return errors.Join(err, os.WriteFile(filepath.Join(dir, "README.md"), text.Bytes(), 0o644), os.WriteFile(filepath.Join(dir, "search_loop.py"), []byte(script), 0o644))
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(dir, "README.md"), text.Bytes(), 0o644); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "search_loop.py"), []byte(script), 0o644)
 }

@@ -54,7 +54,8 @@ func (r Rules) Rate(_ context.Context, c judge.Case) (judge.Verdict, error) {
 	known := 0
 	for _, turn := range c.History {
 		if known < len(chain) && holds(turn.Hits, chain[known]) {
-			subject, known = chain[known].object.name, known+1
+			subject = chain[known].object.name
+			known++
 		}
 	}
 	next := chain[min(known, len(chain)-1)].relation
@@ -105,7 +106,8 @@ func (r Rules) follow(name string, relations ...string) (chain []fact) {
 		if i < 0 {
 			return nil
 		}
-		chain, at = append(chain, at.facts[i]), at.facts[i].object
+		chain = append(chain, at.facts[i])
+		at = at.facts[i].object
 	}
 	return chain
 }

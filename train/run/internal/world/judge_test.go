@@ -20,7 +20,9 @@ func TestTheRulesKnowTheFacts(t *testing.T) {
 	var queries, names []string
 	for _, paragraph := range q.Paragraphs {
 		parts := fact.FindStringSubmatch(paragraph.Text)
-		hits, queries, names = append(hits, search.Hit{Document: search.Document{Text: paragraph.Text}}), append(queries, parts[1]+" "+parts[2]), append(names, parts[2])
+		hits = append(hits, search.Hit{Document: search.Document{Text: paragraph.Text}})
+		queries = append(queries, parts[1]+" "+parts[2])
+		names = append(names, parts[2])
 		turns = append(turns, &rollout.Turn{Hits: hits[len(hits)-1:]})
 	}
 	chain := strings.Join(append(names, q.Answer), "; ")

@@ -16,7 +16,8 @@ type object = map[string]any
 // tokens are the world's words and these.
 func DescribeModel(dir string, more ...string) error {
 	special := []string{"<|unknown|>", "<|user|>", "<|assistant|>", "<|end|>"}
-	words := append(strings.Fields("<think> </think> <search> </search> <information> </information> <answer> </answer> what is the of ? . again"), fillers...)
+	const tags = "<think> </think> <search> </search> <information> </information> <answer> </answer>"
+	words := append(strings.Fields(tags+" what is the of ? . again"), fillers...)
 	for k := range kinds {
 		words = append(words, relations[k][0].name, relations[k][1].name)
 		for number := range 2 * wordsAHalf {
@@ -26,7 +27,9 @@ func DescribeModel(dir string, more ...string) error {
 	vocabulary, added := object{}, []object{}
 	for id, token := range special {
 		vocabulary[token] = id
-		added = append(added, object{"id": id, "content": token, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false})
+		added = append(added, object{
+			"id": id, "content": token, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+		})
 	}
 	for _, word := range append(words, more...) {
 		vocabulary["▁"+word] = len(vocabulary)

@@ -32,12 +32,16 @@ func (w *World) Proposals(count int) []rollout.Demonstration {
 		if random.IntN(2) == 0 {
 			chain = append(chain, chain[0].object.facts[random.IntN(2)])
 		}
-		d, at, links := rollout.Demonstration{Question: "propose " + chain[0].passage.Text}, subject, subject.name
+		d := rollout.Demonstration{Question: "propose " + chain[0].passage.Text}
+		at, links := subject, subject.name
 		for _, f := range chain {
-			d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf("<search> %s %s </search>", f.relation, at.name), Hits: []search.Hit{{Document: f.passage}}})
-			at, links = f.object, links+" ; "+f.object.name
+			action := fmt.Sprintf("<search> %s %s </search>", f.relation, at.name)
+			d.Turns = append(d.Turns, rollout.Move{Action: action, Hits: []search.Hit{{Document: f.passage}}})
+			at = f.object
+			links += " ; " + f.object.name
 		}
-		d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf("<chain> %s </chain> <question> %s </question> <answer> %s </answer>", links, ask(subject, chain...).Text, at.name)})
+		const proposal = "<chain> %s </chain> <question> %s </question> <answer> %s </answer>"
+		d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf(proposal, links, ask(subject, chain...).Text, at.name)})
 		list[i] = d
 	}
 	return list

@@ -59,7 +59,9 @@ func ask(subject *entity, chain ...fact) Question {
 	for i, f := range chain {
 		q.Paragraphs = append(q.Paragraphs, paragraph{Index: i, Text: f.passage.Text, Supporting: true})
 		q.Hops = append(q.Hops, hop{about + " >> " + f.relation, f.object.name, i})
-		phrase, about, q.Answer = "the "+f.relation+" of "+phrase, "#"+strconv.Itoa(i+1), f.object.name
+		phrase = "the " + f.relation + " of " + phrase
+		about = "#" + strconv.Itoa(i+1)
+		q.Answer = f.object.name
 	}
 	q.Text = "what is " + phrase + " ?"
 	return q
@@ -84,7 +86,8 @@ func (w *World) Demonstrations(count int) []rollout.Demonstration {
 		for range 1 + random.IntN(2) {
 			f := at.facts[random.IntN(2)]
 			action := fmt.Sprintf("%s <search> %s %s </search>", think(q), f.relation, at.name)
-			d.Turns, at = append(d.Turns, rollout.Move{Action: action, Hits: []search.Hit{{Document: f.passage}}}), f.object
+			d.Turns = append(d.Turns, rollout.Move{Action: action, Hits: []search.Hit{{Document: f.passage}}})
+			at = f.object
 		}
 		d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf("%s <answer> %s </answer>", think(q), at.name)})
 		list[i] = d

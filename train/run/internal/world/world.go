@@ -69,7 +69,8 @@ func New(seed lm.Seed) *World {
 		}
 	}
 	for k := range kinds {
-		w.heldOut, w.seen = append(w.heldOut, all[k][:heldOutAKind]...), append(w.seen, all[k][heldOutAKind:]...)
+		w.heldOut = append(w.heldOut, all[k][:heldOutAKind]...)
+		w.seen = append(w.seen, all[k][heldOutAKind:]...)
 		for i, subject := range all[k] {
 			for j, r := range relations[k] {
 				objects := all[r.to][heldOutAKind:]
@@ -77,8 +78,10 @@ func New(seed lm.Seed) *World {
 					objects = all[r.to][:heldOutAKind]
 				}
 				object := objects[random.IntN(len(objects))]
-				passage := search.Document{ID: strconv.Itoa(len(w.Passages)), Text: fmt.Sprintf("the %s of %s is %s .", r.name, subject.name, object.name)}
-				subject.facts[j], w.Passages = fact{r.name, object, passage}, append(w.Passages, passage)
+				text := fmt.Sprintf("the %s of %s is %s .", r.name, subject.name, object.name)
+				passage := search.Document{ID: strconv.Itoa(len(w.Passages)), Text: text}
+				subject.facts[j] = fact{r.name, object, passage}
+				w.Passages = append(w.Passages, passage)
 			}
 		}
 	}

@@ -89,7 +89,8 @@ func TestQuestionsFollowFromThePassages(t *testing.T) {
 		for _, r := range slices.Backward(relations) {
 			at = facts[r[1]+" "+at]
 		}
-		if byHops[len(relations)]++; at != q.Answers[0] || len(q.Hops) != len(relations) || len(q.Gold) != len(relations) {
+		byHops[len(relations)]++
+		if at != q.Answers[0] || len(q.Hops) != len(relations) || len(q.Gold) != len(relations) {
 			t.Errorf("the passages answer %q to %+v", at, q)
 		}
 	}
@@ -128,7 +129,8 @@ func TestTheTeacherCopiesFaithfullyAndAnswersByChance(t *testing.T) {
 				t.Fatalf("having read %q, the teacher says %q", at, move.Action)
 			}
 			if !isLast {
-				if at = facts[parts[1]+" "+at]; move.Hits[0].Text != fmt.Sprintf("the %s of %s is %s .", parts[1], parts[2], at) {
+				at = facts[parts[1]+" "+at]
+				if move.Hits[0].Text != fmt.Sprintf("the %s of %s is %s .", parts[1], parts[2], at) {
 					t.Fatalf("%q finds %v", move.Action, move.Hits)
 				}
 			}
@@ -162,11 +164,12 @@ func TestTheModelHasATokenForEveryWord(t *testing.T) {
 	check(t, errors.Join(err, json.Unmarshal(definition, &tokenizer)))
 
 	var texts []string
-	for _, overrides := range [][]recipe.Override{world.WarmStart("search-r1"), world.Reinforcement("search-r1")} {
+	for _, overrides := range [][]recipe.Override{world.WarmStart(recipe.Needs{}), world.Reinforcement(recipe.Needs{})} {
 		s, err := recipe.Load(false, overrides...)
 		check(t, err)
 		e := s.Episode
-		texts = append(texts, template.Fill(e.Prompt+e.Observation+e.Passage+e.Reminder+e.ForcedAnswer, "question", "", "passages", "", "text", ""))
+		all := e.Prompt + e.Observation + e.Passage + e.Reminder + e.ForcedAnswer
+		texts = append(texts, template.Fill(all, "question", "", "passages", "", "text", ""))
 	}
 	w := world.New(1)
 	for _, passage := range w.Passages {
