@@ -4,7 +4,7 @@
 package mockcudnn
 
 /*
-#cgo CFLAGS: -I${SRCDIR}/../../../third_party/build -I${SRCDIR}/../cpu
+#cgo CFLAGS: -I${SRCDIR}/../../../third_party/build -I${SRCDIR}/../../device/cpu
 #include <stdbool.h>
 #include <stdint.h>
 
