@@ -154,8 +154,8 @@ func (c costs) optimiserStep(packs int) float64 {
 	return seconds + (4*exchanges+float64(c.narrow))*trained*(devices-1)/devices/c.Link
 }
 
-// parkIdle is the time that idle weights spend on their way back in each step, and a critic's and its policy's also on their way out.
-func (c costs) parkIdle() float64 {
+// offloadIdle is the time that idle weights spend on their way back in each step, and a critic's and its policy's also on their way out.
+func (c costs) offloadIdle() float64 {
 	if !c.ParkIdle {
 		return 0
 	}

@@ -29,7 +29,7 @@ func (m *Model) loadCritic(loader *device.Team, start transformer.Source, dtype 
 			panic(fmt.Errorf("%s was saved without a critic, so training cannot resume from it with one", t.Resume))
 		}
 	}
-	trunk := m.policy.Map((*transformer.Weights).Twin)
+	trunk := m.policy.Map((*transformer.Weights).CloneLayout)
 	if t.LoRARank > 0 {
 		trunk, start = m.reference.Map(t.adapt), transformer.Untrained(t.Seed.Derive(criticDir))
 	}

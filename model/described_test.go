@@ -51,7 +51,7 @@ func describeStep(t *testing.T, pool Pool, tenants []Tenant, record func(phase s
 			check(t, err)
 		}
 	}
-	sample() // while nothing is parked
+	sample() // while nothing is offloaded
 
 	phase = "warm-up"
 	for _, m := range models {

@@ -13,7 +13,7 @@ import (
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/device/plugin"
 	"github.com/forage/forage/kernels"
-	"github.com/forage/forage/model/internal/twins"
+	"github.com/forage/forage/model/internal/selfcheck"
 )
 
 // A Device is a CPU, a GPU or several GPUs on which models can be loaded. Each of several holds all of a model's
@@ -107,5 +107,5 @@ func (d *Device) Test() (err error) {
 	if err != nil {
 		return err
 	}
-	return d.checkKernels(device.Kernels{CPU: set, CuDNN: d.IsGPU()}, twins.Heads{Count: 16, KVCount: 2, Dim: 128})
+	return d.checkKernels(device.Kernels{CPU: set, CuDNN: d.IsGPU()}, selfcheck.Heads{Count: 16, KVCount: 2, Dim: 128})
 }

@@ -86,7 +86,7 @@ func (c costs) step(work StepWork) (seconds StepSeconds) {
 		seconds.Update += c.train(count(batch))
 	}
 	if len(work.Updates) > 0 {
-		seconds.Update += c.parkIdle()
+		seconds.Update += c.offloadIdle()
 	}
 	return seconds
 }

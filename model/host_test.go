@@ -17,25 +17,25 @@ import (
 // hostUse is what a process held in fifty updates, in bytes.
 type hostUse struct{ Peak, OnDevice int64 }
 
-// A CPU's own memory is the host's. So what parking holds is what it adds to a process's peak, plus what it takes off the device.
-func TestFiftyUpdatesWithAParkedOptimiserHoldWhatIsPlanned(t *testing.T) {
-	const variable = "FORAGE_TEST_PARKS"
+// A CPU's own memory is the host's. So what offloading holds is what it adds to a process's peak, plus what it takes off the device.
+func TestFiftyUpdatesWithAnOffloadedOptimiserHoldWhatIsPlanned(t *testing.T) {
+	const variable = "FORAGE_TEST_OFFLOADS"
 	c := find(t, fixture("qwen3"))
 	c.config.Layers, c.config.MLPWidth = 48, 4096
 	options := Options{Context: 32, Precision: "bfloat16", Training: fullTuning()}
 	options.Training.Reference = false
 
-	if parks := os.Getenv(variable); parks != "" {
-		options.ParkOptimizer = parks == "true"
+	if offloads := os.Getenv(variable); offloads != "" {
+		options.ParkOptimizer = offloads == "true"
 		check(t, json.NewEncoder(os.Stdout).Encode(takeFiftyUpdates(t, c, options)))
 		return
 	}
 	if testing.Short() {
 		t.Skip("takes a hundred updates")
 	}
-	inAProcess := func(parks bool) (use hostUse) {
+	inAProcess := func(offloads bool) (use hostUse) {
 		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		child.Env = append(os.Environ(), fmt.Sprint(variable, "=", parks), "FORAGE_TEST_DEVICE=cpu")
+		child.Env = append(os.Environ(), fmt.Sprint(variable, "=", offloads), "FORAGE_TEST_DEVICE=cpu")
 		output, err := child.Output()
 		if err != nil {
 			t.Fatalf("%v: %s", err, output)
@@ -43,8 +43,8 @@ func TestFiftyUpdatesWithAParkedOptimiserHoldWhatIsPlanned(t *testing.T) {
 		check(t, json.NewDecoder(bytes.NewReader(output)).Decode(&use))
 		return use
 	}
-	parked, resident := inAProcess(true), inAProcess(false)
-	held := parked.Peak - resident.Peak + resident.OnDevice - parked.OnDevice
+	offloaded, resident := inAProcess(true), inAProcess(false)
+	held := offloaded.Peak - resident.Peak + resident.OnDevice - offloaded.OnDevice
 
 	options.ParkOptimizer = true
 	_, planned := phasesOf(newFootprint(Tenant{Architecture: c.Architecture, Options: options}, Pool{}), nil)

@@ -164,8 +164,8 @@ func (f footprint) update() (activations, scratch int64) {
 	return int64(len(f.layout.Layers)+2)*f.stream() + max(kept, layer.Kept), max(layer.BackwardScratch, head)
 }
 
-// phasesOf lists a model's phases beside a helper, if that is not nil, and returns what all its devices park on the host.
-func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
+// phasesOf lists a model's phases beside a helper, if that is not nil, and returns what all its devices offload to the host.
+func phasesOf(f footprint, helper *footprint) (phases []Phase, offloaded int64) {
 	n := f.count()
 	rest := Phase{Weights: n.all * f.narrow, Optimizer: (n.trained + n.critic) * f.optimiserBytes() / f.devices, Cache: f.cache()}
 	sampled, sampleScratch := f.sampling()
@@ -175,7 +175,7 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
 		sampled, sampleScratch = sampled+activations, max(sampleScratch, scratch)
 	}
 	if f.ParkOptimizer {
-		parked, rest.Optimizer = rest.Optimizer, 0
+		offloaded, rest.Optimizer = rest.Optimizer, 0
 	}
 	add := func(name string, activations, scratch int64) {
 		rest.Name, rest.Activations, rest.Scratch = name, activations, scratch
@@ -191,10 +191,10 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
 
 	rest.Cache = 0
 	if f.ParkIdle {
-		// What has once been parked keeps its place on the host, and a critic's update parks what the policy trains.
-		parked += rest.Weights - n.policy*f.narrow
+		// What has once been offloaded keeps its place on the host, and a critic's update offloads what the policy trains.
+		offloaded += rest.Weights - n.policy*f.narrow
 		if n.critic > 0 {
-			parked += n.trained * f.narrow
+			offloaded += n.trained * f.narrow
 		}
 		rest.Weights = n.policy * f.narrow
 	}
@@ -216,5 +216,5 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
 		rest.Optimizer = n.largestTrained * f.optimiserBytes() / f.devices
 	}
 	add("step", 0, largest/4*f.narrow)
-	return phases, parked * f.devices
+	return phases, offloaded * f.devices
 }

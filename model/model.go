@@ -13,8 +13,8 @@ import (
 	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/learner"
+	"github.com/forage/forage/model/internal/selfcheck"
 	"github.com/forage/forage/model/internal/transformer"
-	"github.com/forage/forage/model/internal/twins"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -50,7 +50,7 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 	// The tests cannot reach these two on most machines, so each start checks them.
 	if k := s.engine.Kernels; k.CuDNN || k.CPU == cpu.AMX && s.dtype == dtypes.BFloat16 {
 		config := layout.Config
-		if err := d.checkKernels(k, twins.Heads{Count: config.Heads, KVCount: config.KVHeads, Dim: config.HeadDim}); err != nil {
+		if err := d.checkKernels(k, selfcheck.Heads{Count: config.Heads, KVCount: config.KVHeads, Dim: config.HeadDim}); err != nil {
 			return nil, err
 		}
 	}
@@ -63,7 +63,7 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 	}()
 	defer device.Catch(&err)
 	for rank, one := range d.group {
-		m.policy = append(m.policy, layout.Twin())
+		m.policy = append(m.policy, layout.CloneLayout())
 		m.policy[rank].LoadRotary(one, o.Context)
 	}
 	if loader := d.group.Team(s.engine.Kernels); o.Training == nil {

@@ -30,8 +30,8 @@ type Options struct {
 
 	// Fit chooses these.
 	KeptLayers    int  // whose activations wait for the backward pass; the others are computed again
-	ParkIdle      bool // an update moves the device's other weights to host memory
-	ParkOptimizer bool // master weights and moments live in host memory
+	ParkIdle      bool // an update offloads the device's other weights to host memory
+	ParkOptimizer bool // master weights and moments are offloaded to host memory between steps
 	// WholeGradients has each of several devices keep a whole gradient, so that they exchange them once an update,
 	// and not after every layer of every micro-batch.
 	WholeGradients bool

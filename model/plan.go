@@ -22,7 +22,7 @@ type Plan struct {
 	Options     Options
 	Helper      Options
 	Phases      []Phase
-	ParkedBytes int64 // in host memory
+	ParkedBytes int64 // offloaded to host memory
 	SavedBytes  int64 // of what Model.Save writes, nearly all of it tensors
 
 	// The slots are chosen for episodes that end at EpisodeTokens on average, and hold HeldTokens over their lives.
@@ -45,7 +45,7 @@ func (e *NoRoomError) Error() string {
 	peak := e.Least.Peak()
 	why := fmt.Sprintf("%s needs %.1f GiB of the %s, where %.1f GiB can be used", peak.Name, gib(peak.Total()), e.Pool.Name, gib(e.Pool.usable()))
 	if peak.Total() <= e.Pool.usable() {
-		why = fmt.Sprintf("the %s is too small unless %.1f GiB is parked in host memory, where %.1f GiB is free", e.Pool.Name, gib(e.Least.ParkedBytes), gib(e.Pool.HostBytes))
+		why = fmt.Sprintf("the %s is too small unless %.1f GiB is offloaded to host memory, where %.1f GiB is free", e.Pool.Name, gib(e.Least.ParkedBytes), gib(e.Pool.HostBytes))
 	}
 	return fmt.Sprintf("there is not enough memory: %s. To make it fit, %s", why, strings.Join(append(slices.Clip(e.Advice), "use a smaller model, a larger GPU or more of them"), "; or "))
 }
@@ -61,7 +61,7 @@ func (p Pool) usable() int64 {
 }
 
 const (
-	enoughSlots   = 32 // parking is better than sampling with fewer
+	enoughSlots   = 32 // offloading is better than sampling with fewer
 	leastBatch    = 4096
 	mostBatch     = 16384
 	slotsMultiple = 8 // which suits a GPU's matrix units
@@ -80,7 +80,7 @@ func tokensASlot(context int) int {
 }
 
 // Fit chooses the fastest options that a pool holds: the slots, the cache and the micro-batch where they are 0,
-// the layers that keep their activations, how gradients are exchanged, and what is parked.
+// the layers that keep their activations, how gradients are exchanged, and what is offloaded.
 // A helper, which may be nil, is only sampled, and its cache gets as many tokens as the model's.
 //
 // On a GPU the error can be a *NoRoomError. A CPU is never refused, since it may have swap.
@@ -115,11 +115,11 @@ func (p planner) mostSlots() int {
 	return p.tenant.MostSlots
 }
 
-// search parks as little as it can. If nothing fits, it returns the smallest plan.
+// search offloads as little as it can. If nothing fits, it returns the smallest plan.
 func (p planner) search() (plan Plan, fits bool) {
-	parkings := [][2]bool{{false, false}, {true, false}, {false, true}, {true, true}}
+	offloadings := [][2]bool{{false, false}, {true, false}, {false, true}, {true, true}}
 	if !p.pool.IsGPU || p.tenant.Training == nil {
-		parkings = parkings[:1]
+		offloadings = offloadings[:1]
 	}
 	o := p.tenant.Options
 	o.KeptLayers, o.WholeGradients, o.MicroBatch = 0, false, max(o.MicroBatch, o.Context)
@@ -127,8 +127,8 @@ func (p planner) search() (plan Plan, fits bool) {
 		o.MicroBatch = max(o.MicroBatch, leastBatch)
 	}
 	for _, slots := range []int{max(min(enoughSlots, p.mostSlots()), 1), 1} {
-		for _, parking := range parkings {
-			o.Slots, o.ParkIdle, o.ParkOptimizer = cmp.Or(p.tenant.Slots, slots), parking[0], parking[1]
+		for _, offloading := range offloadings {
+			o.Slots, o.ParkIdle, o.ParkOptimizer = cmp.Or(p.tenant.Slots, slots), offloading[0], offloading[1]
 			o.CacheTokens = max(cmp.Or(p.tenant.CacheTokens, o.Slots*tokensASlot(o.Context)), o.Context)
 			if p.holds(o) {
 				return p.plan(p.grow(o)), true

@@ -81,8 +81,8 @@ func TestAPlanCountsTheBuffersThatAStepHolds(t *testing.T) {
 		training Training
 		helper   *Tenant
 	}{
-		"all parked": {30, Training{Reference: true, Critic: true}, helper},
-		"LoRA":       {21, Training{LoRARank: 16, Critic: true}, nil},
+		"all offloaded": {30, Training{Reference: true, Critic: true}, helper},
+		"LoRA":          {21, Training{LoRARank: 16, Critic: true}, nil},
 	} {
 		plan, err := Fit(gpuOf(c.gib), trained(c.training), c.helper)
 		check(t, err)

@@ -11,7 +11,7 @@ type Pool struct {
 	IsGPU     bool   `json:"is_gpu"`
 	Bytes     int64  `json:"bytes"`
 	Devices   int    `json:"devices"`              // 0 counts as 1
-	HostBytes int64  `json:"host_bytes,omitempty"` // where things can be parked; 0 if unknown
+	HostBytes int64  `json:"host_bytes,omitempty"` // free for offloading; 0 if unknown
 	// Deterministic is the devices' option of that name, under which cuDNN needs more memory and a plan has fewer choices.
 	Deterministic bool `json:"-"`
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // makeRoom clears the device for an update of these weights: every idle cache is given back and,
-// if the options say so, all other weights are parked. The caller holds m to itself.
+// if the options say so, all other weights are offloaded. The caller holds m to itself.
 func (m *Model) makeRoom(trained transformer.Copies) {
 	m.eachIdleTenant(func(tenant *Model) {
 		m.device.group.Each(func(rank int) {
@@ -17,7 +17,7 @@ func (m *Model) makeRoom(trained transformer.Copies) {
 			if m.options.ParkIdle {
 				needed := trained[rank].Buffers()
 				idle := slices.DeleteFunc(tenant.tensors(rank), func(b *device.Buffer) bool { return slices.Contains(needed, b) })
-				m.device.group[rank].Park(idle...)
+				m.device.group[rank].Offload(idle...)
 			}
 		})
 	})

@@ -7,7 +7,7 @@ import (
 	"github.com/forage/forage/model/lm"
 )
 
-func TestKeepingAndParkingChangeNoBit(t *testing.T) {
+func TestKeepingAndOffloadingChangeNoBit(t *testing.T) {
 	want := readExpected(t, "qwen3")
 	type outcome struct {
 		policy, critic named
@@ -37,7 +37,7 @@ func TestKeepingAndParkingChangeNoBit(t *testing.T) {
 	plain, plainBytes := train(Options{})
 	for _, o := range []Options{{KeptLayers: 1, ParkIdle: true}, {KeptLayers: 2, ParkOptimizer: true}} {
 		if got, bytes := train(o); !reflect.DeepEqual(got, plain) || bytes >= plainBytes*3/4 {
-			t.Errorf("%+v: same results: %v; %d bytes left on the device, and %d with nothing parked", o, reflect.DeepEqual(got, plain), bytes, plainBytes)
+			t.Errorf("%+v: same results: %v; %d bytes left on the device, and %d with nothing offloaded", o, reflect.DeepEqual(got, plain), bytes, plainBytes)
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/doubles/mockcudnn"
 	"github.com/forage/forage/model/internal/learner"
-	"github.com/forage/forage/model/internal/twins"
+	"github.com/forage/forage/model/internal/selfcheck"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -34,7 +34,7 @@ func openStandIns(t *testing.T, count int, spoil func([]byte) []byte) *Device {
 	t.Cleanup(d.Close)
 	// The check at the start has tests of its own, and would hide whether a step finds a fault.
 	c := find(t, fixture("qwen3")).config
-	d.checked.Store(kernelCheck{device.Kernels{CuDNN: true}, twins.Heads{Count: c.Heads, KVCount: c.KVHeads, Dim: c.HeadDim}}, true)
+	d.checked.Store(kernelCheck{device.Kernels{CuDNN: true}, selfcheck.Heads{Count: c.Heads, KVCount: c.KVHeads, Dim: c.HeadDim}}, true)
 	return d
 }
 

@@ -27,7 +27,7 @@ type Training struct {
 	LoRAAlpha float64
 	Seed      lm.Seed // of the adapter's first values
 
-	// Reference keeps a copy of the starting weights, to score under. LoRA needs no copy.
+	// Reference keeps a copy of the starting weights as the reference model. LoRA needs no copy.
 	Reference bool
 	// Critic adds a value head on a second copy of the starting weights, or under LoRA on a second adapter.
 	Critic bool
@@ -45,7 +45,7 @@ func (m *Model) loadForTraining(loader *device.Team, start transformer.Source, d
 	case t.LoRARank > 0:
 		m.reference, m.policy, trained = m.policy, m.policy.Map(t.adapt), transformer.Untrained(t.Seed)
 	case t.Reference:
-		m.reference = m.policy.Map((*transformer.Weights).Twin)
+		m.reference = m.policy.Map((*transformer.Weights).CloneLayout)
 	}
 	if m.reference != nil {
 		m.reference.Load(loader, (*transformer.Weights).Base, start, dtype)
@@ -65,7 +65,7 @@ func (m *Model) startTraining(loader *device.Team, copies transformer.Copies, fo
 		source = transformer.Stored(tensors)
 	}
 	copies.Load(loader, (*transformer.Weights).Trained, source, dtype)
-	rule := learner.Rule{AdamW: t.AdamW, MaxNorm: t.MaxGradientNorm, Parked: m.options.ParkOptimizer}
+	rule := learner.Rule{AdamW: t.AdamW, MaxNorm: t.MaxGradientNorm, Offloaded: m.options.ParkOptimizer}
 	optimiser := learner.NewOptimiser(loader, copies, source, rule)
 	if t.Resume != "" {
 		if err := optimiser.RestoreMoments(filepath.Join(t.Resume, folder, optimiserFile)); err != nil {

@@ -91,7 +91,7 @@ func TestNothingCompilesOrLeaksAfterWarmUp(t *testing.T) {
 			before := d.Usage().Compiled
 			check(t, m.WarmUpFrozen())
 			if more := d.Usage().Compiled - before; (more > 0) != (name == "lora") {
-				t.Errorf("the frozen sampler needed %d more programs", more)
+				t.Errorf("the reference model's sampler needed %d more programs", more)
 			}
 			check(t, m.WarmUpTraining(objective))
 			warm, warmInPlugin := d.Usage(), device.BuffersAlive()

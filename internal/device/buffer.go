@@ -21,9 +21,9 @@ type Buffer struct {
 	data      compute.Buffer // nil if nothing was really computed
 	temporary bool
 
-	isParked bool
-	onHost   []byte // from its first parking until it is freed
-	isSaved  bool   // onHost is up to date
+	isOffloaded bool
+	onHost      []byte // from when it is first offloaded until it is freed
+	isSaved     bool   // onHost is up to date
 }
 
 // Upload copies values to the device, as a vector unless dims are given.
@@ -86,7 +86,7 @@ func Download[T gotype.Supported](b *Buffer) []T {
 	if b.data != nil {
 		Check(b.data.ToFlatData(values))
 	}
-	if b.isParked {
+	if b.isOffloaded {
 		copy(dtypes.UnsafeByteSlice(values), b.onHost)
 	}
 	return values
@@ -118,7 +118,7 @@ func Free(buffers ...*Buffer) {
 			continue
 		}
 		b.device.buffers.Add(-1)
-		if !b.isParked {
+		if !b.isOffloaded {
 			b.release()
 		}
 		b.freeOnHost()

@@ -51,8 +51,8 @@ func (p *Programs) run(c *Call, body Body) (results []*Buffer) {
 	for rank := range c.group {
 		for _, argument := range c.arguments {
 			b := argument.buffers[rank]
-			if b.isParked && !p.rehearsing {
-				b.unpark()
+			if b.isOffloaded && !p.rehearsing {
+				b.reload()
 			}
 			inputs, donated = append(inputs, b.data), append(donated, argument.isUpdated)
 		}

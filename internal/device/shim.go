@@ -52,9 +52,9 @@ func mainOf(g *graph.Graph) *stablehlo.Function {
 
 // ownedBy returns the same value in a form that go-xla accepts within fn.
 func ownedBy(fn *stablehlo.Function, value *stablehlo.Value) *stablehlo.Value {
-	twin := *value
-	*field[*stablehlo.Function](&twin, "fn") = fn
-	return &twin
+	clone := *value
+	*field[*stablehlo.Function](&clone, "fn") = fn
+	return &clone
 }
 
 // forgetConstants keeps GoMLX from reusing a constant outside the closure that defines it.

@@ -1,5 +1,5 @@
 // Package ops holds the graph functions that a device may have kernels of its own for: cuDNN's on a GPU, or the tuned
-// ones of package cpu. Each function has its portable twin in GoMLX beside it, and chooses by device.KernelsOf.
+// ones of package cpu. Each function has its portable version in GoMLX beside it, and chooses by device.KernelsOf.
 // Comments give shapes; indices are int32.
 package ops
 

@@ -79,7 +79,7 @@ func (b bench) withGradients(y *Node, inputs ...*Node) (results []*Node) {
 }
 
 // No size here is a multiple of a vector.
-func TestTunedKernelsMatchTheirTwins(t *testing.T) {
+func TestTunedKernelsMatchThePortableVersions(t *testing.T) {
 	narrow := func(x *Node) *Node { return ConvertDType(x, dtypes.BFloat16) }
 	for name, c := range map[string]struct {
 		tolerance float64

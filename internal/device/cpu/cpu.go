@@ -1,5 +1,5 @@
 // Package cpu holds the tuned kernels for x86-64 processors, in C, and offers them to XLA's CPU plugin through its FFI.
-// Package ops builds the calls, and has each kernel's portable twin.
+// Package ops builds the calls, and has each kernel's portable version.
 package cpu
 
 /*

@@ -71,9 +71,9 @@ func (c *counter) countPrefill(work state.Work) {
 	for _, p := range pieces {
 		c.work.PrefillPairs += int64(c.Piece * (p.start + c.Piece))
 	}
-	ladder := c.pieceLadder()
-	for batch := range device.Chunks(ladder, pieces) {
-		c.work.Prefills[ladder.Fit(len(batch))*c.Piece]++
+	buckets := c.pieceBuckets()
+	for batch := range device.Chunks(buckets, pieces) {
+		c.work.Prefills[buckets.Fit(len(batch))*c.Piece]++
 	}
 }
 
@@ -91,5 +91,5 @@ func (c *counter) countDecode() {
 		}
 	}
 	c.work.Rounds++
-	c.work.Steps[c.options.rowLadder().Fit(len(rows))] += steps
+	c.work.Steps[c.options.rowBuckets().Fit(len(rows))] += steps
 }

@@ -27,7 +27,7 @@ type Options struct {
 	CacheTokens int // never less than the context; 0 is a whole context for each slot
 	Context     int // the longest row
 	DecodeChunk int // tokens decoded between visits to the queue
-	// Deterministic holds each round back until the callers' crowd is still, and admits rows
+	// Deterministic holds each round back until every caller in a lockstep.Group is waiting, and admits rows
 	// by seed. Rounding depends on a batch's shape and order, which then do not depend on timing.
 	Deterministic bool
 	Kernels       device.Kernels
@@ -59,7 +59,7 @@ type job struct {
 	lm.Request
 	under       lm.Weights
 	cancelled   <-chan struct{}
-	crowd       *lockstep.Crowd
+	callers     *lockstep.Group
 	stopState   int8
 	completions []lm.Completion
 	unfinished  int
@@ -165,7 +165,7 @@ func (e *Engine) Sample(ctx context.Context, r lm.Request, under lm.Weights) ([]
 		return nil, err
 	}
 	j := &job{
-		Request: r, under: under, cancelled: ctx.Done(), crowd: lockstep.Of(ctx), stopState: stopState,
+		Request: r, under: under, cancelled: ctx.Done(), callers: lockstep.Of(ctx), stopState: stopState,
 		completions: make([]lm.Completion, len(r.Seeds)), unfinished: len(r.Seeds), result: make(chan error, 1),
 	}
 	e.arrivals <- j

@@ -47,11 +47,11 @@ func (e *Engine) run() {
 	}
 }
 
-// deliver wakes the round's callers. All count as moving before any moves, or the crowd
-// could be still in between, and another engine start early.
+// deliver wakes the round's callers. All count as running before any runs, or their group
+// could seem to be waiting in between, and another engine start early.
 func (e *Engine) deliver() {
 	for _, j := range e.finished {
-		turns.leave(j.crowd, e.rank)
+		turns.leave(j.callers, e.rank)
 	}
 	for _, j := range e.finished {
 		j.result <- e.failure
@@ -80,7 +80,7 @@ func (e *Engine) receive(isIdle bool, grace time.Duration) (arrived []*row, isOp
 				return nil, false
 			}
 			arrived = append(arrived, j.rows()...)
-			turns.join(j.crowd, e.rank)
+			turns.join(j.callers, e.rank)
 		case <-retry:
 		}
 	}
@@ -98,9 +98,9 @@ func (e *Engine) receive(isIdle bool, grace time.Duration) (arrived []*row, isOp
 
 // isEarly reports whether the round should wait for requests that are yet to come.
 func (e *Engine) isEarly(arrived []*row, hasGrace bool) bool {
-	expectsMore := func(r *row) bool { return !r.job.crowd.IsStill() }
+	expectsMore := func(r *row) bool { return !r.job.callers.AllWaiting() }
 	if e.options.Deterministic {
-		expectsMore = func(r *row) bool { return !turns.isDue(r.job.crowd, e.rank) }
+		expectsMore = func(r *row) bool { return !turns.isDue(r.job.callers, e.rank) }
 	} else if !hasGrace || len(e.unfinished)+len(arrived) >= e.options.Slots {
 		return false
 	}

@@ -20,7 +20,7 @@ type runner struct {
 	options  Options
 
 	Sizes
-	pieces, rows device.Ladder
+	pieces, rows device.Buckets
 	state        [][]*device.Buffer // by layer, what its kind keeps: [pages, page, entry...]
 	stopTable    *device.Buffer
 }
@@ -52,15 +52,15 @@ func (o Options) Sizes(isGPU bool) Sizes {
 func newRunner(d *device.Device, policy, reference *transformer.Weights, o Options) *runner {
 	r := &runner{programs: d.Programs(o.Kernels), options: o, Sizes: o.Sizes(d.Kind == plugin.CUDA)}
 	r.weights[lm.Policy], r.weights[lm.Reference] = policy, reference
-	r.pieces, r.rows = r.pieceLadder(), o.rowLadder()
+	r.pieces, r.rows = r.pieceBuckets(), o.rowBuckets()
 	return r
 }
 
-func (s Sizes) pieceLadder() device.Ladder { return device.NewLadder(s.Pieces, 4, 3, 1) }
+func (s Sizes) pieceBuckets() device.Buckets { return device.NewBuckets(s.Pieces, 4, 3, 1) }
 
-func (o Options) rowLadder() device.Ladder {
+func (o Options) rowBuckets() device.Buckets {
 	const fewestRows = 8 // which take no longer than one, since a step's time goes on reading the weights
-	return device.NewLadder(o.Slots, 2, 4, min(o.Slots, fewestRows))
+	return device.NewBuckets(o.Slots, 2, 4, min(o.Slots, fewestRows))
 }
 
 func (r *runner) allocate() {

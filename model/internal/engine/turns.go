@@ -7,50 +7,50 @@ import (
 	"github.com/forage/forage/internal/lockstep"
 )
 
-// Deterministic engines that serve one crowd must not overlap, since each one's round sets
-// moving the callers of the other. So the oldest engine that has a job of the crowd's goes first.
+// Deterministic engines that serve one group of callers must not overlap, since each one's round wakes
+// the callers of the other. So the oldest engine that has one of the group's jobs goes first.
 var (
 	ranks atomic.Int64
-	turns = ledger{jobs: map[*lockstep.Crowd]map[int64]int{}}
+	turns = ledger{jobs: map[*lockstep.Group]map[int64]int{}}
 )
 
-// A ledger counts each crowd's jobs by the rank of the engine that holds them.
+// A ledger counts each group's jobs by the rank of the engine that holds them.
 type ledger struct {
 	mutex sync.Mutex
-	jobs  map[*lockstep.Crowd]map[int64]int
+	jobs  map[*lockstep.Group]map[int64]int
 }
 
 // join records that a caller has started to wait for an engine.
-func (l *ledger) join(crowd *lockstep.Crowd, rank int64) {
+func (l *ledger) join(callers *lockstep.Group, rank int64) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if l.jobs[crowd] == nil {
-		l.jobs[crowd] = map[int64]int{}
+	if l.jobs[callers] == nil {
+		l.jobs[callers] = map[int64]int{}
 	}
-	l.jobs[crowd][rank]++
-	crowd.Add(-1)
+	l.jobs[callers][rank]++
+	callers.Add(-1)
 }
 
 // leave undoes join.
-func (l *ledger) leave(crowd *lockstep.Crowd, rank int64) {
+func (l *ledger) leave(callers *lockstep.Group, rank int64) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	crowd.Add(1)
-	if l.jobs[crowd][rank]--; l.jobs[crowd][rank] == 0 {
-		if delete(l.jobs[crowd], rank); len(l.jobs[crowd]) == 0 {
-			delete(l.jobs, crowd)
+	callers.Add(1)
+	if l.jobs[callers][rank]--; l.jobs[callers][rank] == 0 {
+		if delete(l.jobs[callers], rank); len(l.jobs[callers]) == 0 {
+			delete(l.jobs, callers)
 		}
 	}
 }
 
-// isDue reports whether the crowd is still, and waits for no engine older than this one.
-func (l *ledger) isDue(crowd *lockstep.Crowd, rank int64) bool {
+// isDue reports whether all the callers are waiting, and none for an engine older than this one.
+func (l *ledger) isDue(callers *lockstep.Group, rank int64) bool {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	for other := range l.jobs[crowd] {
-		if crowd != nil && other < rank {
+	for other := range l.jobs[callers] {
+		if callers != nil && other < rank {
 			return false
 		}
 	}
-	return crowd.IsStill()
+	return callers.AllWaiting()
 }

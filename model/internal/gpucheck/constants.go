@@ -46,7 +46,7 @@ func (c *check) constants() error {
 	c.elementwise(s, guessed)
 	c.decoding(s, guessed)
 	c.trainingAttention(s, guessed)
-	c.parking(s, guessed)
+	c.offloading(s, guessed)
 	return nil
 }
 
@@ -131,15 +131,15 @@ func (c *check) trainingAttention(s rates.Stopwatch, guessed rates.Rates) {
 	})
 }
 
-// parking moves about one layer's moments to the host and back.
-func (c *check) parking(s rates.Stopwatch, guessed rates.Rates) {
+// offloading moves about one layer's moments to the host and back.
+func (c *check) offloading(s rates.Stopwatch, guessed rates.Rates) {
 	numbers := 3 * c.size.width * c.size.mlpWidth
 	vector := s.Noise(dtypes.Float32, numbers)
 	defer device.Free(vector)
 	var out, back time.Duration
 	s.Time(func() {
 		start := time.Now()
-		c.first.Park(vector)
+		c.first.Offload(vector)
 		out = time.Since(start)
 		call := s.Programs.Call("touch")
 		x := call.Update(vector)
@@ -147,6 +147,6 @@ func (c *check) parking(s rates.Stopwatch, guessed rates.Rates) {
 		device.Wait(vector)
 		back = time.Since(start) - out
 	})
-	row("parking, GB/s", 4*float64(numbers)/out.Seconds()/giga, guessed.Host/giga)
-	row("fetching what is parked, GB/s", 4*float64(numbers)/back.Seconds()/giga, guessed.Host/giga)
+	row("offloading, GB/s", 4*float64(numbers)/out.Seconds()/giga, guessed.Host/giga)
+	row("reloading what is offloaded, GB/s", 4*float64(numbers)/back.Seconds()/giga, guessed.Host/giga)
 }

@@ -19,7 +19,7 @@ type Work struct {
 func Count(o Options, isGPU bool, devices int, batch []lm.Sequence) Work {
 	s, work := o.Sizes(isGPU), Work{Packs: map[int]int{}, Chunks: map[int]int{}}
 	for _, share := range balance(pathsOf(batch, !o.NoPrefixSharing), devices) {
-		for _, p := range split(batch, share, s.packLadder()) {
+		for _, p := range split(batch, share, s.packBuckets()) {
 			work.add(s, p)
 		}
 		if len(share) > 0 {
@@ -32,7 +32,7 @@ func Count(o Options, isGPU bool, devices int, batch []lm.Sequence) Work {
 func (w *Work) add(s Sizes, p *pack) {
 	s.layOut(p)
 	w.Packs[p.Len()]++
-	chunks := s.chunkLadder()
+	chunks := s.chunkBuckets()
 	for chunk := range device.Chunks(chunks, p.targets) {
 		w.Chunks[chunks.Fit(len(chunk))]++
 	}

@@ -12,7 +12,7 @@ import (
 const lookAhead = 256
 
 // split packs some of a batch's paths by best fit.
-func split(batch []lm.Sequence, paths []path, sizes device.Ladder) (packs []*pack) {
+func split(batch []lm.Sequence, paths []path, sizes device.Buckets) (packs []*pack) {
 	for len(paths) > 0 {
 		paths[0].shared = 0
 		var taken []path
@@ -50,7 +50,7 @@ func part(paths []path, c choice) (chosen, rest []path) {
 
 // bestFit chooses the next pack. It does the most of the work that is left for each token that it computes, and so wastes
 // the least on padding and on prefixes that a later pack must compute again.
-func bestFit(paths []path, sizes device.Ladder) (best choice) {
+func bestFit(paths []path, sizes device.Buckets) (best choice) {
 	used, bestWorth := 0, -1.0
 	for run := 1; run <= len(paths); run++ {
 		used += len(paths[run-1].tokens) - paths[run-1].shared

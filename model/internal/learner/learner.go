@@ -38,7 +38,7 @@ type worker struct {
 	Sizes
 	programs      *device.Programs
 	options       Options
-	sizes, chunks device.Ladder
+	sizes, chunks device.Buckets
 }
 
 // New returns a learner that has compiled nothing yet.
@@ -47,7 +47,7 @@ func New(devices device.Group, o Options) *Learner {
 	for _, programs := range l.team.Members {
 		l.workers = append(l.workers, &worker{
 			Sizes: s, programs: programs, options: o,
-			sizes: s.packLadder(), chunks: s.chunkLadder(),
+			sizes: s.packBuckets(), chunks: s.chunkBuckets(),
 		})
 	}
 	return l

@@ -18,8 +18,8 @@ import (
 // Rule says how an Optimiser steps, and where it lives.
 type Rule struct {
 	kernels.AdamW
-	MaxNorm float64 // a longer gradient is scaled down to this, unless it is 0
-	Parked  bool    // a part's state is on the device only for its step
+	MaxNorm   float64 // a longer gradient is scaled down to this, unless it is 0
+	Offloaded bool    // a part's state is on the device only for its step
 }
 
 // An Optimiser holds what training adds to a model's weights, and takes the steps. Each device holds
@@ -66,7 +66,7 @@ func NewOptimiser(team *device.Team, copies transformer.Copies, source transform
 		if copies[0].DType() != dtypes.Float32 {
 			s.master = o.read(s, source, "")
 		}
-		o.rest(s)
+		o.offloadIfAsked(s)
 	})
 	return o
 }
@@ -104,10 +104,10 @@ func byRank(shards []*shard, pick func(*shard) *device.Buffer) (buffers []*devic
 	return buffers
 }
 
-// rest parks a shard that is not needed until its next step, if the rule says so.
-func (o *Optimiser) rest(s *shard) {
-	if o.rule.Parked {
-		s.programs.Device.Park(s.master, s.mean, s.meanSquare)
+// offloadIfAsked moves to the host a shard that is not needed until its next step, if the rule says so.
+func (o *Optimiser) offloadIfAsked(s *shard) {
+	if o.rule.Offloaded {
+		s.programs.Device.Offload(s.master, s.mean, s.meanSquare)
 	}
 }
 
@@ -134,7 +134,7 @@ func (o *Optimiser) apply(coefficients []float32) {
 	}
 	for _, shards := range o.parts {
 		o.stepPart(shards, uploaded)
-		o.team.Each(func(rank int) { o.rest(shards[rank]) })
+		o.team.Each(func(rank int) { o.offloadIfAsked(shards[rank]) })
 	}
 	o.DropGradient()
 	// A failure belongs to this step, and so does the time.

@@ -104,7 +104,7 @@ func (o *Optimiser) RestoreMoments(path string) error {
 	o.eachShard(func(s *shard) {
 		device.Free(s.mean, s.meanSquare)
 		s.mean, s.meanSquare = o.read(s, stored, meanPrefix), o.read(s, stored, meanSquarePrefix)
-		o.rest(s)
+		o.offloadIfAsked(s)
 	})
 	return nil
 }

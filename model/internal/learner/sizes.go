@@ -35,8 +35,8 @@ func (o Options) Sizes(isGPU bool) Sizes {
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
-func (s Sizes) packLadder() device.Ladder  { return device.NewLadder(s.Tokens, 2, 4, s.Block) }
-func (s Sizes) chunkLadder() device.Ladder { return device.NewLadder(s.Chunk, 4, 2, 32) }
+func (s Sizes) packBuckets() device.Buckets  { return device.NewBuckets(s.Tokens, 2, 4, s.Block) }
+func (s Sizes) chunkBuckets() device.Buckets { return device.NewBuckets(s.Chunk, 4, 2, 32) }
 
 // placesFor gives a grid more room than its pack, since a row must hold the longest path and most are much shorter.
 // A very long pack gets less, or the grid would take far more memory than blocks do.
@@ -68,7 +68,7 @@ func (s Sizes) layOut(p *pack) {
 		return
 	}
 	p.isLaidOut = true
-	p.padTo(s.packLadder().Fit(p.Len()))
+	p.padTo(s.packBuckets().Fit(p.Len()))
 	for _, grid := range s.Grids(p.Len()) {
 		if p.Fits(grid) && p.PathPairs(grid) <= p.BlockPairs(s.Block) {
 			p.grid = &grid

@@ -61,15 +61,15 @@ func OfKinds(c checkpoint.Config, kinds []arch.Kind, tokens int) *Weights {
 	return w
 }
 
-// Twin lays out another model of w's shape, which shares only its rotations.
-func (w *Weights) Twin() *Weights {
+// CloneLayout lays out another model of w's shape, which shares only its rotations.
+func (w *Weights) CloneLayout() *Weights {
 	var kinds []arch.Kind
 	for _, layer := range w.Layers {
 		kinds = append(kinds, layer.Kind)
 	}
-	twin := OfKinds(w.Config, kinds, w.Tokens)
-	twin.Rotary = w.Rotary
-	return twin
+	clone := OfKinds(w.Config, kinds, w.Tokens)
+	clone.Rotary = w.Rotary
+	return clone
 }
 
 // WithAdapter returns a model that shares w's tensors and has a LoRA adapter, not yet

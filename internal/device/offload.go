@@ -5,19 +5,19 @@ import (
 	"syscall"
 )
 
-// Park moves buffers to host memory, until a program next reads them. One that is nil is passed over.
-func (d *Device) Park(buffers ...*Buffer) {
+// Offload moves buffers to host memory, until a program next reads them. One that is nil is passed over.
+func (d *Device) Offload(buffers ...*Buffer) {
 	d.launching.Lock()
 	defer d.launching.Unlock()
 	for _, b := range buffers {
-		if b == nil || b.isParked {
+		if b == nil || b.isOffloaded {
 			continue
 		}
 		if b.data != nil && !b.isSaved {
 			b.saveOnHost()
 		}
 		b.release()
-		b.isParked = true
+		b.isOffloaded = true
 	}
 }
 
@@ -36,13 +36,13 @@ func (b *Buffer) saveOnHost() {
 	b.isSaved = true
 }
 
-func (b *Buffer) unpark() {
+func (b *Buffer) reload() {
 	b.device.countUpload(b.Shape)
 	if b.onHost != nil {
 		b.data = must(b.device.backend.BufferFromFlatData(b.device.number, b.onHost, b.Shape))
 	}
 	b.device.hold(b.Shape)
-	b.isParked = false
+	b.isOffloaded = false
 }
 
 func (b *Buffer) freeOnHost() {

@@ -4,21 +4,21 @@ import (
 	"fmt"
 
 	"github.com/forage/forage/internal/device"
-	"github.com/forage/forage/model/internal/twins"
+	"github.com/forage/forage/model/internal/selfcheck"
 )
 
 type kernelCheck struct {
 	kernels device.Kernels
-	heads   twins.Heads
+	heads   selfcheck.Heads
 }
 
-// checkKernels compares the kernels with their portable twins, once.
-func (d *Device) checkKernels(k device.Kernels, heads twins.Heads) error {
+// checkKernels compares the kernels with their portable versions, once.
+func (d *Device) checkKernels(k device.Kernels, heads selfcheck.Heads) error {
 	key := kernelCheck{k, heads}
 	if _, hasPassed := d.checked.Load(key); hasPassed {
 		return nil
 	}
-	err := twins.Compare(d.group[0], k, heads)
+	err := selfcheck.Compare(d.group[0], k, heads)
 	switch {
 	case err == nil:
 		d.checked.Store(key, true)

@@ -1,5 +1,5 @@
-// Package twins compares a device's own kernels with their portable twins, on random numbers.
-package twins
+// Package selfcheck compares a device's own kernels with their portable versions, on random numbers.
+package selfcheck
 
 import (
 	"fmt"
@@ -33,12 +33,12 @@ const (
 	tolerance = 0.03
 )
 
-// Compare runs the kernels in bfloat16 and their twins in float32, and names the first work in which they differ.
+// Compare runs the kernels in bfloat16 and their portable versions in float32, and names the first work in which they differ.
 func Compare(d *device.Device, k device.Kernels, h Heads) error { return compare(d, k, own, h) }
 
 func compare(d *device.Device, k device.Kernels, tested functions, h Heads) (err error) {
 	defer device.Catch(&err)
-	c := comparison{tested: tested, kernels: d.Programs(k), twins: d.Programs(device.Kernels{}), random: rand.New(rand.NewPCG(1, 2))}
+	c := comparison{tested: tested, kernels: d.Programs(k), portable: d.Programs(device.Kernels{}), random: rand.New(rand.NewPCG(1, 2))}
 	c.product()
 	c.pages("decoding", h, []int32{1, 1, 1})
 	c.pages("prefill", h, []int32{128, 77, 128})
@@ -53,9 +53,9 @@ func compare(d *device.Device, k device.Kernels, tested functions, h Heads) (err
 }
 
 type comparison struct {
-	tested         functions
-	kernels, twins *device.Programs
-	random         *rand.Rand
+	tested            functions
+	kernels, portable *device.Programs
+	random            *rand.Rand
 }
 
 func (c comparison) noise(dims ...int) *device.Buffer {
@@ -63,7 +63,7 @@ func (c comparison) noise(dims ...int) *device.Buffer {
 	for i := range values {
 		values[i] = float32(c.random.NormFloat64())
 	}
-	return device.Upload(c.twins.Device, values, dims...)
+	return device.Upload(c.portable.Device, values, dims...)
 }
 
 // A work builds the results to compare, from numbers in the type that it is to compute in.
@@ -81,7 +81,7 @@ func (c comparison) check(name string, numbers []*device.Buffer, build work) {
 	}
 	got := run(c.kernels, c.tested, dtypes.BFloat16)
 	defer device.Free(got...)
-	want := run(c.twins, own, dtypes.Float32)
+	want := run(c.portable, own, dtypes.Float32)
 	defer device.Free(want...)
 	for i := range want {
 		switch off := distance(device.Download[float32](got[i]), device.Download[float32](want[i])); {

@@ -22,7 +22,7 @@ func flat(completions []lm.Completion) (all lm.Completion) {
 	return all
 }
 
-func TestFrozenSamplesAreAFreshModels(t *testing.T) {
+func TestTheReferenceModelSamplesAsAFreshModelDoes(t *testing.T) {
 	for _, c := range []struct {
 		name, fixture string
 		slots         int
@@ -99,7 +99,7 @@ func consult(t *testing.T, policy, judge lm.Sampler) (log []string) {
 	return log
 }
 
-func TestAnEpisodeThatKeepsTheOnlySlotCanAskTheFrozenModel(t *testing.T) {
+func TestAnEpisodeThatKeepsTheOnlySlotCanAskTheReferenceModel(t *testing.T) {
 	var logs [2][]string
 	for i, deterministic := range []bool{false, true} {
 		m := openOn(t, testDevice(t, deterministic), fixture("qwen3"), Options{Training: fullTuning()})
@@ -113,7 +113,7 @@ func TestAnEpisodeThatKeepsTheOnlySlotCanAskTheFrozenModel(t *testing.T) {
 func TestRoundsWithAJudgeComeInAFixedOrder(t *testing.T) {
 	m := openOn(t, testDevice(t, true), fixture("qwen2"), Options{Slots: 5, Training: fullTuning()})
 	other := openOn(t, testDevice(t, true), fixture("qwen2"), Options{Slots: 5})
-	for name, judge := range map[string]lm.Sampler{"frozen": m.Frozen(), "a second model": other} {
+	for name, judge := range map[string]lm.Sampler{"the reference model": m.Frozen(), "a second model": other} {
 		run := func() []string {
 			m.Forget()
 			other.Forget()

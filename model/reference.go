@@ -9,20 +9,20 @@ import (
 
 var errNoReference = errors.New("the model was loaded without a reference, so its starting weights are gone")
 
-// Frozen returns a sampler of the starting weights, which shares the policy's slots and cache.
+// Frozen returns a sampler of the reference model, which is the policy as it started. It shares the policy's slots and cache.
 // Under full tuning it needs Training.Reference.
-func (m *Model) Frozen() lm.Sampler { return frozen{m} }
+func (m *Model) Frozen() lm.Sampler { return referenceSampler{m} }
 
-type frozen struct{ *Model }
+type referenceSampler struct{ *Model }
 
-func (f frozen) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, error) {
+func (s referenceSampler) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, error) {
 	switch {
-	case f.reference == nil:
+	case s.reference == nil:
 		return nil, errNoReference
-	case f.reference[0] == f.policy[0]:
-		return f.sample(ctx, r, lm.Policy)
+	case s.reference[0] == s.policy[0]:
+		return s.sample(ctx, r, lm.Policy)
 	}
-	return f.sample(ctx, r, lm.Reference)
+	return s.sample(ctx, r, lm.Reference)
 }
 
 // WarmUpFrozen is WarmUpSampling for Frozen. Only under LoRA do the two need different programs.

@@ -1,4 +1,4 @@
-package twins
+package selfcheck
 
 import (
 	"math"
@@ -61,7 +61,7 @@ func (c comparison) trees(h Heads, t treeCase) {
 	})
 }
 
-// attend takes the twin of either form by blocks.
+// attend goes by paths only under cuDNN. The portable version of either form goes by blocks.
 func (t treeCase) attend(f functions, q, k, v *Node) *Node {
 	g := q.Graph()
 	matrix := func(values []int32, columns int) *Node { return Reshape(Const(g, values), -1, columns) }
