@@ -25,7 +25,8 @@ func RotaryTable(positions int, frequencies []float32) []float32 {
 	for position := range positions {
 		for i, frequency := range frequencies {
 			sin, cos := math.Sincos(float64(float32(position) * frequency)) // rounded as in transformers
-			table[position*2*half+i], table[position*2*half+half+i] = float32(cos), float32(sin)
+			table[position*2*half+i] = float32(cos)
+			table[position*2*half+half+i] = float32(sin)
 		}
 	}
 	return table

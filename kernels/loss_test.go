@@ -42,7 +42,8 @@ func openCPU(t *testing.T) *device.Device {
 func lossOf(o lm.Objective, advantage float32) func(*Node) *Node {
 	return func(x *Node) *Node {
 		g, zero := x.Graph(), ZerosLike(x)
-		targets := Targets{LogProbs: x, Entropy: zero, OldLogProbs: zero, ReferenceLogProbs: zero, Advantages: Const(g, []float32{advantage})}
+		advantages := Const(g, []float32{advantage})
+		targets := Targets{LogProbs: x, Entropy: zero, OldLogProbs: zero, ReferenceLogProbs: zero, Advantages: advantages}
 		return Loss(targets, o, Const(g, Coefficients(o))).Total
 	}
 }

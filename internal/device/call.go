@@ -120,7 +120,8 @@ func (c *Call) Do(body func()) {
 func (c *Call) signature() string {
 	key := []byte(c.name)
 	for _, argument := range c.arguments {
-		shape, separator := argument.buffers[0].Shape, byte(0)
+		shape := argument.buffers[0].Shape
+		separator := byte(0)
 		if argument.isUpdated {
 			separator = 1
 		}

@@ -112,7 +112,8 @@ func (f fmha) call(alike int, more ...xlashapes.Shape) []*graph.Node {
 	layouts := make([][]int, alike+len(more)+1)
 	for i, x := range operands[:alike] {
 		shape := x.Shape()
-		results, layouts[i] = append(results, xlashapes.Make(shape.DType, shape.Dim(0), shape.Dim(2), shape.Dim(1), shape.Dim(3))), []int{3, 1, 2, 0}
+		results = append(results, xlashapes.Make(shape.DType, shape.Dim(0), shape.Dim(2), shape.Dim(1), shape.Dim(3)))
+		layouts[i] = []int{3, 1, 2, 0}
 	}
 	workspace := xlashapes.Make(dtypes.Uint8, 0) // XLA sets its size
 	values := must(stablehlo.CustomCallV2("__cudnn$fmha"+f.form, f.config(),
@@ -120,7 +121,8 @@ func (f fmha) call(alike int, more ...xlashapes.Shape) []*graph.Node {
 
 	nodes := make([]*graph.Node, alike+len(more))
 	for i := range nodes {
-		if nodes[i] = nodeOf(q.Graph(), values[i]); i < alike {
+		nodes[i] = nodeOf(q.Graph(), values[i])
+		if i < alike {
 			nodes[i] = graph.Transpose(nodes[i], 1, 2)
 		}
 	}
@@ -152,7 +154,12 @@ func (f fmha) config() string {
 	type object = map[string]any
 	shape, k := f.operands[0].Shape(), f.operands[1]
 	config := object{
-		"algorithm":  object{"math_type": "TENSOR_OP_MATH", "tuning_knobs": object{"17": 1, "24": 0}, "is_cudnn_frontend": true, "workspace_size": 0},
+		"algorithm": object{
+			"math_type":         "TENSOR_OP_MATH",
+			"tuning_knobs":      object{"17": 1, "24": 0},
+			"is_cudnn_frontend": true,
+			"workspace_size":    0,
+		},
 		"fmha_scale": 1 / math.Sqrt(float64(shape.Dim(3))),
 		"intermediate_tensor_shape": object{
 			"element_type":         "BF16",

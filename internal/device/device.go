@@ -76,19 +76,10 @@ func Open(ctx context.Context, kind plugin.Kind) (*Device, error) {
 // OpenGroup loads the plugin for kind, fetching it on first use.
 func OpenGroup(ctx context.Context, kind plugin.Kind, o Options) (g Group, err error) {
 	count, progress := max(o.Count, 1), cmp.Or(o.Progress, io.Discard)
-	switch {
-	case kind == plugin.CPU:
+	if kind == plugin.CPU {
 		retainFreedMemory()
-		// YNNPACK's sums and maxima run three times as fast as XLA's own, and need no compiling.
-		err = addFlag("xla_cpu_experimental_ynn_fusion_type", "reduce")
-	case o.Deterministic:
-		err = addFlag("xla_gpu_deterministic_ops", "true")
 	}
-	if err == nil && kind == plugin.CUDA {
-		// A layer's program meets every layer's addresses in turn. With XLA's 16 entries, each call would be captured anew.
-		err = addFlag("xla_cmd_buffer_trace_cache_size", "128")
-	}
-	if err != nil {
+	if err := addFlags(kind, o.Deterministic); err != nil {
 		return nil, err
 	}
 	found, err := plugin.Prepare(ctx, kind, count, progress)
@@ -148,6 +139,20 @@ func (g Group) readPools(progress io.Writer) {
 
 // Pool asks XLA's allocator for its figures. The CPU plugin has none.
 func (d *Device) Pool() (plugin.Pool, error) { return d.plugin.Pool(d.handle()) }
+
+func addFlags(kind plugin.Kind, isDeterministic bool) error {
+	if kind == plugin.CPU {
+		// YNNPACK's sums and maxima run three times as fast as XLA's own, and need no compiling.
+		return addFlag("xla_cpu_experimental_ynn_fusion_type", "reduce")
+	}
+	if isDeterministic {
+		if err := addFlag("xla_gpu_deterministic_ops", "true"); err != nil {
+			return err
+		}
+	}
+	// A layer's program meets every layer's addresses in turn. With XLA's 16 entries, each call would be captured anew.
+	return addFlag("xla_cmd_buffer_trace_cache_size", "128")
+}
 
 // addFlag sets one of XLA's flags, unless the user has.
 func addFlag(name, value string) error {

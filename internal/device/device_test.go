@@ -59,7 +59,8 @@ func TestLoopsNestAndSeeOuterValues(t *testing.T) {
 				inner := While([]*graph.Node{zero, outer[1]},
 					func(s []*graph.Node) *graph.Node { return graph.LessThan(s[0], outer[0]) },
 					func(s []*graph.Node) []*graph.Node {
-						return []*graph.Node{graph.AddScalar(s[0], 1), graph.ReduceAllSum(graph.Add(weights, graph.Mul(s[1], graph.SubScalar(weights, 1))))}
+						terms := graph.Add(weights, graph.Mul(s[1], graph.SubScalar(weights, 1)))
+						return []*graph.Node{graph.AddScalar(s[0], 1), graph.ReduceAllSum(terms)}
 					})
 				return []*graph.Node{graph.AddScalar(outer[0], 1), inner[1]}
 			})
@@ -118,7 +119,10 @@ func TestCatchTakesFailuresAndNotBugs(t *testing.T) {
 func TestAProgramThatFailsLaterIsHeardOfWhenItsResultIsAwaited(t *testing.T) {
 	d, _ := openCPU(t)
 	programs := d.Programs(Kernels{CPU: cpu.AVX2})
-	for name, await := range map[string]func(*Buffer){"a download": func(b *Buffer) { Download[float32](b) }, "Wait": func(b *Buffer) { Wait(b) }} {
+	for name, await := range map[string]func(*Buffer){
+		"a download": func(b *Buffer) { Download[float32](b) },
+		"Wait":       func(b *Buffer) { Wait(b) },
+	} {
 		err := func() (err error) {
 			defer Catch(&err)
 			call := programs.Call("unknown kernel")

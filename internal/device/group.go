@@ -68,7 +68,8 @@ func (g Group) Share(vector, rank *graph.Node) *graph.Node {
 		return vector
 	}
 	shares := g.inShares(vector)
-	return graph.Reshape(graph.DynamicSlice(shares, []*graph.Node{graph.Reshape(rank), graph.Const(rank.Graph(), int32(0))}, []int{1, shares.Shape().Dim(1)}), -1)
+	corner := []*graph.Node{graph.Reshape(rank), graph.Const(rank.Graph(), int32(0))}
+	return graph.Reshape(graph.DynamicSlice(shares, corner, []int{1, shares.Shape().Dim(1)}), -1)
 }
 
 // ReduceScatter returns this device's share of the sum of all the devices' vectors.

@@ -36,7 +36,8 @@ func instrumentsOf(ctx context.Context) Instruments {
 }
 
 func (g Group) poseAsGPUs(standIn *StandIn) {
-	g[0].builder, g[0].standIn = absentBackend(len(g)), standIn
+	g[0].builder = absentBackend(len(g))
+	g[0].standIn = standIn
 	for _, d := range g {
 		d.Kind, d.Name, d.PoolBytes = plugin.CUDA, "stand-in for a GPU", standIn.PoolBytes
 	}

@@ -30,7 +30,8 @@ func Keep(g *graph.Graph, count int, compute func() []*graph.Node) []*graph.Node
 
 // KeepValue is Keep for a value that still has the gradient of what made it.
 func KeepValue(x *graph.Node) *graph.Node {
-	*valueOf(x) = *valueOf(Keep(x.Graph(), 1, func() []*graph.Node { return []*graph.Node{x} })[0])
+	kept := Keep(x.Graph(), 1, func() []*graph.Node { return []*graph.Node{x} })
+	*valueOf(x) = *valueOf(kept[0])
 	return x
 }
 

@@ -56,11 +56,13 @@ func While(state []*graph.Node, proceed func([]*graph.Node) *graph.Node, step fu
 
 // For applies step to state at 0, stride, and so on below end.
 func For(end *graph.Node, stride int, state []*graph.Node, step func(at *graph.Node, state []*graph.Node) []*graph.Node) []*graph.Node {
-	return While(append([]*graph.Node{graph.Const(end.Graph(), int32(0))}, state...),
-		func(s []*graph.Node) *graph.Node { return graph.LessThan(s[0], end) },
-		func(s []*graph.Node) []*graph.Node {
-			return append([]*graph.Node{graph.AddScalar(s[0], stride)}, step(s[0], s[1:])...)
-		})[1:]
+	initial := append([]*graph.Node{graph.Const(end.Graph(), int32(0))}, state...)
+	isBelowEnd := func(s []*graph.Node) *graph.Node { return graph.LessThan(s[0], end) }
+	advance := func(s []*graph.Node) []*graph.Node {
+		next := graph.AddScalar(s[0], stride)
+		return append([]*graph.Node{next}, step(s[0], s[1:])...)
+	}
+	return While(initial, isBelowEnd, advance)[1:]
 }
 
 // closure builds body in the main function, then moves its statements into a closure:
@@ -68,14 +70,16 @@ func For(end *graph.Node, stride int, state []*graph.Node, step func(at *graph.N
 func closure(like []*graph.Node, body func([]*graph.Node) []*graph.Node) *stablehlo.Function {
 	g := like[0].Graph()
 	main := mainOf(g)
-	inner, first := main.Closure(), len(main.Statements)
+	inner := main.Closure()
+	first := len(main.Statements)
 	parameters := make([]*graph.Node, len(like))
 	for i, value := range valuesOf(like) {
 		parameter := must(inner.NamedInput(fmt.Sprint("state", len(g.Nodes())), value.Shape()))
 		parameters[i] = nodeOf(g, ownedBy(main, parameter))
 	}
 	results := valuesOf(body(parameters))
-	inner.Statements, main.Statements = slices.Clone(main.Statements[first:]), main.Statements[:first]
+	inner.Statements = slices.Clone(main.Statements[first:])
+	main.Statements = main.Statements[:first]
 	for i, result := range results {
 		results[i] = ownedBy(inner, result)
 	}

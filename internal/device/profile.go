@@ -56,5 +56,10 @@ func (p *Profile) add(more Cost) {
 		p.costs = map[string]Cost{}
 	}
 	c := p.costs[more.Name]
-	p.costs[more.Name] = Cost{more.Name, c.Shapes + more.Shapes, c.Runs + more.Runs, c.Compiling + more.Compiling, c.Running + more.Running}
+	c.Name = more.Name
+	c.Shapes += more.Shapes
+	c.Runs += more.Runs
+	c.Compiling += more.Compiling
+	c.Running += more.Running
+	p.costs[more.Name] = c
 }

@@ -46,20 +46,11 @@ func (p *Programs) run(c *Call, body Body) (results []*Buffer) {
 		p.compiled[key] = program
 	}
 
-	var inputs []compute.Buffer
-	var donated []bool
-	for rank := range c.group {
-		for _, argument := range c.arguments {
-			b := argument.buffers[rank]
-			if b.isOffloaded && !p.rehearsing {
-				b.reload()
-			}
-			inputs, donated = append(inputs, b.data), append(donated, argument.isUpdated)
-		}
-	}
+	inputs, donated := p.inputsOf(c)
 	first, each := c.group[0], program.updated+len(program.results)
 	isReal := first.record == nil && !p.rehearsing
-	outputs, start := make([]compute.Buffer, len(c.group)*each), time.Now()
+	outputs := make([]compute.Buffer, len(c.group)*each)
+	start := time.Now()
 	if isReal {
 		var err error
 		if outputs, err = program.Execute(inputs, donated, first.number); err != nil {
@@ -70,8 +61,9 @@ func (p *Programs) run(c *Call, body Body) (results []*Buffer) {
 		own := outputs[rank*each:]
 		for _, argument := range c.arguments {
 			if argument.isUpdated && isReal {
-				argument.buffers[rank].data, own = own[0], own[1:]
+				argument.buffers[rank].data = own[0]
 				argument.buffers[rank].isSaved = false
+				own = own[1:]
 			}
 		}
 		for i, shape := range program.results {
@@ -88,6 +80,21 @@ func (p *Programs) run(c *Call, body Body) (results []*Buffer) {
 		first.record(launch)
 	}
 	return results
+}
+
+// inputsOf lists a call's buffers rank after rank, and reloads those that are offloaded.
+func (p *Programs) inputsOf(c *Call) (inputs []compute.Buffer, donated []bool) {
+	for rank := range c.group {
+		for _, argument := range c.arguments {
+			b := argument.buffers[rank]
+			if b.isOffloaded && !p.rehearsing {
+				b.reload()
+			}
+			inputs = append(inputs, b.data)
+			donated = append(donated, argument.isUpdated)
+		}
+	}
+	return inputs, donated
 }
 
 // Rehearse compiles the programs that work would run, and runs none: nothing is updated,
@@ -142,8 +149,10 @@ func (p *Programs) compile(c *Call, body Body) *executable {
 	}
 	hash := sha256.Sum256(fmt.Append(text, numbers))
 	once, _ := d.executables.LoadOrStore(hash, sync.OnceValues(func() (compute.Executable, error) {
-		defer d.progress.begin(c.name)()
-		defer d.profile.beginCompiling(c.name)()
+		endProgress := d.progress.begin(c.name)
+		defer endProgress()
+		endProfile := d.profile.beginCompiling(c.name)
+		defer endProfile()
 		if d.standIn != nil {
 			return d.compileForStandIn(text, program.launch.Arguments, numbers)
 		}

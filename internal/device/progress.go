@@ -25,18 +25,10 @@ type compileProgress struct {
 func (p *compileProgress) begin(name string) (end func()) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	start, before, isCompiled := time.Now(), p.spent, make(chan struct{})
+	start, before := time.Now(), p.spent
+	isCompiled := make(chan struct{})
 	var reporting sync.WaitGroup
-	reporting.Go(func() {
-		for due := before.Truncate(progressInterval) + progressInterval; ; due += progressInterval {
-			select {
-			case <-time.After(time.Until(start.Add(due - before))):
-				p.report(name, due)
-			case <-isCompiled:
-				return
-			}
-		}
-	})
+	reporting.Go(func() { p.reportUntil(isCompiled, name, start, before) })
 	return func() {
 		close(isCompiled)
 		reporting.Wait()
@@ -44,6 +36,18 @@ func (p *compileProgress) begin(name string) (end func()) {
 		defer p.mutex.Unlock()
 		p.done++
 		p.spent += time.Since(start)
+	}
+}
+
+// reportUntil counts the intervals from the time that earlier programs have spent.
+func (p *compileProgress) reportUntil(isCompiled <-chan struct{}, name string, start time.Time, before time.Duration) {
+	for due := before.Truncate(progressInterval) + progressInterval; ; due += progressInterval {
+		select {
+		case <-time.After(time.Until(start.Add(due - before))):
+			p.report(name, due)
+		case <-isCompiled:
+			return
+		}
 	}
 }
 

@@ -60,7 +60,8 @@ func TestAnEntryIsOnlyForItsOwnProgramAndFlags(t *testing.T) {
 		t.Errorf("another program of the same name gave %d, and the entries %v", got, entriesOf(dir))
 	}
 	t.Setenv("XLA_FLAGS", os.Getenv("XLA_FLAGS")+" --xla_cpu_enable_fast_math=false")
-	if times(t, dir, 2); len(entriesOf(dir)) != 3 {
+	times(t, dir, 2)
+	if len(entriesOf(dir)) != 3 {
 		t.Errorf("other flags left the entries %v", entriesOf(dir))
 	}
 }
@@ -107,7 +108,8 @@ func TestAFolderThatCannotBeWrittenCostsOnlyAWarning(t *testing.T) {
 func TestTheEntriesUsedLongestAgoArePruned(t *testing.T) {
 	path, entry := storeOne(t, 2)
 	dir := filepath.Dir(path)
-	for name, age := range map[string]time.Duration{filepath.Base(path): 3, "old" + entrySuffix: 2, "new" + entrySuffix: 1, "notes.txt": 9} {
+	ages := map[string]time.Duration{filepath.Base(path): 3, "old" + entrySuffix: 2, "new" + entrySuffix: 1, "notes.txt": 9}
+	for name, age := range ages {
 		Check(os.WriteFile(filepath.Join(dir, name), entry, 0o644))
 		Check(os.Chtimes(filepath.Join(dir, name), time.Time{}, time.Now().Add(-age*time.Hour)))
 	}

@@ -92,7 +92,9 @@ func (s spans) backward(q *Node, seen view, out, logMass, dOut *Node, totals []*
 		k, v, mask := seen.read(start, s.size)
 		weights := Exp(Sub(s.scores(grouped, k, mask), logMass))
 		dScores := MulScalar(Mul(weights, Sub(match(dGrouped, v), expected)), s.scale)
-		return append([]*Node{Add(state[0], mix(dScores, k))}, add(state[1:], start, perKey(flipped, dScores), perKey(dFlipped, weights))...)
+		dQ := Add(state[0], mix(dScores, k))
+		dK, dV := perKey(flipped, dScores), perKey(dFlipped, weights)
+		return append([]*Node{dQ}, add(state[1:], start, dK, dV)...)
 	})
 	return ungroup(final[0], q), final[1:]
 }

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
@@ -19,7 +20,8 @@ type plain struct{}
 func (plain) Forward(q, k, v, bias, lengths *Node) (out, logMass *Node) {
 	repeat := func(x *Node) *Node {
 		dims := x.Shape().Dimensions
-		return Reshape(BroadcastToDims(InsertAxes(x, 3), dims[0], dims[1], testKVHeads, testHeads/testKVHeads, testDim), dims[0], dims[1], testHeads, testDim)
+		inGroups := BroadcastToDims(InsertAxes(x, 3), dims[0], dims[1], testKVHeads, testHeads/testKVHeads, testDim)
+		return Reshape(inGroups, dims[0], dims[1], testHeads, testDim)
 	}
 	scores := Add(DivScalar(Einsum("bqhd,bshd->bhqs", q, repeat(k)), math.Sqrt(testDim)), bias)
 	weights := Where(isWithin(scores, 3, lengths), Exp(scores), ZerosLike(scores))
@@ -60,13 +62,22 @@ func isWithin(x *Node, axis int, lengths *Node) *Node {
 	return LessThan(ConvertDType(Iota(x.Graph(), x.Shape(), axis), dtypes.Int32), Reshape(lengths, -1, 1, 1, 1))
 }
 
+func (b bench) qkv(g *Graph, tokens int) (q, k, v *Node) {
+	q = b.noise(g, tokens, testHeads, testDim)
+	k = b.noise(g, tokens, testKVHeads, testDim)
+	v = b.noise(g, tokens, testKVHeads, testDim)
+	return q, k, v
+}
+
 func TestTreeAttentionAndItsGradientMatchTheDenseFormula(t *testing.T) {
 	const tokens, block, keys = 48, 8, 45 // lists need not be whole blocks
 	parents, ends := make([]int, tokens), make([]int32, tokens)
 	bias := make([][]float32, tokens)
+	forks := map[int]int{13: 5, 27: 17, 35: -1, 41: 36}
 	for i := range parents {
-		if parents[i] = i - 1; i == 13 || i == 27 || i == 35 || i == 41 {
-			parents[i] = map[int]int{13: 5, 27: 17, 35: -1, 41: 36}[i]
+		parents[i] = i - 1
+		if parent, isFork := forks[i]; isFork {
+			parents[i] = parent
 		}
 		for j := range tokens {
 			bias[i] = append(bias[i], -1e9)
@@ -96,15 +107,21 @@ func TestTreeAttentionAndItsGradientMatchTheDenseFormula(t *testing.T) {
 
 	check := func(b bench, name string, attention func(q, k, v, visible, ends *Node) *Node) {
 		b.agree(name, func(g *Graph) (got, want []*Node) {
-			q, k, v := b.noise(g, tokens, testHeads, testDim), b.noise(g, tokens, testKVHeads, testDim), b.noise(g, tokens, testKVHeads, testDim)
+			q, k, v := b.qkv(g, tokens)
 			dOut := b.noise(g, tokens, testHeads, testDim)
 			withGradients := func(out *Node) []*Node { return append(Gradient(ReduceAllSum(Mul(out, dOut)), q, k, v), out) }
-			dense, _ := plain{}.Forward(InsertAxes(q, 0), InsertAxes(k, 0), InsertAxes(v, 0), InsertAxes(Const(g, bias), 0, 0), Const(g, []int32{tokens}))
+			mask, lengths := InsertAxes(Const(g, bias), 0, 0), Const(g, []int32{tokens})
+			dense, _ := plain{}.Forward(InsertAxes(q, 0), InsertAxes(k, 0), InsertAxes(v, 0), mask, lengths)
 			return withGradients(attention(q, k, v, matrix(g, visible), matrix(g, visibleEnds))), withGradients(Squeeze(dense, 0))
 		})
 	}
-	for name, a := range map[string]attender{"in groups": spans{block, testKVHeads, 1 / math.Sqrt(testDim)}, "around cuDNN": fused{plain{}}} {
-		check(newBench(t, cpu.Portable), name, func(q, k, v, visible, ends *Node) *Node { return treeAttention(a, 2*block, q, k, v, visible, ends) })
+	for name, a := range map[string]attender{
+		"in groups":    spans{block, testKVHeads, 1 / math.Sqrt(testDim)},
+		"around cuDNN": fused{plain{}},
+	} {
+		check(newBench(t, cpu.Portable), name, func(q, k, v, visible, ends *Node) *Node {
+			return treeAttention(a, 2*block, q, k, v, visible, ends)
+		})
 	}
 	for _, set := range cpu.Available()[1:] {
 		check(newBench(t, set), "a tree", TreeAttention)
@@ -121,12 +138,16 @@ func TestSlotAttentionMatchesTheDenseFormula(t *testing.T) {
 			},
 			"around cuDNN": fused{plain{}}.overSlots,
 		} {
-			b.agree(name+map[int]string{1: " decode", 6: " prefill"}[queries], func(g *Graph) (got, want []*Node) {
-				q, keys, values := b.noise(g, len(rows)*queries, testHeads, testDim), b.noise(g, slots, context, testKVHeads, testDim), b.noise(g, slots, context, testKVHeads, testDim)
+			b.agree(fmt.Sprint(name, ", rows of ", queries), func(g *Graph) (got, want []*Node) {
+				q := b.noise(g, len(rows)*queries, testHeads, testDim)
+				keys := b.noise(g, slots, context, testKVHeads, testDim)
+				values := b.noise(g, slots, context, testKVHeads, testDim)
 				var owners, positions, used []int32
 				for i, slot := range rows {
 					for j := range int32(queries) {
-						if owners, positions = append(owners, slot), append(positions, starts[i]+j); slot != slots {
+						owners = append(owners, slot)
+						positions = append(positions, starts[i]+j)
+						if slot != slots {
 							used = append(used, int32(len(owners)-1))
 						}
 					}
@@ -151,23 +172,28 @@ func TestPagedAttentionMatchesTheDenseFormula(t *testing.T) {
 		for row, count := range counts {
 			for i := range count {
 				position := starts[row] + i
-				used, owners = append(used, int32(row*room)+i), append(owners, int32(row))
-				places, lengths = append(places, tables[row][position/page]*page+position%page), append(lengths, position+1)
+				used = append(used, int32(row*room)+i)
+				owners = append(owners, int32(row))
+				places = append(places, tables[row][position/page]*page+position%page)
+				lengths = append(lengths, position+1)
 			}
 		}
 		check := func(b bench, name string, attention func(q, k, v *Node, cache Cache, at Pages) (*Node, Cache)) {
 			b.agree(name, func(g *Graph) (got, want []*Node) {
 				tokens := len(counts) * room
-				q, k, v := b.noise(g, tokens, testHeads, testDim), b.noise(g, tokens, testKVHeads, testDim), b.noise(g, tokens, testKVHeads, testDim)
+				q, k, v := b.qkv(g, tokens)
 				before := Cache{b.noise(g, pages, page, testKVHeads, testDim), b.noise(g, pages, page, testKVHeads, testDim)}
-				out, after := attention(q, k, v, before, Pages{Tables: Const(g, tables), Starts: Const(g, starts), Counts: Const(g, counts)})
+				at := Pages{Tables: Const(g, tables), Starts: Const(g, starts), Counts: Const(g, counts)}
+				out, after := attention(q, k, v, before, at)
 
 				written := func(cache, x *Node) *Node {
 					flat := Reshape(cache, pages*page, testKVHeads, testDim)
-					return ReshapeWithShape(ScatterUpdate(flat, InsertAxes(Const(g, places), -1), Rows(x, Const(g, used)), false, true), cache.Shape())
+					flat = ScatterUpdate(flat, InsertAxes(Const(g, places), -1), Rows(x, Const(g, used)), false, true)
+					return ReshapeWithShape(flat, cache.Shape())
 				}
 				keys, values := written(before.Keys, k), written(before.Values, v)
-				dense := plain{}.InferPaged(InsertAxes(Rows(q, Const(g, used)), 1), keys, values, Rows(Const(g, tables), Const(g, owners)), Const(g, lengths))
+				queries, ownTables := InsertAxes(Rows(q, Const(g, used)), 1), Rows(Const(g, tables), Const(g, owners))
+				dense := plain{}.InferPaged(queries, keys, values, ownTables, Const(g, lengths))
 				return []*Node{Rows(out, Const(g, used)), after.Keys, after.Values}, []*Node{dense, keys, values}
 			})
 		}

@@ -90,7 +90,8 @@ func TunedAdamW(tensors, gradients, state []*Node, coefficients *Node) (newTenso
 			step.InPlace[1+j] = 3 + j
 		}
 		results := step.Build()
-		newTensors, state = append(newTensors, results[0]), results[1:]
+		newTensors = append(newTensors, results[0])
+		state = results[1:]
 		offset += tensor.Shape().Size()
 	}
 	return newTensors, state

@@ -61,7 +61,8 @@ func AddLogitsBackward(dLogits, states, head, total *Node) (dStates, newTotal *N
 }
 
 func addSlicesBackward(dLogits, states, head, total *Node) (dStates, newTotal *Node) {
-	vocabulary, initial := head.Shape().Dim(0), []*Node{ZerosLike(Widen(states))}
+	vocabulary := head.Shape().Dim(0)
+	initial := []*Node{ZerosLike(Widen(states))}
 	if total != nil {
 		initial = append(initial, Reshape(total, head.Shape().Dimensions...))
 	}

@@ -81,21 +81,26 @@ func inSpans(span int, q *Node, cache Cache, tables, positions *Node) *Node {
 
 // overPages takes about this many queries at a time. The attender must read whole pages.
 func overPages(a attender, queries int, q *Node, cache Cache, tables, positions *Node) *Node {
-	g, rows, room, page := q.Graph(), positions.Shape().Dim(0), positions.Shape().Dim(1), cache.pageSize()
+	rows, room := positions.Shape().Dim(0), positions.Shape().Dim(1)
 	inRows := Reshape(q, rows, room, q.Shape().Dim(1), -1)
 	out := inGroups(rows, queries/room, []*Node{ZerosLike(inRows)}, func(first *Node, size int, state []*Node) []*Node {
-		tables, positions := window(tables, 0, first, size), window(positions, 0, first, size)
-		read := func(start *Node, count int) (k, v, mask *Node) {
-			pages := window(tables, 1, Div(start, Const(g, int32(page))), count/page)
-			from := func(x *Node) *Node { return Reshape(Rows(x, pages), size, count, x.Shape().Dim(2), -1) }
-			key := Add(Iota(g, shapes.Make(dtypes.Int32, 1, 1, count), 2), start)
-			return from(cache.Keys), from(cache.Values), maskOf(Sub(Widen(InsertAxes(positions, -1)), Widen(key)))
-		}
-		seen := view{keys: tables.Shape().Dim(1) * page, lengths: AddScalar(ReduceMax(positions, 1), 1), read: read}
+		seen := cache.view(window(tables, 0, first, size), window(positions, 0, first, size))
 		out, _ := a.forward(window(inRows, 0, first, size), seen)
 		return []*Node{place(state[0], 0, first, out)}
 	})
 	return ReshapeWithShape(out[0], q.Shape())
+}
+
+// view returns what queries at these positions see of the pages in their rows' tables.
+func (c Cache) view(tables, positions *Node) view {
+	g, rows, page := tables.Graph(), tables.Shape().Dim(0), c.pageSize()
+	read := func(start *Node, count int) (k, v, mask *Node) {
+		pages := window(tables, 1, Div(start, Const(g, int32(page))), count/page)
+		from := func(x *Node) *Node { return Reshape(Rows(x, pages), rows, count, x.Shape().Dim(2), -1) }
+		key := Add(Iota(g, shapes.Make(dtypes.Int32, 1, 1, count), 2), start)
+		return from(c.Keys), from(c.Values), maskOf(Sub(Widen(InsertAxes(positions, -1)), Widen(key)))
+	}
+	return view{keys: tables.Shape().Dim(1) * page, lengths: AddScalar(ReduceMax(positions, 1), 1), read: read}
 }
 
 // paged reads a cache that has been written. cuDNN's causal mask cannot start a query at an offset. So a row of several

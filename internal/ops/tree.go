@@ -64,7 +64,8 @@ func tunedTreeAttention(q, k, v, visible, ends *Node) *Node {
 		panic(misfit("a tree", q, visible, ends))
 	}
 	inputs := []*Node{q, k, v, visible, ends}
-	kept := device.Keep(q.Graph(), 2, device.Tuned{Name: "tree_attention", Inputs: inputs, Results: []shapes.Shape{q.Shape(), floats(tokens, heads)}}.Build)
+	forward := device.Tuned{Name: "tree_attention", Inputs: inputs, Results: []shapes.Shape{q.Shape(), floats(tokens, heads)}}
+	kept := device.Keep(q.Graph(), 2, forward.Build)
 	return device.WithGradient(kept[0], []*Node{q, k, v}, func(dOut *Node) []*Node {
 		// The order of a sum must not depend on the number of threads, so the work is cut into a fixed number of items.
 		const items = 12

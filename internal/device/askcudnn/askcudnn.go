@@ -83,16 +83,31 @@ func Start(ctx context.Context, python, dir string, workers int, progress io.Wri
 	}
 	c := &CuDNN{idle: make(chan *worker, workers)}
 	for range workers {
-		process := exec.Command(python, "-c", script)
-		process.Env, process.Stderr = append(os.Environ(), "LD_LIBRARY_PATH="+strings.Join(folders, ":")), progress
-		questions, writing := process.StdinPipe()
-		answers, reading := process.StdoutPipe()
-		if err := errors.Join(writing, reading, process.Start()); err != nil {
+		w, err := startWorker(python, folders, progress)
+		if err != nil {
 			return nil, err
 		}
-		c.idle <- &worker{process, questions, bufio.NewScanner(answers)}
+		c.idle <- w
 	}
 	return c, nil
+}
+
+func startWorker(python string, libraryFolders []string, progress io.Writer) (*worker, error) {
+	process := exec.Command(python, "-c", script)
+	process.Env = append(os.Environ(), "LD_LIBRARY_PATH="+strings.Join(libraryFolders, ":"))
+	process.Stderr = progress
+	questions, err := process.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	answers, err := process.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := process.Start(); err != nil {
+		return nil, err
+	}
+	return &worker{process, questions, bufio.NewScanner(answers)}, nil
 }
 
 // Close ends the processes. No Build may be in progress.

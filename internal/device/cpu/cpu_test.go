@@ -53,7 +53,10 @@ func TestOnlyWhatTheProcessorRunsCanBeChosen(t *testing.T) {
 			t.Errorf("%s gave %v and %v", name, got, err)
 		}
 	}
-	for name, want := range map[string]string{"amx": "cannot run the amx kernels: use auto or portable, avx2", "fast": `unknown kernels "fast"`} {
+	for name, want := range map[string]string{
+		"amx":  "cannot run the amx kernels: use auto or portable, avx2",
+		"fast": `unknown kernels "fast"`,
+	} {
 		if _, err := Choose(name); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v", name, err)
 		}

@@ -81,7 +81,8 @@ func replicated(cards int) []byte {
 
 func flag(name, text string) []byte {
 	const envOptionOverrides, key, value, stringField = 7, 1, 2, 1
-	return bytesField(envOptionOverrides, append(bytesField(key, []byte(name)), bytesField(value, bytesField(stringField, []byte(text)))...))
+	entry := append(bytesField(key, []byte(name)), bytesField(value, bytesField(stringField, []byte(text)))...)
+	return bytesField(envOptionOverrides, entry)
 }
 
 func bytesField(number protowire.Number, contents []byte) []byte {

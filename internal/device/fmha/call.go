@@ -105,7 +105,8 @@ func bind(form string, c config, operands, results []Array) (Call, error) {
 		call.Bias = in.next()
 	}
 	if isBackward {
-		call.Out, call.DQ, call.DK, call.DV = in.next(), out.next(), out.next(), out.next()
+		call.Out = in.next()
+		call.DQ, call.DK, call.DV = out.next(), out.next(), out.next()
 	} else {
 		call.Out = out.next()
 	}
@@ -162,7 +163,8 @@ func (a *Array) orient(batch, contracted []int, overTokens bool) error {
 	}
 	var dims, strides []int
 	for _, axis := range order {
-		dims, strides = append(dims, a.Dims[axis]), append(strides, a.Strides[axis])
+		dims = append(dims, a.Dims[axis])
+		strides = append(strides, a.Strides[axis])
 	}
 	a.Dims, a.Strides = dims, strides
 	return nil

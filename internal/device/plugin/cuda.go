@@ -96,7 +96,8 @@ func findCUDA(ctx context.Context, major int) (b bundle, root string, err error)
 	if b, err = pinnedCUDA(major); err != nil {
 		return b, "", err
 	}
-	if root, err = b.find(ctx); err != nil && major > 12 {
+	root, err = b.find(ctx)
+	if err != nil && major > 12 {
 		if older, root, err := findCUDA(ctx, major-1); err == nil {
 			return older, root, nil
 		}

@@ -68,7 +68,10 @@ func TestNewDriverRunsOldRelease(t *testing.T) {
 func TestPipInstallationMustBePinnedAndWhole(t *testing.T) {
 	m := newMachine(t)
 	m.program("python3", m.path("site"), 0)
-	files := []string{"site/cuda13/plugin.so", "site/cuda13-1.0.dist-info", "site/nvidia/lib/libcudnn.so", "cuda/bin/ptxas", "cuda/nvvm/libdevice/libdevice.10.bc"}
+	files := []string{
+		"site/cuda13/plugin.so", "site/cuda13-1.0.dist-info", "site/nvidia/lib/libcudnn.so",
+		"cuda/bin/ptxas", "cuda/nvvm/libdevice/libdevice.10.bc",
+	}
 	for _, name := range files {
 		m.write(name, "")
 	}

@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +50,8 @@ func visibleGPUs() (chosen []gpu, err error) {
 	visible, restricted := os.LookupEnv(visibleVariable)
 	var names []string
 	for name := range strings.SplitSeq(visible, ",") {
-		if name = strings.TrimSpace(name); name == "" || name == "NoDevFiles" || strings.HasPrefix(name, "-") {
+		name = strings.TrimSpace(name)
+		if name == "" || name == "NoDevFiles" || strings.HasPrefix(name, "-") {
 			break // as CUDA does
 		}
 		names = append(names, name)
@@ -83,11 +83,17 @@ func findGPUs(count int) ([]gpu, error) {
 		return nil, err
 	}
 	if count > len(cards) {
-		return nil, problem{fmt.Sprintf("%d GPUs were asked for, and only %d can be seen", count, len(cards)), "lower --devices, or show more with " + visibleVariable}
+		return nil, problem{
+			fmt.Sprintf("%d GPUs were asked for, and only %d can be seen", count, len(cards)),
+			"lower --devices, or show more with " + visibleVariable,
+		}
 	}
 	for _, card := range cards[:count] {
 		if card.name != cards[0].name {
-			return nil, problem{fmt.Sprintf("the GPUs differ: %s and %s", cards[0].name, card.name), "choose some of one kind with " + visibleVariable + ", or pass --devices 1"}
+			return nil, problem{
+				fmt.Sprintf("the GPUs differ: %s and %s", cards[0].name, card.name),
+				"choose some of one kind with " + visibleVariable + ", or pass --devices 1",
+			}
 		}
 	}
 	return cards[:count], cards[0].check()
@@ -132,7 +138,10 @@ func explainSMI(err error, output string) error {
 			"install the driver's utilities (in Docker, run with --gpus all), or pass --device cpu",
 		}
 	}
-	reason, _, _ := strings.Cut(cmp.Or(output, err.Error()), "\n")
+	if output == "" {
+		output = err.Error()
+	}
+	reason, _, _ := strings.Cut(output, "\n")
 	return problem{
 		"nvidia-smi failed: " + reason,
 		fmt.Sprintf("install NVIDIA driver %d or newer and reboot, or pass --device cpu", cuda12Driver),

@@ -7,8 +7,11 @@ type systemLibrary struct{ name, fix string }
 
 // Variables so that tests can stand in for the driver.
 var (
-	driverLibrary = systemLibrary{"libcuda.so.1", "reinstall NVIDIA's driver or add its folder to LD_LIBRARY_PATH (in Docker, run with --gpus all)"}
-	zlib          = systemLibrary{"libz.so.1", "install zlib (the package zlib1g or zlib), which cuDNN needs"}
+	driverLibrary = systemLibrary{
+		name: "libcuda.so.1",
+		fix:  "reinstall NVIDIA's driver or add its folder to LD_LIBRARY_PATH (in Docker, run with --gpus all)",
+	}
+	zlib = systemLibrary{name: "libz.so.1", fix: "install zlib (the package zlib1g or zlib), which cuDNN needs"}
 )
 
 func loadSystemLibrary(library systemLibrary) error {

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -53,12 +52,13 @@ func newMachine(t *testing.T) *machine {
 	})
 
 	bundles := []bundle{{Name: "cpu", Arch: runtime.GOARCH, Plugin: "cpu/plugin.so", Wheels: []wheel{m.publish("cpu", "cpu/plugin.so")}}}
+	nvidiaFiles := []string{"nvidia/lib/libcudnn.so", "nvidia/bin/ptxas", "nvidia/nvvm/libdevice/libdevice.10.bc", "nvidia/include/cudnn.h"}
 	for _, name := range []string{"cuda12", "cuda13"} {
 		bundles = append(bundles, bundle{
 			Name: name, Arch: runtime.GOARCH, Plugin: name + "/plugin.so", Toolkit: "nvidia", Libraries: []string{"nvidia/lib/libcudnn.so"},
 			Wheels: []wheel{
 				m.publish(name, name+"/plugin.so"),
-				m.publish("nvidia", "nvidia/lib/libcudnn.so", "nvidia/bin/ptxas", "nvidia/nvvm/libdevice/libdevice.10.bc", "nvidia/include/cudnn.h"),
+				m.publish("nvidia", nvidiaFiles...),
 			},
 		})
 	}
@@ -92,7 +92,8 @@ func (m *machine) path(name string) string { return filepath.Join(m.dir, name) }
 
 func (m *machine) write(name, content string) {
 	path := m.path(name)
-	m.must(errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o755)))
+	m.must(os.MkdirAll(filepath.Dir(path), 0o755))
+	m.must(os.WriteFile(path, []byte(content), 0o755))
 }
 
 // program puts a command on the PATH that prints output and exits with status.

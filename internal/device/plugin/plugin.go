@@ -67,9 +67,10 @@ func (k Kind) Count(wanted int) (int, error) {
 		return max(wanted, 1), nil
 	}
 	cards, err := visibleGPUs()
-	if err == nil {
-		cards, err = findGPUs(cmp.Or(wanted, len(cards)))
+	if err != nil {
+		return 0, err
 	}
+	cards, err = findGPUs(cmp.Or(wanted, len(cards)))
 	return len(cards), err
 }
 

@@ -98,7 +98,8 @@ type group struct {
 
 func (r reference) groupOf(row, kvHead int) group {
 	queries, keys := r.lengths(row)
-	g, size := group{row: row, kvHead: kvHead, queries: queries}, r.q.Dims[1]/r.k.Dims[1]
+	g := group{row: row, kvHead: kvHead, queries: queries}
+	size := r.q.Dims[1] / r.k.Dims[1]
 	for i := range size {
 		g.heads = append(g.heads, kvHead*size+i)
 	}
@@ -110,7 +111,8 @@ func (r reference) groupOf(row, kvHead int) group {
 		return from.read(int(*pages.at(row, 0, token/pageSize, 0)), kvHead, token%pageSize)
 	}
 	for token := range keys {
-		g.keys, g.values = append(g.keys, read(r.k, r.keyPages, token)), append(g.values, read(r.v, r.valuePages, token))
+		g.keys = append(g.keys, read(r.k, r.keyPages, token))
+		g.values = append(g.values, read(r.v, r.valuePages, token))
 	}
 	return g
 }
@@ -138,11 +140,14 @@ func (r reference) forward(g group) {
 	for _, head := range g.heads {
 		for query := range g.queries {
 			q := r.q.read(g.row, head, query)
-			peak, mass, sum, key := float32(math.Inf(-1)), float32(0), make([]float32, len(q)), 0
+			peak, mass := float32(math.Inf(-1)), float32(0)
+			sum := make([]float32, len(q))
+			key := 0
 			for scores := range slices.Chunk(r.scores(g, query, q), tile) {
 				newPeak := max(peak, slices.Max(scores))
 				fade := exp(peak - newPeak)
-				peak, mass = newPeak, mass*fade
+				peak = newPeak
+				mass *= fade
 				scale(sum, fade)
 				for _, score := range scores {
 					weight := exp(score - peak)

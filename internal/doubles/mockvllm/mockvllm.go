@@ -71,7 +71,8 @@ func Start(t testing.TB, o Options) *Server {
 func (s *Server) DieAfter(completions int) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.diesAfter = -1; completions >= 0 {
+	s.diesAfter = -1
+	if completions >= 0 {
 		s.diesAfter = s.answered + completions
 	}
 }
@@ -158,7 +159,12 @@ func (s *Server) complete(r *http.Request, model Model, asked body) (status int,
 	if err != nil {
 		return http.StatusBadRequest, err.Error()
 	}
-	choice := object{"text": s.Tokenizer.Decode(c.Tokens), "logprobs": object{"token_logprobs": c.LogProbs}, "finish_reason": "stop", "token_ids": nil}
+	choice := object{
+		"text":          s.Tokenizer.Decode(c.Tokens),
+		"logprobs":      object{"token_logprobs": c.LogProbs},
+		"finish_reason": "stop",
+		"token_ids":     nil,
+	}
 	if c.IsCut {
 		choice["finish_reason"] = "length"
 	}
