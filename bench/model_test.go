@@ -2,7 +2,6 @@ package bench
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"testing"
@@ -81,7 +80,12 @@ func BenchmarkLoss(b *testing.B) {
 	if job.Device == "cuda" {
 		job.Loss.Positions *= 2 // for one whole chunk
 	}
-	for name, form := range map[string]work.LossForm{"GRPO/chunked": {}, "GRPO/plain": {Plain: true}, "PPO/chunked": {Critic: true}, "PPO/plain": {Plain: true, Critic: true}} {
+	for name, form := range map[string]work.LossForm{
+		"GRPO/chunked": {},
+		"GRPO/plain":   {Plain: true},
+		"PPO/chunked":  {Critic: true},
+		"PPO/plain":    {Plain: true, Critic: true},
+	} {
 		b.Run(name, func(b *testing.B) {
 			run, release, err := job.PrepareLoss(b.Context(), form)
 			repeat(b, run, release, err)
@@ -98,7 +102,8 @@ func BenchmarkStart(b *testing.B) {
 			check(b, shape.Write(dir))
 			for b.Loop() {
 				m, release, err := work.Load(b.Context(), deviceKind(), dir, model.Options{Context: 2048, Slots: 16})
-				check(b, errors.Join(err, m.WarmUpSampling()))
+				check(b, err)
+				check(b, m.WarmUpSampling())
 				_, err = m.Sample(b.Context(), lm.Request{Context: tokens(1, 16), Seeds: work.Seeds(1), MaxTokens: 1})
 				check(b, err)
 				release()

@@ -32,11 +32,16 @@ func BenchmarkSLATEUpdate(b *testing.B) {
 	var norms []float64
 	for _, name := range []string{"shared", "alone"} {
 		b.Run(name, func(b *testing.B) {
-			m := load(b, 6, model.Options{Context: 1280, MicroBatch: map[string]int{"shared": 1536}[name], NoPrefixSharing: name == "alone", Training: work.Training()})
+			o := model.Options{Context: 1280, NoPrefixSharing: name == "alone", Training: work.Training()}
+			if name == "shared" {
+				o.MicroBatch = 1536
+			}
+			m := load(b, 6, o)
 			perSecond(b, 5*1264, func(int) {
 				u, err := m.Update(b.Context(), batch, lm.Objective{OnPolicy: true}, 0)
 				check(b, err)
-				if norms = append(norms, u.GradientNorm); math.Abs(u.GradientNorm/norms[0]-1) > 1e-4 {
+				norms = append(norms, u.GradientNorm)
+				if math.Abs(u.GradientNorm/norms[0]-1) > 1e-4 {
 					b.Errorf("the gradients' norms differ: %v", norms)
 				}
 			})
@@ -82,16 +87,21 @@ func TestSLATEComputesEachHistoryOnce(t *testing.T) {
 	}
 	// With one slot the judge must take the history's, so then all that is asked is that the step ends.
 	for _, slots := range []int{4, 1} {
-		s, err := recipe.Load(false, recipe.Set("recipe", "slate"), recipe.Set("steps", 1), recipe.Set("questions", min(slots, 3)), recipe.Set("engine.slots", slots),
-			recipe.Set("episode.prompt", "{question}"), recipe.Set("episode.context", 1800), recipe.Set("episode.turn_tokens", 16))
+		s, err := recipe.Load(false,
+			recipe.Set("recipe", "slate"), recipe.Set("steps", 1), recipe.Set("questions", min(slots, 3)),
+			recipe.Set("engine.slots", slots), recipe.Set("episode.prompt", "{question}"),
+			recipe.Set("episode.context", 1800), recipe.Set("episode.turn_tokens", 16))
 		check(t, err)
 		m, err := model.Load(d, checkpoint, model.Options{Context: 1800, Slots: slots, MicroBatch: 2048, Training: work.Training()})
 		check(t, err)
 		defer m.Close()
-		env := &rollout.Env{Protocol: s.Episode, Sampler: m, Tokenizer: searching{checkpoint.Tokenizer}, Searcher: searching{}, Temperature: 1}
-		loop, err := s.Loop(t.Context(), env, tasks, &recipe.Helpers{Chat: chat.New(nil, "", s.Chat), Judge: &inHouse{sampler: m.Frozen()}})
+		tokenizer := searching{checkpoint.Tokenizer}
+		env := &rollout.Env{Protocol: s.Episode, Sampler: m, Tokenizer: tokenizer, Searcher: searching{}, Temperature: 1}
+		helpers := &recipe.Helpers{Chat: chat.New(nil, "", s.Chat), Judge: &inHouse{sampler: m.Frozen()}}
+		loop, err := s.Loop(t.Context(), env, tasks, helpers)
 		check(t, err)
-		if loop.Learner = m; slots == 1 {
+		loop.Learner = m
+		if slots == 1 {
 			_, err := loop.Collect(t.Context(), 1)
 			check(t, err)
 			continue
@@ -99,8 +109,10 @@ func TestSLATEComputesEachHistoryOnce(t *testing.T) {
 		check(t, loop.Run(t.Context(), 1, func(step train.Step) error {
 			prefilled, _ := m.TokensComputed()
 			played, trained := treeTokens(step.Groups, rollout.Trunk), treeTokens(step.Groups, "")
-			summary := fmt.Sprintf("prefilled %d of %d distinct tokens, and trained %v of %d", prefilled, played, step.Metrics["trained_tokens"], trained)
-			if t.Log(summary); float64(prefilled) > 1.1*float64(played) || step.Metrics["trained_tokens"] > 1.1*float64(trained) || len(step.Groups) != 5*s.Questions {
+			computed := step.Metrics["trained_tokens"]
+			summary := fmt.Sprintf("prefilled %d of %d distinct tokens, and trained %v of %d", prefilled, played, computed, trained)
+			t.Log(summary)
+			if float64(prefilled) > 1.1*float64(played) || computed > 1.1*float64(trained) || len(step.Groups) != 5*s.Questions {
 				t.Error(summary)
 			}
 			return nil

@@ -54,7 +54,8 @@ func main() {
 	} else {
 		err = compare(ctx, flag.Args())
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "compare:", err)
 		os.Exit(1)
 	}
@@ -64,14 +65,19 @@ func main() {
 func compare(ctx context.Context, names []string) error {
 	shape, jobs := work.Jobs(*device)
 	if len(names) > 0 {
-		if jobs = slices.DeleteFunc(jobs, func(j work.Job) bool { return !slices.Contains(names, j.Name) }); len(jobs) != len(names) {
-			return fmt.Errorf("%v are not all jobs", names)
+		jobs = slices.DeleteFunc(jobs, func(j work.Job) bool { return !slices.Contains(names, j.Name) })
+		if len(jobs) != len(names) {
+			known := []string{work.GRPOStep, work.AgentStep, work.Decode, work.Backward, work.HeadLoss}
+			return fmt.Errorf("a job among %v is unknown or repeated: choose from %v", names, known)
 		}
 	}
 	if *rounds < 1 {
 		return errors.New("-rounds must be at least 1")
 	}
-	*precision = cmp.Or(*precision, map[bool]string{false: "float32", true: "bfloat16"}[*device == "cuda"])
+	if *precision == "" && *device == "cuda" {
+		*precision = "bfloat16"
+	}
+	*precision = cmp.Or(*precision, "float32")
 	if *precision != "float32" && *precision != "bfloat16" {
 		return errors.New("-precision must be float32 or bfloat16")
 	}
@@ -93,7 +99,8 @@ func compare(ctx context.Context, names []string) error {
 		r.add(job, workers)
 	}
 	r.finish()
-	return errors.Join(append(r.failures, json.NewEncoder(os.Stdout).Encode(r.ratios))...)
+	err = json.NewEncoder(os.Stdout).Encode(r.ratios)
+	return errors.Join(append(r.failures, err)...)
 }
 
 // enter races a job, and returns the workers that finished, Forage's first.
@@ -112,11 +119,14 @@ func enter(ctx context.Context, job work.Job, r *report) (finished []*race.Worke
 			continue
 		}
 		version, err := exec.CommandContext(ctx, *python, "-c", "import "+p.module+" as m; print(m.__version__, end='')").Output()
-		if r.found(p.name, string(version), err == nil); err == nil {
-			process := exec.CommandContext(ctx, *python, "-B", filepath.Join(*scripts, p.script), path)
-			process.Env = append(os.Environ(), retainFreedMemory)
-			entrants = append(entrants, &race.Worker{Name: p.name, Process: process})
+		if err != nil {
+			r.peers[p.name] = "is not installed"
+			continue
 		}
+		r.peers[p.name] = string(version)
+		process := exec.CommandContext(ctx, *python, "-B", filepath.Join(*scripts, p.script), path)
+		process.Env = append(os.Environ(), retainFreedMemory)
+		entrants = append(entrants, &race.Worker{Name: p.name, Process: process})
 	}
 	// Each side wants a GPU's whole memory, so there they cannot take turns.
 	together := len(entrants)
@@ -135,12 +145,12 @@ func enter(ctx context.Context, job work.Job, r *report) (finished []*race.Worke
 
 // serve is Forage's own worker.
 func serve(ctx context.Context, path string) error {
-	var job work.Job
 	text, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(text, &job)
-	}
 	if err != nil {
+		return err
+	}
+	var job work.Job
+	if err := json.Unmarshal(text, &job); err != nil {
 		return err
 	}
 	run, release, err := job.Prepare(ctx)

@@ -42,7 +42,8 @@ type report struct {
 }
 
 func newReport(shape work.Shape) *report {
-	r, name := &report{shape: shape, peers: map[string]string{}, ratios: map[string]float64{}}, plugin.Kind(*device).Describe()
+	r := &report{shape: shape, peers: map[string]string{}, ratios: map[string]float64{}}
+	name := plugin.Kind(*device).Describe()
 	if *device == "cpu" {
 		name = fmt.Sprintf("%s, %d cores, with the %s kernels", plugin.Processor(), runtime.GOMAXPROCS(0), cpu.Fastest())
 		r.limit = limit{name, peak.FLOPs(*precision == "bfloat16"), peak.Bandwidth()}
@@ -57,12 +58,6 @@ func newReport(shape work.Shape) *report {
 	fmt.Printf("Medians of %d turns, with the least and the most.\n\n", *rounds)
 	fmt.Println("| Job | With | Seconds | Over Forage's | Rate | Peak GB | Since ready | Ready after |\n|---|---|---|---|---|---|---|---|")
 	return r
-}
-
-func (r *report) found(peer, version string, isInstalled bool) {
-	if r.peers[peer] = version; !isInstalled {
-		r.peers[peer] = "is not installed"
-	}
 }
 
 func (r *report) add(job work.Job, workers []*race.Worker) {

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -47,10 +46,10 @@ func main() {
 	for seed := 1; seed <= *seeds; seed++ {
 		for _, method := range methods {
 			dir := filepath.Join(*out, fmt.Sprintf("%s-%d-%d", method, *budget, seed))
-			r, err := run{}, play(dir, method, seed)
-			if err == nil {
-				r, err = read(dir)
+			if err := play(dir, method, seed); err != nil {
+				log.Fatalf("%s, seed %d: %v", method, seed, err)
 			}
+			r, err := read(dir)
 			if err != nil {
 				log.Fatalf("%s, seed %d: %v", method, seed, err)
 			}
@@ -71,12 +70,17 @@ func play(dir, method string, seed int) error {
 	args := []string{"demo", "--json", "--recipe", method, "--seed", fmt.Sprint(seed), "--out", dir}
 	for _, set := range []string{
 		// The budget ends a run, so what is usually a share of the steps is fixed here.
-		fmt.Sprint("token_budget=", *budget), "steps=100000", "optimizer.warm_up=0.0001", "critic.warm_up=0.00005", "simulator.noise.steps=100",
-		"eval.data=" + filepath.Join(dir, "test.jsonl"), "eval.index=" + filepath.Join(dir, "index"), "eval.temperature=1", "eval.every=10",
+		fmt.Sprint("token_budget=", *budget), "steps=100000",
+		"optimizer.warm_up=0.0001", "critic.warm_up=0.00005", "simulator.noise.steps=100",
+		"eval.data=" + filepath.Join(dir, "test.jsonl"), "eval.index=" + filepath.Join(dir, "index"),
+		"eval.temperature=1", "eval.every=10",
 	} {
 		args = append(args, "--set", set)
 	}
-	if err := cmp.Or(os.RemoveAll(dir), os.MkdirAll(*out, 0o755)); err != nil { // an unfinished one starts again
+	if err := os.RemoveAll(dir); err != nil { // an unfinished one starts again
+		return err
+	}
+	if err := os.MkdirAll(*out, 0o755); err != nil {
 		return err
 	}
 	var progress strings.Builder
@@ -91,13 +95,17 @@ func play(dir, method string, seed int) error {
 
 func read(dir string) (r run, err error) {
 	result, err := os.ReadFile(dir + ".json")
-	if err := cmp.Or(err, json.Unmarshal(result, &r)); err != nil {
+	if err != nil {
+		return r, err
+	}
+	if err := json.Unmarshal(result, &r); err != nil {
 		return r, err
 	}
 	tokens := 0.0
 	r.curve = []point{{0, r.Before}}
 	err = records.Read(filepath.Join(dir, "run", "metrics.jsonl"), func(m train.Metrics, _ int) error {
-		r.steps, tokens = r.steps+1, tokens+m["sampled_tokens"]
+		r.steps++
+		tokens += m["sampled_tokens"]
 		if em, isScored := m["eval/em"]; isScored {
 			r.curve = append(r.curve, point{tokens, em})
 		}

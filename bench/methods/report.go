@@ -13,7 +13,10 @@ func table(runs map[string][]run) string {
 		var before, after, steps float64
 		var each []string
 		for _, r := range runs[method] {
-			before, after, steps, each = before+r.Before, after+r.After, steps+float64(r.steps), append(each, fmt.Sprintf("%.2f", r.After))
+			before += r.Before
+			after += r.After
+			steps += float64(r.steps)
+			each = append(each, fmt.Sprintf("%.2f", r.After))
 		}
 		n := float64(len(each))
 		fmt.Fprintf(&text, "| `%s` | %.2f | %s | %.2f | %.0f |\n", method, before/n, strings.Join(each, ", "), after/n, steps/n)
@@ -27,12 +30,15 @@ func plot(runs map[string][]run) []byte {
 	colours := []string{"#0072b2", "#d55e00", "#009e73"}
 	var svg bytes.Buffer
 	draw := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
-	draw(`<svg xmlns="http://www.w3.org/2000/svg" width="860" height="450" font-family="sans-serif" font-size="12"><rect width="860" height="450" fill="white"/>`)
+	draw(`<svg xmlns="http://www.w3.org/2000/svg" width="860" height="450" font-family="sans-serif" font-size="12">` +
+		`<rect width="860" height="450" fill="white"/>`)
 	draw(`<text x="%g" y="20" font-size="14">Held-out exact match, by thousands of sampled tokens. A line a seed.</text>`, left)
 	for i, method := range methods {
-		draw(`<g transform="translate(%g %g)"><text y="-8" font-weight="bold">%s</text>`, left+float64(i%columns)*across, top+float64(i/columns)*down, method)
+		x, y := left+float64(i%columns)*across, top+float64(i/columns)*down
+		draw(`<g transform="translate(%g %g)"><text y="-8" font-weight="bold">%s</text>`, x, y, method)
 		for _, share := range []float64{0, 0.5, 1} {
-			draw(`<path d="M0 %gh%g" stroke="#ddd"/><text x="-6" y="%g" text-anchor="end">%g</text>`, height*(1-share), width, height*(1-share)+4, share)
+			level := height * (1 - share)
+			draw(`<path d="M0 %gh%g" stroke="#ddd"/><text x="-6" y="%g" text-anchor="end">%g</text>`, level, width, level+4, share)
 			draw(`<text x="%g" y="%g" text-anchor="middle">%g</text>`, width*share, height+16, share*float64(*budget)/1000)
 		}
 		for seed, r := range runs[method] {
@@ -40,7 +46,8 @@ func plot(runs map[string][]run) []byte {
 			for _, p := range r.curve {
 				points = append(points, fmt.Sprintf("%.1f,%.1f", width*p.tokens/float64(*budget), height*(1-p.em)))
 			}
-			draw(`<polyline points="%s" fill="none" stroke="%s" stroke-width="1.5"/>`, strings.Join(points, " "), colours[seed%len(colours)])
+			colour := colours[seed%len(colours)]
+			draw(`<polyline points="%s" fill="none" stroke="%s" stroke-width="1.5"/>`, strings.Join(points, " "), colour)
 		}
 		draw(`</g>`)
 	}

@@ -18,16 +18,18 @@ var (
 	corpusFiles   = []string{"corpus/hipporag_2wikimultihopqa_corpus.json", "corpus/flashrag_sample_data.jsonl", "scifact/corpus.jsonl"}
 	questionFiles = []string{
 		"musique/migres_musique_200.jsonl", "musique/hipporag_musique_train_100.json", "hotpotqa/hotpot_minidev_distractor_v1.json",
-		"hotpotqa/hipporag_hotpotqa_train_100.json", "2wiki/minidev.json", "bamboogle/r1searcher_bamboogle.jsonl", "singlehop/prunerag_popqa_500.json",
+		"hotpotqa/hipporag_hotpotqa_train_100.json", "2wiki/minidev.json", "bamboogle/r1searcher_bamboogle.jsonl",
+		"singlehop/prunerag_popqa_500.json",
 	}
 )
 
 func readReal(dir string) (passages []search.Document, questions []string, err error) {
 	for _, name := range corpusFiles {
 		for document, err := range search.ReadCorpus(search.CorpusOptions{}, filepath.Join(dir, name)) {
-			if passages = append(passages, document); err != nil {
+			if err != nil {
 				return nil, nil, err
 			}
+			passages = append(passages, document)
 		}
 	}
 	for _, name := range questionFiles {
@@ -47,12 +49,17 @@ func readReal(dir string) (passages []search.Document, questions []string, err e
 // occurs only once, which is Good and Turing's estimate, and is itself drawn by Zipf's law.
 func wordsLike(passages []search.Document) func(count int) string {
 	var words []string
-	counts, once := map[string]int{}, 0
+	counts := map[string]int{}
 	for _, p := range passages {
 		for word := range strings.FieldsSeq(p.Text) {
 			words = append(words, word)
-			once += map[int]int{0: 1, 1: -1}[counts[word]]
 			counts[word]++
+		}
+	}
+	once := 0
+	for _, count := range counts {
+		if count == 1 {
+			once++
 		}
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -60,7 +67,8 @@ func wordsLike(passages []search.Document) func(count int) string {
 	return func(count int) string {
 		drawn := make([]string, count)
 		for i := range drawn {
-			if drawn[i] = words[random.IntN(len(words))]; random.IntN(len(words)) < once {
+			drawn[i] = words[random.IntN(len(words))]
+			if random.IntN(len(words)) < once {
 				drawn[i] = "zq" + strconv.FormatUint(tail.Uint64(), 36)
 			}
 		}
@@ -74,14 +82,17 @@ func writeCorpus(path string, real []search.Document, size int) error {
 	if err != nil {
 		return err
 	}
-	out, draw, title, used := bufio.NewWriter(file), wordsLike(real), "", 0
+	out := bufio.NewWriter(file)
+	draw := wordsLike(real)
+	title, used := "", 0
 	for i := 0; i < size && err == nil; i++ {
 		if i%6 == 0 { // as many passages as an article of Wikipedia has
 			title = draw(2)
 		}
 		d := search.Document{Title: title, Text: draw(100)}
 		if used*size <= i*len(real) {
-			d, used = real[used], used+1
+			d = real[used]
+			used++
 		}
 		d.ID = strconv.Itoa(i)
 		err = json.NewEncoder(out).Encode(d)

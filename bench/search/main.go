@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -45,7 +44,8 @@ func main() {
 		run = serve
 	}
 	err := run(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "search:", err)
 		os.Exit(1)
 	}
@@ -63,19 +63,27 @@ func compare(ctx context.Context) error {
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, "job.json")
 	text, _ := json.Marshal(job{"cpu", dir, questions, 3}) // of plain values
+	if err := os.WriteFile(path, text, 0o644); err != nil {
+		return err
+	}
+	if err := writeCorpus(filepath.Join(dir, "corpus.jsonl"), real, *size); err != nil {
+		return err
+	}
 	self, err := os.Executable()
-	if err := errors.Join(err, os.WriteFile(path, text, 0o644), writeCorpus(filepath.Join(dir, "corpus.jsonl"), real, *size)); err != nil {
+	if err != nil {
 		return err
 	}
 	workers := []*race.Worker{{Name: "forage", Process: exec.CommandContext(ctx, self, "-serve", path)}}
 	for name := range strings.FieldsSeq(*peers) {
-		workers = append(workers, &race.Worker{Name: name, Process: exec.CommandContext(ctx, *python, "-B", "bench/peers/with_"+name+".py", path)})
+		process := exec.CommandContext(ctx, *python, "-B", "bench/peers/with_"+name+".py", path)
+		workers = append(workers, &race.Worker{Name: name, Process: process})
 	}
 	if err := race.TakeTurns(workers, max(*rounds, 1)); err != nil {
 		return err
 	}
 
-	fmt.Printf("%d passages, of which %d are real, and %d questions. Medians of %d turns, with the least and the most.\n\n", *size, min(len(real), *size), len(questions), *rounds)
+	fmt.Printf("%d passages, of which %d are real, and %d questions. Medians of %d turns, with the least and the most.\n\n",
+		*size, min(len(real), *size), len(questions), *rounds)
 	fmt.Println("| With | A query, ms | Over Forage's | Indexing | Its peak GB | GB on disk |\n|---|---|---|---|---|---|")
 	ratios := map[string]float64{}
 	for i, w := range workers {
@@ -106,15 +114,20 @@ func gigabytesIn(dir string) (total float64) {
 
 // serve indexes on every core, and searches on one.
 func serve(ctx context.Context) error {
-	var j job
 	text, err := os.ReadFile(*jobFile)
-	if err := errors.Join(err, json.Unmarshal(text, &j)); err != nil {
+	if err != nil {
 		return err
 	}
-	dir, o := filepath.Join(j.Folder, "forage"), bm25.Defaults()
-	if _, err := bm25.Build(ctx, dir, search.ReadCorpus(search.CorpusOptions{}, filepath.Join(j.Folder, "corpus.jsonl")), bm25.BuildOptions{}); err != nil {
+	var j job
+	if err := json.Unmarshal(text, &j); err != nil {
 		return err
 	}
+	dir := filepath.Join(j.Folder, "forage")
+	corpus := search.ReadCorpus(search.CorpusOptions{}, filepath.Join(j.Folder, "corpus.jsonl"))
+	if _, err := bm25.Build(ctx, dir, corpus, bm25.BuildOptions{}); err != nil {
+		return err
+	}
+	o := bm25.Defaults()
 	o.CachedQueries = 0
 	index, err := bm25.Open(dir, o)
 	if err != nil {

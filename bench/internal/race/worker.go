@@ -50,7 +50,8 @@ func (w *Worker) start() (err error) {
 	}
 	w.replies = json.NewDecoder(output)
 	_, err = w.receive()
-	w.Ready, w.ReadyBytes = time.Since(start).Seconds(), w.PeakBytes
+	w.Ready = time.Since(start).Seconds()
+	w.ReadyBytes = w.PeakBytes
 	return err
 }
 
@@ -72,7 +73,8 @@ func (w *Worker) receive() (seconds float64, err error) {
 		log := w.log.Bytes()
 		return 0, fmt.Errorf("%s stopped (%v), after saying:\n%s", w.Name, w.Process.ProcessState, log[max(len(log)-2000, 0):])
 	}
-	if w.PeakBytes = r.DeviceBytes; w.PeakBytes > 0 {
+	w.PeakBytes = r.DeviceBytes
+	if w.PeakBytes > 0 {
 		return r.Seconds, nil
 	}
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", w.Process.Process.Pid))

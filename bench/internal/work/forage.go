@@ -2,7 +2,6 @@ package work
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/forage/forage/kernels"
@@ -28,14 +27,10 @@ func (j Job) Prepare(ctx context.Context) (run func() error, release func(), err
 	}
 	switch prompt := j.Groups[0].Prompt; j.Name {
 	case Decode:
-		sample := func(tokens int) error {
-			return rollout.Each(ctx, episodes, func(ctx context.Context, i int) error {
-				_, err := m.Sample(ctx, lm.Request{Context: j.Groups[i].Prompt, Seeds: []lm.Seed{lm.Seed(i)}, MaxTokens: tokens, Temperature: 1})
-				return err
-			})
+		run = func() error { return j.decode(ctx, m, episodes, longest-len(prompt)) }
+		if err = m.WarmUpSampling(); err == nil {
+			err = j.decode(ctx, m, episodes, 1) // which caches the prompts
 		}
-		run = func() error { return sample(longest - len(prompt)) }
-		err = errors.Join(m.WarmUpSampling(), sample(1)) // which caches the prompts
 	case Backward:
 		likelihood := lm.Objective{Likelihood: true}
 		run = func() error {
@@ -44,9 +39,19 @@ func (j Job) Prepare(ctx context.Context) (run func() error, release func(), err
 		}
 		err = m.WarmUpTraining(likelihood)
 	default:
-		run, err = func() error { return j.step(ctx, m) }, errors.Join(m.WarmUpSampling(), m.WarmUpTraining(grpo))
+		run = func() error { return j.step(ctx, m) }
+		if err = m.WarmUpSampling(); err == nil {
+			err = m.WarmUpTraining(grpo)
+		}
 	}
 	return run, release, err
+}
+
+func (j Job) decode(ctx context.Context, m *model.Model, rows, tokens int) error {
+	return rollout.Each(ctx, rows, func(ctx context.Context, i int) error {
+		_, err := m.Sample(ctx, lm.Request{Context: j.Groups[i].Prompt, Seeds: []lm.Seed{lm.Seed(i)}, MaxTokens: tokens, Temperature: 1})
+		return err
+	})
 }
 
 var grpo = lm.Objective{OnPolicy: true, ClipLow: 0.2, ClipHigh: 0.2, KL: 0.001, KLEstimator: lm.K3}
@@ -56,16 +61,19 @@ func (j Job) step(ctx context.Context, m *model.Model) error {
 	size := len(j.Groups[0].Episodes)
 	batch := make([]lm.Sequence, len(j.Groups)*size)
 	err := rollout.Each(ctx, len(batch), func(ctx context.Context, i int) error {
-		group, s, over := j.Groups[i/size], &batch[i], make(chan struct{})
+		group, s := j.Groups[i/size], &batch[i]
+		over := make(chan struct{})
 		defer close(over)
 		s.Tokens = group.Prompt
 		for _, turn := range group.Episodes[i%size] {
-			sampled, err := m.Sample(ctx, lm.Request{Context: s.Tokens, Seeds: []lm.Seed{lm.Seed(i)}, MaxTokens: turn.Sampled, Temperature: 1, KeepUntil: over})
+			r := lm.Request{Context: s.Tokens, Seeds: []lm.Seed{lm.Seed(i)}, MaxTokens: turn.Sampled, Temperature: 1, KeepUntil: over}
+			sampled, err := m.Sample(ctx, r)
 			if err != nil {
 				return err
 			}
 			longer := Sequence(s.Tokens, sampled[0].Tokens, float32(i%size)-1.5)
-			s.Tokens, s.Targets = append(longer.Tokens, turn.Observation...), append(s.Targets, longer.Targets...)
+			s.Tokens = append(longer.Tokens, turn.Observation...)
+			s.Targets = append(s.Targets, longer.Targets...)
 		}
 		return nil
 	})
@@ -104,7 +112,12 @@ func Load(ctx context.Context, device, dir string, o model.Options) (m *model.Mo
 		return nil, nil, err
 	}
 	m, err = model.Load(d, checkpoint, plan.Options)
-	return m, func() { m.Close(); d.Close(); checkpoint.Close() }, err
+	release = func() {
+		m.Close()
+		d.Close()
+		checkpoint.Close()
+	}
+	return m, release, err
 }
 
 // Training is full tuning with a reference.

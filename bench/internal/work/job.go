@@ -75,7 +75,10 @@ func Jobs(device string) (Shape, []Job) {
 	oneTurn := func() []Turn { return []Turn{{Sampled: 64, Observation: []int32{}}} }
 	threeSearches := func() (turns []Turn) {
 		for range 4 {
-			turns = append(turns, Turn{longer * (6 + random.IntN(25)), Tokens(random.Int(), longer*(24+random.IntN(49)), shape.Vocabulary)})
+			sampled := longer * (6 + random.IntN(25))
+			seed := random.Int()
+			observed := longer * (24 + random.IntN(49))
+			turns = append(turns, Turn{sampled, Tokens(seed, observed, shape.Vocabulary)})
 		}
 		turns[3].Observation = []int32{}
 		return turns
@@ -101,13 +104,16 @@ func Tokens(seed, count, vocabulary int) []int32 {
 // sizes returns the number of episodes, the longest, and the distinct tokens of them all.
 func (j Job) sizes() (episodes, longest, tokens int) {
 	for _, group := range j.Groups {
-		longest, tokens = max(longest, len(group.Prompt)), tokens+len(group.Prompt)
+		longest = max(longest, len(group.Prompt))
+		tokens += len(group.Prompt)
 		for _, turns := range group.Episodes {
 			length := 0
 			for _, turn := range turns {
 				length += turn.Sampled + len(turn.Observation)
 			}
-			episodes, longest, tokens = episodes+1, max(longest, len(group.Prompt)+length), tokens+length
+			episodes++
+			longest = max(longest, len(group.Prompt)+length)
+			tokens += length
 		}
 	}
 	return episodes, longest, tokens

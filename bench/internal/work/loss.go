@@ -30,7 +30,8 @@ func (j Job) PrepareLoss(ctx context.Context, form LossForm) (run func() error, 
 		return nil, nil, err
 	}
 	defer device.Catch(&err)
-	l, rows, tuned := j.Loss, 256, device.Kernels{CPU: cpu.Fastest()} // the learner's chunks
+	l := j.Loss
+	rows, tuned := 256, device.Kernels{CPU: cpu.Fastest()} // the learner's chunks
 	if d.Kind == plugin.CUDA {
 		rows, tuned = 1024, device.Kernels{}
 	}
@@ -64,7 +65,11 @@ func (j Job) PrepareLoss(ctx context.Context, form LossForm) (run func() error, 
 		device.Wait(arrays.dHead)
 		return nil
 	}
-	return run, func() { device.Free(arrays.all()...); d.Close() }, nil
+	release = func() {
+		device.Free(arrays.all()...)
+		d.Close()
+	}
+	return run, release, nil
 }
 
 var lossObjective = lm.Objective{ClipLow: 0.2, ClipHigh: 0.2, KL: 0.001, KLEstimator: lm.K3}
@@ -83,7 +88,7 @@ func (a lossArrays) run(programs *device.Programs, form LossForm) {
 	head, dHead := call.Read(a.head), call.Update(a.dHead)
 	states, tokens, weights := call.Read(a.states), call.Read(a.tokens), call.Read(a.weights)
 	coefficients, valueHead, numbers := call.Read(a.coefficients), call.Read(a.valueHead), call.Read(a.numbers)
-	device.Free(call.Run(func(g *Graph) []*Node {
+	results := call.Run(func(g *Graph) []*Node {
 		logits, old := ops.SlicedLogits(states.Node, head.Node, a.head.Shape.Dim(0)), AddScalar(numbers.Node, -12)
 		targets := kernels.Targets{OldLogProbs: old, ReferenceLogProbs: old, Advantages: numbers.Node}
 		targets.LogProbs, targets.Entropy = ops.LogProbs(logits, tokens.Node, Const(g, float32(1)))
@@ -96,5 +101,6 @@ func (a lossArrays) run(programs *device.Programs, form LossForm) {
 		values := Reshape(ops.Linear(states.Node, valueHead.Node), -1)
 		valueLoss := ReduceAllSum(Mul(kernels.ValueLoss(values, numbers.Node, Neg(numbers.Node), Const(g, float32(0.5))), weights.Node))
 		return append(Gradient(valueLoss, states.Node, valueHead.Node), loss, dStates)
-	})...)
+	})
+	device.Free(results...)
 }

@@ -2,7 +2,6 @@ package work
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -42,7 +41,10 @@ func (s Shape) Write(dir string) error {
 		"pre_tokenizer": map[string]any{"type": "WhitespaceSplit"},
 		"decoder":       map[string]any{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"},
 	}
-	if err := errors.Join(WriteJSON(filepath.Join(dir, "tokenizer.json"), tokenizer), WriteJSON(filepath.Join(dir, "config.json"), s)); err != nil {
+	if err := WriteJSON(filepath.Join(dir, "tokenizer.json"), tokenizer); err != nil {
+		return err
+	}
+	if err := WriteJSON(filepath.Join(dir, "config.json"), s); err != nil {
 		return err
 	}
 	return model.Initialize(dir, 1)
