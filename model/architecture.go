@@ -49,7 +49,8 @@ func FindArchitecture(ctx context.Context, name string, progress io.Writer) (a A
 }
 
 func readArchitecture(dir string) (a Architecture, err error) {
-	if a.config, err = checkpoint.ReadConfig(filepath.Join(dir, checkpoint.ConfigFile)); errors.Is(err, os.ErrNotExist) {
+	a.config, err = checkpoint.ReadConfig(filepath.Join(dir, checkpoint.ConfigFile))
+	if errors.Is(err, os.ErrNotExist) {
 		err = fmt.Errorf("%s is not a model: it has no %s", dir, checkpoint.ConfigFile)
 	}
 	return a, err

@@ -133,24 +133,30 @@ func (f finder) openFolder(dir string, adapters []os.FileInfo) (*Checkpoint, err
 	if err != nil {
 		return nil, fmt.Errorf("the base model of the adapter %s: %w", dir, err)
 	}
-	tensors, err := checkpoint.OpenTensors(filepath.Join(dir, checkpoint.AdapterWeightsFile))
-	if err == nil {
-		// An adapter may leave projections out, but not half of one.
-		specs := transformer.Specs(c.layout().WithAdapter(described.Rank, described.Alpha).Adapters...)
-		var present []checkpoint.Spec
-		for pair := range slices.Chunk(specs, 2) {
-			if tensors.Has(pair[0].Name) {
-				present = append(present, pair...)
-			}
-		}
-		err = tensors.Match(present, nil)
-	}
+	tensors, err := c.openAdapterWeights(dir, described)
 	if err != nil {
 		c.Close()
 		return nil, err
 	}
-	c.name, c.revision, c.adapters = dir, "", append(c.adapters, adapter{described, tensors})
+	c.name, c.revision = dir, ""
+	c.adapters = append(c.adapters, adapter{described, tensors})
 	return c, nil
+}
+
+// openAdapterWeights checks them against the model. An adapter may leave projections out, but not half of one.
+func (c *Checkpoint) openAdapterWeights(dir string, a *checkpoint.Adapter) (*checkpoint.Tensors, error) {
+	tensors, err := checkpoint.OpenTensors(filepath.Join(dir, checkpoint.AdapterWeightsFile))
+	if err != nil {
+		return nil, err
+	}
+	specs := transformer.Specs(c.layout().WithAdapter(a.Rank, a.Alpha).Adapters...)
+	var present []checkpoint.Spec
+	for pair := range slices.Chunk(specs, 2) {
+		if tensors.Has(pair[0].Name) {
+			present = append(present, pair...)
+		}
+	}
+	return tensors, tensors.Match(present, nil)
 }
 
 func openWhole(dir string, hasWeights bool) (c *Checkpoint, err error) {

@@ -46,7 +46,8 @@ func TestDamagedCheckpointsAreRefusedByName(t *testing.T) {
 		path := filepath.Join(dir, c.file)
 		text, err := os.ReadFile(path)
 		check(t, err)
-		if check(t, os.Remove(path)); c.damage != nil {
+		check(t, os.Remove(path))
+		if c.damage != nil {
 			check(t, os.WriteFile(path, []byte(c.damage(string(text))), 0o644))
 		}
 		if _, err := Find(t.Context(), dir, nil); err == nil || !strings.Contains(err.Error(), c.want) {
@@ -95,7 +96,8 @@ func TestQwen3IsLaidOutAsItsAuthorsShipIt(t *testing.T) {
 func TestWeightsThatAreNotFiniteGiveAnError(t *testing.T) {
 	m := open(t, fixture("qwen3"), Options{Slots: 3})
 	device.Free(m.policy[0].Norm.Buffers[0])
-	m.policy[0].Norm.Buffers[0] = device.Upload(testDevice(t, false).group[0], slices.Repeat([]float32{float32(math.NaN())}, m.policy[0].Config.Width))
+	notNumbers := slices.Repeat([]float32{float32(math.NaN())}, m.policy[0].Config.Width)
+	m.policy[0].Norm.Buffers[0] = device.Upload(testDevice(t, false).group[0], notNumbers)
 	_, sampling := m.Sample(t.Context(), lm.Request{Context: text(1, 5), Seeds: seeds(4), MaxTokens: 3, Temperature: 1})
 	_, scoring := m.Score(t.Context(), []lm.Sequence{predicting(text(1, 5), 1)}, lm.Policy, 1)
 	if !errors.Is(sampling, transformer.ErrNotFinite) || !errors.Is(scoring, transformer.ErrNotFinite) {

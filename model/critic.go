@@ -31,15 +31,20 @@ func (m *Model) loadCritic(loader *device.Team, start transformer.Source, dtype 
 	}
 	trunk := m.policy.Map((*transformer.Weights).CloneLayout)
 	if t.LoRARank > 0 {
-		trunk, start = m.reference.Map(t.adapt), transformer.Untrained(t.Seed.Derive(criticDir))
+		trunk = m.reference.Map(t.adapt)
+		start = transformer.Untrained(t.Seed.Derive(criticDir))
 	}
 	m.critic = trunk.Map((*transformer.Weights).WithValueHead)
-	m.criticOptimiser = m.startTraining(loader, m.critic, criticDir, dtype, func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
+	m.criticOptimiser = m.startTraining(loader, m.critic, criticDir, dtype, withZeroValueHead(start))
+}
+
+func withZeroValueHead(trunk transformer.Source) transformer.Source {
+	return func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
 		if transformer.IsValueHead(spec) {
 			return device.Upload(programs.Device, make([]float32, spec.Size()), spec.Dims...)
 		}
-		return start(programs, spec)
-	})
+		return trunk(programs, spec)
+	}
 }
 
 // Values implements lm.Critic.

@@ -57,11 +57,12 @@ func openWithPyTorchCritic(t *testing.T, name, precision string) (*Model, expect
 	check(t, fresh.Save(dir))
 	tensors, specs := criticMasters(fresh), transformer.Specs(fresh.critic[0].Trained()...)
 	maps.Copy(tensors, want.stored(t, append(slices.Clip(fresh.critic[0].Adapters), fresh.critic[0].Value), "start."))
-	check(t, checkpoint.WriteTensors(filepath.Join(dir, criticDir, training.weightsFile()), specs, dtypes.Float32, nil, func(file io.Writer) (err error) {
+	path := filepath.Join(dir, criticDir, training.weightsFile())
+	check(t, checkpoint.WriteTensors(path, specs, dtypes.Float32, nil, func(file io.Writer) error {
 		for _, spec := range specs {
-			err = errors.Join(err, binary.Write(file, binary.LittleEndian, tensors[spec.Name]))
+			check(t, binary.Write(file, binary.LittleEndian, tensors[spec.Name]))
 		}
-		return err
+		return nil
 	}))
 	training.Resume = dir
 	return open(t, fixture(name), Options{Precision: precision, MicroBatch: 512, Training: training}), want
@@ -137,7 +138,8 @@ func TestAMissingCriticIsAClearError(t *testing.T) {
 	resume, before := withCritic(fullTuning()), d.group[0].Usage().Buffers
 	resume.Resume = t.TempDir()
 	check(t, m.Save(resume.Resume))
-	if _, err := Load(d, m.checkpoint, Options{Context: 128, Training: resume}); err == nil || !strings.Contains(err.Error(), "saved without a critic") {
+	_, err := Load(d, m.checkpoint, Options{Context: 128, Training: resume})
+	if err == nil || !strings.Contains(err.Error(), "saved without a critic") {
 		t.Errorf("got %v", err)
 	}
 	if left := d.group[0].Usage().Buffers - before; left != 0 {

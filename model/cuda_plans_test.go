@@ -103,7 +103,8 @@ func qwenFolder(t *testing.T, name string) string {
 }
 
 func (c cudaCase) plan(t *testing.T, forage string) (plan printedPlan) {
-	args, settings := append([]string{"plan", "--json", "--model", qwenFolder(t, c.model), "--gpu"}, strings.Fields(c.gpu)...), strings.Fields(c.settings)
+	args := append([]string{"plan", "--json", "--model", qwenFolder(t, c.model), "--gpu"}, strings.Fields(c.gpu)...)
+	settings := strings.Fields(c.settings)
 	if c.helper != "" {
 		settings = append(settings, "chat.model="+qwenFolder(t, c.helper))
 	}
@@ -193,7 +194,8 @@ func (c cudaCase) check(t *testing.T, plan printedPlan, tools *toolchain) map[st
 
 	for _, phase := range plan.Phases {
 		planned, found := phase.Total(), peaks[phase.Name]
-		fmt.Fprintf(&listing, "%-10s planned %5.1f GiB, compiled %5.1f GiB (%+.1f%%)\n", phase.Name, gib(planned), gib(found), 100*float64(planned-found)/float64(found))
+		fmt.Fprintf(&listing, "%-10s planned %5.1f GiB, compiled %5.1f GiB (%+.1f%%)\n",
+			phase.Name, gib(planned), gib(found), 100*float64(planned-found)/float64(found))
 		if 10*max(planned-found, found-planned) > found {
 			t.Errorf("the plan for %s is more than 10%% off", phase.Name)
 		}
@@ -203,6 +205,7 @@ func (c cudaCase) check(t *testing.T, plan printedPlan, tools *toolchain) map[st
 			t.Errorf("%s needs %.1f GiB, of a pool of %.1f", phase, gib(peak), gib(plan.Pool.Bytes))
 		}
 	}
-	fmt.Printf("\n%s: %+v\n%-44s %14s %12s %6s\n%s", t.Name(), tenants[0].Options, "Program", "bytes in place", "scratch", "cuDNN", &listing)
+	fmt.Printf("\n%s: %+v\n%-44s %14s %12s %6s\n%s",
+		t.Name(), tenants[0].Options, "Program", "bytes in place", "scratch", "cuDNN", &listing)
 	return scratch
 }

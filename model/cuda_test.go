@@ -34,7 +34,8 @@ func TestCUDAWithoutACard(t *testing.T) {
 		tools.compilers[card], err = crosscompile.Open(t.Context(), card, os.Stderr)
 		check(t, err)
 	}
-	tools.cuDNN, err = askcudnn.Start(t.Context(), os.Getenv("FORAGE_TEST_CUDNN_PYTHON"), t.TempDir(), min(runtime.GOMAXPROCS(0), 4), os.Stderr)
+	workers := min(runtime.GOMAXPROCS(0), 4)
+	tools.cuDNN, err = askcudnn.Start(t.Context(), os.Getenv("FORAGE_TEST_CUDNN_PYTHON"), t.TempDir(), workers, os.Stderr)
 	check(t, err)
 	t.Cleanup(func() {
 		fmt.Printf("cuDNN was asked for %d graphs.\n", tools.cuDNN.Graphs())

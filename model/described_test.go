@@ -47,7 +47,8 @@ func describeStep(t *testing.T, pool Pool, tenants []Tenant, record func(phase s
 		phase = "sampling"
 		for _, m := range models {
 			context := slices.Repeat([]int32{1}, min(m.options.Context-m.options.DecodeChunk, 4096))
-			_, err := m.engines[0].Sample(t.Context(), lm.Request{Context: context, Seeds: make([]lm.Seed, m.options.Slots), MaxTokens: m.options.DecodeChunk}, lm.Policy)
+			r := lm.Request{Context: context, Seeds: make([]lm.Seed, m.options.Slots), MaxTokens: m.options.DecodeChunk}
+			_, err := m.engines[0].Sample(t.Context(), r, lm.Policy)
 			check(t, err)
 		}
 	}
@@ -66,7 +67,8 @@ func describeStep(t *testing.T, pool Pool, tenants []Tenant, record func(phase s
 	}
 	sample()
 	phase = "scoring"
-	if score(t, m, lm.Policy, 1, batch...); m.reference != nil {
+	score(t, m, lm.Policy, 1, batch...)
+	if m.reference != nil {
 		score(t, m, lm.Reference, 1, batch...)
 	}
 	if m.critic != nil {

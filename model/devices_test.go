@@ -75,7 +75,8 @@ func TestTheOptimisersBytesFallWithTheDevices(t *testing.T) {
 				return d.group[count-1].Usage().Bytes - before
 			}
 			bytes := held(&Training{}) - held(nil)
-			if t.Logf("%s on %d: %d bytes", precision, count, bytes); count == 1 {
+			t.Logf("%s on %d: %d bytes", precision, count, bytes)
+			if count == 1 {
 				alone = bytes
 			}
 			if off := bytes*int64(count) - alone; alone < 1<<16 || max(off, -off) > alone/1000 {
@@ -95,7 +96,8 @@ func TestACheckpointResumesOnAnyNumberOfDevices(t *testing.T) {
 		o := Options{Precision: c.precision, Training: withCritic(fullTuning())}
 		saved := openOn(t, testDevices(t, c.from, false), fixture("qwen3"), o)
 		update(t, saved, want, 1e-2)
-		updateValues(t, saved, expected{Batch: []lm.Sequence{{Tokens: text(2, 9), Targets: []lm.Target{{Position: 4, Weight: 1, Return: 1}}}}, Clip: 1})
+		valued := lm.Sequence{Tokens: text(2, 9), Targets: []lm.Target{{Position: 4, Weight: 1, Return: 1}}}
+		updateValues(t, saved, expected{Batch: []lm.Sequence{valued}, Clip: 1})
 		o.Training = withCritic(fullTuning())
 		o.Training.Resume = t.TempDir()
 		check(t, saved.Save(o.Training.Resume))
@@ -135,7 +137,11 @@ func TestWholeGradientsAreExchangedOnceAnUpdate(t *testing.T) {
 	got, _ := gradients(t, m, batch, objective)
 	assertTensorsClose(t, got, want, 1e-4)
 
-	for pool, isWhole := range map[Pool]bool{{Bytes: 75 << 30}: true, {Bytes: 36 << 30}: false, {Bytes: 75 << 30, Deterministic: true}: false} {
+	for pool, isWhole := range map[Pool]bool{
+		{Bytes: 75 << 30}:                      true,
+		{Bytes: 36 << 30}:                      false,
+		{Bytes: 75 << 30, Deterministic: true}: false,
+	} {
 		pool.IsGPU, pool.Devices = true, 2
 		plan, err := Fit(pool, trained(Training{}), nil)
 		check(t, err)

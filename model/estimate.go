@@ -44,15 +44,13 @@ func Estimate(d *Device, pool Pool, t Tenant, work StepWork) (seconds StepSecond
 	c := costs{footprint: newFootprint(t, pool)}
 	if pool.IsGPU {
 		card := cards.Like(pool.Name, pool.Bytes)
-		c.Rates, source = rates.Of(card, c.dtype == dtypes.BFloat16, c.engine.Kernels.CuDNN), "rates guessed for the "+card.Title
-	} else {
-		c.Rates, err = d.measureRates(c.settled)
-		source = "rates measured on this CPU"
+		c.Rates = rates.Of(card, c.dtype == dtypes.BFloat16, c.engine.Kernels.CuDNN)
+		return c.step(work), "rates guessed for the " + card.Title, nil
 	}
-	if err != nil {
+	if c.Rates, err = d.measureRates(c.settled); err != nil {
 		return seconds, "", err
 	}
-	return c.step(work), source, nil
+	return c.step(work), "rates measured on this CPU", nil
 }
 
 func (d *Device) measureRates(s settled) (rates.Rates, error) {

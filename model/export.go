@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -33,7 +32,8 @@ func Export(ctx context.Context, d *Device, c *Checkpoint, dir, precision string
 	source := c.source()
 	return writeWeights(dir, c.config, dtype, func(file io.Writer, spec checkpoint.Spec) error {
 		device.Check(ctx.Err())
-		_, err := file.Write(device.Take[byte](transformer.Convert(programs, source(programs, spec), dtype)))
+		tensor := transformer.Convert(programs, source(programs, spec), dtype)
+		_, err := file.Write(device.Take[byte](tensor))
 		return err
 	})
 }
@@ -46,16 +46,27 @@ func ExportAdapter(c *Checkpoint, dir string) error {
 	if len(c.adapters) > 1 {
 		return fmt.Errorf("%s is an adapter on another adapter, which PEFT cannot load: export it merged", c.name)
 	}
+	if err := checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens); err != nil {
+		return err
+	}
 	// With a config.json beside it, transformers would look for whole weights here.
-	return cmp.Or(checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens), os.Remove(filepath.Join(dir, checkpoint.ConfigFile)), copyAdapter(c.name, dir))
+	if err := os.Remove(filepath.Join(dir, checkpoint.ConfigFile)); err != nil {
+		return err
+	}
+	return copyAdapter(c.name, dir)
 }
 
-func copyAdapter(from, dir string) (err error) {
+func copyAdapter(from, dir string) error {
 	for _, name := range []string{checkpoint.AdapterConfigFile, checkpoint.AdapterWeightsFile} {
-		contents, reading := os.ReadFile(filepath.Join(from, name))
-		err = cmp.Or(err, reading, os.WriteFile(filepath.Join(dir, name), contents, 0o644))
+		contents, err := os.ReadFile(filepath.Join(from, name))
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(dir, name), contents, 0o644); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // Initialize writes random weights for the config.json in dir.

@@ -42,7 +42,8 @@ func testDevice(t *testing.T, deterministic bool) *Device { return testDevices(t
 func testDevices(t *testing.T, count int, deterministic bool) *Device {
 	t.Helper()
 	d, err := sharedDevice()
-	if check(t, err); d.Count() < count {
+	check(t, err)
+	if d.Count() < count {
 		t.Skipf("needs %d devices", count)
 	}
 	return &Device{group: d.group[:count], deterministic: deterministic}
@@ -216,7 +217,8 @@ func assertTensorsClose(t *testing.T, got, want named, tolerance float64) {
 			size += math.Pow(float64(value), 2)
 		}
 		relative := math.Sqrt(difference / size)
-		if worst = max(worst, relative); !(relative <= tolerance) {
+		worst = max(worst, relative)
+		if !(relative <= tolerance) {
 			t.Errorf("%s: relative error %g, over %g", name, relative, tolerance)
 		}
 	}

@@ -54,7 +54,8 @@ type census struct {
 func (f footprint) count() census {
 	size := func(parts []*transformer.Part) (sum, largest int64) {
 		for _, part := range parts {
-			sum, largest = sum+int64(part.Size()), max(largest, int64(part.Size()))
+			sum += int64(part.Size())
+			largest = max(largest, int64(part.Size()))
 		}
 		return sum, largest
 	}
@@ -67,13 +68,15 @@ func (f footprint) count() census {
 	if t.LoRARank > 0 {
 		w = w.WithAdapter(t.LoRARank, t.LoRAAlpha)
 	}
-	if n.trained, n.largestTrained = size(w.Trained()); t.LoRARank > 0 {
+	n.trained, n.largestTrained = size(w.Trained())
+	if t.LoRARank > 0 {
 		n.policy += n.trained
 	}
 	if t.Critic {
 		n.critic, _ = size(w.WithValueHead().Trained())
 	}
-	if n.all = n.policy + n.critic; t.Reference && t.LoRARank == 0 {
+	n.all = n.policy + n.critic
+	if t.Reference && t.LoRARank == 0 {
 		n.all += base
 	}
 	return n
@@ -170,12 +173,15 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, offloaded int64) 
 	rest := Phase{Weights: n.all * f.narrow, Optimizer: (n.trained + n.critic) * f.optimiserBytes() / f.devices, Cache: f.cache()}
 	sampled, sampleScratch := f.sampling()
 	if helper != nil {
-		rest.Weights, rest.Cache = rest.Weights+helper.count().all*helper.narrow, rest.Cache+helper.cache()
+		rest.Weights += helper.count().all * helper.narrow
+		rest.Cache += helper.cache()
 		activations, scratch := helper.sampling()
-		sampled, sampleScratch = sampled+activations, max(sampleScratch, scratch)
+		sampled += activations
+		sampleScratch = max(sampleScratch, scratch)
 	}
 	if f.ParkOptimizer {
-		offloaded, rest.Optimizer = rest.Optimizer, 0
+		offloaded = rest.Optimizer
+		rest.Optimizer = 0
 	}
 	add := func(name string, activations, scratch int64) {
 		rest.Name, rest.Activations, rest.Scratch = name, activations, scratch
@@ -185,7 +191,8 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, offloaded int64) 
 		add("sampling", sampled, sampleScratch)
 	}
 	activations, scratch := f.scoring()
-	if add("scoring", activations, scratch); f.Training == nil {
+	add("scoring", activations, scratch)
+	if f.Training == nil {
 		return phases, 0
 	}
 

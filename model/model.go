@@ -66,7 +66,8 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 		m.policy = append(m.policy, layout.CloneLayout())
 		m.policy[rank].LoadRotary(one, o.Context)
 	}
-	if loader := d.group.Team(s.engine.Kernels); o.Training == nil {
+	loader := d.group.Team(s.engine.Kernels)
+	if o.Training == nil {
 		m.policy.Load(loader, (*transformer.Weights).Base, source, s.dtype)
 		m.reference = m.policy
 	} else {
@@ -74,12 +75,13 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 	}
 	s.learner.Deterministic, s.engine.Deterministic = d.deterministic, d.deterministic
 	m.learner = learner.New(d.group, s.learner)
+	vocabulary := engine.Vocabulary{Bytes: c.Tokenizer.Bytes, EndTokens: c.EndTokens}
 	for rank, one := range d.group {
 		var reference *transformer.Weights
 		if m.reference != nil {
 			reference = m.reference[rank]
 		}
-		m.engines = append(m.engines, engine.New(one, m.policy[rank], reference, engine.Vocabulary{Bytes: c.Tokenizer.Bytes, EndTokens: c.EndTokens}, s.engine))
+		m.engines = append(m.engines, engine.New(one, m.policy[rank], reference, vocabulary, s.engine))
 	}
 	d.tenants.Store(m, true)
 	return m, nil
@@ -107,7 +109,8 @@ func (m *Model) sample(ctx context.Context, r lm.Request, under lm.Weights) ([]l
 func (m *Model) TokensComputed() (prefilled, sampled int64) {
 	for _, e := range m.engines {
 		p, s := e.Tokens()
-		prefilled, sampled = prefilled+p, sampled+s
+		prefilled += p
+		sampled += s
 	}
 	return prefilled, sampled
 }
@@ -127,9 +130,10 @@ func (m *Model) Score(ctx context.Context, batch []lm.Sequence, under lm.Weights
 	defer m.weightsInUse.RUnlock()
 	weights := m.policy
 	if under == lm.Reference {
-		if weights = m.reference; weights == nil {
+		if m.reference == nil {
 			return nil, errNoReference
 		}
+		weights = m.reference
 	}
 	defer device.Catch(&err)
 	return m.learner.Score(ctx, weights, batch, temperature), nil

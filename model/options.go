@@ -50,11 +50,11 @@ func (o Options) settle(c checkpoint.Config, isGPU bool) (s settled, err error) 
 	if o.Precision == "" && isGPU {
 		o.Precision = "bfloat16"
 	}
-	s.dtype, err = parsePrecision(cmp.Or(o.Precision, "float32"))
+	if s.dtype, err = parsePrecision(cmp.Or(o.Precision, "float32")); err != nil {
+		return s, err
+	}
 	canFuse := isGPU && device.CuDNNTakes(s.dtype, c.HeadDim)
 	switch {
-	case err != nil:
-		return s, err
 	case s.dtype == dtypes.Float16:
 		return s, errors.New("float16 overflows in training: compute in bfloat16 or float32")
 	case o.Context < 2 || o.Slots < 0 || o.CacheTokens < 0 || o.DecodeChunk < 0:
@@ -89,9 +89,13 @@ func chooseKernels(name string, isGPU bool) (cpu.Set, error) {
 }
 
 func parsePrecision(name string) (dtypes.DType, error) {
-	dtype, known := map[string]dtypes.DType{"float32": dtypes.Float32, "bfloat16": dtypes.BFloat16, "float16": dtypes.Float16}[name]
-	if !known {
-		return dtype, fmt.Errorf("unknown precision %q: use float32 or bfloat16", name)
+	switch name {
+	case "float32":
+		return dtypes.Float32, nil
+	case "bfloat16":
+		return dtypes.BFloat16, nil
+	case "float16":
+		return dtypes.Float16, nil
 	}
-	return dtype, nil
+	return dtypes.InvalidDType, fmt.Errorf("unknown precision %q: use float32 or bfloat16", name)
 }

@@ -34,7 +34,8 @@ func FindOutline(ctx context.Context, name string, progress io.Writer) (o Outlin
 			return o, err
 		}
 		dir, err := filepath.Abs(name)
-		if o.Base = dir; info == nil {
+		o.Base = dir
+		if info == nil {
 			o.Base, _, _ = strings.Cut(name, "@")
 			dir, err = hub.WithoutWeights(ctx, name, cmp.Or(progress, io.Discard))
 		}
@@ -49,9 +50,11 @@ func FindOutline(ctx context.Context, name string, progress io.Writer) (o Outlin
 			o.Tokenizer, o.EndTokens, err = readTokenizer(dir)
 			return o, err
 		case o.Adapter != "":
-			return o, fmt.Errorf("%s is an adapter on another adapter, which a server cannot load: serve it merged, from forage export", o.Adapter)
+			return o, fmt.Errorf("%s is an adapter on another adapter, which a server cannot load: serve it merged, from forage export",
+				o.Adapter)
 		default:
-			o.Adapter, name = dir, pinned(adapter.Base, adapter.Revision)
+			o.Adapter = dir
+			name = pinned(adapter.Base, adapter.Revision)
 		}
 	}
 }

@@ -27,7 +27,8 @@ func TestParityHoldsOnEveryOtherSetOfKernels(t *testing.T) {
 			"log-probabilities": TestLogProbsMatchTransformers, "gradients": TestGradientsMatchPyTorch, "LoRA": TestLoRAMatchesPEFT,
 			"AdamW": TestAdamWMatchesPyTorch, "bfloat16": TestBFloat16StaysNearFloat32, "SmolLM2": TestSmolLM2MatchesTransformers,
 			"critic": TestCriticMatchesPyTorch, "critic in bfloat16": TestCriticInBFloat16StaysNearFloat32,
-			"several devices": TestSeveralDevicesMatchPyTorch, "sampling": TestDecodePrefillAndTrainerAgree, "deep": TestADeepModelDecodesAsItTrains,
+			"several devices": TestSeveralDevicesMatchPyTorch, "sampling": TestDecodePrefillAndTrainerAgree,
+			"deep": TestADeepModelDecodesAsItTrains,
 		} {
 			t.Run(testKernels+"/"+name, test)
 		}

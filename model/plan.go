@@ -42,12 +42,14 @@ type NoRoomError struct {
 }
 
 func (e *NoRoomError) Error() string {
-	peak := e.Least.Peak()
-	why := fmt.Sprintf("%s needs %.1f GiB of the %s, where %.1f GiB can be used", peak.Name, gib(peak.Total()), e.Pool.Name, gib(e.Pool.usable()))
-	if peak.Total() <= e.Pool.usable() {
-		why = fmt.Sprintf("the %s is too small unless %.1f GiB is offloaded to host memory, where %.1f GiB is free", e.Pool.Name, gib(e.Least.ParkedBytes), gib(e.Pool.HostBytes))
+	peak, usable := e.Least.Peak(), e.Pool.usable()
+	why := fmt.Sprintf("%s needs %.1f GiB of the %s, where %.1f GiB can be used", peak.Name, gib(peak.Total()), e.Pool.Name, gib(usable))
+	if peak.Total() <= usable {
+		why = fmt.Sprintf("the %s is too small unless %.1f GiB is offloaded to host memory, where %.1f GiB is free",
+			e.Pool.Name, gib(e.Least.ParkedBytes), gib(e.Pool.HostBytes))
 	}
-	return fmt.Sprintf("there is not enough memory: %s. To make it fit, %s", why, strings.Join(append(slices.Clip(e.Advice), "use a smaller model, a larger GPU or more of them"), "; or "))
+	advice := append(slices.Clip(e.Advice), "use a smaller model, a larger GPU or more of them")
+	return fmt.Sprintf("there is not enough memory: %s. To make it fit, %s", why, strings.Join(advice, "; or "))
 }
 
 func gib(bytes int64) float64 { return float64(bytes) / (1 << 30) }
@@ -117,19 +119,22 @@ func (p planner) mostSlots() int {
 
 // search offloads as little as it can. If nothing fits, it returns the smallest plan.
 func (p planner) search() (plan Plan, fits bool) {
-	offloadings := [][2]bool{{false, false}, {true, false}, {false, true}, {true, true}}
+	offloadings := []struct{ idle, optimiser bool }{{false, false}, {true, false}, {false, true}, {true, true}}
 	if !p.pool.IsGPU || p.tenant.Training == nil {
 		offloadings = offloadings[:1]
 	}
 	o := p.tenant.Options
-	o.KeptLayers, o.WholeGradients, o.MicroBatch = 0, false, max(o.MicroBatch, o.Context)
+	o.KeptLayers, o.WholeGradients = 0, false
+	o.MicroBatch = max(o.MicroBatch, o.Context)
 	if p.tenant.MicroBatch == 0 {
 		o.MicroBatch = max(o.MicroBatch, leastBatch)
 	}
 	for _, slots := range []int{max(min(enoughSlots, p.mostSlots()), 1), 1} {
+		o.Slots = cmp.Or(p.tenant.Slots, slots)
+		cacheForSlots := o.Slots * tokensASlot(o.Context)
+		o.CacheTokens = max(cmp.Or(p.tenant.CacheTokens, cacheForSlots), o.Context)
 		for _, offloading := range offloadings {
-			o.Slots, o.ParkIdle, o.ParkOptimizer = cmp.Or(p.tenant.Slots, slots), offloading[0], offloading[1]
-			o.CacheTokens = max(cmp.Or(p.tenant.CacheTokens, o.Slots*tokensASlot(o.Context)), o.Context)
+			o.ParkIdle, o.ParkOptimizer = offloading.idle, offloading.optimiser
 			if p.holds(o) {
 				return p.plan(p.grow(o)), true
 			}
@@ -141,32 +146,50 @@ func (p planner) search() (plan Plan, fits bool) {
 // grow spends what is left over. The cache and the activations never exist together, so they do not compete.
 func (p planner) grow(o Options) Options {
 	if o.Training != nil {
-		// Over NVLink, an exchange after every layer costs about as much as computing every layer again, and over PCIe far more.
-		// But the choice changes the order of sums, so a run that must repeat cannot leave it to the memory that is free.
-		o.WholeGradients = p.pool.Devices > 1 && !p.pool.Deterministic
-		if !p.holds(o) {
-			o.WholeGradients = false
-		}
-		layers := p.tenant.config.Layers
-		o.KeptLayers = sort.Search(layers, func(kept int) bool {
-			more := o
-			more.KeptLayers = kept + 1
-			return !p.holds(more)
-		})
-		// A larger micro-batch shares more prefixes, but is not worth computing a layer again.
-		for larger := o; p.tenant.MicroBatch == 0 && p.pool.IsGPU && o.KeptLayers == layers; o = larger {
-			if larger.MicroBatch *= 2; larger.MicroBatch > mostBatch || !p.holds(larger) {
-				break
-			}
-		}
+		o = p.growTraining(o)
 	}
-	if p.mostSlots() == 0 {
+	if p.mostSlots() > 0 {
+		o = p.growCache(o)
+	}
+	return o
+}
+
+func (p planner) growTraining(o Options) Options {
+	// Over NVLink, an exchange after every layer costs about as much as computing every layer again, and over PCIe far more.
+	// But the choice changes the order of sums, so a run that must repeat cannot leave it to the memory that is free.
+	o.WholeGradients = p.pool.Devices > 1 && !p.pool.Deterministic
+	if !p.holds(o) {
+		o.WholeGradients = false
+	}
+	layers := p.tenant.config.Layers
+	o.KeptLayers = sort.Search(layers, func(kept int) bool {
+		more := o
+		more.KeptLayers = kept + 1
+		return !p.holds(more)
+	})
+	// A larger micro-batch shares more prefixes, but is not worth computing a layer again.
+	if p.tenant.MicroBatch != 0 || !p.pool.IsGPU || o.KeptLayers != layers {
 		return o
 	}
+	for {
+		larger := o
+		larger.MicroBatch *= 2
+		if larger.MicroBatch > mostBatch || !p.holds(larger) {
+			return o
+		}
+		o = larger
+	}
+}
+
+func (p planner) growCache(o Options) Options {
 	if p.tenant.CacheTokens == 0 {
+		slots := p.tenant.Slots
+		if slots == 0 {
+			slots = p.mostSlots()
+		}
 		// More than a whole context for each slot would only keep old prefixes.
 		sizes := engine.Options{Context: o.Context}.Sizes(p.pool.IsGPU)
-		least, most := o.CacheTokens, cmp.Or(p.tenant.Slots, p.mostSlots())*sizes.TableWidth*sizes.Page
+		least, most := o.CacheTokens, slots*sizes.TableWidth*sizes.Page
 		o.CacheTokens += sort.Search(most-least, func(more int) bool { return !p.holds(p.withCache(o, least+more+1)) })
 	}
 	return p.withCache(o, o.CacheTokens)
@@ -195,9 +218,11 @@ func (p planner) plan(o Options) Plan {
 	var helper *footprint
 	if p.helper != nil {
 		h := *p.helper
-		h.Slots, h.MostSlots = min(max(o.Slots*o.Context/h.Context, 1), o.Slots), o.Slots
+		h.Slots = min(max(o.Slots*o.Context/h.Context, 1), o.Slots)
+		h.MostSlots = o.Slots
 		h.CacheTokens = max(min(o.CacheTokens, h.Slots*h.Context), h.Context)
-		plan.Helper, helper = h.Options, new(newFootprint(h, p.pool))
+		plan.Helper = h.Options
+		helper = new(newFootprint(h, p.pool))
 	}
 	p.tenant.Options = o
 	plan.Phases, plan.ParkedBytes = phasesOf(newFootprint(p.tenant, p.pool), helper)

@@ -99,7 +99,8 @@ func TestAPlanCountsTheBuffersThatAStepHolds(t *testing.T) {
 		most := int64(0)
 		for _, phase := range plan.Phases {
 			planned, held := phase.Total()-phase.Scratch, peaks[phase.Name]
-			if most = max(most, held); 50*max(planned-held, held-planned) > held {
+			most = max(most, held)
+			if 50*max(planned-held, held-planned) > held {
 				t.Errorf("%s, %s: planned %d bytes, and held %d", name, phase.Name, planned, held)
 			}
 		}

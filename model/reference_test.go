@@ -17,7 +17,8 @@ import (
 
 func flat(completions []lm.Completion) (all lm.Completion) {
 	for _, c := range completions {
-		all.Tokens, all.LogProbs = append(all.Tokens, c.Tokens...), append(all.LogProbs, c.LogProbs...)
+		all.Tokens = append(all.Tokens, c.Tokens...)
+		all.LogProbs = append(all.LogProbs, c.LogProbs...)
 	}
 	return all
 }
@@ -78,7 +79,8 @@ func consult(t *testing.T, policy, judge lm.Sampler) (log []string) {
 		defer close(over)
 		for turn := range 4 {
 			time.Sleep(rand.N(time.Millisecond))
-			r := lm.Request{Context: text(uint64(i/2), 20+5*turn), Seeds: []lm.Seed{lm.Seed(i / 2)}, MaxTokens: 3 + (5*i+turn)%17, Temperature: 1}
+			pair := uint64(i / 2)
+			r := lm.Request{Context: text(pair, 20+5*turn), Seeds: []lm.Seed{lm.Seed(pair)}, MaxTokens: 3 + (5*i+turn)%17, Temperature: 1}
 			r.Watch = func(_ int, tokens []int32) {
 				logging.Lock()
 				defer logging.Unlock()
@@ -86,7 +88,8 @@ func consult(t *testing.T, policy, judge lm.Sampler) (log []string) {
 			}
 			sampler := judge
 			if (i+turn)%2 == 0 {
-				if sampler = policy; i < 4 {
+				sampler = policy
+				if i < 4 {
 					r.KeepUntil = over
 				}
 			}

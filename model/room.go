@@ -45,15 +45,20 @@ func (m *Model) withoutCaches(compile func()) {
 func (m *Model) eachIdleTenant(visit func(*Model)) {
 	visit(m)
 	for key := range m.device.tenants.Range {
-		// One that is in use is not idle, and waiting for it could deadlock.
-		if other := key.(*Model); other != m && other.weightsInUse.TryLock() {
-			func() {
-				defer other.weightsInUse.Unlock()
-				if other.engines != nil {
-					visit(other)
-				}
-			}()
+		if other := key.(*Model); other != m {
+			other.ifIdle(visit)
 		}
+	}
+}
+
+// ifIdle passes over a model that is in use, since waiting for it could deadlock, and one that is closed.
+func (m *Model) ifIdle(visit func(*Model)) {
+	if !m.weightsInUse.TryLock() {
+		return
+	}
+	defer m.weightsInUse.Unlock()
+	if m.engines != nil {
+		visit(m)
 	}
 }
 

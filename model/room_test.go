@@ -22,12 +22,11 @@ func TestKeepingAndOffloadingChangeNoBit(t *testing.T) {
 		m, other := openOn(t, d, fixture("qwen3"), o), openOn(t, d, fixture("qwen2"), Options{})
 		for range 2 {
 			for i, sampler := range []*Model{m, other} {
-				var err error
-				got.samples[i], err = sampler.Sample(t.Context(), lm.Request{Context: text(1, 9), Seeds: []lm.Seed{1}, MaxTokens: 5, Temperature: 1})
-				check(t, err)
+				got.samples[i] = sample(t, sampler, lm.Request{Context: text(1, 9), Seeds: []lm.Seed{1}, MaxTokens: 5, Temperature: 1})
 			}
 			got.reference = score(t, m, lm.Reference, 1, want.Batch...)
-			_, err := m.UpdateValues(t.Context(), []lm.Sequence{{Tokens: text(2, 9), Targets: []lm.Target{{Position: 4, Weight: 1, Return: 1}}}}, 1, 0.01)
+			valued := lm.Sequence{Tokens: text(2, 9), Targets: []lm.Target{{Position: 4, Weight: 1, Return: 1}}}
+			_, err := m.UpdateValues(t.Context(), []lm.Sequence{valued}, 1, 0.01)
 			check(t, err)
 			update(t, m, want, 0.01)
 		}
@@ -37,7 +36,8 @@ func TestKeepingAndOffloadingChangeNoBit(t *testing.T) {
 	plain, plainBytes := train(Options{})
 	for _, o := range []Options{{KeptLayers: 1, ParkIdle: true}, {KeptLayers: 2, ParkOptimizer: true}} {
 		if got, bytes := train(o); !reflect.DeepEqual(got, plain) || bytes >= plainBytes*3/4 {
-			t.Errorf("%+v: same results: %v; %d bytes left on the device, and %d with nothing offloaded", o, reflect.DeepEqual(got, plain), bytes, plainBytes)
+			t.Errorf("%+v: same results: %v; %d bytes left on the device, and %d with nothing offloaded",
+				o, reflect.DeepEqual(got, plain), bytes, plainBytes)
 		}
 	}
 }

@@ -65,8 +65,10 @@ func TestDecodePrefillAndTrainerAgree(t *testing.T) {
 			var prefilled lm.Completion
 			for i := range decoded.Tokens {
 				m.Forget()
-				c := sample(t, m, lm.Request{Context: slices.Concat(r.Context, decoded.Tokens[:i]), Seeds: r.Seeds, MaxTokens: 1, Temperature: 1})[0]
-				prefilled.Tokens, prefilled.LogProbs = append(prefilled.Tokens, c.Tokens...), append(prefilled.LogProbs, c.LogProbs...)
+				soFar := slices.Concat(r.Context, decoded.Tokens[:i])
+				c := sample(t, m, lm.Request{Context: soFar, Seeds: r.Seeds, MaxTokens: 1, Temperature: 1})[0]
+				prefilled.Tokens = append(prefilled.Tokens, c.Tokens...)
+				prefilled.LogProbs = append(prefilled.LogProbs, c.LogProbs...)
 			}
 			if !slices.Equal(prefilled.Tokens, decoded.Tokens) {
 				t.Fatalf("prefill gives %v, decode %v", prefilled.Tokens, decoded.Tokens)
@@ -139,7 +141,8 @@ func TestAQuarterOfThePagesGivesTheSameSamples(t *testing.T) {
 			if !slices.Equal(c.Tokens, want[i][turn].Tokens) {
 				t.Fatalf("episode %d, turn %d: %v, want %v", i, turn, c.Tokens, want[i][turn].Tokens)
 			}
-			got, exact = append(got, c.LogProbs...), append(exact, want[i][turn].LogProbs...)
+			got = append(got, c.LogProbs...)
+			exact = append(exact, want[i][turn].LogProbs...)
 		}
 	}
 	assertClose(t, "log-probabilities", got, exact, 1e-4)
@@ -178,10 +181,12 @@ func TestSamplesFollowTheSoftmax(t *testing.T) {
 
 	var chiSquared, bins, pooledCount, pooledMean float64
 	for token, logProb := range score(t, m, lm.Policy, temperature, batch...) {
-		pooledCount, pooledMean = pooledCount+counts[token], pooledMean+draws*math.Exp(float64(logProb))
+		pooledCount += counts[token]
+		pooledMean += draws * math.Exp(float64(logProb))
 		if pooledMean >= 10 {
 			chiSquared += (pooledCount - pooledMean) * (pooledCount - pooledMean) / pooledMean
-			bins, pooledCount, pooledMean = bins+1, 0, 0
+			bins++
+			pooledCount, pooledMean = 0, 0
 		}
 	}
 	t.Logf("chi-squared is %.0f on %.0f bins", chiSquared, bins)
@@ -209,8 +214,10 @@ func TestRowsStopOnTheTokenThatCompletesAStopString(t *testing.T) {
 		if last < 2 {
 			continue
 		}
-		stop := string(slices.Concat(tokenizer.Bytes(free.Tokens[last-2]), tokenizer.Bytes(free.Tokens[last-1]), tokenizer.Bytes(free.Tokens[last])[:1]))
-		got := sample(t, m, lm.Request{Context: r.Context, Seeds: r.Seeds[i : i+1], MaxTokens: 100, Temperature: 2, Stop: []string{stop}})[0]
+		ending := free.Tokens[last-2:]
+		stop := string(slices.Concat(tokenizer.Bytes(ending[0]), tokenizer.Bytes(ending[1]), tokenizer.Bytes(ending[2])[:1]))
+		stopped := lm.Request{Context: r.Context, Seeds: r.Seeds[i : i+1], MaxTokens: 100, Temperature: 2, Stop: []string{stop}}
+		got := sample(t, m, stopped)[0]
 		if !slices.Equal(got.Tokens, free.Tokens[:last+1]) || got.Finish != lm.StopString {
 			t.Errorf("stopping at %q gave %v (%s), want %v", stop, got.Tokens, got.Finish, free.Tokens[:last+1])
 		}
@@ -263,7 +270,8 @@ func TestBadRequestsAreRefusedAndHarmNothing(t *testing.T) {
 		}
 		cancel()
 	}()
-	if _, err := m.Sample(ctx, lm.Request{Context: text(1, 2), Seeds: seeds(100000), MaxTokens: 100, Temperature: 1}); !errors.Is(err, context.Canceled) {
+	huge := lm.Request{Context: text(1, 2), Seeds: seeds(100000), MaxTokens: 100, Temperature: 1}
+	if _, err := m.Sample(ctx, huge); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled request gave %v", err)
 	}
 	if got := sample(t, m, lm.Request{Context: text(1, 120), Seeds: seeds(1), MaxTokens: 8}); len(got[0].Tokens) == 0 {

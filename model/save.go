@@ -16,13 +16,17 @@ import (
 func (m *Model) Save(dir string) error {
 	return m.train(func() {
 		m.savePolicy(dir)
-		if device.Check(m.optimiser.SaveMoments(filepath.Join(dir, optimiserFile))); m.critic != nil {
-			dir := filepath.Join(dir, criticDir)
-			device.Check(os.MkdirAll(dir, 0o755))
-			device.Check(m.criticOptimiser.SaveWeights(filepath.Join(dir, m.options.Training.weightsFile())))
-			device.Check(m.criticOptimiser.SaveMoments(filepath.Join(dir, optimiserFile)))
+		device.Check(m.optimiser.SaveMoments(filepath.Join(dir, optimiserFile)))
+		if m.critic != nil {
+			m.saveCritic(filepath.Join(dir, criticDir))
 		}
 	})
+}
+
+func (m *Model) saveCritic(dir string) {
+	device.Check(os.MkdirAll(dir, 0o755))
+	device.Check(m.criticOptimiser.SaveWeights(filepath.Join(dir, m.options.Training.weightsFile())))
+	device.Check(m.criticOptimiser.SaveMoments(filepath.Join(dir, optimiserFile)))
 }
 
 // SavePolicy is Save without the optimiser's state or the critic.

@@ -29,7 +29,8 @@ func openStandIns(t *testing.T, count int, spoil func([]byte) []byte) *Device {
 	}
 	standIn := mockcudnn.StandIn()
 	standIn.Rewrite = func(text []byte) ([]byte, error) { return mockcudnn.Rewrite(spoil(text)) }
-	d, err := OpenDevice(device.WithInstruments(t.Context(), device.Instruments{StandIn: standIn}), DeviceOptions{Kind: "cpu", Count: count})
+	ctx := device.WithInstruments(t.Context(), device.Instruments{StandIn: standIn})
+	d, err := OpenDevice(ctx, DeviceOptions{Kind: "cpu", Count: count})
 	check(t, err)
 	t.Cleanup(d.Close)
 	// The check at the start has tests of its own, and would hide whether a step finds a fault.
@@ -40,7 +41,9 @@ func openStandIns(t *testing.T, count int, spoil func([]byte) []byte) *Device {
 
 // openOnStandIn loads the Qwen3 fixture as on a GPU.
 func openOnStandIn(t *testing.T, spoil func([]byte) []byte) *Model {
-	options := Options{Context: standInContext, Precision: "bfloat16", Attention: "cudnn", Slots: 4, MicroBatch: 768, Training: fullTuning()}
+	options := Options{
+		Context: standInContext, Precision: "bfloat16", Attention: "cudnn", Slots: 4, MicroBatch: 768, Training: fullTuning(),
+	}
 	return openOn(t, openStandIns(t, 1, spoil), fixture("qwen3"), options)
 }
 

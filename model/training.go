@@ -43,7 +43,9 @@ func (m *Model) loadForTraining(loader *device.Team, start transformer.Source, d
 	t, trained := m.options.Training, start
 	switch {
 	case t.LoRARank > 0:
-		m.reference, m.policy, trained = m.policy, m.policy.Map(t.adapt), transformer.Untrained(t.Seed)
+		m.reference = m.policy
+		m.policy = m.reference.Map(t.adapt)
+		trained = transformer.Untrained(t.Seed)
 	case t.Reference:
 		m.reference = m.policy.Map((*transformer.Weights).CloneLayout)
 	}
@@ -57,7 +59,9 @@ func (m *Model) loadForTraining(loader *device.Team, start transformer.Source, d
 }
 
 // startTraining loads the trained tensors from source or, on resuming, from a folder within what was saved.
-func (m *Model) startTraining(loader *device.Team, copies transformer.Copies, folder string, dtype dtypes.DType, source transformer.Source) *learner.Optimiser {
+func (m *Model) startTraining(
+	loader *device.Team, copies transformer.Copies, folder string, dtype dtypes.DType, source transformer.Source,
+) *learner.Optimiser {
 	t := m.options.Training
 	if t.Resume != "" {
 		tensors, err := checkpoint.OpenTensors(filepath.Join(t.Resume, folder, t.weightsFile()))

@@ -98,9 +98,11 @@ func TestNothingCompilesOrLeaksAfterWarmUp(t *testing.T) {
 
 			for step := range 50 {
 				prompt := text(uint64(step), 1+step*7%70)
-				r := lm.Request{Context: prompt, Seeds: seeds(1 + step%11), MaxTokens: 1 + step%25, Temperature: 1, Stop: []string{"ab"[:1+step%2]}}
+				stops := []string{"ab"[:1+step%2]}
+				r := lm.Request{Context: prompt, Seeds: seeds(1 + step%11), MaxTokens: 1 + step%25, Temperature: 1, Stop: stops}
 				var batch []lm.Sequence
-				for _, c := range sample(t, []lm.Sampler{m, m, m.Frozen()}[step%3], r) {
+				samplers := []lm.Sampler{m, m, m.Frozen()}
+				for _, c := range sample(t, samplers[step%3], r) {
 					batch = append(batch, predicting(slices.Concat(prompt, c.Tokens), len(prompt)))
 				}
 				score(t, m, lm.Reference, 1, batch...)
@@ -152,7 +154,8 @@ func TestAFailedUpdateChangesNothing(t *testing.T) {
 	m, untouched := open(t, fixture("qwen3"), Options{Training: fullTuning()}), open(t, fixture("qwen3"), Options{Training: fullTuning()})
 	poisoned := predicting(text(1, 10), 1)
 	poisoned.Targets[3].Advantage = float32(math.NaN())
-	if _, err := m.Update(t.Context(), []lm.Sequence{poisoned}, want.Objective, 1); err == nil || !strings.Contains(err.Error(), "not finite") {
+	_, err := m.Update(t.Context(), []lm.Sequence{poisoned}, want.Objective, 1)
+	if err == nil || !strings.Contains(err.Error(), "not finite") {
 		t.Fatalf("a NaN advantage gave %v", err)
 	}
 	update(t, m, want, 1e-2)

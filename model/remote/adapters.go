@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -24,7 +23,7 @@ func (s *Sampler) Publish(ctx context.Context, write func(dir string) error) err
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(os.MkdirAll(dir, 0o755), write(dir), openToAll(dir)); err != nil {
+	if err := writeForServers(dir, write); err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}
 	last := s.adapter
@@ -52,25 +51,42 @@ func (s *Sampler) Publish(ctx context.Context, write func(dir string) error) err
 	if err := os.RemoveAll(last); err != nil {
 		s.options.Warn(fmt.Errorf("an old adapter is left behind: %w", err))
 	}
-	if s.Alive() == 0 {
-		return cmp.Or(ctx.Err(), s.noneLeft())
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	return ctx.Err()
+	if s.Alive() == 0 {
+		return s.noneLeft()
+	}
+	return nil
+}
+
+func writeForServers(dir string, write func(dir string) error) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if err := write(dir); err != nil {
+		return err
+	}
+	return openToAll(dir)
 }
 
 // openToAll allows for servers that run as another user.
 func openToAll(dir string) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
+		if err != nil {
+			return err
+		}
+		if entry.IsDir() {
 			return os.Chmod(path, 0o755)
 		}
-		return cmp.Or(err, os.Chmod(path, 0o644))
+		return os.Chmod(path, 0o644)
 	})
 }
 
 func (s *server) load(ctx context.Context, dir string) error {
 	if err := s.Post(ctx, "/v1/load_lora_adapter", map[string]string{"lora_name": filepath.Base(dir), "lora_path": dir}, nil); err != nil {
-		return fmt.Errorf("%w. To load adapters, vLLM must be able to read %s, and needs VLLM_ALLOW_RUNTIME_LORA_UPDATING=True, --enable-lora, and a --max-lora-rank of at least lora.rank", err, filepath.Dir(dir))
+		return fmt.Errorf("%w. To load adapters, vLLM must be able to read %s, and needs VLLM_ALLOW_RUNTIME_LORA_UPDATING=True, "+
+			"--enable-lora, and a --max-lora-rank of at least lora.rank", err, filepath.Dir(dir))
 	}
 	s.adapter = filepath.Base(dir)
 	return nil

@@ -83,7 +83,8 @@ func (c *chat) complete(ctx context.Context, r lm.ChatRequest, limitName string)
 	}
 	choice := answer.Choices[0]
 	if choice.FinishReason == "content_filter" || choice.Message.Refusal != "" {
-		return lm.Reply{}, fmt.Errorf("%w from %s: refused: %s", lm.ErrNoReply, c.URL, c.Brief(cmp.Or(choice.Message.Refusal, "content filter")))
+		reason := cmp.Or(choice.Message.Refusal, "content filter")
+		return lm.Reply{}, fmt.Errorf("%w from %s: refused: %s", lm.ErrNoReply, c.URL, c.Brief(reason))
 	}
 	return lm.Reply{
 		Text: choice.Message.Content, CutOff: choice.FinishReason == "length",

@@ -33,7 +33,8 @@ func sends(status int, body string, header ...string) http.HandlerFunc {
 }
 
 func finishes(reason string) http.HandlerFunc {
-	return sends(200, `{"choices":[{"message":{"content":"Hello"},"finish_reason":"`+reason+`"}],"usage":{"prompt_tokens":7,"completion_tokens":2}}`)
+	return sends(200, `{"choices":[{"message":{"content":"Hello"},"finish_reason":"`+reason+`"}],`+
+		`"usage":{"prompt_tokens":7,"completion_tokens":2}}`)
 }
 
 func stalls(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
@@ -55,7 +56,8 @@ func newMock(t *testing.T, handlers ...http.HandlerFunc) *mock {
 		body, _ := io.ReadAll(r.Body)
 		m.mu.Lock()
 		handler := handlers[min(len(m.bodies), len(handlers)-1)]
-		m.bodies, m.keys = append(m.bodies, string(body)), append(m.keys, r.Header.Values("Authorization")...)
+		m.bodies = append(m.bodies, string(body))
+		m.keys = append(m.keys, r.Header.Values("Authorization")...)
 		m.mu.Unlock()
 		handler(w, r)
 	})
@@ -86,7 +88,8 @@ func expectFailure(t *testing.T, err error, isFatal bool, want string) {
 func TestWhatIsSentAndRead(t *testing.T) {
 	m := newMock(t, finishes("stop"), finishes("length"))
 	for _, cutOff := range []bool{false, true} {
-		if reply, err := m.Reply(t.Context(), question); err != nil || reply != (lm.Reply{Text: "Hello", CutOff: cutOff, PromptTokens: 7, ReplyTokens: 2}) {
+		want := lm.Reply{Text: "Hello", CutOff: cutOff, PromptTokens: 7, ReplyTokens: 2}
+		if reply, err := m.Reply(t.Context(), question); err != nil || reply != want {
 			t.Error(reply, err)
 		}
 		m.Key = ""
@@ -157,7 +160,8 @@ func TestRefusalsAreNotRetried(t *testing.T) {
 func TestRetryAfterIsHonoured(t *testing.T) {
 	date := time.Now().Add(9 * time.Minute).UTC().Format(http.TimeFormat)
 	m := newMock(t, sends(429, "", "Retry-After", "40"), sends(503, "", "Retry-After", date), finishes("stop"))
-	if _, err := m.Reply(t.Context(), question); err != nil || m.waits[0].Truncate(time.Second) != 40*time.Second || m.waits[1] < 5*time.Minute {
+	_, err := m.Reply(t.Context(), question)
+	if err != nil || m.waits[0].Truncate(time.Second) != 40*time.Second || m.waits[1] < 5*time.Minute {
 		t.Error(m.waits, err)
 	}
 }
@@ -230,7 +234,8 @@ func TestConcurrencyIsLimited(t *testing.T) {
 }
 
 func TestTheTokenLimitIsRenamedWhenTheServerAsks(t *testing.T) {
-	m := newMock(t, sends(400, `{"error":{"message":"Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."}}`), finishes("stop"))
+	const refusal = "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+	m := newMock(t, sends(400, `{"error":{"message":"`+refusal+`"}}`), finishes("stop"))
 	for range 2 {
 		if _, err := m.Reply(t.Context(), question); err != nil {
 			t.Fatal(err)

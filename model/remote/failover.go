@@ -52,13 +52,8 @@ func (s *Sampler) rejoin(ctx context.Context, place int, lost *server, isLearner
 	}
 	ctx, cancel = context.WithTimeout(ctx, 12*patience) // since the others wait meanwhile
 	defer cancel()
-	if one.maxContext < s.maxContext {
-		err = fmt.Errorf("%s now takes only %d tokens", one.URL, one.maxContext)
-	} else if one.unload(ctx, lost.adapter); s.adapter != "" {
-		one.unload(ctx, filepath.Base(s.adapter))
-		err = one.load(ctx, s.adapter)
-	}
 	one.isUnverified = s.verify != nil
+	err = s.catchUp(ctx, one, lost.adapter)
 	if err == nil && isLearnerAtRest {
 		err = s.verifyOnce(ctx, one)
 	}
@@ -69,6 +64,19 @@ func (s *Sampler) rejoin(ctx context.Context, place int, lost *server, isLearner
 	}
 	s.servers[place].Store(one)
 	return nil
+}
+
+// catchUp gives a server that is back the published adapter, in place of any that it may still hold.
+func (s *Sampler) catchUp(ctx context.Context, one *server, staleAdapter string) error {
+	if one.maxContext < s.maxContext {
+		return fmt.Errorf("%s now takes only %d tokens", one.URL, one.maxContext)
+	}
+	one.unload(ctx, staleAdapter)
+	if s.adapter == "" {
+		return nil
+	}
+	one.unload(ctx, filepath.Base(s.adapter))
+	return one.load(ctx, s.adapter)
 }
 
 func (s *Sampler) verifyOnce(ctx context.Context, one *server) error {

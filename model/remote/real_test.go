@@ -24,11 +24,13 @@ func TestARealServer(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		reply, err := c.Reply(t.Context(), lm.ChatRequest{Messages: []lm.Message{{Role: "user", Content: prompt}}, MaxTokens: maxTokens, Seed: lm.Seed(0).Derive(prompt)})
+		messages := []lm.Message{{Role: "user", Content: prompt}}
+		reply, err := c.Reply(t.Context(), lm.ChatRequest{Messages: messages, MaxTokens: maxTokens, Seed: lm.Seed(0).Derive(prompt)})
 		t.Logf("%+v, %v", reply, err)
 		return reply, err
 	}
-	if r, err := ask("What is the capital of France? Be brief.", 100); err != nil || !strings.Contains(r.Text, "Paris") || r.CutOff || r.PromptTokens < 8 || r.ReplyTokens < 1 {
+	r, err := ask("What is the capital of France? Be brief.", 100)
+	if err != nil || !strings.Contains(r.Text, "Paris") || r.CutOff || r.PromptTokens < 8 || r.ReplyTokens < 1 {
 		t.Error("want a whole reply, with its token counts")
 	}
 	if r, err := ask("Tell a long story.", 5); err != nil || !r.CutOff || r.ReplyTokens != 5 {

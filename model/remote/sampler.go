@@ -117,7 +117,8 @@ func (s *Sampler) alive() (alive []*server) {
 func (s *Sampler) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, error) {
 	s.publishing.RLock()
 	defer s.publishing.RUnlock()
-	ticket, completions := s.trees.Ticket(uint64(r.Tree)), make([]lm.Completion, len(r.Seeds))
+	ticket := s.trees.Ticket(uint64(r.Tree))
+	completions := make([]lm.Completion, len(r.Seeds))
 	running, ctx := errgroup.WithContext(ctx)
 	for i, seed := range r.Seeds {
 		running.Go(func() (err error) {
@@ -130,7 +131,8 @@ func (s *Sampler) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, er
 	}
 	for i, c := range completions {
 		s.prompted.Add(int64(len(r.Context)))
-		if s.sampled.Add(int64(len(c.Tokens))); r.Watch != nil {
+		s.sampled.Add(int64(len(c.Tokens)))
+		if r.Watch != nil {
 			r.Watch(i, c.Tokens)
 		}
 	}
@@ -138,7 +140,9 @@ func (s *Sampler) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, er
 }
 
 func (s *Sampler) sampleAnywhere(ctx context.Context, ticket uint64, r lm.Request, seed lm.Seed) (lm.Completion, error) {
-	for count, hasRecalled := uint64(len(s.servers)), false; ; {
+	count := uint64(len(s.servers))
+	hasRecalled := false
+	for {
 		one, alive := s.servers[ticket%count].Load(), s.alive()
 		switch {
 		case len(alive) == 0 && hasRecalled:
@@ -154,7 +158,8 @@ func (s *Sampler) sampleAnywhere(ctx context.Context, ticket uint64, r lm.Reques
 		stop := context.AfterFunc(one.life, cancel)
 		c, err := one.sample(asking, r, seed)
 		stop()
-		if cancel(); err == nil || ctx.Err() != nil || errors.Is(err, httpcall.ErrBadRequest) {
+		cancel()
+		if err == nil || ctx.Err() != nil || errors.Is(err, httpcall.ErrBadRequest) {
 			return c, err
 		}
 		s.lose(one, err)

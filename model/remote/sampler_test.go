@@ -57,7 +57,13 @@ func saying(text string) func(string) error {
 }
 
 func optionsFor(t *testing.T, servers ...*mockvllm.Server) SamplerOptions {
-	o := SamplerOptions{Options: Options{Model: "tiny", Timeout: time.Minute, Concurrency: 8}, Tokenizer: letters{}, Vocabulary: 128, EndTokens: []int32{'$'}, Adapters: t.TempDir()}
+	o := SamplerOptions{
+		Options:    Options{Model: "tiny", Timeout: time.Minute, Concurrency: 8},
+		Tokenizer:  letters{},
+		Vocabulary: 128,
+		EndTokens:  []int32{'$'},
+		Adapters:   t.TempDir(),
+	}
 	for _, s := range servers {
 		o.URLs = append(o.URLs, s.URL+"/v1")
 	}
@@ -96,13 +102,18 @@ func TestACompletionEndsWhereTheLocalSamplersWould(t *testing.T) {
 		"abcdefghijk": {Tokens: []int32("abcdefghij"), Finish: lm.TokenLimit},
 	} {
 		s := connect(t, optionsFor(t, mockvllm.Start(t, reciting(text))))
-		got, err := s.Sample(t.Context(), lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1, 1 << 63}, MaxTokens: 10, Stop: []string{"1", "2", "3", "4", "</s>"}})
-		if err != nil || !slices.Equal(got[1].Tokens, want.Tokens) || got[1].Finish != want.Finish || len(got[1].LogProbs) != len(want.Tokens) {
+		r := lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1, 1 << 63}, MaxTokens: 10, Stop: []string{"1", "2", "3", "4", "</s>"}}
+		got, err := s.Sample(t.Context(), r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if c := got[1]; !slices.Equal(c.Tokens, want.Tokens) || c.Finish != want.Finish || len(c.LogProbs) != len(want.Tokens) {
 			t.Errorf("%q gave %v and %v, want %v", text, got, err, want)
 		}
 	}
 	for text, complaint := range map[string]string{"ab": "stopped after 2 of 9 tokens", "aé$": "outside the vocabulary"} {
-		_, err := connect(t, optionsFor(t, mockvllm.Start(t, reciting(text)))).Sample(t.Context(), lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1}, MaxTokens: 9})
+		s := connect(t, optionsFor(t, mockvllm.Start(t, reciting(text))))
+		_, err := s.Sample(t.Context(), lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1}, MaxTokens: 9})
 		wantError(t, err, complaint)
 	}
 }
@@ -143,14 +154,16 @@ func TestTreesStayPutAndMoveWhenAServerDies(t *testing.T) {
 	}
 	_, err := s.Sample(t.Context(), lm.Request{Seeds: []lm.Seed{1}, MaxTokens: 1})
 	wantError(t, err, "the prompt is empty")
-	if a.DieAfter(1); heard() != "abbbbb" || lost != 1 || s.Alive() != 1 {
+	a.DieAfter(1)
+	if heard() != "abbbbb" || lost != 1 || s.Alive() != 1 {
 		t.Errorf("after a death: %s, with %d lost and %d alive", heard(), lost, s.Alive())
 	}
 	b.DieAfter(0)
 	_, err = s.Sample(t.Context(), lm.Request{Context: []int32{'a'}, Seeds: []lm.Seed{1}, MaxTokens: 1})
 	wantError(t, err, "no sampling server is left")
 	b.DieAfter(-1)
-	if s.lastRecall = (time.Time{}); say(t, s, 8) != "b$" {
+	s.lastRecall = time.Time{}
+	if say(t, s, 8) != "b$" {
 		t.Error("a server that is back was not used")
 	}
 }
@@ -168,13 +181,17 @@ func TestOnlyTheLatestAdapterIsEverSampled(t *testing.T) {
 		}
 	}
 	// The first server misses the second adapter, and is back for the third.
-	for i, text := range []string{"one$", "two$", "three$"} {
-		a.DieAfter([]int{-1, 0, -1}[i])
-		if err := s.Publish(t.Context(), saying(text)); err != nil {
+	for _, c := range []struct {
+		text             string
+		diesAfter, alive int
+	}{{"one$", -1, 2}, {"two$", 0, 1}, {"three$", -1, 2}} {
+		a.DieAfter(c.diesAfter)
+		if err := s.Publish(t.Context(), saying(c.text)); err != nil {
 			t.Fatal(err)
 		}
-		if a.DieAfter(-1); say(t, s, 1) != text || say(t, s, 2) != text || s.Alive() != []int{2, 1, 2}[i] {
-			t.Errorf("after %q: heard %q and %q, from %d servers", text, say(t, s, 1), say(t, s, 2), s.Alive())
+		a.DieAfter(-1)
+		if say(t, s, 1) != c.text || say(t, s, 2) != c.text || s.Alive() != c.alive {
+			t.Errorf("after %q: heard %q and %q, from %d servers", c.text, say(t, s, 1), say(t, s, 2), s.Alive())
 		}
 		held(1)
 	}
@@ -213,7 +230,10 @@ func TestUnderALagAServerThatComesBackIsVerifiedAtTheNextPublish(t *testing.T) {
 	o.Lags = true
 	s, learner := connect(t, o), &scorer{logProb: -1}
 	probe := lm.Request{Context: []int32{'a'}, MaxTokens: 9, Temperature: 1}
-	if err := errors.Join(s.Publish(t.Context(), saying("one$")), s.Verify(t.Context(), learner, probe)); err != nil {
+	if err := s.Publish(t.Context(), saying("one$")); err != nil {
+		t.Fatal(err)
+	}
+	if err := s.Verify(t.Context(), learner, probe); err != nil {
 		t.Fatal(err)
 	}
 

@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +37,8 @@ func (s *server) compare(ctx context.Context, learner lm.Learner, r lm.Request) 
 		for i := range c.Tokens {
 			sequence.Targets = append(sequence.Targets, lm.Target{Position: len(r.Context) + i})
 		}
-		batch, theirs = append(batch, sequence), append(theirs, c.LogProbs...)
+		batch = append(batch, sequence)
+		theirs = append(theirs, c.LogProbs...)
 	}
 	gapAt := func(temperature float64) (gap float64, err error) {
 		ours, err := learner.Score(ctx, batch, lm.Policy, temperature)
@@ -48,14 +48,21 @@ func (s *server) compare(ctx context.Context, learner lm.Learner, r lm.Request) 
 		return gap, err
 	}
 	gap, err := gapAt(r.Temperature)
-	raw, errRaw := gapAt(1)
+	if err != nil {
+		return err
+	}
+	raw, err := gapAt(1)
+	if err != nil {
+		return err
+	}
 	switch {
-	case err != nil || errRaw != nil:
-		return cmp.Or(err, errRaw)
 	case r.Temperature != 1 && raw < gap/2 && raw <= widestGap: // a smaller lead may be rounding
-		return fmt.Errorf("%s gives log-probabilities from before the temperature: start vLLM with --logprobs-mode processed_logprobs, or set temperature=1", s.URL)
+		return fmt.Errorf("%s gives log-probabilities from before the temperature: "+
+			"start vLLM with --logprobs-mode processed_logprobs, or set temperature=1", s.URL)
 	case !(gap <= widestGap):
-		return fmt.Errorf("%s does not hold the model that is being trained: a token's log-probability under its %q is off by %.2f on average. Serve the same weights, unquantised; forage export writes a run's", s.URL, s.Brief(s.base), gap)
+		return fmt.Errorf("%s does not hold the model that is being trained: "+
+			"a token's log-probability under its %q is off by %.2f on average. "+
+			"Serve the same weights, unquantised; forage export writes a run's", s.URL, s.Brief(s.base), gap)
 	}
 	return nil
 }

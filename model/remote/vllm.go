@@ -34,7 +34,8 @@ var errNoAnswer = errors.New("no answer")
 
 func newClient(url string, o SamplerOptions) (*httpcall.Client, error) {
 	return httpcall.New(httpcall.Options{
-		URL: strings.TrimSuffix(strings.TrimRight(url, "/"), "/v1"), Key: o.Key, Timeout: o.Timeout, Retries: o.Retries, Concurrency: o.Concurrency,
+		URL: strings.TrimSuffix(strings.TrimRight(url, "/"), "/v1"),
+		Key: o.Key, Timeout: o.Timeout, Retries: o.Retries, Concurrency: o.Concurrency,
 		LargestBody: 64 << 20, NoAnswer: errNoAnswer, Check: "the URL, the key, and how vLLM was started",
 	})
 }
@@ -70,26 +71,34 @@ func (s *server) findModel(ctx context.Context) error {
 		if c.Parent != "" { // an adapter
 			continue
 		}
-		if held = append(held, c.ID); s.options.Model == c.ID || s.options.Model == c.Root {
+		held = append(held, c.ID)
+		if s.options.Model == c.ID || s.options.Model == c.Root {
 			s.base, s.maxContext = c.ID, c.MaxContext
 		}
 	}
 	if s.base == "" {
-		return fmt.Errorf("%s holds %q, and not %s; if that is the same model under another name, set sampler.model to it", s.URL, s.Brief(strings.Join(held, ", ")), s.options.Model)
-	} else if s.maxContext == 0 {
+		return fmt.Errorf("%s holds %q, and not %s; if that is the same model under another name, set sampler.model to it",
+			s.URL, s.Brief(strings.Join(held, ", ")), s.options.Model)
+	}
+	if s.maxContext == 0 {
 		return fmt.Errorf("%s gives no max_model_len, so it is not vLLM", s.URL)
 	}
 	return nil
 }
 
 func (s *server) checkTokens(ctx context.Context) error {
-	var theirs struct{ Tokens []int32 }
 	ours, err := s.options.Tokenizer.Encode(tokenizerProbe)
-	if err := cmp.Or(err, s.Post(ctx, "/tokenize", map[string]any{"model": s.base, "prompt": tokenizerProbe, "add_special_tokens": false}, into(&theirs))); err != nil {
+	if err != nil {
+		return err
+	}
+	var theirs struct{ Tokens []int32 }
+	request := map[string]any{"model": s.base, "prompt": tokenizerProbe, "add_special_tokens": false}
+	if err := s.Post(ctx, "/tokenize", request, into(&theirs)); err != nil {
 		return err
 	}
 	if !slices.Equal(theirs.Tokens, ours) {
-		return fmt.Errorf("%s has another tokenizer: it cuts a test text into %.80v, and the model's into %.80v", s.URL, fmt.Sprint(theirs.Tokens), fmt.Sprint(ours))
+		return fmt.Errorf("%s has another tokenizer: it cuts a test text into %.80v, and the model's into %.80v",
+			s.URL, fmt.Sprint(theirs.Tokens), fmt.Sprint(ours))
 	}
 	_, err = s.sample(ctx, lm.Request{Context: ours, MaxTokens: 1}, 0)
 	return err
@@ -107,24 +116,35 @@ type choice struct {
 const mostStops = 4
 
 func (s *server) complete(ctx context.Context, r lm.Request, seed lm.Seed) (c choice, err error) {
-	err = s.Post(ctx, "/v1/completions", map[string]any{
-		"model": cmp.Or(s.adapter, s.base), "prompt": r.Context, "max_tokens": r.MaxTokens, "temperature": r.Temperature, "seed": seed & math.MaxInt64,
-		"stop": append([]string{}, r.Stop[:min(len(r.Stop), mostStops)]...), "stop_token_ids": append([]int32{}, s.options.EndTokens...), "include_stop_str_in_output": true,
-		"return_token_ids": true, "logprobs": 0,
+	request := map[string]any{
+		"model":                      cmp.Or(s.adapter, s.base),
+		"prompt":                     r.Context,
+		"max_tokens":                 r.MaxTokens,
+		"temperature":                r.Temperature,
+		"seed":                       seed & math.MaxInt64,
+		"stop":                       append([]string{}, r.Stop[:min(len(r.Stop), mostStops)]...),
+		"stop_token_ids":             append([]int32{}, s.options.EndTokens...),
+		"include_stop_str_in_output": true,
+		"return_token_ids":           true,
+		"logprobs":                   0,
 		// The server would otherwise fill these in from the model's generation config, or its own.
 		"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0,
 		"skip_special_tokens": true, "watermarking": false,
-	}, func(body []byte) error {
-		var answer struct{ Choices []choice }
-		if err := json.Unmarshal(body, &answer); err != nil || len(answer.Choices) != 1 {
-			return fmt.Errorf("the answer is not one completion: %s", httpcall.Complaint(body))
-		}
-		if c = answer.Choices[0]; c.FinishReason != "stop" && c.FinishReason != "length" {
-			return fmt.Errorf("the server stopped writing, with finish_reason %q", c.FinishReason)
-		}
-		return nil
-	})
+	}
+	err = s.Post(ctx, "/v1/completions", request, c.read)
 	return c, err
+}
+
+func (c *choice) read(body []byte) error {
+	var answer struct{ Choices []choice }
+	if err := json.Unmarshal(body, &answer); err != nil || len(answer.Choices) != 1 {
+		return fmt.Errorf("the answer is not one completion: %s", httpcall.Complaint(body))
+	}
+	*c = answer.Choices[0]
+	if c.FinishReason != "stop" && c.FinishReason != "length" {
+		return fmt.Errorf("the server stopped writing, with finish_reason %q", c.FinishReason)
+	}
+	return nil
 }
 
 // sample draws again if the server picks one of the rows with which a head is padded, which are no tokens.
@@ -137,7 +157,8 @@ func (s *server) sample(ctx context.Context, r lm.Request, seed lm.Seed) (lm.Com
 		case len(c.Tokens) == 0:
 			return lm.Completion{}, fmt.Errorf("%s returns no token ids: use vLLM 0.10.2 or newer, which has return_token_ids", s.URL)
 		case len(c.LogProbs.Sampled) < len(c.Tokens):
-			return lm.Completion{}, fmt.Errorf("%s returns %d log-probabilities for %d tokens", s.URL, len(c.LogProbs.Sampled), len(c.Tokens))
+			return lm.Completion{}, fmt.Errorf("%s returns %d log-probabilities for %d tokens",
+				s.URL, len(c.LogProbs.Sampled), len(c.Tokens))
 		case slices.Min(c.Tokens) >= 0 && int(slices.Max(c.Tokens)) < s.options.Vocabulary:
 			return s.cut(c, r)
 		}
@@ -157,13 +178,14 @@ func (s *server) cut(c choice, r lm.Request) (lm.Completion, error) {
 		n, finish = i+1, lm.EndToken
 	}
 	if isStopped(n) {
-		for finish = lm.StopString; n > 1 && isStopped(n-1); {
+		finish = lm.StopString
+		for n > 1 && isStopped(n-1) {
 			n--
 		}
 	}
 	if finish == lm.TokenLimit && n < r.MaxTokens {
-		return lm.Completion{}, fmt.Errorf("%s stopped after %d of %d tokens, at no stop string and at the id %d, which is no end token: check its limits and its generation config",
-			s.URL, n, r.MaxTokens, c.Tokens[n-1])
+		return lm.Completion{}, fmt.Errorf("%s stopped after %d of %d tokens, at no stop string and at the id %d, which is no end token: "+
+			"check its limits and its generation config", s.URL, n, r.MaxTokens, c.Tokens[n-1])
 	}
 	return lm.Completion{Tokens: c.Tokens[:n], LogProbs: c.LogProbs.Sampled[:n], Finish: finish}, nil
 }

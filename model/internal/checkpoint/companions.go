@@ -24,10 +24,10 @@ func WriteCompanions(from, to string, weights dtypes.DType, endTokens []int32) e
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if err == nil {
-			err = os.WriteFile(filepath.Join(to, name), text, 0o644)
-		}
 		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(to, name), text, 0o644); err != nil {
 			return err
 		}
 	}
@@ -38,7 +38,10 @@ func WriteCompanions(from, to string, weights dtypes.DType, endTokens []int32) e
 	for _, key := range []string{"dtype", "torch_dtype"} { // transformers 5 and 4
 		config[key] = torchNames[weights]
 	}
+	if err := writeJSON(filepath.Join(to, ConfigFile), config); err != nil {
+		return err
+	}
 	generation := map[string]any{"eos_token_id": endTokens, "bos_token_id": config["bos_token_id"], "pad_token_id": config["pad_token_id"]}
 	maps.DeleteFunc(generation, func(_ string, id any) bool { return id == nil })
-	return errors.Join(writeJSON(filepath.Join(to, ConfigFile), config), writeJSON(filepath.Join(to, generationFile), generation))
+	return writeJSON(filepath.Join(to, generationFile), generation)
 }

@@ -80,16 +80,19 @@ func (f configFile) resolve() (Config, error) {
 	case f.Quantization != nil:
 		return c, errors.New("quantised weights are not supported: use the model's bfloat16 release")
 	case min(c.Vocabulary, c.Width, c.MLPWidth, c.Layers, c.Heads, c.MaxPositions) <= 0:
-		return c, errors.New("vocab_size, hidden_size, intermediate_size, num_hidden_layers, num_attention_heads and max_position_embeddings must all be positive")
+		return c, errors.New("vocab_size, hidden_size, intermediate_size, num_hidden_layers, " +
+			"num_attention_heads and max_position_embeddings must all be positive")
 	}
 	c.QKVBias = c.OutputBias
 	switch c.ModelType {
 	case "qwen2":
 		c.QKVBias, c.OutputBias, c.MLPBias = true, false, false
 	case "qwen3":
-		c.QKNorm, c.MLPBias, c.HeadDim = true, false, cmp.Or(c.HeadDim, 128)
+		c.QKNorm, c.MLPBias = true, false
+		c.HeadDim = cmp.Or(c.HeadDim, 128)
 	}
-	c.KVHeads, c.HeadDim = cmp.Or(c.KVHeads, c.Heads), cmp.Or(c.HeadDim, c.Width/c.Heads)
+	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
+	c.HeadDim = cmp.Or(c.HeadDim, c.Width/c.Heads)
 	if c.KVHeads < 0 || c.Heads%c.KVHeads != 0 || c.HeadDim <= 0 || c.HeadDim%2 != 0 {
 		return c, fmt.Errorf("%d heads of width %d cannot share %d key-value heads", c.Heads, c.HeadDim, c.KVHeads)
 	}

@@ -78,7 +78,8 @@ func (c *counter) countPrefill(work state.Work) {
 }
 
 func (c *counter) countDecode() {
-	rows, steps := slices.Clone(c.scheduler.running), 0
+	rows := slices.Clone(c.scheduler.running)
+	steps := 0
 	for _, r := range rows {
 		p, count := c.players[r.job], c.scheduler.budget(r)
 		steps = max(steps, count)

@@ -54,7 +54,8 @@ func (r *runner) decode(w *transformer.Weights, active []decoding, stops *stopTa
 		f[temperatureField] = int32(math.Float32bits(float32(row.temperature)))
 		f[seedField], f[seedField+1] = int32(row.seed), int32(row.seed>>32)
 	}
-	matrix, tables := device.Upload(d, values, rows, fields), r.uploadTables(rows, func(i int) []int32 { return padded[i].table })
+	matrix := device.Upload(d, values, rows, fields)
+	tables := r.uploadTables(rows, func(i int) []int32 { return padded[i].table })
 	defer device.Free(matrix, tables)
 	r.stopTable = stops.refresh(d, r.stopTable)
 
@@ -70,7 +71,8 @@ func (r *runner) decode(w *transformer.Weights, active []decoding, stops *stopTa
 	for i, row := range active {
 		c := &sampled[i]
 		for at := i; at < len(tokens) && tokens[at] >= 0 && len(c.Tokens) < row.budget; at += rows {
-			c.Tokens, c.LogProbs = append(c.Tokens, tokens[at]), append(c.LogProbs, logProbs[at])
+			c.Tokens = append(c.Tokens, tokens[at])
+			c.LogProbs = append(c.LogProbs, logProbs[at])
 		}
 	}
 	return sampled
@@ -91,29 +93,38 @@ func (r *runner) decodeAtOnce(w *transformer.Weights, matrix, tables *device.Buf
 		const step, rows, tokens, logProbs, cached = 0, 1, 2, 3, 4
 		table := []int{r.options.DecodeChunk, matrix.Shape.Dim(0)}
 		noTokens, zeros := BroadcastToDims(Const(g, int32(-1)), table...), Zeros(g, shapes.Make(dtypes.Float32, table...))
-		final := device.While(append([]*Node{Const(g, int32(0)), first.Node, noTokens, zeros}, cache.Nodes()...),
-			func(s []*Node) *Node { return LogicalAny(batch{s[rows]}.isLive()) },
-			func(s []*Node) []*Node {
-				b, state := batch{s[rows]}, s[cached:]
-				x, where := b.embed(embedder, pageTables.Node)
-				for _, layer := range layers {
-					count := len(layer.Kind.State())
-					y, newState := layer.Kind.OverPages(layer.Tensors(), x, state[:count], where)
-					copy(state, newState)
-					x, state = y, state[count:]
-				}
-				next, token, logProb := drawer.draw(b, x)
-				at := []*Node{s[step], Const(g, int32(0))}
-				s[tokens] = DynamicUpdateSlice(s[tokens], InsertAxes(token, 0), at)
-				s[logProbs] = DynamicUpdateSlice(s[logProbs], InsertAxes(logProb, 0), at)
-				s[step], s[rows] = AddScalar(s[step], 1), next
-				return s
-			})
+		isAnyLive := func(s []*Node) *Node { return LogicalAny(batch{s[rows]}.isLive()) }
+		advance := func(s []*Node) []*Node {
+			b := batch{s[rows]}
+			x, where := b.embed(embedder, pageTables.Node)
+			x = overPages(layers, x, s[cached:], where)
+			next, token, logProb := drawer.draw(b, x)
+			at := []*Node{s[step], Const(g, int32(0))}
+			s[tokens] = DynamicUpdateSlice(s[tokens], InsertAxes(token, 0), at)
+			s[logProbs] = DynamicUpdateSlice(s[logProbs], InsertAxes(logProb, 0), at)
+			s[step] = AddScalar(s[step], 1)
+			s[rows] = next
+			return s
+		}
+		initial := append([]*Node{Const(g, int32(0)), first.Node, noTokens, zeros}, cache.Nodes()...)
+		final := device.While(initial, isAnyLive, advance)
 		cache.Set(final[cached:])
 		return []*Node{final[tokens], final[logProbs]}
 	})
 	defer device.Free(results...)
 	return device.Download[int32](results[0]), device.Download[float32](results[1])
+}
+
+// overPages takes x through the layers. Their state lies end to end, and each entry is replaced by its new value.
+func overPages(layers []transformer.Layer, x *Node, state []*Node, where arch.Rows) *Node {
+	for _, layer := range layers {
+		count := len(layer.Kind.State())
+		y, newState := layer.Kind.OverPages(layer.Tensors(), x, state[:count], where)
+		copy(state, newState)
+		state = state[count:]
+		x = y
+	}
+	return x
 }
 
 // decodeByLayer is decodeAtOnce with Go as the loop.
@@ -187,7 +198,8 @@ func (d drawer) draw(b batch, x *Node) (matrix, token, logProb *Node) {
 	for i := range columns {
 		columns[i] = b.field(i)
 	}
-	columns[tokenField], columns[positionField] = token, AddScalar(columns[positionField], 1)
+	columns[tokenField] = token
+	columns[positionField] = AddScalar(columns[positionField], 1)
 	columns[stopStateField] = ConvertDType(Gather(d.stopTable.Node, Stack([]*Node{columns[stopStateField], token}, 1)), dtypes.Int32)
 	columns[budgetField] = b.ifLive(AddScalar(columns[budgetField], -1), 0)
 	return Stack(columns, 1), b.ifLive(token, -1), logProb

@@ -33,7 +33,8 @@ func testInPlace(t *testing.T, kernels device.Kernels) {
 	w := transformer.New(config, config.Vocabulary)
 	w.LoadRotary(d, 16384)
 	transformer.Copies{w}.Load(device.Group{d}.Team(kernels), (*transformer.Weights).Base, transformer.Untrained(1), dtypes.Float32)
-	e := New(d, w, nil, Vocabulary{Bytes: func(int32) []byte { return nil }}, Options{Slots: 16, Context: 16384, DecodeChunk: 4, Kernels: kernels})
+	vocabulary := Vocabulary{Bytes: func(int32) []byte { return nil }}
+	e := New(d, w, nil, vocabulary, Options{Slots: 16, Context: 16384, DecodeChunk: 4, Kernels: kernels})
 	defer e.Close()
 	e.WarmUp(lm.Policy)
 	addresses := func() (list []uintptr) {
@@ -44,7 +45,8 @@ func testInPlace(t *testing.T, kernels device.Kernels) {
 	}
 
 	before := addresses()
-	if _, err := e.Sample(t.Context(), lm.Request{Context: make([]int32, 100), Seeds: []lm.Seed{1, 2, 3}, MaxTokens: 9, Temperature: 1}, lm.Policy); err != nil {
+	request := lm.Request{Context: make([]int32, 100), Seeds: []lm.Seed{1, 2, 3}, MaxTokens: 9, Temperature: 1}
+	if _, err := e.Sample(t.Context(), request, lm.Policy); err != nil {
 		t.Fatal(err)
 	}
 	if after := addresses(); !slices.Equal(after, before) {

@@ -85,15 +85,20 @@ func (e *Engine) receive(isIdle bool, grace time.Duration) (arrived []*row, isOp
 		}
 	}
 	if e.options.Deterministic {
-		slices.SortStableFunc(arrived, func(a, b *row) int {
-			return cmp.Or(
-				cmp.Compare(a.job.Seeds[0], b.job.Seeds[0]),
-				slices.Compare(a.tokens, b.tokens),
-				cmp.Compare(a.job.under, b.job.under),
-			)
-		})
+		slices.SortStableFunc(arrived, bySeed)
 	}
 	return arrived, true
+}
+
+// bySeed orders rows by what they ask for, which does not depend on when they came.
+func bySeed(a, b *row) int {
+	if order := cmp.Compare(a.job.Seeds[0], b.job.Seeds[0]); order != 0 {
+		return order
+	}
+	if order := slices.Compare(a.tokens, b.tokens); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.job.under, b.job.under)
 }
 
 // isEarly reports whether the round should wait for requests that are yet to come.
@@ -116,7 +121,8 @@ func (e *Engine) advance() (err error) {
 	if len(e.scheduler.running) == 0 {
 		return nil
 	}
-	e.prefilled.Add(int64(e.runner.prepare(work)))
+	prefilled := e.runner.prepare(work)
+	e.prefilled.Add(int64(prefilled))
 	e.decode(lm.Policy)
 	e.decode(lm.Reference)
 	e.lastBusy = time.Now()
@@ -155,7 +161,8 @@ func (e *Engine) decode(under lm.Weights) {
 // extend records what a row sampled, and ends the row if that stopped it.
 func (e *Engine) extend(r *row, sampled lm.Completion) {
 	c := &r.job.completions[r.index]
-	c.Tokens, c.LogProbs = append(c.Tokens, sampled.Tokens...), append(c.LogProbs, sampled.LogProbs...)
+	c.Tokens = append(c.Tokens, sampled.Tokens...)
+	c.LogProbs = append(c.LogProbs, sampled.LogProbs...)
 	e.scheduler.extend(r, sampled.Tokens)
 	if r.job.Watch != nil {
 		r.job.Watch(r.index, sampled.Tokens)

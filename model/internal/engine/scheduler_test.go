@@ -88,7 +88,9 @@ func (w *world) ask(c *caller) {
 	}}
 	c.isJudged = !c.isJudged && w.random.IntN(5) == 0
 	if c.isJudged {
-		j.under, j.Context, j.KeepUntil = lm.Reference, w.text(1+w.random.IntN(w.context-j.MaxTokens)), nil
+		j.under = lm.Reference
+		j.Context = w.text(1 + w.random.IntN(w.context-j.MaxTokens))
+		j.KeepUntil = nil
 	}
 	j.unfinished, c.rows = len(j.Seeds), j.rows()
 	w.add(c.rows)
@@ -280,12 +282,15 @@ func TestTheSchedulerEndsEveryEpisodeAndHarmsNoPage(t *testing.T) {
 			}
 			w.round()
 			if w.cache.Available() != len(w.device) || len(w.bySignal)+len(w.running)+len(w.waiting) > 0 {
-				t.Errorf("at the end %d of %d pages are available, and %d episodes are known", w.cache.Available(), len(w.device), len(w.bySignal))
+				t.Errorf("at the end %d of %d pages are available, and %d episodes are known",
+					w.cache.Available(), len(w.device), len(w.bySignal))
 			}
 		})
 	}
 	t.Log(seen)
-	for _, event := range []string{"a cancellation", "an early copy", "a late copy", "a row that was paused", "a row that waits for pages", "a shared page"} {
+	for _, event := range []string{
+		"a cancellation", "an early copy", "a late copy", "a row that was paused", "a row that waits for pages", "a shared page",
+	} {
 		if seen[event] < 100 {
 			t.Errorf("the worlds had %s only %d times", event, seen[event])
 		}
@@ -301,7 +306,8 @@ func TestASearchingEpisodeKeepsItsPagesAndGivesUpItsRow(t *testing.T) {
 	}
 	run := func(r *row, isImpatient bool) (work state.Work, hasRun bool) {
 		work = s.plan(isImpatient)
-		if hasRun = slices.Contains(s.running, r); hasRun {
+		hasRun = slices.Contains(s.running, r)
+		if hasRun {
 			s.extend(r, []int32{9})
 			s.finish(r)
 		}

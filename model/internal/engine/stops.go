@@ -71,7 +71,8 @@ func (t *stopTable) after(byByte [][256]int, state int, token int32, first int) 
 		return endedByToken
 	}
 	for _, b := range t.vocabulary.Bytes(token) {
-		if state = byByte[state][b]; state < 0 {
+		state = byByte[state][b]
+		if state < 0 {
 			return endedByString
 		}
 	}

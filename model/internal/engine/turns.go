@@ -36,10 +36,13 @@ func (l *ledger) leave(callers *lockstep.Group, rank int64) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	callers.Add(1)
-	if l.jobs[callers][rank]--; l.jobs[callers][rank] == 0 {
-		if delete(l.jobs[callers], rank); len(l.jobs[callers]) == 0 {
-			delete(l.jobs, callers)
-		}
+	byRank := l.jobs[callers]
+	byRank[rank]--
+	if byRank[rank] == 0 {
+		delete(byRank, rank)
+	}
+	if len(byRank) == 0 {
+		delete(l.jobs, callers)
 	}
 }
 

@@ -36,7 +36,9 @@ func (f *Forest) add(parent, end int32) (token int32) {
 	if parent >= 0 {
 		position = f.Positions[parent] + 1
 	}
-	f.Positions, f.Parents, f.Ends = append(f.Positions, position), append(f.Parents, parent), append(f.Ends, end)
+	f.Positions = append(f.Positions, position)
+	f.Parents = append(f.Parents, parent)
+	f.Ends = append(f.Ends, end)
 	return int32(f.Len() - 1)
 }
 
@@ -91,7 +93,8 @@ func (f *Forest) Paths(g Grid) (tokens, lengths, places []int32) {
 		lengths[row] = f.Positions[leaf] + 1
 		for token := leaf; token >= 0; token = f.Parents[token] {
 			place := int32(row*g.Length) + f.Positions[token]
-			tokens[place], places[token] = token, place
+			tokens[place] = token
+			places[token] = place
 		}
 	}
 	return tokens, lengths, places

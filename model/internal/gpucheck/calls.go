@@ -37,7 +37,8 @@ func (c *check) recordCalls() error {
 		all = []*Node{q, k, v, dOut, bias, lengths, tables}
 		add := func(form string, nodes ...*Node) {
 			for i, node := range nodes {
-				names, all = append(names, fmt.Sprint(form, ".", i)), append(all, node)
+				names = append(names, fmt.Sprint(form, ".", i))
+				all = append(all, node)
 			}
 		}
 		out, logMass := cuDNN.Forward(q, k, v, bias, lengths)

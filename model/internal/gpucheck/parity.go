@@ -47,12 +47,12 @@ func training() *model.Training {
 
 // parity compares a model of two layers with transformers.
 func (c *check) parity() error {
-	var want expected
 	text, err := fixtures.ReadFile("testdata/" + c.size.name + ".json")
-	if err == nil {
-		err = json.Unmarshal(text, &want)
-	}
 	if err != nil {
+		return err
+	}
+	var want expected
+	if err := json.Unmarshal(text, &want); err != nil {
 		return err
 	}
 	dir, err := c.weights(c.size.twoLayers())

@@ -49,10 +49,10 @@ func (c *check) weights(s size) (dir string, err error) {
 	return dir, whole.Dir(dir, func(staging string) error {
 		for name, contents := range map[string]any{checkpoint.ConfigFile: s.config(), "tokenizer.json": s.tokenizer()} {
 			text, err := json.Marshal(contents)
-			if err == nil {
-				err = os.WriteFile(filepath.Join(staging, name), text, 0o644)
-			}
 			if err != nil {
+				return err
+			}
+			if err := os.WriteFile(filepath.Join(staging, name), text, 0o644); err != nil {
 				return err
 			}
 		}
@@ -101,7 +101,8 @@ func (s size) writeTensors(dir string) error {
 // draw takes a tensor's numbers from its name alone.
 func (s size) draw(spec checkpoint.Spec) []bfloat16.BFloat16 {
 	values := make([]bfloat16.BFloat16, spec.Size())
-	random, reach := rand.NewPCG(uint64(lm.Seed(1).Derive(spec.Name)), 0), float32(math.Sqrt(3/float64(s.width)))
+	random := rand.NewPCG(uint64(lm.Seed(1).Derive(spec.Name)), 0)
+	reach := float32(math.Sqrt(3 / float64(s.width)))
 	for i := range values {
 		values[i] = bfloat16.FromFloat32(reach * float32(int32(random.Uint64())) / math.MaxInt32)
 	}

@@ -17,7 +17,8 @@ type Work struct {
 
 // Count packs a batch as a learner on so many devices would, and returns the first one's work.
 func Count(o Options, isGPU bool, devices int, batch []lm.Sequence) Work {
-	s, work := o.Sizes(isGPU), Work{Packs: map[int]int{}, Chunks: map[int]int{}}
+	s := o.Sizes(isGPU)
+	work := Work{Packs: map[int]int{}, Chunks: map[int]int{}}
 	for _, share := range balance(pathsOf(batch, !o.NoPrefixSharing), devices) {
 		for _, p := range split(batch, share, s.packBuckets()) {
 			work.add(s, p)

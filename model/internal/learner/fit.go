@@ -38,10 +38,12 @@ func part(paths []path, c choice) (chosen, rest []path) {
 	for i, p := range paths {
 		sinceChosen, sinceRest = min(sinceChosen, p.shared), min(sinceRest, p.shared)
 		if c.has(i) {
-			p.shared, sinceChosen = sinceChosen, len(p.tokens)
+			p.shared = sinceChosen
+			sinceChosen = len(p.tokens)
 			chosen = append(chosen, p)
 		} else {
-			p.shared, sinceRest = sinceRest, len(p.tokens)
+			p.shared = sinceRest
+			sinceRest = len(p.tokens)
 			rest = append(rest, p)
 		}
 	}

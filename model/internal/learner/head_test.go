@@ -34,7 +34,8 @@ func TestNoProgramHoldsLogitsForAWholeMicroBatch(t *testing.T) {
 
 	l, opt := New(group, Options{Context: 512, MicroBatch: tokens}), NewOptimiser(team, w, zeros, Rule{})
 	l.team.Rehearse(func() {
-		l.train(opt, w[0].EveryLayer(), []*pack{dummy(tokens, tokens, nil)}, headBackward(opt, lm.Objective{Entropy: 0.1}), func(*report) {})
+		head := headBackward(opt, lm.Objective{Entropy: 0.1})
+		l.train(opt, w[0].EveryLayer(), []*pack{dummy(tokens, tokens, nil)}, head, func(*report) {})
 	})
 	scratch := l.team.Members[0].Scratch()
 	if scratch["head backward, clipped + entropy"] == 0 {

@@ -22,11 +22,14 @@ func (l *worker) embed(w *transformer.Weights, p *pack) (t tree, x *device.Buffe
 	l.layOut(p)
 	if g := p.grid; g != nil {
 		tokens, lengths, places := p.Paths(*g)
-		t.pathTokens, t.lengths, t.places = device.Upload(d, tokens, g.Rows, g.Length), device.Upload(d, lengths), device.Upload(d, places)
+		t.pathTokens = device.Upload(d, tokens, g.Rows, g.Length)
+		t.lengths = device.Upload(d, lengths)
+		t.places = device.Upload(d, places)
 	} else {
 		blocks, keys := p.Len()/l.Block, min(l.Keys, p.Len())
 		visible, ends := p.Visibility(l.Block, keys)
-		t.visible, t.ends = device.Upload(d, visible, blocks, keys), device.Upload(d, ends, blocks, keys)
+		t.visible = device.Upload(d, visible, blocks, keys)
+		t.ends = device.Upload(d, ends, blocks, keys)
 	}
 	t.tokens = device.Upload(d, p.tokens)
 	x, t.rotations = w.Embed(l.programs, t.tokens, device.Upload(d, p.Positions).Once())

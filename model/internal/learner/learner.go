@@ -43,7 +43,8 @@ type worker struct {
 
 // New returns a learner that has compiled nothing yet.
 func New(devices device.Group, o Options) *Learner {
-	l, s := &Learner{team: devices.Team(o.Kernels), options: o}, o.Sizes(devices[0].Kind == plugin.CUDA)
+	l := &Learner{team: devices.Team(o.Kernels), options: o}
+	s := o.Sizes(devices[0].Kind == plugin.CUDA)
 	for _, programs := range l.team.Members {
 		l.workers = append(l.workers, &worker{
 			Sizes: s, programs: programs, options: o,
@@ -80,7 +81,8 @@ func (l *Learner) deal(w *transformer.Weights, batch []lm.Sequence) (packs [][]*
 }
 
 func (l *Learner) readBatch(ctx context.Context, copies transformer.Copies, batch []lm.Sequence, head reader) [][]float32 {
-	numbers, packs := perTarget(batch), l.deal(copies[0], batch)
+	numbers := perTarget(batch)
+	packs := l.deal(copies[0], batch)
 	collect := func(r *report) {
 		for i, number := range r.take(1) {
 			if math.IsNaN(float64(number)) {
@@ -110,7 +112,8 @@ func (l *Learner) readBatch(ctx context.Context, copies transformer.Copies, batc
 }
 
 func (l *Learner) trainBatch(ctx context.Context, opt *Optimiser, batch []lm.Sequence, head teacher) lm.Update {
-	update, targets := lm.Update{LogProbs: perTarget(batch)}, 0.0
+	update := lm.Update{LogProbs: perTarget(batch)}
+	targets := 0.0
 	collect := func(r *report) {
 		update.Tokens += r.tokens
 		for i, m := range unstackMeasures(r.take(measureFields)) {
@@ -129,7 +132,9 @@ func (l *Learner) trainBatch(ctx context.Context, opt *Optimiser, batch []lm.Seq
 	}
 	opt.sumGradients()
 	targets = max(targets, 1)
-	update.Entropy, update.KL, update.Clipped = update.Entropy/targets, update.KL/targets, update.Clipped/targets
+	update.Entropy /= targets
+	update.KL /= targets
+	update.Clipped /= targets
 	return update
 }
 

@@ -158,7 +158,8 @@ func (o *Optimiser) stepPart(shards []*shard, uploaded []*device.Buffer) {
 	for i := range shards[0].vectors() {
 		vectors = append(vectors, call.Update(byRank(shards, func(s *shard) *device.Buffer { return s.vectors()[i] })...))
 	}
-	gradient, coefficients, rank := readByRank(call, shards, o.summed), call.Read(uploaded...), call.Read(o.ranks...)
+	gradient := readByRank(call, shards, o.summed)
+	coefficients, rank := call.Read(uploaded...), call.Read(o.ranks...)
 	call.Do(func() {
 		newTensors, newVectors := o.step(tensors.Nodes(), vectors.Nodes(), gradient.Nodes(), coefficients.Node, rank.Node)
 		tensors.Set(newTensors)
@@ -176,7 +177,8 @@ func (o *Optimiser) step(tensors, vectors, gradient []*Node, coefficients, rank 
 		old = vectors[2]
 	}
 	master, mean, meanSquare := kernels.AdamWStep(old, vectors[0], vectors[1], ops.Flatten(gradient...), coefficients)
-	whole, start := o.team.AllGather(ConvertDType(master, tensors[0].DType())), 0
+	whole := o.team.AllGather(ConvertDType(master, tensors[0].DType()))
+	start := 0
 	for _, tensor := range tensors {
 		end := start + tensor.Shape().Size()
 		newTensors = append(newTensors, ReshapeWithShape(Slice(whole, AxisRange(start, end)), tensor.Shape()))

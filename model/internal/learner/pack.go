@@ -57,11 +57,13 @@ func balance(paths []path, count int) [][]path {
 	for _, p := range paths {
 		total += len(p.tokens) - p.shared
 	}
-	runs, before := make([][]path, count), 0
+	runs := make([][]path, count)
+	before := 0
 	for _, p := range paths {
 		own := len(p.tokens) - p.shared
 		run := min((2*before+own)*count/(2*total), count-1) // where its middle falls
-		runs[run], before = append(runs[run], p), before+own
+		runs[run] = append(runs[run], p)
+		before += own
 	}
 	return runs
 }

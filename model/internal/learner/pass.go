@@ -19,7 +19,8 @@ type report struct {
 func newReport(p *pack) *report { return &report{pack: p, tokens: len(p.tokens)} }
 
 func (r *report) add(chunk []target, result *device.Buffer) {
-	r.chunks, r.counts = append(r.chunks, result), append(r.counts, len(chunk))
+	r.chunks = append(r.chunks, result)
+	r.counts = append(r.counts, len(chunk))
 }
 
 // take downloads and frees the report, which has so many numbers for each target.
@@ -68,7 +69,8 @@ func (p *pass) keeps(depth int) bool { return depth >= len(p.layers)-p.options.K
 func (p *pass) toTheLoss(head teacher) {
 	var x *device.Buffer
 	p.tree, x = p.embed(p.w, p.report.pack)
-	p.inputs, p.kept = []*device.Buffer{x}, make([][]*device.Buffer, len(p.layers))
+	p.inputs = []*device.Buffer{x}
+	p.kept = make([][]*device.Buffer, len(p.layers))
 	for depth, layer := range p.layers {
 		x, p.kept[depth] = p.forward(p.w, layer, x, p.tree)
 		p.inputs = append(p.inputs, x)
@@ -104,5 +106,7 @@ func (p *pass) backThroughEmbedding() {
 
 func (p *pass) free() {
 	p.tree.free()
-	device.Free(slices.Concat(append(p.kept, p.inputs, []*device.Buffer{p.dx})...)...)
+	device.Free(slices.Concat(p.kept...)...)
+	device.Free(p.inputs...)
+	device.Free(p.dx)
 }

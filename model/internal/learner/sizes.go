@@ -25,7 +25,8 @@ func (o Options) Sizes(isGPU bool) Sizes {
 		s.Block *= 2
 	}
 	s.Tokens = roundUp(o.MicroBatch, s.Block)
-	s.Keys, s.Chunk = min(roundUp(o.Context, s.Block)+s.Block, s.Tokens), min(s.Chunk, s.Tokens)
+	s.Keys = min(roundUp(o.Context, s.Block)+s.Block, s.Tokens)
+	s.Chunk = min(s.Chunk, s.Tokens)
 	// To be deterministic, cuDNN keeps a gradient for every score of a call, which for whole rows is too much.
 	if o.Kernels.CuDNN && !o.Deterministic {
 		s.longestRow = roundUp(o.Context, s.Block)

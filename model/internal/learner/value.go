@@ -55,7 +55,9 @@ func valueScore(l *worker, w *transformer.Weights, states *device.Buffer, _ []ta
 func valueBackward(opt *Optimiser, clip float64) teacher {
 	return func(l *worker, w *transformer.Weights, states *device.Buffer, chunk []target) (dStates, measures *device.Buffer) {
 		call := l.programs.Call("value backward")
-		h, clips, weights := readValueHead(call, w, states), l.numbers(call, float32(clip)), column(l, call, chunk, weightOf)
+		h := readValueHead(call, w, states)
+		clips := l.numbers(call, float32(clip))
+		weights := column(l, call, chunk, weightOf)
 		old := column(l, call, chunk, func(t target) float32 { return t.OldValue })
 		returns := column(l, call, chunk, func(t target) float32 { return t.Return })
 		headTotals := call.UpdateAll(opt.Gradient(w.Value))

@@ -35,7 +35,9 @@ func MeasureCPU(d *device.Device, k device.Kernels, dtype dtypes.DType) (r Rates
 	if dtype != dtypes.Float32 {
 		r.Streaming = watch(dtype, time.Second).Streaming(beyondAnyCache)
 	}
-	r.PathAttention, r.Layer, r.Host, r.Link = r.BlockAttention, r.Call, r.Memory, r.Memory
+	r.PathAttention = r.BlockAttention
+	r.Layer = r.Call
+	r.Host, r.Link = r.Memory, r.Memory
 	return r, nil
 }
 
@@ -112,7 +114,9 @@ func (s Stopwatch) BlockAttention(tokens, block int, h Heads) float64 {
 	visible, ends := chain.Visibility(block, tokens)
 	d, blocks := s.Programs.Device, tokens/block
 	arguments := append(s.QKV(tokens, h), device.Upload(d, visible, blocks, tokens), device.Upload(d, ends, blocks, tokens))
-	seconds := s.Program("attention", arguments, func(x []*Node) []*Node { return []*Node{ops.TreeAttention(x[0], x[1], x[2], x[3], x[4])} })
+	seconds := s.Program("attention", arguments, func(x []*Node) []*Node {
+		return []*Node{ops.TreeAttention(x[0], x[1], x[2], x[3], x[4])}
+	})
 	return 4 * float64(h.Count*h.Dim) * float64(chain.BlockPairs(block)) / seconds
 }
 

@@ -39,7 +39,12 @@ func TestRoundingPassesAndEachFaultIsNamed(t *testing.T) {
 	noKeyGradient, noWeightGradient := own, own
 	noKeyGradient.tree = func(q, k, v, visible, ends *Node) *Node { return own.tree(q, StopGradient(k), v, visible, ends) }
 	noWeightGradient.linear = func(x, weight *Node) *Node { return own.linear(x, StopGradient(weight)) }
-	faults := map[string]functions{"a product": noWeightGradient, "decoding": offByOne(true), "prefill": offByOne(false), "training": noKeyGradient}
+	faults := map[string]functions{
+		"a product": noWeightGradient,
+		"decoding":  offByOne(true),
+		"prefill":   offByOne(false),
+		"training":  noKeyGradient,
+	}
 	for want, faulty := range faults {
 		if err := compare(d, device.Kernels{}, faulty, heads); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("a fault in %s gave %v", want, err)

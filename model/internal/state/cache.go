@@ -57,7 +57,8 @@ func (c *Cache) pagesFor(tokens int) int { return (tokens + c.pageSize - 1) / c.
 // allocate returns an empty page, and drops an idle prefix if none is free.
 func (c *Cache) allocate(parent *page) *page {
 	if len(c.free) == 0 {
-		c.discard(c.idle.Remove(c.idle.Front()).(*page))
+		oldest := c.idle.Remove(c.idle.Front()).(*page)
+		c.discard(oldest)
 	}
 	p := c.free[len(c.free)-1]
 	c.free = c.free[:len(c.free)-1]

@@ -29,7 +29,8 @@ func (c *Cache) Match(under lm.Weights, tokens []int32) Match {
 // search tries every child, since sequences that happen to sample the same tokens leave pages that are equal.
 func (m *Match) search(parent *page, start int) {
 	if start > m.length {
-		m.last, m.length, m.tail, m.inherits = parent, start, nil, false
+		m.last, m.length = parent, start
+		m.tail, m.inherits = nil, false
 	}
 	wanted := m.tokens[start:]
 	for _, child := range parent.children {
@@ -44,7 +45,8 @@ func (m *Match) search(parent *page, start int) {
 		}
 		inherits := child.holders == 0 && shared == len(child.tokens)
 		if shared > 0 && (start+shared > m.length || start+shared == m.length && inherits) {
-			m.last, m.length, m.tail, m.inherits = parent, start+shared, child, inherits
+			m.last, m.length = parent, start+shared
+			m.tail, m.inherits = child, inherits
 		}
 	}
 }

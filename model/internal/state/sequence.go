@@ -38,7 +38,8 @@ func (m Match) Open(room int) *Sequence {
 			c.work.EarlyCopies = append(c.work.EarlyCopies, fork)
 		}
 	}
-	c.written = append(c.written, s.write(m.tokens[s.length:])...)
+	written := s.write(m.tokens[s.length:])
+	c.written = append(c.written, written...)
 	if m.length < len(m.tokens) {
 		c.work.Fills = append(c.work.Fills, Fill{Under: m.under, Table: s.Table(), Start: m.length, Tokens: m.tokens[m.length:]})
 	}

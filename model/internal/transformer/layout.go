@@ -97,7 +97,10 @@ const valuePrefix = "score."
 func (w *Weights) WithValueHead() *Weights {
 	critic := *w
 	critic.Head = nil
-	critic.Value = &Part{Prefix: valuePrefix, Specs: []checkpoint.Spec{{Name: "weight", Dims: []int{1, w.Config.Width}}, {Name: "bias", Dims: []int{1}}}}
+	critic.Value = &Part{
+		Prefix: valuePrefix,
+		Specs:  []checkpoint.Spec{{Name: "weight", Dims: []int{1, w.Config.Width}}, {Name: "bias", Dims: []int{1}}},
+	}
 	return &critic
 }
 

@@ -21,7 +21,8 @@ type Source func(*device.Programs, checkpoint.Spec) *device.Buffer
 // Stored reads tensors from files.
 func Stored(tensors *checkpoint.Tensors) Source {
 	return func(programs *device.Programs, spec checkpoint.Spec) (tensor *device.Buffer) {
-		device.Check(tensors.Read(spec, func(raw []byte, shape shapes.Shape) { tensor = programs.Device.UploadBytes(raw, shape) }))
+		upload := func(raw []byte, shape shapes.Shape) { tensor = programs.Device.UploadBytes(raw, shape) }
+		device.Check(tensors.Read(spec, upload))
 		return tensor
 	}
 }

@@ -37,7 +37,8 @@ func Episode(number, shrink int) (s lm.Sequence) {
 
 // Text returns tokens that are the same for a seed, and in any vocabulary.
 func Text(seed uint64, length int) []int32 {
-	random, tokens := rand.New(rand.NewPCG(seed, 0)), make([]int32, length)
+	random := rand.New(rand.NewPCG(seed, 0))
+	tokens := make([]int32, length)
 	for i := range tokens {
 		tokens[i] = 3 + random.Int32N(256)
 	}
