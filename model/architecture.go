@@ -45,7 +45,11 @@ func FindArchitecture(ctx context.Context, name string, progress io.Writer) (a A
 		}
 		name = pinned(adapter.Base, adapter.Revision)
 	}
-	return a, fmt.Errorf("%s is its own base model", name)
+	return a, ownBaseError(name)
+}
+
+func ownBaseError(adapter string) error {
+	return fmt.Errorf("%s is its own base model: correct base_model_name_or_path in its %s", adapter, checkpoint.AdapterConfigFile)
 }
 
 func readArchitecture(dir string) (a Architecture, err error) {

@@ -70,7 +70,7 @@ func (f finder) find(name string, adapters []os.FileInfo) (*Checkpoint, error) {
 	case err != nil:
 		return nil, err
 	case info != nil && slices.ContainsFunc(adapters, func(a os.FileInfo) bool { return os.SameFile(a, info) }):
-		return nil, fmt.Errorf("%s is its own base model", name)
+		return nil, ownBaseError(name)
 	case info != nil:
 		return f.openFolder(name, append(adapters, info))
 	}
@@ -112,7 +112,7 @@ func locate(name string) (os.FileInfo, error) {
 
 func notOnHub(name string, err error) error {
 	if _, statErr := os.Stat(filepath.Dir(name)); statErr == nil { // a mistyped path, most likely
-		return fmt.Errorf("there is no folder %s, and as a hub name: %w", name, err)
+		return fmt.Errorf("there is no folder %s, and it cannot be downloaded from the Hugging Face Hub either: %w", name, err)
 	}
 	return err
 }
@@ -174,7 +174,8 @@ func openWhole(dir string, hasWeights bool) (c *Checkpoint, err error) {
 	}
 	if tokens := c.Tokenizer.Size(); tokens > c.config.Vocabulary {
 		c.Close()
-		return nil, fmt.Errorf("%s: the tokenizer has %d tokens, but the model only %d", dir, tokens, c.config.Vocabulary)
+		return nil, fmt.Errorf("%s: the tokenizer has %d tokens, but the model's vocab_size is only %d",
+			dir, tokens, c.config.Vocabulary)
 	}
 	return c, nil
 }

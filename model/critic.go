@@ -19,14 +19,14 @@ import (
 // criticDir holds the critic within a saved model.
 const criticDir = "critic"
 
-var errNoCritic = errors.New("the model was loaded without a critic")
+var errNoCritic = errors.New("the model was loaded without a critic: load it with Training.Critic")
 
 // loadCritic starts from the same weights as the policy, under a head that says 0.
 func (m *Model) loadCritic(loader *device.Team, start transformer.Source, dtype dtypes.DType) {
 	t := m.options.Training
 	if t.Resume != "" {
 		if _, err := os.Stat(filepath.Join(t.Resume, criticDir)); errors.Is(err, fs.ErrNotExist) {
-			panic(fmt.Errorf("%s was saved without a critic, so training cannot resume from it with one", t.Resume))
+			panic(fmt.Errorf("%s was saved without a critic, so training with a critic cannot resume from it", t.Resume))
 		}
 	}
 	trunk := m.policy.Map((*transformer.Weights).CloneLayout)

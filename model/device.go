@@ -100,7 +100,7 @@ func (d *Device) Test() (err error) {
 	defer device.Free(sums...)
 	for _, sum := range sums {
 		if got, want := device.Download[float32](sum)[size*size-1], float32(d.Count()*size/4); got != want {
-			return fmt.Errorf("a product that should be %g came out as %g", want, got)
+			return fmt.Errorf("the device failed its self-test: a matrix product that should be %g came out as %g", want, got)
 		}
 	}
 	set, err := chooseKernels("auto", d.IsGPU())

@@ -41,10 +41,10 @@ func Export(ctx context.Context, d *Device, c *Checkpoint, dir, precision string
 // ExportAdapter writes a LoRA checkpoint into an existing folder as a PEFT adapter, with its base's tokenizer and a generation config.
 func ExportAdapter(c *Checkpoint, dir string) error {
 	if c.adapters == nil {
-		return fmt.Errorf("%s was tuned whole, and has no adapter", c.name)
+		return fmt.Errorf("%s holds full weights and has no adapter: export it without --adapter", c.name)
 	}
 	if len(c.adapters) > 1 {
-		return fmt.Errorf("%s is an adapter on another adapter, which PEFT cannot load: export it merged", c.name)
+		return fmt.Errorf("%s is an adapter on another adapter, which PEFT cannot load: export it without --adapter, to merge them", c.name)
 	}
 	if err := checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens); err != nil {
 		return err

@@ -56,13 +56,15 @@ func (o Options) settle(c checkpoint.Config, isGPU bool) (s settled, err error) 
 	canFuse := isGPU && device.CuDNNTakes(s.dtype, c.HeadDim)
 	switch {
 	case s.dtype == dtypes.Float16:
-		return s, errors.New("float16 overflows in training: compute in bfloat16 or float32")
-	case o.Context < 2 || o.Slots < 0 || o.CacheTokens < 0 || o.DecodeChunk < 0:
-		return s, errors.New("a model needs a context of 2 tokens or more, and no negative size")
+		return s, errors.New("float16 overflows in training: set engine.precision to bfloat16 or float32")
+	case o.Context < 2:
+		return s, fmt.Errorf("the context must be at least 2 tokens, and is %d", o.Context)
+	case o.Slots < 0 || o.CacheTokens < 0 || o.DecodeChunk < 0:
+		return s, errors.New("engine.slots, engine.cache_tokens and engine.decode_chunk must not be negative")
 	case !slices.Contains([]string{"", "auto", "cudnn", "portable"}, o.Attention):
-		return s, fmt.Errorf("unknown attention %q: use auto, cudnn or portable", o.Attention)
+		return s, fmt.Errorf("unknown attention %q: set engine.attention to auto, cudnn or portable", o.Attention)
 	case o.Attention == "cudnn" && !canFuse:
-		return s, errors.New("cuDNN's attention needs a GPU, bfloat16, and heads whose size is a multiple of 8 up to 128")
+		return s, errors.New("engine.attention=cudnn needs a GPU, bfloat16, and a head_dim that is a multiple of 8 up to 128: use auto")
 	}
 	kernels := device.Kernels{CuDNN: canFuse && o.Attention != "portable"}
 	if kernels.CPU, err = chooseKernels(o.Kernels, isGPU); err != nil {
@@ -83,7 +85,7 @@ func chooseKernels(name string, isGPU bool) (cpu.Set, error) {
 	case !isGPU:
 		return cpu.Choose(cmp.Or(name, "auto"))
 	case name != "" && name != "auto" && name != "portable":
-		return cpu.Portable, fmt.Errorf("a GPU cannot run the %s kernels: use auto", name)
+		return cpu.Portable, fmt.Errorf("a GPU cannot run the %s kernels, which are for CPUs: set engine.kernels=auto", name)
 	}
 	return cpu.Portable, nil
 }

@@ -50,8 +50,8 @@ func FindOutline(ctx context.Context, name string, progress io.Writer) (o Outlin
 			o.Tokenizer, o.EndTokens, err = readTokenizer(dir)
 			return o, err
 		case o.Adapter != "":
-			return o, fmt.Errorf("%s is an adapter on another adapter, which a server cannot load: serve it merged, from forage export",
-				o.Adapter)
+			return o, fmt.Errorf("%s is an adapter on another adapter, which a server cannot load: "+
+				"merge them with forage export, and serve the result", o.Adapter)
 		default:
 			o.Adapter = dir
 			name = pinned(adapter.Base, adapter.Revision)

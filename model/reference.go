@@ -7,7 +7,7 @@ import (
 	"github.com/forage/forage/model/lm"
 )
 
-var errNoReference = errors.New("the model was loaded without a reference, so its starting weights are gone")
+var errNoReference = errors.New("the model was loaded without a reference model: load it with Training.Reference or LoRA")
 
 // Frozen returns a sampler of the reference model, which is the policy as it started. It shares the policy's slots and cache.
 // Under full tuning it needs Training.Reference.

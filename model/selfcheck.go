@@ -24,8 +24,8 @@ func (d *Device) checkKernels(k device.Kernels, heads selfcheck.Heads) error {
 		d.checked.Store(key, true)
 		return nil
 	case k.CuDNN:
-		return fmt.Errorf("cuDNN's attention cannot be trusted on the %s: %w. To use the portable attention, set engine.attention=portable",
+		return fmt.Errorf("cuDNN's attention failed its self-check on the %s: %w. To run without it, set engine.attention=portable",
 			d.Name(), err)
 	}
-	return fmt.Errorf("the %s kernels cannot be trusted on this processor: %w. To use plain XLA, set engine.kernels=portable", k.CPU, err)
+	return fmt.Errorf("the %s kernels failed their self-check on this CPU: %w. To use plain XLA, set engine.kernels=portable", k.CPU, err)
 }

@@ -146,7 +146,7 @@ func (m *Model) train(work func()) error {
 
 func (m *Model) attempt(work func()) (err error) {
 	if m.optimiser == nil {
-		return errors.New("the model was not loaded for training")
+		return errors.New("the model was not loaded for training: load it with Options.Training")
 	}
 	defer device.Catch(&err)
 	work()

@@ -101,7 +101,8 @@ func OpenGroup(ctx context.Context, kind plugin.Kind, o Options) (g Group, err e
 	}
 	if backend.NumDevices() < count {
 		defer backend.Finalize()
-		return nil, fmt.Errorf("%d devices were asked for, and the %s plugin offers only %d", count, kind, backend.NumDevices())
+		return nil, fmt.Errorf("%d devices were asked for, and the %s plugin offers only %d: lower --devices",
+			count, kind, backend.NumDevices())
 	}
 	setPlatform(backend, kind)
 	instruments := instrumentsOf(ctx)
@@ -127,7 +128,7 @@ func (g Group) readPools(progress io.Writer) {
 	for _, d := range g {
 		pool, err := d.Pool()
 		if err != nil {
-			fmt.Fprintf(progress, "The size of the GPU's pool is only estimated: %v\n", err)
+			fmt.Fprintf(progress, "Cannot read the size of XLA's GPU memory pool, so the memory plan uses an estimate: %v\n", err)
 			return
 		}
 		limits = append(limits, pool.LimitBytes)

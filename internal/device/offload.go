@@ -28,7 +28,7 @@ func (b *Buffer) saveOnHost() {
 		var err error
 		b.onHost, err = syscall.Mmap(-1, 0, int(byteSize(b.Shape)), access, kind)
 		if err != nil {
-			panic(fmt.Errorf("the host has no room for an array of shape %s: %w", b.Shape, err))
+			panic(fmt.Errorf("there is not enough host memory to offload an array of shape %s: %w", b.Shape, err))
 		}
 	}
 	b.device.waits.Add(1)

@@ -49,7 +49,7 @@ func (s *Sampler) Publish(ctx context.Context, write func(dir string) error) err
 		return errors.Join(failures...)
 	}
 	if err := os.RemoveAll(last); err != nil {
-		s.options.Warn(fmt.Errorf("an old adapter is left behind: %w", err))
+		s.options.Warn(fmt.Errorf("cannot delete an old adapter from sampler.adapters: %w", err))
 	}
 	if err := ctx.Err(); err != nil {
 		return err

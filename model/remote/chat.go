@@ -33,7 +33,7 @@ func (o Options) client() (*httpcall.Client, error) {
 		LargestBody: 16 << 20, NoAnswer: lm.ErrNoReply, Check: "the URL, the model's name and the key",
 	})
 	if err == nil && o.Model == "" {
-		return nil, errors.New("the server's model must be named")
+		return nil, errors.New("the name of the server's model is missing: set chat.model or sampler.model")
 	}
 	return client, err
 }
@@ -60,7 +60,7 @@ var oldNameRefused = regexp.MustCompile(`(?i)(unsupported|not supported).*max_co
 
 func (c *chat) Reply(ctx context.Context, r lm.ChatRequest) (lm.Reply, error) {
 	if r.MaxTokens < 1 {
-		return lm.Reply{}, fmt.Errorf("asked for a reply of %d tokens", r.MaxTokens)
+		return lm.Reply{}, fmt.Errorf("a chat request's MaxTokens must be at least 1, and is %d", r.MaxTokens)
 	}
 	if !c.wantsNewName.Load() {
 		reply, err := c.complete(ctx, r, "max_tokens")
@@ -113,7 +113,7 @@ func (c *completion) read(body []byte) error {
 	}
 	// What a server wrote before it gave up is not a whole reply.
 	if reason := c.Choices[0].FinishReason; reason == "abort" || reason == "error" {
-		return fmt.Errorf("the server stopped writing, with finish_reason %q", reason)
+		return fmt.Errorf("the server did not finish the reply, with finish_reason %q", reason)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ func (s *Sampler) lose(one *server, cause error) {
 	defer s.losing.Unlock()
 	if !one.isLost() {
 		one.giveUp(cause)
-		s.options.Warn(fmt.Errorf("a server is lost, and its episodes move to any others: %w", cause))
+		s.options.Warn(fmt.Errorf("a vLLM server failed, so its episodes move to any that remain: %w", cause))
 	}
 }
 
@@ -59,7 +59,7 @@ func (s *Sampler) rejoin(ctx context.Context, place int, lost *server, isLearner
 	}
 	if err != nil {
 		one.unload(ctx, one.adapter)
-		s.options.Warn(fmt.Errorf("a lost server answers, but is not taken back: %w", err))
+		s.options.Warn(fmt.Errorf("a vLLM server that had failed is back, but cannot be used: %w", err))
 		return err
 	}
 	s.servers[place].Store(one)
@@ -69,7 +69,7 @@ func (s *Sampler) rejoin(ctx context.Context, place int, lost *server, isLearner
 // catchUp gives a server that is back the published adapter, in place of any that it may still hold.
 func (s *Sampler) catchUp(ctx context.Context, one *server, staleAdapter string) error {
 	if one.maxContext < s.maxContext {
-		return fmt.Errorf("%s now takes only %d tokens", one.URL, one.maxContext)
+		return fmt.Errorf("%s now has a max_model_len of %d, and needs at least %d", one.URL, one.maxContext, s.maxContext)
 	}
 	one.unload(ctx, staleAdapter)
 	if s.adapter == "" {

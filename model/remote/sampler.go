@@ -56,7 +56,7 @@ type Sampler struct {
 // NewSampler checks that every server answers, has the model, and has the same tokenizer.
 func NewSampler(ctx context.Context, o SamplerOptions) (*Sampler, error) {
 	if len(o.URLs) == 0 {
-		return nil, errors.New("no server is named")
+		return nil, errors.New("no vLLM server is given: set sampler.urls")
 	}
 	if o.Warn == nil {
 		o.Warn = func(error) {}
@@ -69,7 +69,7 @@ func NewSampler(ctx context.Context, o SamplerOptions) (*Sampler, error) {
 		}
 		for earlier := range i {
 			if s.servers[earlier].Load().URL == client.URL {
-				return nil, fmt.Errorf("%s is named twice", client.URL)
+				return nil, fmt.Errorf("%s is listed twice in sampler.urls", client.URL)
 			}
 		}
 		one, err := greet(ctx, client, o)

@@ -57,12 +57,12 @@ func (s *server) compare(ctx context.Context, learner lm.Learner, r lm.Request) 
 	}
 	switch {
 	case r.Temperature != 1 && raw < gap/2 && raw <= widestGap: // a smaller lead may be rounding
-		return fmt.Errorf("%s gives log-probabilities from before the temperature: "+
+		return fmt.Errorf("%s returns log-probabilities that ignore the temperature: "+
 			"start vLLM with --logprobs-mode processed_logprobs, or set temperature=1", s.URL)
 	case !(gap <= widestGap):
 		return fmt.Errorf("%s does not hold the model that is being trained: "+
-			"a token's log-probability under its %q is off by %.2f on average. "+
-			"Serve the same weights, unquantised; forage export writes a run's", s.URL, s.Brief(s.base), gap)
+			"a token's log-probability under its model %q is off by %.2f on average. "+
+			"Serve the same weights, unquantised; forage export writes those of a run", s.URL, s.Brief(s.base), gap)
 	}
 	return nil
 }

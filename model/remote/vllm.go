@@ -81,7 +81,7 @@ func (s *server) findModel(ctx context.Context) error {
 			s.URL, s.Brief(strings.Join(held, ", ")), s.options.Model)
 	}
 	if s.maxContext == 0 {
-		return fmt.Errorf("%s gives no max_model_len, so it is not vLLM", s.URL)
+		return fmt.Errorf("%s lists no max_model_len for its model: sampler.urls must name vLLM servers", s.URL)
 	}
 	return nil
 }
@@ -97,8 +97,8 @@ func (s *server) checkTokens(ctx context.Context) error {
 		return err
 	}
 	if !slices.Equal(theirs.Tokens, ours) {
-		return fmt.Errorf("%s has another tokenizer: it cuts a test text into %.80v, and the model's into %.80v",
-			s.URL, fmt.Sprint(theirs.Tokens), fmt.Sprint(ours))
+		return fmt.Errorf("%s has another tokenizer: it encodes a test text as %.80v, where the model's gives %.80v. "+
+			"Serve the model that is being trained", s.URL, fmt.Sprint(theirs.Tokens), fmt.Sprint(ours))
 	}
 	_, err = s.sample(ctx, lm.Request{Context: ours, MaxTokens: 1}, 0)
 	return err
@@ -142,7 +142,7 @@ func (c *choice) read(body []byte) error {
 	}
 	*c = answer.Choices[0]
 	if c.FinishReason != "stop" && c.FinishReason != "length" {
-		return fmt.Errorf("the server stopped writing, with finish_reason %q", c.FinishReason)
+		return fmt.Errorf("the server did not finish the completion, with finish_reason %q", c.FinishReason)
 	}
 	return nil
 }
@@ -184,8 +184,8 @@ func (s *server) cut(c choice, r lm.Request) (lm.Completion, error) {
 		}
 	}
 	if finish == lm.TokenLimit && n < r.MaxTokens {
-		return lm.Completion{}, fmt.Errorf("%s stopped after %d of %d tokens, at no stop string and at the id %d, which is no end token: "+
-			"check its limits and its generation config", s.URL, n, r.MaxTokens, c.Tokens[n-1])
+		return lm.Completion{}, fmt.Errorf("%s stopped after %d of %d tokens, on the id %d, which is neither an end token "+
+			"nor in a stop string: check its --max-model-len and --generation-config", s.URL, n, r.MaxTokens, c.Tokens[n-1])
 	}
 	return lm.Completion{Tokens: c.Tokens[:n], LogProbs: c.LogProbs.Sampled[:n], Finish: finish}, nil
 }

@@ -88,10 +88,10 @@ func Choose(name string) (Set, error) {
 	set := Set(slices.Index(names, name))
 	switch {
 	case set < 0:
-		return Portable, fmt.Errorf("unknown kernels %q: use auto, %s", name, strings.Join(names, ", "))
+		return Portable, fmt.Errorf("unknown kernels %q: set engine.kernels to auto, %s", name, strings.Join(names, ", "))
 	case !slices.Contains(available, set):
 		choices := strings.Join(names[:len(available)], ", ")
-		return Portable, fmt.Errorf("this processor cannot run the %s kernels: use auto or %s", name, choices)
+		return Portable, fmt.Errorf("this processor cannot run the %s kernels: set engine.kernels to auto, %s", name, choices)
 	}
 	return set, nil
 }
@@ -104,7 +104,7 @@ func Register(api uintptr) error {
 	target := C.CString(Target)
 	defer C.free(unsafe.Pointer(target))
 	if !C.forage_register_kernels(C.uintptr_t(api), target, C.int(runtime.GOMAXPROCS(0))) {
-		return errors.New("the plugin does not take custom calls")
+		return errors.New("the CPU plugin does not support the custom calls that Forage's kernels need")
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func TestOnlyWhatTheProcessorRunsCanBeChosen(t *testing.T) {
 		}
 	}
 	for name, want := range map[string]string{
-		"amx":  "cannot run the amx kernels: use auto or portable, avx2",
+		"amx":  "cannot run the amx kernels: set engine.kernels to auto, portable, avx2",
 		"fast": `unknown kernels "fast"`,
 	} {
 		if _, err := Choose(name); err == nil || !strings.Contains(err.Error(), want) {

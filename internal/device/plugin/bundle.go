@@ -56,7 +56,7 @@ func (b bundle) in(root string) bool {
 func (b bundle) cacheRoot() (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
-		return "", fmt.Errorf("no folder to keep the %s plugin in: %w", b.Name, err)
+		return "", fmt.Errorf("there is no cache folder for the %s plugin: %w; set XDG_CACHE_HOME", b.Name, err)
 	}
 	hash := sha256.New()
 	for _, w := range b.Wheels {

@@ -67,7 +67,7 @@ func visibleGPUs() (chosen []gpu, err error) {
 		i := slices.IndexFunc(cards, func(g gpu) bool { return g.index == name || strings.HasPrefix(g.uuid, name) })
 		if i < 0 || slices.Contains(chosen, cards[i]) {
 			return nil, problem{
-				fmt.Sprintf("%s is %q, where %q names no further whole GPU of this machine", visibleVariable, visible, name),
+				fmt.Sprintf("%s is %q, but %q is repeated or is not a whole GPU of this machine", visibleVariable, visible, name),
 				"set it to GPUs' indexes or UUIDs from `nvidia-smi -L`, or pass --device cpu",
 			}
 		}

@@ -88,7 +88,7 @@ func TestCountsTheCardsThatCanWorkTogether(t *testing.T) {
 	m.mustFail(err, "the GPUs differ")
 	t.Setenv(visibleVariable, "0,0")
 	_, err = CUDA.Count(0)
-	m.mustFail(err, "no further whole GPU")
+	m.mustFail(err, `"0" is repeated or is not a whole GPU`)
 	t.Setenv(visibleVariable, "0, GPU-cc,-1,1")
 	if count, err := CUDA.Count(0); count != 2 {
 		t.Errorf("counted %d cards: %v", count, err)

@@ -49,7 +49,7 @@ func absolute(link, project string) (string, error) {
 	_, err := installer.GetPipInfo("\n")
 	malformed, ok := errors.AsType[*url.Error](err)
 	if !ok {
-		return "", fmt.Errorf("cannot tell what %s is relative to", link)
+		return "", fmt.Errorf("cannot resolve the package index's link %s", link)
 	}
 	page, err := url.Parse(strings.Replace(malformed.URL, "\n", project, 1))
 	if err != nil {

@@ -62,7 +62,7 @@ const cpuDevices = 4
 func (k Kind) Count(wanted int) (int, error) {
 	if k == CPU {
 		if wanted > cpuDevices {
-			return 0, fmt.Errorf("%d devices were asked for, and a CPU offers only %d virtual ones", wanted, cpuDevices)
+			return 0, fmt.Errorf("%d devices were asked for, and a CPU offers only %d virtual ones: lower --devices", wanted, cpuDevices)
 		}
 		return max(wanted, 1), nil
 	}

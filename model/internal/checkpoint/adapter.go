@@ -38,7 +38,7 @@ func ReadAdapter(dir string) (*Adapter, error) {
 	case err != nil:
 		return nil, err
 	case a.Type != "LORA" || a.Rank <= 0 || a.Stabilised || len(a.Alphas) > 0:
-		return nil, fmt.Errorf("%s: only plain LoRA adapters are supported", path)
+		return nil, fmt.Errorf("%s: only plain LoRA is supported: peft_type LORA, r above 0, no use_rslora or alpha_pattern", path)
 	}
 	return a, nil
 }

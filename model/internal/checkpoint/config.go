@@ -94,7 +94,8 @@ func (f configFile) resolve() (Config, error) {
 	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
 	c.HeadDim = cmp.Or(c.HeadDim, c.Width/c.Heads)
 	if c.KVHeads < 0 || c.Heads%c.KVHeads != 0 || c.HeadDim <= 0 || c.HeadDim%2 != 0 {
-		return c, fmt.Errorf("%d heads of width %d cannot share %d key-value heads", c.Heads, c.HeadDim, c.KVHeads)
+		return c, fmt.Errorf("num_attention_heads (%d) must be a multiple of num_key_value_heads (%d), "+
+			"and head_dim (%d) positive and even", c.Heads, c.KVHeads, c.HeadDim)
 	}
 	rotation := cmp.Or(f.RopeScaling, f.Rope, &rope{})
 	if rotation.Theta == 0 {

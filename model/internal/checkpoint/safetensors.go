@@ -138,7 +138,7 @@ func (t *Tensors) Match(specs []Spec, ignore func(name string) bool) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		if ignore == nil || !ignore(name) {
-			return fmt.Errorf("%s does not match its config, which has no place for the tensor %s", t.origin, name)
+			return fmt.Errorf("%s does not match its config: it has an unexpected tensor %s", t.origin, name)
 		}
 	}
 	return nil

@@ -156,9 +156,10 @@ func (e *Engine) Tokens() (prefilled, decoded int64) { return e.prefilled.Load()
 func (e *Engine) Sample(ctx context.Context, r lm.Request, under lm.Weights) ([]lm.Completion, error) {
 	switch {
 	case len(r.Context) == 0 || len(r.Seeds) == 0 || r.MaxTokens < 1 || !(r.Temperature >= 0):
-		return nil, errors.New("a request needs a context, a seed, room for a token and a temperature that is not negative")
+		return nil, errors.New("a request needs a context, a seed, MaxTokens of at least 1 and a temperature that is not negative")
 	case len(r.Context)+r.MaxTokens > e.options.Context:
-		return nil, fmt.Errorf("%d tokens and up to %d more do not fit the context of %d", len(r.Context), r.MaxTokens, e.options.Context)
+		return nil, fmt.Errorf("a prompt of %d tokens and up to %d new ones do not fit the context of %d",
+			len(r.Context), r.MaxTokens, e.options.Context)
 	}
 	stopState, err := e.stops.start(r.Stop)
 	if err = errors.Join(err, e.runner.weights[under].CheckTokens(r.Context), ctx.Err()); err != nil {

@@ -55,7 +55,7 @@ func (t *stopTable) start(stops []string) (int8, error) {
 	}
 	first, byByte := len(t.next)/t.tokens, byteAutomaton(stops)
 	if first+len(byByte) > maxStopStates {
-		return 0, fmt.Errorf("the stop strings in use may total %d bytes, and %s would pass that", maxStopStates, key)
+		return 0, fmt.Errorf("cannot add the stop strings %s: all those in use may total only %d bytes", key, maxStopStates)
 	}
 	for state := range byByte {
 		for token := range int32(t.tokens) {

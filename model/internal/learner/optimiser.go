@@ -115,7 +115,7 @@ func (o *Optimiser) offloadIfAsked(s *shard) {
 func (o *Optimiser) Step(learningRate float64) float64 {
 	norm := o.gradientNorm()
 	if math.IsNaN(norm) || math.IsInf(norm, 0) {
-		panic(fmt.Errorf("the gradient is %w, so the weights were left as they were", lm.ErrNotFinite))
+		panic(fmt.Errorf("the gradient is %w, so the update was not applied", lm.ErrNotFinite))
 	}
 	scale := 1.0
 	if o.rule.MaxNorm > 0 {
