@@ -148,7 +148,7 @@ func (p planner) grow(o Options) Options {
 	if o.Training != nil {
 		o = p.growTraining(o)
 	}
-	if p.mostSlots() > 0 {
+	if p.mostSlots() != 0 {
 		o = p.growCache(o)
 	}
 	return o

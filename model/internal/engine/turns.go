@@ -36,12 +36,12 @@ func (l *ledger) leave(callers *lockstep.Group, rank int64) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	callers.Add(1)
-	byRank := l.jobs[callers]
-	byRank[rank]--
-	if byRank[rank] == 0 {
-		delete(byRank, rank)
+	counts := l.jobs[callers]
+	counts[rank]--
+	if counts[rank] == 0 {
+		delete(counts, rank)
 	}
-	if len(byRank) == 0 {
+	if len(counts) == 0 {
 		delete(l.jobs, callers)
 	}
 }
