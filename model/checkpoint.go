@@ -70,7 +70,7 @@ func (f finder) find(name string, adapters []os.FileInfo) (*Checkpoint, error) {
 	case err != nil:
 		return nil, err
 	case info != nil && slices.ContainsFunc(adapters, func(a os.FileInfo) bool { return os.SameFile(a, info) }):
-		return nil, fmt.Errorf("%s is its own base model", name)
+		return nil, ownBaseError(name)
 	case info != nil:
 		return f.openFolder(name, append(adapters, info))
 	}
@@ -112,7 +112,7 @@ func locate(name string) (os.FileInfo, error) {
 
 func notOnHub(name string, err error) error {
 	if _, statErr := os.Stat(filepath.Dir(name)); statErr == nil { // a mistyped path, most likely
-		return fmt.Errorf("there is no folder %s, and as a hub name: %w", name, err)
+		return fmt.Errorf("there is no folder %s, and it cannot be downloaded from the Hugging Face Hub either: %w", name, err)
 	}
 	return err
 }
@@ -133,24 +133,30 @@ func (f finder) openFolder(dir string, adapters []os.FileInfo) (*Checkpoint, err
 	if err != nil {
 		return nil, fmt.Errorf("the base model of the adapter %s: %w", dir, err)
 	}
-	tensors, err := checkpoint.OpenTensors(filepath.Join(dir, checkpoint.AdapterWeightsFile))
-	if err == nil {
-		// An adapter may leave projections out, but not half of one.
-		specs := transformer.Specs(c.layout().WithAdapter(described.Rank, described.Alpha).Adapters...)
-		var present []checkpoint.Spec
-		for pair := range slices.Chunk(specs, 2) {
-			if tensors.Has(pair[0].Name) {
-				present = append(present, pair...)
-			}
-		}
-		err = tensors.Match(present, nil)
-	}
+	tensors, err := c.openAdapterWeights(dir, described)
 	if err != nil {
 		c.Close()
 		return nil, err
 	}
-	c.name, c.revision, c.adapters = dir, "", append(c.adapters, adapter{described, tensors})
+	c.name, c.revision = dir, ""
+	c.adapters = append(c.adapters, adapter{described, tensors})
 	return c, nil
+}
+
+// openAdapterWeights checks them against the model. An adapter may leave projections out, but not half of one.
+func (c *Checkpoint) openAdapterWeights(dir string, a *checkpoint.Adapter) (*checkpoint.Tensors, error) {
+	tensors, err := checkpoint.OpenTensors(filepath.Join(dir, checkpoint.AdapterWeightsFile))
+	if err != nil {
+		return nil, err
+	}
+	specs := transformer.Specs(c.layout().WithAdapter(a.Rank, a.Alpha).Adapters...)
+	var present []checkpoint.Spec
+	for pair := range slices.Chunk(specs, 2) {
+		if tensors.Has(pair[0].Name) {
+			present = append(present, pair...)
+		}
+	}
+	return tensors, tensors.Match(present, nil)
 }
 
 func openWhole(dir string, hasWeights bool) (c *Checkpoint, err error) {
@@ -168,7 +174,8 @@ func openWhole(dir string, hasWeights bool) (c *Checkpoint, err error) {
 	}
 	if tokens := c.Tokenizer.Size(); tokens > c.config.Vocabulary {
 		c.Close()
-		return nil, fmt.Errorf("%s: the tokenizer has %d tokens, but the model only %d", dir, tokens, c.config.Vocabulary)
+		return nil, fmt.Errorf("%s: the tokenizer has %d tokens, but the model's vocab_size is only %d",
+			dir, tokens, c.config.Vocabulary)
 	}
 	return c, nil
 }

@@ -31,7 +31,7 @@ func TestDamagedCheckpointsAreRefusedByName(t *testing.T) {
 		{"config.json", replace(`"qwen2"`, `"gemma3"`), `architecture "gemma3" is not supported`},
 		{"config.json", replace(`"hidden_size": 24`, `"hidden_size": 32`), "has shape [288 24], not [288 32]"},
 		{"config.json", replace(`"num_hidden_layers": 2`, `"num_hidden_layers": 3`), "model.layers.2.input_layernorm.weight is missing"},
-		{"config.json", replace(`"num_hidden_layers": 2`, `"num_hidden_layers": 1`), "no place for the tensor model.layers.1."},
+		{"config.json", replace(`"num_hidden_layers": 2`, `"num_hidden_layers": 1`), "unexpected tensor model.layers.1."},
 		{"config.json", replace(`"rope_type": "default"`, `"rope_type": "yarn"`), `RoPE scaling "yarn" is not supported`},
 		{"config.json", replace(`"use_sliding_window": false`, `"use_sliding_window": true`), "sliding-window"},
 		{shard, nil, shard},
@@ -46,7 +46,8 @@ func TestDamagedCheckpointsAreRefusedByName(t *testing.T) {
 		path := filepath.Join(dir, c.file)
 		text, err := os.ReadFile(path)
 		check(t, err)
-		if check(t, os.Remove(path)); c.damage != nil {
+		check(t, os.Remove(path))
+		if c.damage != nil {
 			check(t, os.WriteFile(path, []byte(c.damage(string(text))), 0o644))
 		}
 		if _, err := Find(t.Context(), dir, nil); err == nil || !strings.Contains(err.Error(), c.want) {
@@ -95,7 +96,8 @@ func TestQwen3IsLaidOutAsItsAuthorsShipIt(t *testing.T) {
 func TestWeightsThatAreNotFiniteGiveAnError(t *testing.T) {
 	m := open(t, fixture("qwen3"), Options{Slots: 3})
 	device.Free(m.policy[0].Norm.Buffers[0])
-	m.policy[0].Norm.Buffers[0] = device.Upload(testDevice(t, false).group[0], slices.Repeat([]float32{float32(math.NaN())}, m.policy[0].Config.Width))
+	notNumbers := slices.Repeat([]float32{float32(math.NaN())}, m.policy[0].Config.Width)
+	m.policy[0].Norm.Buffers[0] = device.Upload(testDevice(t, false).group[0], notNumbers)
 	_, sampling := m.Sample(t.Context(), lm.Request{Context: text(1, 5), Seeds: seeds(4), MaxTokens: 3, Temperature: 1})
 	_, scoring := m.Score(t.Context(), []lm.Sequence{predicting(text(1, 5), 1)}, lm.Policy, 1)
 	if !errors.Is(sampling, transformer.ErrNotFinite) || !errors.Is(scoring, transformer.ErrNotFinite) {

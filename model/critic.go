@@ -19,27 +19,32 @@ import (
 // criticDir holds the critic within a saved model.
 const criticDir = "critic"
 
-var errNoCritic = errors.New("the model was loaded without a critic")
+var errNoCritic = errors.New("the model was loaded without a critic: load it with Training.Critic")
 
 // loadCritic starts from the same weights as the policy, under a head that says 0.
 func (m *Model) loadCritic(loader *device.Team, start transformer.Source, dtype dtypes.DType) {
 	t := m.options.Training
 	if t.Resume != "" {
 		if _, err := os.Stat(filepath.Join(t.Resume, criticDir)); errors.Is(err, fs.ErrNotExist) {
-			panic(fmt.Errorf("%s was saved without a critic, so training cannot resume from it with one", t.Resume))
+			panic(fmt.Errorf("%s was saved without a critic, so training with a critic cannot resume from it", t.Resume))
 		}
 	}
-	trunk := m.policy.Map((*transformer.Weights).Twin)
+	trunk := m.policy.Map((*transformer.Weights).CloneLayout)
 	if t.LoRARank > 0 {
-		trunk, start = m.reference.Map(t.adapt), transformer.Untrained(t.Seed.Derive(criticDir))
+		trunk = m.reference.Map(t.adapt)
+		start = transformer.Untrained(t.Seed.Derive(criticDir))
 	}
 	m.critic = trunk.Map((*transformer.Weights).WithValueHead)
-	m.criticOptimiser = m.startTraining(loader, m.critic, criticDir, dtype, func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
+	m.criticOptimiser = m.startTraining(loader, m.critic, criticDir, dtype, withZeroValueHead(start))
+}
+
+func withZeroValueHead(trunk transformer.Source) transformer.Source {
+	return func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
 		if transformer.IsValueHead(spec) {
 			return device.Upload(programs.Device, make([]float32, spec.Size()), spec.Dims...)
 		}
-		return start(programs, spec)
-	})
+		return trunk(programs, spec)
+	}
 }
 
 // Values implements lm.Critic.

@@ -13,7 +13,7 @@ import (
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/device/plugin"
 	"github.com/forage/forage/kernels"
-	"github.com/forage/forage/model/internal/twins"
+	"github.com/forage/forage/model/internal/selfcheck"
 )
 
 // A Device is a CPU, a GPU or several GPUs on which models can be loaded. Each of several holds all of a model's
@@ -100,12 +100,12 @@ func (d *Device) Test() (err error) {
 	defer device.Free(sums...)
 	for _, sum := range sums {
 		if got, want := device.Download[float32](sum)[size*size-1], float32(d.Count()*size/4); got != want {
-			return fmt.Errorf("a product that should be %g came out as %g", want, got)
+			return fmt.Errorf("the device failed its self-test: a matrix product that should be %g came out as %g", want, got)
 		}
 	}
 	set, err := chooseKernels("auto", d.IsGPU())
 	if err != nil {
 		return err
 	}
-	return d.checkKernels(device.Kernels{CPU: set, CuDNN: d.IsGPU()}, twins.Heads{Count: 16, KVCount: 2, Dim: 128})
+	return d.checkKernels(device.Kernels{CPU: set, CuDNN: d.IsGPU()}, selfcheck.Heads{Count: 16, KVCount: 2, Dim: 128})
 }

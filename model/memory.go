@@ -54,7 +54,8 @@ type census struct {
 func (f footprint) count() census {
 	size := func(parts []*transformer.Part) (sum, largest int64) {
 		for _, part := range parts {
-			sum, largest = sum+int64(part.Size()), max(largest, int64(part.Size()))
+			sum += int64(part.Size())
+			largest = max(largest, int64(part.Size()))
 		}
 		return sum, largest
 	}
@@ -67,13 +68,15 @@ func (f footprint) count() census {
 	if t.LoRARank > 0 {
 		w = w.WithAdapter(t.LoRARank, t.LoRAAlpha)
 	}
-	if n.trained, n.largestTrained = size(w.Trained()); t.LoRARank > 0 {
+	n.trained, n.largestTrained = size(w.Trained())
+	if t.LoRARank > 0 {
 		n.policy += n.trained
 	}
 	if t.Critic {
 		n.critic, _ = size(w.WithValueHead().Trained())
 	}
-	if n.all = n.policy + n.critic; t.Reference && t.LoRARank == 0 {
+	n.all = n.policy + n.critic
+	if t.Reference && t.LoRARank == 0 {
 		n.all += base
 	}
 	return n
@@ -164,18 +167,21 @@ func (f footprint) update() (activations, scratch int64) {
 	return int64(len(f.layout.Layers)+2)*f.stream() + max(kept, layer.Kept), max(layer.BackwardScratch, head)
 }
 
-// phasesOf lists a model's phases beside a helper, if that is not nil, and returns what all its devices park on the host.
-func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
+// phasesOf lists a model's phases beside a helper, if that is not nil, and returns what all its devices offload to the host.
+func phasesOf(f footprint, helper *footprint) (phases []Phase, offloaded int64) {
 	n := f.count()
 	rest := Phase{Weights: n.all * f.narrow, Optimizer: (n.trained + n.critic) * f.optimiserBytes() / f.devices, Cache: f.cache()}
 	sampled, sampleScratch := f.sampling()
 	if helper != nil {
-		rest.Weights, rest.Cache = rest.Weights+helper.count().all*helper.narrow, rest.Cache+helper.cache()
+		rest.Weights += helper.count().all * helper.narrow
+		rest.Cache += helper.cache()
 		activations, scratch := helper.sampling()
-		sampled, sampleScratch = sampled+activations, max(sampleScratch, scratch)
+		sampled += activations
+		sampleScratch = max(sampleScratch, scratch)
 	}
 	if f.ParkOptimizer {
-		parked, rest.Optimizer = rest.Optimizer, 0
+		offloaded = rest.Optimizer
+		rest.Optimizer = 0
 	}
 	add := func(name string, activations, scratch int64) {
 		rest.Name, rest.Activations, rest.Scratch = name, activations, scratch
@@ -185,16 +191,17 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
 		add("sampling", sampled, sampleScratch)
 	}
 	activations, scratch := f.scoring()
-	if add("scoring", activations, scratch); f.Training == nil {
+	add("scoring", activations, scratch)
+	if f.Training == nil {
 		return phases, 0
 	}
 
 	rest.Cache = 0
 	if f.ParkIdle {
-		// What has once been parked keeps its place on the host, and a critic's update parks what the policy trains.
-		parked += rest.Weights - n.policy*f.narrow
+		// What has once been offloaded keeps its place on the host, and a critic's update offloads what the policy trains.
+		offloaded += rest.Weights - n.policy*f.narrow
 		if n.critic > 0 {
-			parked += n.trained * f.narrow
+			offloaded += n.trained * f.narrow
 		}
 		rest.Weights = n.policy * f.narrow
 	}
@@ -216,5 +223,5 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, parked int64) {
 		rest.Optimizer = n.largestTrained * f.optimiserBytes() / f.devices
 	}
 	add("step", 0, largest/4*f.narrow)
-	return phases, parked * f.devices
+	return phases, offloaded * f.devices
 }

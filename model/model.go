@@ -13,8 +13,8 @@ import (
 	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/learner"
+	"github.com/forage/forage/model/internal/selfcheck"
 	"github.com/forage/forage/model/internal/transformer"
-	"github.com/forage/forage/model/internal/twins"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -50,7 +50,7 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 	// The tests cannot reach these two on most machines, so each start checks them.
 	if k := s.engine.Kernels; k.CuDNN || k.CPU == cpu.AMX && s.dtype == dtypes.BFloat16 {
 		config := layout.Config
-		if err := d.checkKernels(k, twins.Heads{Count: config.Heads, KVCount: config.KVHeads, Dim: config.HeadDim}); err != nil {
+		if err := d.checkKernels(k, selfcheck.Heads{Count: config.Heads, KVCount: config.KVHeads, Dim: config.HeadDim}); err != nil {
 			return nil, err
 		}
 	}
@@ -63,10 +63,11 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 	}()
 	defer device.Catch(&err)
 	for rank, one := range d.group {
-		m.policy = append(m.policy, layout.Twin())
+		m.policy = append(m.policy, layout.CloneLayout())
 		m.policy[rank].LoadRotary(one, o.Context)
 	}
-	if loader := d.group.Team(s.engine.Kernels); o.Training == nil {
+	loader := d.group.Team(s.engine.Kernels)
+	if o.Training == nil {
 		m.policy.Load(loader, (*transformer.Weights).Base, source, s.dtype)
 		m.reference = m.policy
 	} else {
@@ -74,12 +75,13 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 	}
 	s.learner.Deterministic, s.engine.Deterministic = d.deterministic, d.deterministic
 	m.learner = learner.New(d.group, s.learner)
+	vocabulary := engine.Vocabulary{Bytes: c.Tokenizer.Bytes, EndTokens: c.EndTokens}
 	for rank, one := range d.group {
 		var reference *transformer.Weights
 		if m.reference != nil {
 			reference = m.reference[rank]
 		}
-		m.engines = append(m.engines, engine.New(one, m.policy[rank], reference, engine.Vocabulary{Bytes: c.Tokenizer.Bytes, EndTokens: c.EndTokens}, s.engine))
+		m.engines = append(m.engines, engine.New(one, m.policy[rank], reference, vocabulary, s.engine))
 	}
 	d.tenants.Store(m, true)
 	return m, nil
@@ -107,7 +109,8 @@ func (m *Model) sample(ctx context.Context, r lm.Request, under lm.Weights) ([]l
 func (m *Model) TokensComputed() (prefilled, sampled int64) {
 	for _, e := range m.engines {
 		p, s := e.Tokens()
-		prefilled, sampled = prefilled+p, sampled+s
+		prefilled += p
+		sampled += s
 	}
 	return prefilled, sampled
 }
@@ -127,9 +130,10 @@ func (m *Model) Score(ctx context.Context, batch []lm.Sequence, under lm.Weights
 	defer m.weightsInUse.RUnlock()
 	weights := m.policy
 	if under == lm.Reference {
-		if weights = m.reference; weights == nil {
+		if m.reference == nil {
 			return nil, errNoReference
 		}
+		weights = m.reference
 	}
 	defer device.Catch(&err)
 	return m.learner.Score(ctx, weights, batch, temperature), nil

@@ -30,8 +30,8 @@ type Options struct {
 
 	// Fit chooses these.
 	KeptLayers    int  // whose activations wait for the backward pass; the others are computed again
-	ParkIdle      bool // an update moves the device's other weights to host memory
-	ParkOptimizer bool // master weights and moments live in host memory
+	ParkIdle      bool // an update offloads the device's other weights to host memory
+	ParkOptimizer bool // master weights and moments are offloaded to host memory between steps
 	// WholeGradients has each of several devices keep a whole gradient, so that they exchange them once an update,
 	// and not after every layer of every micro-batch.
 	WholeGradients bool
@@ -50,19 +50,21 @@ func (o Options) settle(c checkpoint.Config, isGPU bool) (s settled, err error) 
 	if o.Precision == "" && isGPU {
 		o.Precision = "bfloat16"
 	}
-	s.dtype, err = parsePrecision(cmp.Or(o.Precision, "float32"))
+	if s.dtype, err = parsePrecision(cmp.Or(o.Precision, "float32")); err != nil {
+		return s, err
+	}
 	canFuse := isGPU && device.CuDNNTakes(s.dtype, c.HeadDim)
 	switch {
-	case err != nil:
-		return s, err
 	case s.dtype == dtypes.Float16:
-		return s, errors.New("float16 overflows in training: compute in bfloat16 or float32")
-	case o.Context < 2 || o.Slots < 0 || o.CacheTokens < 0 || o.DecodeChunk < 0:
-		return s, errors.New("a model needs a context of 2 tokens or more, and no negative size")
+		return s, errors.New("float16 overflows in training: set engine.precision to bfloat16 or float32")
+	case o.Context < 2:
+		return s, fmt.Errorf("the context must be at least 2 tokens, and is %d", o.Context)
+	case o.Slots < 0 || o.CacheTokens < 0 || o.DecodeChunk < 0:
+		return s, errors.New("engine.slots, engine.cache_tokens and engine.decode_chunk must not be negative")
 	case !slices.Contains([]string{"", "auto", "cudnn", "portable"}, o.Attention):
-		return s, fmt.Errorf("unknown attention %q: use auto, cudnn or portable", o.Attention)
+		return s, fmt.Errorf("unknown attention %q: set engine.attention to auto, cudnn or portable", o.Attention)
 	case o.Attention == "cudnn" && !canFuse:
-		return s, errors.New("cuDNN's attention needs a GPU, bfloat16, and heads whose size is a multiple of 8 up to 128")
+		return s, errors.New("engine.attention=cudnn needs a GPU, bfloat16, and a head_dim that is a multiple of 8 up to 128: use auto")
 	}
 	kernels := device.Kernels{CuDNN: canFuse && o.Attention != "portable"}
 	if kernels.CPU, err = chooseKernels(o.Kernels, isGPU); err != nil {
@@ -83,15 +85,19 @@ func chooseKernels(name string, isGPU bool) (cpu.Set, error) {
 	case !isGPU:
 		return cpu.Choose(cmp.Or(name, "auto"))
 	case name != "" && name != "auto" && name != "portable":
-		return cpu.Portable, fmt.Errorf("a GPU cannot run the %s kernels: use auto", name)
+		return cpu.Portable, fmt.Errorf("a GPU cannot run the %s kernels, which are for CPUs: set engine.kernels=auto", name)
 	}
 	return cpu.Portable, nil
 }
 
 func parsePrecision(name string) (dtypes.DType, error) {
-	dtype, known := map[string]dtypes.DType{"float32": dtypes.Float32, "bfloat16": dtypes.BFloat16, "float16": dtypes.Float16}[name]
-	if !known {
-		return dtype, fmt.Errorf("unknown precision %q: use float32 or bfloat16", name)
+	switch name {
+	case "float32":
+		return dtypes.Float32, nil
+	case "bfloat16":
+		return dtypes.BFloat16, nil
+	case "float16":
+		return dtypes.Float16, nil
 	}
-	return dtype, nil
+	return dtypes.InvalidDType, fmt.Errorf("unknown precision %q: use float32 or bfloat16", name)
 }

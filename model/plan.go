@@ -22,7 +22,7 @@ type Plan struct {
 	Options     Options
 	Helper      Options
 	Phases      []Phase
-	ParkedBytes int64 // in host memory
+	ParkedBytes int64 // offloaded to host memory
 	SavedBytes  int64 // of what Model.Save writes, nearly all of it tensors
 
 	// The slots are chosen for episodes that end at EpisodeTokens on average, and hold HeldTokens over their lives.
@@ -42,12 +42,14 @@ type NoRoomError struct {
 }
 
 func (e *NoRoomError) Error() string {
-	peak := e.Least.Peak()
-	why := fmt.Sprintf("%s needs %.1f GiB of the %s, where %.1f GiB can be used", peak.Name, gib(peak.Total()), e.Pool.Name, gib(e.Pool.usable()))
-	if peak.Total() <= e.Pool.usable() {
-		why = fmt.Sprintf("the %s is too small unless %.1f GiB is parked in host memory, where %.1f GiB is free", e.Pool.Name, gib(e.Least.ParkedBytes), gib(e.Pool.HostBytes))
+	peak, usable := e.Least.Peak(), e.Pool.usable()
+	why := fmt.Sprintf("%s needs %.1f GiB of the %s, where %.1f GiB can be used", peak.Name, gib(peak.Total()), e.Pool.Name, gib(usable))
+	if peak.Total() <= usable {
+		why = fmt.Sprintf("the %s is too small unless %.1f GiB is offloaded to host memory, where %.1f GiB is free",
+			e.Pool.Name, gib(e.Least.ParkedBytes), gib(e.Pool.HostBytes))
 	}
-	return fmt.Sprintf("there is not enough memory: %s. To make it fit, %s", why, strings.Join(append(slices.Clip(e.Advice), "use a smaller model, a larger GPU or more of them"), "; or "))
+	advice := append(slices.Clip(e.Advice), "use a smaller model, a larger GPU or more of them")
+	return fmt.Sprintf("there is not enough memory: %s. To make it fit, %s", why, strings.Join(advice, "; or "))
 }
 
 func gib(bytes int64) float64 { return float64(bytes) / (1 << 30) }
@@ -61,7 +63,7 @@ func (p Pool) usable() int64 {
 }
 
 const (
-	enoughSlots   = 32 // parking is better than sampling with fewer
+	enoughSlots   = 32 // offloading is better than sampling with fewer
 	leastBatch    = 4096
 	mostBatch     = 16384
 	slotsMultiple = 8 // which suits a GPU's matrix units
@@ -80,7 +82,7 @@ func tokensASlot(context int) int {
 }
 
 // Fit chooses the fastest options that a pool holds: the slots, the cache and the micro-batch where they are 0,
-// the layers that keep their activations, how gradients are exchanged, and what is parked.
+// the layers that keep their activations, how gradients are exchanged, and what is offloaded.
 // A helper, which may be nil, is only sampled, and its cache gets as many tokens as the model's.
 //
 // On a GPU the error can be a *NoRoomError. A CPU is never refused, since it may have swap.
@@ -115,21 +117,24 @@ func (p planner) mostSlots() int {
 	return p.tenant.MostSlots
 }
 
-// search parks as little as it can. If nothing fits, it returns the smallest plan.
+// search offloads as little as it can. If nothing fits, it returns the smallest plan.
 func (p planner) search() (plan Plan, fits bool) {
-	parkings := [][2]bool{{false, false}, {true, false}, {false, true}, {true, true}}
+	offloadings := []struct{ idle, optimiser bool }{{false, false}, {true, false}, {false, true}, {true, true}}
 	if !p.pool.IsGPU || p.tenant.Training == nil {
-		parkings = parkings[:1]
+		offloadings = offloadings[:1]
 	}
 	o := p.tenant.Options
-	o.KeptLayers, o.WholeGradients, o.MicroBatch = 0, false, max(o.MicroBatch, o.Context)
+	o.KeptLayers, o.WholeGradients = 0, false
+	o.MicroBatch = max(o.MicroBatch, o.Context)
 	if p.tenant.MicroBatch == 0 {
 		o.MicroBatch = max(o.MicroBatch, leastBatch)
 	}
 	for _, slots := range []int{max(min(enoughSlots, p.mostSlots()), 1), 1} {
-		for _, parking := range parkings {
-			o.Slots, o.ParkIdle, o.ParkOptimizer = cmp.Or(p.tenant.Slots, slots), parking[0], parking[1]
-			o.CacheTokens = max(cmp.Or(p.tenant.CacheTokens, o.Slots*tokensASlot(o.Context)), o.Context)
+		o.Slots = cmp.Or(p.tenant.Slots, slots)
+		cacheForSlots := o.Slots * tokensASlot(o.Context)
+		o.CacheTokens = max(cmp.Or(p.tenant.CacheTokens, cacheForSlots), o.Context)
+		for _, offloading := range offloadings {
+			o.ParkIdle, o.ParkOptimizer = offloading.idle, offloading.optimiser
 			if p.holds(o) {
 				return p.plan(p.grow(o)), true
 			}
@@ -141,32 +146,50 @@ func (p planner) search() (plan Plan, fits bool) {
 // grow spends what is left over. The cache and the activations never exist together, so they do not compete.
 func (p planner) grow(o Options) Options {
 	if o.Training != nil {
-		// Over NVLink, an exchange after every layer costs about as much as computing every layer again, and over PCIe far more.
-		// But the choice changes the order of sums, so a run that must repeat cannot leave it to the memory that is free.
-		o.WholeGradients = p.pool.Devices > 1 && !p.pool.Deterministic
-		if !p.holds(o) {
-			o.WholeGradients = false
-		}
-		layers := p.tenant.config.Layers
-		o.KeptLayers = sort.Search(layers, func(kept int) bool {
-			more := o
-			more.KeptLayers = kept + 1
-			return !p.holds(more)
-		})
-		// A larger micro-batch shares more prefixes, but is not worth computing a layer again.
-		for larger := o; p.tenant.MicroBatch == 0 && p.pool.IsGPU && o.KeptLayers == layers; o = larger {
-			if larger.MicroBatch *= 2; larger.MicroBatch > mostBatch || !p.holds(larger) {
-				break
-			}
-		}
+		o = p.growTraining(o)
 	}
-	if p.mostSlots() == 0 {
+	if p.mostSlots() != 0 {
+		o = p.growCache(o)
+	}
+	return o
+}
+
+func (p planner) growTraining(o Options) Options {
+	// Over NVLink, an exchange after every layer costs about as much as computing every layer again, and over PCIe far more.
+	// But the choice changes the order of sums, so a run that must repeat cannot leave it to the memory that is free.
+	o.WholeGradients = p.pool.Devices > 1 && !p.pool.Deterministic
+	if !p.holds(o) {
+		o.WholeGradients = false
+	}
+	layers := p.tenant.config.Layers
+	o.KeptLayers = sort.Search(layers, func(kept int) bool {
+		more := o
+		more.KeptLayers = kept + 1
+		return !p.holds(more)
+	})
+	// A larger micro-batch shares more prefixes, but is not worth computing a layer again.
+	if p.tenant.MicroBatch != 0 || !p.pool.IsGPU || o.KeptLayers != layers {
 		return o
 	}
+	for {
+		larger := o
+		larger.MicroBatch *= 2
+		if larger.MicroBatch > mostBatch || !p.holds(larger) {
+			return o
+		}
+		o = larger
+	}
+}
+
+func (p planner) growCache(o Options) Options {
 	if p.tenant.CacheTokens == 0 {
+		slots := p.tenant.Slots
+		if slots == 0 {
+			slots = p.mostSlots()
+		}
 		// More than a whole context for each slot would only keep old prefixes.
 		sizes := engine.Options{Context: o.Context}.Sizes(p.pool.IsGPU)
-		least, most := o.CacheTokens, cmp.Or(p.tenant.Slots, p.mostSlots())*sizes.TableWidth*sizes.Page
+		least, most := o.CacheTokens, slots*sizes.TableWidth*sizes.Page
 		o.CacheTokens += sort.Search(most-least, func(more int) bool { return !p.holds(p.withCache(o, least+more+1)) })
 	}
 	return p.withCache(o, o.CacheTokens)
@@ -195,9 +218,11 @@ func (p planner) plan(o Options) Plan {
 	var helper *footprint
 	if p.helper != nil {
 		h := *p.helper
-		h.Slots, h.MostSlots = min(max(o.Slots*o.Context/h.Context, 1), o.Slots), o.Slots
+		h.Slots = min(max(o.Slots*o.Context/h.Context, 1), o.Slots)
+		h.MostSlots = o.Slots
 		h.CacheTokens = max(min(o.CacheTokens, h.Slots*h.Context), h.Context)
-		plan.Helper, helper = h.Options, new(newFootprint(h, p.pool))
+		plan.Helper = h.Options
+		helper = new(newFootprint(h, p.pool))
 	}
 	p.tenant.Options = o
 	plan.Phases, plan.ParkedBytes = phasesOf(newFootprint(p.tenant, p.pool), helper)

@@ -81,8 +81,8 @@ func TestAPlanCountsTheBuffersThatAStepHolds(t *testing.T) {
 		training Training
 		helper   *Tenant
 	}{
-		"all parked": {30, Training{Reference: true, Critic: true}, helper},
-		"LoRA":       {21, Training{LoRARank: 16, Critic: true}, nil},
+		"all offloaded": {30, Training{Reference: true, Critic: true}, helper},
+		"LoRA":          {21, Training{LoRARank: 16, Critic: true}, nil},
 	} {
 		plan, err := Fit(gpuOf(c.gib), trained(c.training), c.helper)
 		check(t, err)
@@ -99,7 +99,8 @@ func TestAPlanCountsTheBuffersThatAStepHolds(t *testing.T) {
 		most := int64(0)
 		for _, phase := range plan.Phases {
 			planned, held := phase.Total()-phase.Scratch, peaks[phase.Name]
-			if most = max(most, held); 50*max(planned-held, held-planned) > held {
+			most = max(most, held)
+			if 50*max(planned-held, held-planned) > held {
 				t.Errorf("%s, %s: planned %d bytes, and held %d", name, phase.Name, planned, held)
 			}
 		}

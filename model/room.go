@@ -9,7 +9,7 @@ import (
 )
 
 // makeRoom clears the device for an update of these weights: every idle cache is given back and,
-// if the options say so, all other weights are parked. The caller holds m to itself.
+// if the options say so, all other weights are offloaded. The caller holds m to itself.
 func (m *Model) makeRoom(trained transformer.Copies) {
 	m.eachIdleTenant(func(tenant *Model) {
 		m.device.group.Each(func(rank int) {
@@ -17,7 +17,7 @@ func (m *Model) makeRoom(trained transformer.Copies) {
 			if m.options.ParkIdle {
 				needed := trained[rank].Buffers()
 				idle := slices.DeleteFunc(tenant.tensors(rank), func(b *device.Buffer) bool { return slices.Contains(needed, b) })
-				m.device.group[rank].Park(idle...)
+				m.device.group[rank].Offload(idle...)
 			}
 		})
 	})
@@ -45,15 +45,20 @@ func (m *Model) withoutCaches(compile func()) {
 func (m *Model) eachIdleTenant(visit func(*Model)) {
 	visit(m)
 	for key := range m.device.tenants.Range {
-		// One that is in use is not idle, and waiting for it could deadlock.
-		if other := key.(*Model); other != m && other.weightsInUse.TryLock() {
-			func() {
-				defer other.weightsInUse.Unlock()
-				if other.engines != nil {
-					visit(other)
-				}
-			}()
+		if other := key.(*Model); other != m {
+			other.ifIdle(visit)
 		}
+	}
+}
+
+// ifIdle passes over a model that is in use, since waiting for it could deadlock, and one that is closed.
+func (m *Model) ifIdle(visit func(*Model)) {
+	if !m.weightsInUse.TryLock() {
+		return
+	}
+	defer m.weightsInUse.Unlock()
+	if m.engines != nil {
+		visit(m)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/doubles/mockcudnn"
 	"github.com/forage/forage/model/internal/learner"
-	"github.com/forage/forage/model/internal/twins"
+	"github.com/forage/forage/model/internal/selfcheck"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -29,18 +29,21 @@ func openStandIns(t *testing.T, count int, spoil func([]byte) []byte) *Device {
 	}
 	standIn := mockcudnn.StandIn()
 	standIn.Rewrite = func(text []byte) ([]byte, error) { return mockcudnn.Rewrite(spoil(text)) }
-	d, err := OpenDevice(device.WithInstruments(t.Context(), device.Instruments{StandIn: standIn}), DeviceOptions{Kind: "cpu", Count: count})
+	ctx := device.WithInstruments(t.Context(), device.Instruments{StandIn: standIn})
+	d, err := OpenDevice(ctx, DeviceOptions{Kind: "cpu", Count: count})
 	check(t, err)
 	t.Cleanup(d.Close)
 	// The check at the start has tests of its own, and would hide whether a step finds a fault.
 	c := find(t, fixture("qwen3")).config
-	d.checked.Store(kernelCheck{device.Kernels{CuDNN: true}, twins.Heads{Count: c.Heads, KVCount: c.KVHeads, Dim: c.HeadDim}}, true)
+	d.checked.Store(kernelCheck{device.Kernels{CuDNN: true}, selfcheck.Heads{Count: c.Heads, KVCount: c.KVHeads, Dim: c.HeadDim}}, true)
 	return d
 }
 
 // openOnStandIn loads the Qwen3 fixture as on a GPU.
 func openOnStandIn(t *testing.T, spoil func([]byte) []byte) *Model {
-	options := Options{Context: standInContext, Precision: "bfloat16", Attention: "cudnn", Slots: 4, MicroBatch: 768, Training: fullTuning()}
+	options := Options{
+		Context: standInContext, Precision: "bfloat16", Attention: "cudnn", Slots: 4, MicroBatch: 768, Training: fullTuning(),
+	}
 	return openOn(t, openStandIns(t, 1, spoil), fixture("qwen3"), options)
 }
 

@@ -27,7 +27,7 @@ type Training struct {
 	LoRAAlpha float64
 	Seed      lm.Seed // of the adapter's first values
 
-	// Reference keeps a copy of the starting weights, to score under. LoRA needs no copy.
+	// Reference keeps a copy of the starting weights as the reference model. LoRA needs no copy.
 	Reference bool
 	// Critic adds a value head on a second copy of the starting weights, or under LoRA on a second adapter.
 	Critic bool
@@ -43,9 +43,11 @@ func (m *Model) loadForTraining(loader *device.Team, start transformer.Source, d
 	t, trained := m.options.Training, start
 	switch {
 	case t.LoRARank > 0:
-		m.reference, m.policy, trained = m.policy, m.policy.Map(t.adapt), transformer.Untrained(t.Seed)
+		m.reference = m.policy
+		m.policy = m.reference.Map(t.adapt)
+		trained = transformer.Untrained(t.Seed)
 	case t.Reference:
-		m.reference = m.policy.Map((*transformer.Weights).Twin)
+		m.reference = m.policy.Map((*transformer.Weights).CloneLayout)
 	}
 	if m.reference != nil {
 		m.reference.Load(loader, (*transformer.Weights).Base, start, dtype)
@@ -57,7 +59,9 @@ func (m *Model) loadForTraining(loader *device.Team, start transformer.Source, d
 }
 
 // startTraining loads the trained tensors from source or, on resuming, from a folder within what was saved.
-func (m *Model) startTraining(loader *device.Team, copies transformer.Copies, folder string, dtype dtypes.DType, source transformer.Source) *learner.Optimiser {
+func (m *Model) startTraining(
+	loader *device.Team, copies transformer.Copies, folder string, dtype dtypes.DType, source transformer.Source,
+) *learner.Optimiser {
 	t := m.options.Training
 	if t.Resume != "" {
 		tensors, err := checkpoint.OpenTensors(filepath.Join(t.Resume, folder, t.weightsFile()))
@@ -65,7 +69,7 @@ func (m *Model) startTraining(loader *device.Team, copies transformer.Copies, fo
 		source = transformer.Stored(tensors)
 	}
 	copies.Load(loader, (*transformer.Weights).Trained, source, dtype)
-	rule := learner.Rule{AdamW: t.AdamW, MaxNorm: t.MaxGradientNorm, Parked: m.options.ParkOptimizer}
+	rule := learner.Rule{AdamW: t.AdamW, MaxNorm: t.MaxGradientNorm, Offloaded: m.options.ParkOptimizer}
 	optimiser := learner.NewOptimiser(loader, copies, source, rule)
 	if t.Resume != "" {
 		if err := optimiser.RestoreMoments(filepath.Join(t.Resume, folder, optimiserFile)); err != nil {
@@ -142,7 +146,7 @@ func (m *Model) train(work func()) error {
 
 func (m *Model) attempt(work func()) (err error) {
 	if m.optimiser == nil {
-		return errors.New("the model was not loaded for training")
+		return errors.New("the model was not loaded for training: load it with Options.Training")
 	}
 	defer device.Catch(&err)
 	work()

@@ -62,14 +62,15 @@ const cpuDevices = 4
 func (k Kind) Count(wanted int) (int, error) {
 	if k == CPU {
 		if wanted > cpuDevices {
-			return 0, fmt.Errorf("%d devices were asked for, and a CPU offers only %d virtual ones", wanted, cpuDevices)
+			return 0, fmt.Errorf("%d devices were asked for, and a CPU offers only %d virtual ones: lower --devices", wanted, cpuDevices)
 		}
 		return max(wanted, 1), nil
 	}
 	cards, err := visibleGPUs()
-	if err == nil {
-		cards, err = findGPUs(cmp.Or(wanted, len(cards)))
+	if err != nil {
+		return 0, err
 	}
+	cards, err = findGPUs(cmp.Or(wanted, len(cards)))
 	return len(cards), err
 }
 

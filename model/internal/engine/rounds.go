@@ -47,11 +47,11 @@ func (e *Engine) run() {
 	}
 }
 
-// deliver wakes the round's callers. All count as moving before any moves, or the crowd
-// could be still in between, and another engine start early.
+// deliver wakes the round's callers. All count as running before any runs, or their group
+// could seem to be waiting in between, and another engine start early.
 func (e *Engine) deliver() {
 	for _, j := range e.finished {
-		turns.leave(j.crowd, e.rank)
+		turns.leave(j.callers, e.rank)
 	}
 	for _, j := range e.finished {
 		j.result <- e.failure
@@ -80,27 +80,32 @@ func (e *Engine) receive(isIdle bool, grace time.Duration) (arrived []*row, isOp
 				return nil, false
 			}
 			arrived = append(arrived, j.rows()...)
-			turns.join(j.crowd, e.rank)
+			turns.join(j.callers, e.rank)
 		case <-retry:
 		}
 	}
 	if e.options.Deterministic {
-		slices.SortStableFunc(arrived, func(a, b *row) int {
-			return cmp.Or(
-				cmp.Compare(a.job.Seeds[0], b.job.Seeds[0]),
-				slices.Compare(a.tokens, b.tokens),
-				cmp.Compare(a.job.under, b.job.under),
-			)
-		})
+		slices.SortStableFunc(arrived, bySeed)
 	}
 	return arrived, true
 }
 
+// bySeed orders rows by what they ask for, which does not depend on when they came.
+func bySeed(a, b *row) int {
+	if order := cmp.Compare(a.job.Seeds[0], b.job.Seeds[0]); order != 0 {
+		return order
+	}
+	if order := slices.Compare(a.tokens, b.tokens); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.job.under, b.job.under)
+}
+
 // isEarly reports whether the round should wait for requests that are yet to come.
 func (e *Engine) isEarly(arrived []*row, hasGrace bool) bool {
-	expectsMore := func(r *row) bool { return !r.job.crowd.IsStill() }
+	expectsMore := func(r *row) bool { return !r.job.callers.AllWaiting() }
 	if e.options.Deterministic {
-		expectsMore = func(r *row) bool { return !turns.isDue(r.job.crowd, e.rank) }
+		expectsMore = func(r *row) bool { return !turns.isDue(r.job.callers, e.rank) }
 	} else if !hasGrace || len(e.unfinished)+len(arrived) >= e.options.Slots {
 		return false
 	}
@@ -116,7 +121,8 @@ func (e *Engine) advance() (err error) {
 	if len(e.scheduler.running) == 0 {
 		return nil
 	}
-	e.prefilled.Add(int64(e.runner.prepare(work)))
+	prefilled := e.runner.prepare(work)
+	e.prefilled.Add(int64(prefilled))
 	e.decode(lm.Policy)
 	e.decode(lm.Reference)
 	e.lastBusy = time.Now()
@@ -155,7 +161,8 @@ func (e *Engine) decode(under lm.Weights) {
 // extend records what a row sampled, and ends the row if that stopped it.
 func (e *Engine) extend(r *row, sampled lm.Completion) {
 	c := &r.job.completions[r.index]
-	c.Tokens, c.LogProbs = append(c.Tokens, sampled.Tokens...), append(c.LogProbs, sampled.LogProbs...)
+	c.Tokens = append(c.Tokens, sampled.Tokens...)
+	c.LogProbs = append(c.LogProbs, sampled.LogProbs...)
 	e.scheduler.extend(r, sampled.Tokens)
 	if r.job.Watch != nil {
 		r.job.Watch(r.index, sampled.Tokens)

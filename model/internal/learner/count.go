@@ -17,9 +17,10 @@ type Work struct {
 
 // Count packs a batch as a learner on so many devices would, and returns the first one's work.
 func Count(o Options, isGPU bool, devices int, batch []lm.Sequence) Work {
-	s, work := o.Sizes(isGPU), Work{Packs: map[int]int{}, Chunks: map[int]int{}}
+	s := o.Sizes(isGPU)
+	work := Work{Packs: map[int]int{}, Chunks: map[int]int{}}
 	for _, share := range balance(pathsOf(batch, !o.NoPrefixSharing), devices) {
-		for _, p := range split(batch, share, s.packLadder()) {
+		for _, p := range split(batch, share, s.packBuckets()) {
 			work.add(s, p)
 		}
 		if len(share) > 0 {
@@ -32,7 +33,7 @@ func Count(o Options, isGPU bool, devices int, batch []lm.Sequence) Work {
 func (w *Work) add(s Sizes, p *pack) {
 	s.layOut(p)
 	w.Packs[p.Len()]++
-	chunks := s.chunkLadder()
+	chunks := s.chunkBuckets()
 	for chunk := range device.Chunks(chunks, p.targets) {
 		w.Chunks[chunks.Fit(len(chunk))]++
 	}

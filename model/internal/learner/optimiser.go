@@ -18,8 +18,8 @@ import (
 // Rule says how an Optimiser steps, and where it lives.
 type Rule struct {
 	kernels.AdamW
-	MaxNorm float64 // a longer gradient is scaled down to this, unless it is 0
-	Parked  bool    // a part's state is on the device only for its step
+	MaxNorm   float64 // a longer gradient is scaled down to this, unless it is 0
+	Offloaded bool    // a part's state is on the device only for its step
 }
 
 // An Optimiser holds what training adds to a model's weights, and takes the steps. Each device holds
@@ -66,7 +66,7 @@ func NewOptimiser(team *device.Team, copies transformer.Copies, source transform
 		if copies[0].DType() != dtypes.Float32 {
 			s.master = o.read(s, source, "")
 		}
-		o.rest(s)
+		o.offloadIfAsked(s)
 	})
 	return o
 }
@@ -104,10 +104,10 @@ func byRank(shards []*shard, pick func(*shard) *device.Buffer) (buffers []*devic
 	return buffers
 }
 
-// rest parks a shard that is not needed until its next step, if the rule says so.
-func (o *Optimiser) rest(s *shard) {
-	if o.rule.Parked {
-		s.programs.Device.Park(s.master, s.mean, s.meanSquare)
+// offloadIfAsked moves to the host a shard that is not needed until its next step, if the rule says so.
+func (o *Optimiser) offloadIfAsked(s *shard) {
+	if o.rule.Offloaded {
+		s.programs.Device.Offload(s.master, s.mean, s.meanSquare)
 	}
 }
 
@@ -115,7 +115,7 @@ func (o *Optimiser) rest(s *shard) {
 func (o *Optimiser) Step(learningRate float64) float64 {
 	norm := o.gradientNorm()
 	if math.IsNaN(norm) || math.IsInf(norm, 0) {
-		panic(fmt.Errorf("the gradient is %w, so the weights were left as they were", lm.ErrNotFinite))
+		panic(fmt.Errorf("the gradient is %w, so the update was not applied", lm.ErrNotFinite))
 	}
 	scale := 1.0
 	if o.rule.MaxNorm > 0 {
@@ -134,7 +134,7 @@ func (o *Optimiser) apply(coefficients []float32) {
 	}
 	for _, shards := range o.parts {
 		o.stepPart(shards, uploaded)
-		o.team.Each(func(rank int) { o.rest(shards[rank]) })
+		o.team.Each(func(rank int) { o.offloadIfAsked(shards[rank]) })
 	}
 	o.DropGradient()
 	// A failure belongs to this step, and so does the time.
@@ -158,7 +158,8 @@ func (o *Optimiser) stepPart(shards []*shard, uploaded []*device.Buffer) {
 	for i := range shards[0].vectors() {
 		vectors = append(vectors, call.Update(byRank(shards, func(s *shard) *device.Buffer { return s.vectors()[i] })...))
 	}
-	gradient, coefficients, rank := readByRank(call, shards, o.summed), call.Read(uploaded...), call.Read(o.ranks...)
+	gradient := readByRank(call, shards, o.summed)
+	coefficients, rank := call.Read(uploaded...), call.Read(o.ranks...)
 	call.Do(func() {
 		newTensors, newVectors := o.step(tensors.Nodes(), vectors.Nodes(), gradient.Nodes(), coefficients.Node, rank.Node)
 		tensors.Set(newTensors)
@@ -176,7 +177,8 @@ func (o *Optimiser) step(tensors, vectors, gradient []*Node, coefficients, rank 
 		old = vectors[2]
 	}
 	master, mean, meanSquare := kernels.AdamWStep(old, vectors[0], vectors[1], ops.Flatten(gradient...), coefficients)
-	whole, start := o.team.AllGather(ConvertDType(master, tensors[0].DType())), 0
+	whole := o.team.AllGather(ConvertDType(master, tensors[0].DType()))
+	start := 0
 	for _, tensor := range tensors {
 		end := start + tensor.Shape().Size()
 		newTensors = append(newTensors, ReshapeWithShape(Slice(whole, AxisRange(start, end)), tensor.Shape()))

@@ -61,15 +61,15 @@ func OfKinds(c checkpoint.Config, kinds []arch.Kind, tokens int) *Weights {
 	return w
 }
 
-// Twin lays out another model of w's shape, which shares only its rotations.
-func (w *Weights) Twin() *Weights {
+// CloneLayout lays out another model of w's shape, which shares only its rotations.
+func (w *Weights) CloneLayout() *Weights {
 	var kinds []arch.Kind
 	for _, layer := range w.Layers {
 		kinds = append(kinds, layer.Kind)
 	}
-	twin := OfKinds(w.Config, kinds, w.Tokens)
-	twin.Rotary = w.Rotary
-	return twin
+	clone := OfKinds(w.Config, kinds, w.Tokens)
+	clone.Rotary = w.Rotary
+	return clone
 }
 
 // WithAdapter returns a model that shares w's tensors and has a LoRA adapter, not yet
@@ -97,7 +97,10 @@ const valuePrefix = "score."
 func (w *Weights) WithValueHead() *Weights {
 	critic := *w
 	critic.Head = nil
-	critic.Value = &Part{Prefix: valuePrefix, Specs: []checkpoint.Spec{{Name: "weight", Dims: []int{1, w.Config.Width}}, {Name: "bias", Dims: []int{1}}}}
+	critic.Value = &Part{
+		Prefix: valuePrefix,
+		Specs:  []checkpoint.Spec{{Name: "weight", Dims: []int{1, w.Config.Width}}, {Name: "bias", Dims: []int{1}}},
+	}
 	return &critic
 }
 

@@ -17,12 +17,13 @@ import (
 
 func flat(completions []lm.Completion) (all lm.Completion) {
 	for _, c := range completions {
-		all.Tokens, all.LogProbs = append(all.Tokens, c.Tokens...), append(all.LogProbs, c.LogProbs...)
+		all.Tokens = append(all.Tokens, c.Tokens...)
+		all.LogProbs = append(all.LogProbs, c.LogProbs...)
 	}
 	return all
 }
 
-func TestFrozenSamplesAreAFreshModels(t *testing.T) {
+func TestTheReferenceModelSamplesAsAFreshModelDoes(t *testing.T) {
 	for _, c := range []struct {
 		name, fixture string
 		slots         int
@@ -78,7 +79,8 @@ func consult(t *testing.T, policy, judge lm.Sampler) (log []string) {
 		defer close(over)
 		for turn := range 4 {
 			time.Sleep(rand.N(time.Millisecond))
-			r := lm.Request{Context: text(uint64(i/2), 20+5*turn), Seeds: []lm.Seed{lm.Seed(i / 2)}, MaxTokens: 3 + (5*i+turn)%17, Temperature: 1}
+			pair := uint64(i / 2)
+			r := lm.Request{Context: text(pair, 20+5*turn), Seeds: []lm.Seed{lm.Seed(pair)}, MaxTokens: 3 + (5*i+turn)%17, Temperature: 1}
 			r.Watch = func(_ int, tokens []int32) {
 				logging.Lock()
 				defer logging.Unlock()
@@ -86,7 +88,8 @@ func consult(t *testing.T, policy, judge lm.Sampler) (log []string) {
 			}
 			sampler := judge
 			if (i+turn)%2 == 0 {
-				if sampler = policy; i < 4 {
+				sampler = policy
+				if i < 4 {
 					r.KeepUntil = over
 				}
 			}
@@ -99,7 +102,7 @@ func consult(t *testing.T, policy, judge lm.Sampler) (log []string) {
 	return log
 }
 
-func TestAnEpisodeThatKeepsTheOnlySlotCanAskTheFrozenModel(t *testing.T) {
+func TestAnEpisodeThatKeepsTheOnlySlotCanAskTheReferenceModel(t *testing.T) {
 	var logs [2][]string
 	for i, deterministic := range []bool{false, true} {
 		m := openOn(t, testDevice(t, deterministic), fixture("qwen3"), Options{Training: fullTuning()})
@@ -113,7 +116,7 @@ func TestAnEpisodeThatKeepsTheOnlySlotCanAskTheFrozenModel(t *testing.T) {
 func TestRoundsWithAJudgeComeInAFixedOrder(t *testing.T) {
 	m := openOn(t, testDevice(t, true), fixture("qwen2"), Options{Slots: 5, Training: fullTuning()})
 	other := openOn(t, testDevice(t, true), fixture("qwen2"), Options{Slots: 5})
-	for name, judge := range map[string]lm.Sampler{"frozen": m.Frozen(), "a second model": other} {
+	for name, judge := range map[string]lm.Sampler{"the reference model": m.Frozen(), "a second model": other} {
 		run := func() []string {
 			m.Forget()
 			other.Forget()

@@ -5,19 +5,19 @@ import (
 	"syscall"
 )
 
-// Park moves buffers to host memory, until a program next reads them. One that is nil is passed over.
-func (d *Device) Park(buffers ...*Buffer) {
+// Offload moves buffers to host memory, until a program next reads them. One that is nil is passed over.
+func (d *Device) Offload(buffers ...*Buffer) {
 	d.launching.Lock()
 	defer d.launching.Unlock()
 	for _, b := range buffers {
-		if b == nil || b.isParked {
+		if b == nil || b.isOffloaded {
 			continue
 		}
 		if b.data != nil && !b.isSaved {
 			b.saveOnHost()
 		}
 		b.release()
-		b.isParked = true
+		b.isOffloaded = true
 	}
 }
 
@@ -28,7 +28,7 @@ func (b *Buffer) saveOnHost() {
 		var err error
 		b.onHost, err = syscall.Mmap(-1, 0, int(byteSize(b.Shape)), access, kind)
 		if err != nil {
-			panic(fmt.Errorf("the host has no room for an array of shape %s: %w", b.Shape, err))
+			panic(fmt.Errorf("there is not enough host memory to offload an array of shape %s: %w", b.Shape, err))
 		}
 	}
 	b.device.waits.Add(1)
@@ -36,13 +36,13 @@ func (b *Buffer) saveOnHost() {
 	b.isSaved = true
 }
 
-func (b *Buffer) unpark() {
+func (b *Buffer) reload() {
 	b.device.countUpload(b.Shape)
 	if b.onHost != nil {
 		b.data = must(b.device.backend.BufferFromFlatData(b.device.number, b.onHost, b.Shape))
 	}
 	b.device.hold(b.Shape)
-	b.isParked = false
+	b.isOffloaded = false
 }
 
 func (b *Buffer) freeOnHost() {
