@@ -94,8 +94,7 @@ func (s *store) compile(hash [sha256.Size]byte, builder compute.Builder) (execut
 			sum := sha256.Sum256(program)
 			err = whole.Replace(path, append(sum[:], program...))
 		}
-		// Another process that stores the same program at the same moment takes the unfinished file away.
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err != nil {
 			s.warn(err)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/forage/forage/internal/fetch"
+	"github.com/forage/forage/internal/whole"
 )
 
 // fetch puts the bundle in the user's cache, unless it is there, and returns its root.
@@ -43,7 +44,7 @@ func (b bundle) fetch(ctx context.Context, progress io.Writer) (string, error) {
 	if err := os.RemoveAll(root); err != nil {
 		return "", err
 	}
-	if err := os.Rename(staging, root); err != nil {
+	if err := whole.Finish(staging, root); err != nil {
 		return "", err
 	}
 	return root, os.RemoveAll(downloads)

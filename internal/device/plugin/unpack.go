@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/forage/forage/internal/whole"
 )
 
 // unpack extracts a wheel, licences included, but not what only a C compiler would read.
@@ -56,8 +58,8 @@ func copyFile(source fs.FS, name, root string) error {
 		return err
 	}
 	_, err = io.Copy(out, in)
-	if err := errors.Join(err, out.Sync(), out.Close()); err != nil {
+	if err := errors.Join(err, out.Close()); err != nil {
 		return err
 	}
-	return os.Rename(out.Name(), target)
+	return whole.Finish(out.Name(), target)
 }
