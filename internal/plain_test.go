@@ -60,13 +60,14 @@ func TestAHeaderOnlyFindsWhatItTests(t *testing.T) {
 	for _, s := range sources(t) {
 		for node := range ast.Preorder(s.syntax) {
 			var first ast.Stmt
+			var condition ast.Expr
 			switch node := node.(type) {
 			case *ast.IfStmt:
-				first = node.Init
+				first, condition = node.Init, node.Cond
 			case *ast.SwitchStmt:
 				first = node.Init
 			}
-			if first != nil && !takesAResult(first) {
+			if first != nil && !takesAResult(first, condition) {
 				s.complain(t, node, "the header has a side effect: give that a statement of its own")
 			}
 		}
@@ -74,14 +75,14 @@ func TestAHeaderOnlyFindsWhatItTests(t *testing.T) {
 }
 
 // takesAResult accepts a declaration, and Go's usual call whose error is about to be tested.
-func takesAResult(statement ast.Stmt) bool {
+func takesAResult(statement ast.Stmt, condition ast.Expr) bool {
 	assignment, isAssignment := statement.(*ast.AssignStmt)
 	if !isAssignment || assignment.Tok == token.DEFINE {
 		return isAssignment
 	}
 	last := types.ExprString(assignment.Lhs[len(assignment.Lhs)-1])
 	_, isCall := assignment.Rhs[0].(*ast.CallExpr)
-	return last == "err" && isCall && len(assignment.Rhs) == 1
+	return last == "err" && isCall && len(assignment.Rhs) == 1 && condition != nil && types.ExprString(condition) == "err != nil"
 }
 
 // onlyComputes matches the functions that may be called within cmp.Or, which evaluates all of its arguments.

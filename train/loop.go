@@ -1,4 +1,5 @@
-// Package train holds the one loop that every method runs: collect, score, credit, update.
+// Package train holds the one loop that every method runs: play and reward episodes, turn the rewards into
+// advantages, compute the old and the reference log-probabilities (which is called scoring), and update the model.
 package train
 
 import (
@@ -79,9 +80,8 @@ type Step struct {
 	Note    string          // for the user
 }
 
-// UpdateObjective returns the objective as the learner is given it. With one update a step
-// and nothing else that reads them, old log-probabilities need no pass of their own.
-// With several, the first is on policy likewise, and this is the objective of the others.
+// UpdateObjective returns the objective of a step's last update, for which the learner can be warmed up. It is OnPolicy if
+// that is also the first update, and nothing needs the old log-probabilities sooner: the update's own forward pass then gives them.
 func (l *Loop) UpdateObjective() lm.Objective {
 	o := l.Objective
 	o.OnPolicy = l.MiniBatches <= 1 && !l.Correction.isOn() && l.RewardKL == 0 && !l.SamplerLogProbs

@@ -16,7 +16,8 @@ func (l *Loop) apply(ctx context.Context, step *Step, batch []lm.Sequence, updat
 	if l.isMidStep {
 		ctx = context.WithoutCancel(ctx)
 	}
-	if err = update(ctx); errors.Is(err, lm.ErrNotFinite) {
+	err = update(ctx)
+	if errors.Is(err, lm.ErrNotFinite) {
 		step.skip(batch)
 		return false, nil
 	}

@@ -52,7 +52,10 @@ func checkData(c *cli.Context, m *local.Machine) error {
 	}
 	for _, r := range reports {
 		if corpus.Searcher != nil && r.Questions > 0 {
-			if err := r.Cover(c.Context, corpus.Searcher, settings.Episode.Top, progress("Searching", r.Questions)); err != nil {
+			done, end := progress("Searching", r.Questions)
+			err := r.Cover(c.Context, corpus.Searcher, settings.Episode.Top, done)
+			end()
+			if err != nil {
 				return err
 			}
 		}

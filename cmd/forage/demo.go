@@ -50,9 +50,9 @@ func runDemo(c *cli.Context, m *local.Machine) error {
 		return err
 	}
 	dir := demoFolder(c)
-	observers := func(every int) []run.Observer {
+	observers := func(dir string, every int) []run.Observer {
 		t := newTerminal()
-		return []run.Observer{run.PrintBriefly(t, every), t.barObserver()}
+		return t.observersOf(dir, run.PrintBriefly(t, every))
 	}
 	r, err := demo.Demo{Machine: m, Dir: dir, Log: os.Stderr, Observers: observers}.Run(c.Context, user...)
 	if err != nil {

@@ -19,16 +19,13 @@ const dryRunText = `The first prompt, of %d tokens:
 ────────
 %s
 ────────
-An action stops at %s, or at the end tokens %v: %q
+An action stops at %s, or at an end token, whose ids are %v: %q
 
 %s%s`
 
 // dryRun shows what a run would do, and what is wrong with its data even if it could not start.
 func dryRun(c *cli.Context, m *local.Machine, settings recipe.Settings) error {
-	changed, err := showSettings(m, settings)
-	if err != nil {
-		return err
-	}
+	changed := showSettings(m, settings)
 	audits, err := auditFiles(c.Context, slices.Concat(settings.Data, settings.Eval.Data))
 	if err != nil {
 		return err
@@ -52,16 +49,13 @@ func dryRun(c *cli.Context, m *local.Machine, settings recipe.Settings) error {
 }
 
 // showSettings prints those that differ from the method's defaults, as a run does, and returns them for JSON.
-func showSettings(m *local.Machine, settings recipe.Settings) ([]map[string]string, error) {
-	defaults, err := m.Settings(recipe.Set("recipe", settings.Recipe))
-	if err != nil {
-		return nil, err
-	}
+func showSettings(m *local.Machine, settings recipe.Settings) []map[string]string {
+	defaults, _ := m.Settings(recipe.Set("recipe", settings.Recipe)) // of a method that is known
 	changes := settings.Changes(defaults)
 	run.Print(os.Stderr).Settings(settings.Recipe, changes)
 	changed := make([]map[string]string, len(changes))
 	for i, change := range changes {
 		changed[i] = map[string]string{"key": change.Key, "value": change.To, "default": change.From}
 	}
-	return changed, nil
+	return changed
 }

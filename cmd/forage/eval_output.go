@@ -34,8 +34,8 @@ func reportRescored(c *cli.Context, dir string, steps []local.RescoredStep) erro
 	var all eval.Rescoring
 	byStep := make([]map[string]float64, len(steps))
 	for i, step := range steps {
-		all.Merge(step.Rescoring)
-		byStep[i] = step.Means()
+		all.Merge(step.Scores)
+		byStep[i] = step.Scores.Means()
 		byStep[i]["step"] = float64(step.Step)
 	}
 	value := map[string]any{"run": dir, "by_step": byStep}

@@ -76,7 +76,7 @@ func withSettings(flags ...cli.Flag) []cli.Flag {
 func withSearchSettings(flags ...cli.Flag) []cli.Flag {
 	return append(flags,
 		textFlag("config", "Read settings from the YAML `FILE`."),
-		listFlag("set", "Change one setting, written as `KEY=VALUE`. Repeat it for more."),
+		listFlag("set", "Change one setting, written as `KEY=VALUE`. Repeat it for more. docs/settings.md lists them all."),
 		jsonFlag())
 }
 
@@ -121,9 +121,16 @@ func expect(c *cli.Context, least, most int, flags ...string) error {
 			return usagef(c, "--%s is required", name)
 		}
 	}
+	for _, name := range []string{"out", "run", "gpu"} { // which an unset shell variable must not turn off
+		if c.IsSet(name) && c.String(name) == "" {
+			return usagef(c, "--%s is empty", name)
+		}
+	}
 	switch args := c.Args().Slice(); {
 	case len(args) < least:
 		return usagef(c, "%s is required", c.Command.ArgsUsage)
+	case len(args) > most && strings.Contains(args[most], "="):
+		return usagef(c, "unexpected argument %q: a setting is given as --set KEY=VALUE", args[most])
 	case len(args) > most:
 		return usagef(c, "unexpected argument %q", strings.Join(args[most:], " "))
 	}

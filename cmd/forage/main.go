@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/usage"
+	"github.com/forage/forage/train/recipe"
 )
 
 // version is set by the linker.
@@ -83,7 +84,20 @@ func usagef(c *cli.Context, format string, args ...any) error {
 	return usage.Errorf("%s (see %s --help)", fmt.Sprintf(format, args...), c.Command.HelpName)
 }
 
-func wrongFlag(c *cli.Context, err error, _ bool) error { return usagef(c, "%v", err) }
+// wrongFlag looks an unknown flag up among the settings, which TRL takes as flags.
+func wrongFlag(c *cli.Context, err error, _ bool) error {
+	_, key, isUnknown := strings.Cut(err.Error(), "not defined: -")
+	if !isUnknown {
+		return usagef(c, "%v", err)
+	}
+	if slices.Contains(recipe.Keys(), key) {
+		return usagef(c, "%v; %s is a setting, which is given as --set %[2]s=VALUE", err, key)
+	}
+	if _, refusal := recipe.ParseSet(key + "="); refusal != nil && strings.Contains(key, "_") {
+		return usagef(c, "%v; as a setting, %v", err, errors.Unwrap(refusal))
+	}
+	return usagef(c, "%v", err)
+}
 
 // chooseCommand is the action of a command that only holds others.
 func chooseCommand(c *cli.Context) error {

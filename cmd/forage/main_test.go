@@ -73,7 +73,7 @@ func refused(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	before, message, _ := strings.Cut(ts.ReadFile("stderr"), "forage: ")
 	isOneLine := strings.Count(message, "\n") == 1
-	if !strings.Contains(message, args[1]) || !isOneLine || strings.Contains(before, "step ") || ts.ReadFile("stdout") != "" {
+	if !strings.Contains(message, args[1]) || !isOneLine || strings.Contains(before, "\nstep ") || ts.ReadFile("stdout") != "" {
 		ts.Fatalf("want one line with %q, before any training", args[1])
 	}
 }

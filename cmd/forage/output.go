@@ -47,15 +47,16 @@ func newBar(title string, total int, options ...progressbar.Option) *progressbar
 	)...)
 }
 
-// progress returns a function to call after each item. Away from a terminal it notes each tenth.
-func progress(title string, total int) func() {
+// progress returns a function to call after each item, and one for the end. Away from a terminal it notes each tenth.
+func progress(title string, total int) (done, end func()) {
 	bar, isDrawn := newBar(title, total), isTerminal()
-	var done atomic.Int64
-	return func() {
+	var count atomic.Int64
+	done = func() {
 		_ = bar.Add(1)
-		n := int(done.Add(1))
+		n := int(count.Add(1))
 		if !isDrawn && n*10/total > (n-1)*10/total {
 			note("%s: %d of %d", title, n, total)
 		}
 	}
+	return done, func() { _ = bar.Close() }
 }

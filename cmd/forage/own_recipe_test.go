@@ -41,8 +41,9 @@ func TestAMethodFromAnotherModuleHasARunsWholeLife(t *testing.T) {
 			t.Errorf("it did not say %q:\n%s", want, said)
 		}
 	}
-	if m := metricsOf(t, "unbroken")[0]; math.Abs(m["reward/price"]+0.25*m["searches"]) > 1e-9 || m["searches"] == 0 {
-		t.Errorf("a search did not cost 0.25: %v", m)
+	m := metricsOf(t, "unbroken")[0]
+	if m["searches"] == 0 || math.Abs(m["reward/price"]+0.25*m["searches"]) > 1e-9 || m["excluded_rate"] != 0.5 {
+		t.Errorf("want searches that cost 0.25, and two of four episodes trained: %v", m)
 	}
 
 	killAfter(t, command("killed"), "killed", 4, false)

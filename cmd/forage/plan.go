@@ -35,9 +35,6 @@ func planCommand() *cli.Command {
 			if c.IsSet("device") {
 				return usagef(c, "give --gpu or --device, not both")
 			}
-			if err := expect(c, 0, 0, "gpu"); err != nil {
-				return err
-			}
 			return onMachine(c, local.Options{Card: c.String("gpu"), Devices: c.Int("devices")}, showPlan)
 		},
 	}

@@ -58,9 +58,11 @@ func describeMemory(p local.Plan) string {
 		devices = fmt.Sprintf("Each of %d × %s", p.Pool.Devices, p.Pool.Name)
 	}
 	text := fmt.Sprintf("%s by %s: %s, in %s\n", p.Settings.Model, p.Settings.Recipe, describeModels(p), p.Options.Precision)
-	text += fmt.Sprintf("%s: a pool of %.1f GiB\n\n%s\n%s", devices, display.GiB(p.Pool.Bytes), phaseTable(p.Phases), p.Summary())
+	text += fmt.Sprintf("%s: a memory pool of %.1f GiB\n\n", devices, display.GiB(p.Pool.Bytes))
+	text += phaseTable(p.Phases) + "\n" + p.Summary()
 	if p.Phases[0].Cache > 0 {
-		const assumed = "\nIt assumes that an episode ends at %d tokens and holds %d on average. If they are longer, fewer run at once."
+		const assumed = "\nThe slots are chosen for episodes that end at %d tokens, and hold %d of the cache on average as they grow. " +
+			"If they are longer, fewer run at once."
 		text += fmt.Sprintf(assumed, p.EpisodeTokens, p.HeldTokens)
 	}
 	return text
@@ -72,7 +74,7 @@ func describeModels(p local.Plan) string {
 	if t.LoRARank > 0 {
 		text = fmt.Sprint("LoRA of rank ", t.LoRARank)
 	} else if t.Reference {
-		text += ", a reference"
+		text += ", a reference model"
 	}
 	if t.Critic {
 		text += ", a critic"
@@ -121,7 +123,7 @@ func describeLengths(l local.EpisodeLengths) string {
 	lengths := fmt.Sprintf("%.0f episodes a step, of %.0f tokens on average, of which the model writes %.0f",
 		l.Episodes, l.Tokens, l.SampledTokens)
 	if l.AreAssumed() {
-		return "This assumes " + lengths + "."
+		return "The time assumes " + lengths + "."
 	}
-	return "This is for " + lengths + ", as in " + l.Source + "."
+	return "The time is for " + lengths + ", as in " + l.Source + "."
 }

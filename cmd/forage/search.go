@@ -96,7 +96,8 @@ func measureSearch(c *cli.Context, corpus local.Corpus, queries []search.Query, 
 	var milliseconds []float64
 	n := float64(len(judged))
 	seen := map[string]bool{}
-	done := progress("Searching", len(judged))
+	done, end := progress("Searching", len(judged))
+	defer end()
 	for _, query := range judged {
 		if seen[query.ID] {
 			return fmt.Errorf("%s has two queries with the id %q", c.String("queries"), query.ID)

@@ -30,24 +30,25 @@ func (t *terminal) Write(line []byte) (int, error) {
 	return os.Stderr.Write(line)
 }
 
-func (t *terminal) barObserver() run.Observer {
-	return run.Observer{
+// observersOf shows the run in dir through a printer.
+func (t *terminal) observersOf(dir string, printer run.Observer) []run.Observer {
+	return []run.Observer{printer, {
 		Begin: func(p run.Progress, _ []train.Metrics) { t.bar = newBar("Training", p.Steps-p.Step) },
 		Step: func(run.Progress, train.Step) error {
 			_ = t.bar.Add(1)
 			return nil
 		},
-		End: func(run.Progress, []train.Metrics, error) { _ = t.bar.Close() },
-	}
+		End: func(_ run.Progress, _ []train.Metrics, err error) {
+			_ = t.bar.Close()
+			if err != nil {
+				note("To go on from the last checkpoint: forage train --resume %s", dir)
+			}
+		},
+	}}
 }
 
 // newTrainer prints all that the run in dir does.
 func newTrainer(m *local.Machine, dir string) run.Trainer {
 	t := newTerminal()
-	advice := run.Observer{End: func(_ run.Progress, _ []train.Metrics, err error) {
-		if err != nil {
-			note("To go on from the last checkpoint: forage train --resume %s", dir)
-		}
-	}}
-	return run.Trainer{Machine: m, Observers: []run.Observer{run.Print(t), t.barObserver(), advice}}
+	return run.Trainer{Machine: m, Observers: t.observersOf(dir, run.Print(t))}
 }

@@ -22,7 +22,7 @@ func trainCommand() *cli.Command {
 			textFlag("resume", "Go on with `RUN` from its last checkpoint."),
 			textFlag("fork", "Start the new run from a checkpoint of `RUN`, RUN@best or RUN@STEP, with its optimiser and its settings."),
 			listFlag("eval-data", "Score the held-out questions in `FILE` during training. Repeat it for more files."),
-			switchFlag("dry-run", "Show the settings, the prompt, the plan and the data's problems, without downloading weights."),
+			switchFlag("dry-run", "Show the changed settings, the prompt, the plan and the data's problems, and download no weights."),
 		),
 		Action: onDevices(func(c *cli.Context, m *local.Machine) error {
 			user, err := overrides(c)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"syscall"
 
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/recipe"
@@ -17,35 +18,37 @@ import (
 	"github.com/forage/forage/train/run/local"
 )
 
-// custom holds the method's own settings.
 type custom struct {
-	Price float64 `yaml:"price"` // of a search
+	Price float64 `yaml:"price"` // of a search, which is set as custom.price
 }
 
 var extremes = recipe.Method{Name: "extremes", Preset: preset, Build: build}
 
-func preset(s *recipe.Settings, _ bool) {
+func preset(s *recipe.Settings, gpu bool) {
+	recipe.PresetSearchR1(s, gpu)
 	s.Custom = &custom{Price: 0.05}
-	s.Credit.Estimator = "rloo"
 }
 
 func build(b recipe.Builder) (train.Recipe, error) {
-	price := b.Custom.(*custom).Price
+	price := b.Settings.Custom.(*custom).Price
 	play := func(ctx context.Context, d recipe.Draw) (rollout.Group, error) {
-		group, err := b.Env.Play(ctx, d.Task, d.Seed, b.Samples)
+		group, err := b.Env.Play(ctx, d.Task, d.Seed, b.Settings.Samples)
 		if err != nil {
 			return nil, err
 		}
-		if err := b.Score(ctx, d.Step, group); err != nil {
+		if err := b.Reward(ctx, d.Step, group); err != nil {
 			return nil, err
 		}
 		for i, episode := range group {
 			group[i].Reward = append(episode.Reward, rollout.Part{Name: "price", Value: -price * float64(episode.Searches())})
 		}
 		slices.SortStableFunc(group, func(x, y rollout.Attempt) int { return cmp.Compare(x.Total(), y.Total()) })
-		return rollout.Group{group[0], group[len(group)-1]}, nil
+		for i := 1; i < len(group)-1; i++ {
+			group[i].Excluded = true // it is not trained, but counts in the metrics
+		}
+		return group, nil
 	}
-	return b.Reinforce(b.EachQuestion(play)), nil
+	return b.Recipe(b.EachQuestion(play)), nil
 }
 
 func main() {
@@ -68,7 +71,7 @@ func trainInto(dir string, args []string) error {
 		return err
 	}
 	defer machine.Close()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt) // at which the last step is saved
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM) // at which the last step is saved
 	defer stop()
 	_, err = run.Trainer{Machine: machine, Observers: []run.Observer{run.Print(os.Stderr)}}.StartOrResume(ctx, dir, overrides...)
 	return err

@@ -53,8 +53,8 @@ type Input struct {
 	Documents int    `json:"documents,omitempty"`
 }
 
-// Differs names the first input whose contents are not what the run started with.
-func (m Manifest) Differs(now Manifest) error {
+// CheckSameInputs names the first input whose contents are not what the run started with.
+func CheckSameInputs(m, now Manifest) error {
 	if len(m.Data) != len(now.Data) || len(m.HeldOut) != len(now.HeldOut) || (m.Index == nil) != (now.Index == nil) {
 		return fmt.Errorf("a data file or the index has been added or removed since the run started, so the run cannot be resumed: "+
 			"check --data, --eval-data, --index and the run's %s", configFile)

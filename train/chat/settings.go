@@ -12,8 +12,8 @@ type Settings struct {
 	// The [second model](chat.md), which acts as judge, simulator or writer of data: a local model, or with `chat.url` the server's name
 	// for its model. If empty, it is `model` as it was before training.
 	Model string `yaml:"model"`
-	// The base URL of an OpenAI-compatible server for the second model, such as `http://localhost:8000/v1`. If empty, the model runs
-	// locally.
+	// The base URL of an OpenAI-compatible server, such as `http://localhost:8000/v1`, for the second model, which judges episodes,
+	// simulates searches or writes data. It needs `chat.model`. If empty, that model runs on this machine.
 	URL string `yaml:"url"`
 	// The name of the environment variable that holds the API key for `chat.url`.
 	KeyVariable string `yaml:"key_variable"`
@@ -30,7 +30,7 @@ type Settings struct {
 	// The number of [devices set aside for a local second model](scaling.md#a-second-model). With 0 it shares the policy's devices.
 	Devices int `yaml:"devices"`
 	// A folder that stores the second model's replies, so that no request is made twice. If empty, none are stored, except that
-	// `forage synth` uses a folder beside its output.
+	// The `synth` commands use a folder beside its output.
 	Cache string `yaml:"cache"`
 
 	// How many times the second model is asked again after a reply that cannot be parsed.

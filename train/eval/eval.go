@@ -14,7 +14,8 @@ import (
 
 // Settings holds what evaluation adds to a protocol.
 type Settings struct {
-	// The sampling temperature of evaluation, `forage ask` and `forage serve`. 0 is greedy.
+	// The sampling temperature of evaluation, `forage ask` and `forage serve`. 0 is greedy, except that an evaluation with
+	// `eval.samples` above 1 then takes a temperature of 1.
 	Temperature float64 `yaml:"temperature"`
 	// The prompt that asks for the answer in the `rag`, `rag-cot` and `rag-decompose` modes. It must hold `{passages}` and `{question}`.
 	RAGPrompt string `yaml:"rag_prompt"`

@@ -31,7 +31,7 @@ type Settings struct {
 	// is raised. 0 turns this alarm off.
 	MaxGap float64 `yaml:"max_gap"`
 	// Steps in a row in which no group gives a learning signal (the metric `signal_groups` is 0) before an alarm is raised. 0 turns this
-	// alarm off.
+	// alarm off. Under `guard.action=rollback` it stops the run, since going back would not help.
 	SilentSteps int `yaml:"silent_steps"`
 }
 

@@ -51,7 +51,8 @@ func (c *child) start() error {
 	}
 	defer itsEnd.Close()
 	process.Stdout = itsEnd
-	if c.input, err = process.StdinPipe(); err == nil {
+	c.input, err = process.StdinPipe()
+	if err == nil {
 		err = process.Start()
 	}
 	if err != nil {
@@ -93,7 +94,8 @@ func (c *child) exchange(ctx context.Context, request any, read func([]byte) err
 	}
 	hasReply, err := c.await(ctx, line)
 	if hasReply {
-		if err = read(c.replies.Bytes()); err == nil {
+		err = read(c.replies.Bytes())
+		if err == nil {
 			return nil
 		}
 	}

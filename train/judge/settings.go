@@ -17,7 +17,7 @@ const (
 // and may take {question}, {gold}, {history} and {passages}.
 type Settings struct {
 	// What acts as the judge. `chat` is the model of the `chat` settings, and `demo` is a set of rules that know the facts of the made-up
-	// world of `forage demo` with this `seed`.
+	// world of `forage demo` with the run's `seed`.
 	Kind string `yaml:"kind"`
 	// The most tokens in one reply of the judge.
 	ReplyTokens int `yaml:"reply_tokens"`

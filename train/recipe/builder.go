@@ -12,9 +12,11 @@ import (
 
 // A Builder is what a method makes its recipe from. Its methods are the parts that the built-in methods share.
 type Builder struct {
-	Inputs
-	Env     *rollout.Env
-	Helpers *Helpers
+	Settings       Settings
+	Tasks          []*rollout.Task
+	Demonstrations []rollout.Attempt
+	Env            *rollout.Env
+	Helpers        *Helpers
 }
 
 // A Draw is one question of a step.
@@ -35,18 +37,18 @@ func (b Builder) EachQuestion(
 			first := len(groups)
 			groups = append(groups, make([]rollout.Group, len(drawn))...)
 			err := rollout.Each(ctx, len(drawn), func(ctx context.Context, i int) (err error) {
-				groups[first+i], err = play(ctx, Draw{Step: step, Task: drawn[i], Seed: b.seed("play", step, first+i)})
+				groups[first+i], err = play(ctx, Draw{Step: step, Task: drawn[i], Seed: b.Settings.seed("play", step, first+i)})
 				return err
 			})
 			if err != nil {
 				return nil, err
 			}
-			if round == b.Refills {
+			if round == b.Settings.Refills {
 				break
 			}
 			drawn = b.refill(groups, first, step)
 		}
-		return b.shuffled(groups, step), nil
+		return b.Settings.shuffled(groups, step), nil
 	}
 }
 
@@ -60,7 +62,7 @@ func (b Builder) refill(groups []rollout.Group, first, step int) (drawn []*rollo
 		for j := range groups[i] {
 			groups[i][j].Excluded = true
 		}
-		drawn = append(drawn, b.Tasks[b.random("refill", step, i).IntN(len(b.Tasks))])
+		drawn = append(drawn, b.Tasks[b.Settings.random("refill", step, i).IntN(len(b.Tasks))])
 	}
 	return drawn
 }
@@ -78,18 +80,18 @@ func hasSignal(group rollout.Group) bool {
 	return len(totals) > 1
 }
 
-// Score gives whole episodes the rewards that the settings under reward describe: the built-in terms, a judge's and a hook's.
-func (b Builder) Score(ctx context.Context, step int, group rollout.Group) error {
+// Reward gives whole episodes the rewards that the settings under reward describe: the built-in terms, a judge's and a hook's.
+func (b Builder) Reward(ctx context.Context, step int, group rollout.Group) error {
 	err := rollout.Each(ctx, len(group), func(ctx context.Context, i int) error {
 		a := &group[i]
 		if a.Failure != "" {
 			return nil
 		}
-		b.Reward.score(a)
-		if b.Reward.Judge == (Judged{}) {
+		b.Settings.Reward.score(a)
+		if b.Settings.Reward.Judge == (Judged{}) {
 			return nil
 		}
-		return b.rateTurns(ctx, b.Helpers.Judge, a)
+		return b.Settings.rateTurns(ctx, b.Helpers.Judge, a)
 	})
 	if err != nil {
 		return err
@@ -99,13 +101,13 @@ func (b Builder) Score(ctx context.Context, step int, group rollout.Group) error
 
 func (b Builder) addHookReward(ctx context.Context, step int, group rollout.Group) error {
 	if b.Helpers.Reward == nil {
-		if b.Reward.HasHook() {
+		if b.Settings.Reward.HasHook() {
 			return errors.New("reward.command or reward.url names a reward hook: give it to the loop, as Helpers.Reward")
 		}
 		return nil
 	}
 	err := b.Helpers.Reward(ctx, step, group)
-	if b.Reward.Shuffle && slices.ContainsFunc(group, func(a rollout.Attempt) bool { return a.TurnAdvantages != nil }) {
+	if b.Settings.Reward.Shuffle && slices.ContainsFunc(group, func(a rollout.Attempt) bool { return a.TurnAdvantages != nil }) {
 		return errors.New("reward.shuffle does not work with a hook that returns turn_advantages: turn one of them off")
 	}
 	return err

@@ -49,16 +49,16 @@ func (c Credit) comparing() credit.Estimator {
 	}
 }
 
-// Reinforce returns a recipe that trains on what collect returns, by the estimator and the loss that the settings choose.
-func (b Builder) Reinforce(collect func(ctx context.Context, step int) ([]rollout.Group, error)) train.Recipe {
-	r := train.Recipe{Collect: collect, Credit: b.Credit.estimator(), Objective: b.objective()}
-	if b.Samples > 1 { // of which all but one may be left out
-		r.Credit = b.Credit.comparing()
+// Recipe trains on what collect returns, by the estimator (GRPO, PPO and so on) and the loss that the settings choose.
+func (b Builder) Recipe(collect func(ctx context.Context, step int) ([]rollout.Group, error)) train.Recipe {
+	r := train.Recipe{Collect: collect, Credit: b.Settings.Credit.estimator(), Objective: b.Settings.objective()}
+	if b.Settings.Samples > 1 { // of which all but one may be left out
+		r.Credit = b.Settings.Credit.comparing()
 	}
-	if b.Credit.Estimator == ppo {
-		r.Valuation = &b.Critic
+	if b.Settings.Credit.Estimator == ppo {
+		r.Valuation = &b.Settings.Critic
 	}
-	if b.Loss.KLIn == "reward" || b.Loss.KLIn == "auto" && b.Credit.Estimator == ppo {
+	if b.Settings.Loss.KLIn == "reward" || b.Settings.Loss.KLIn == "auto" && b.Settings.Credit.Estimator == ppo {
 		r.RewardKL = r.Objective.KL
 		r.Objective.KL = 0
 	}

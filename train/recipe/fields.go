@@ -120,12 +120,27 @@ func (s *Settings) field(key string) (reflect.Value, error) {
 	if err := refuseForeign(key); err != nil {
 		return reflect.Value{}, err
 	}
+	return reflect.Value{}, fmt.Errorf("unknown setting %q; %s", key, hintFor(key, fields))
+}
+
+// shorthands are what people guess for the last part of a key, and what they mean.
+var shorthands = map[string]string{
+	"lr": "optimizer.learning_rate", "r": "lora.rank", "batch_size": "questions", "epochs": "steps", "group_size": "samples",
+}
+
+func hintFor(unknown string, fields []field) string {
+	if meant, isShorthand := shorthands[lastPart(unknown)]; isShorthand {
+		return "did you mean " + meant + "?"
+	}
 	distance := func(f field) int {
 		// A key may be right but for its section.
-		return min(levenshtein.ComputeDistance(key, f.key), 1+levenshtein.ComputeDistance(lastPart(key), lastPart(f.key)))
+		return min(levenshtein.ComputeDistance(unknown, f.key), 1+levenshtein.ComputeDistance(lastPart(unknown), lastPart(f.key)))
 	}
 	nearest := slices.MinFunc(fields, func(a, b field) int { return distance(a) - distance(b) })
-	return reflect.Value{}, fmt.Errorf("unknown setting %q; did you mean %s?", key, nearest.key)
+	if distance(nearest) > 1+len(lastPart(unknown))/2 {
+		return "docs/settings.md lists all that there are"
+	}
+	return "did you mean " + nearest.key + "?"
 }
 
 // firstKeyIn returns "" for a key that is not a section.

@@ -14,7 +14,7 @@ import (
 
 // Inputs are the settings and the data of a run. What its method does not need is empty.
 type Inputs struct {
-	Settings
+	Settings       Settings
 	Tasks          []*rollout.Task
 	Demonstrations []rollout.Attempt
 	Searcher       search.Searcher
@@ -66,14 +66,14 @@ func (s Settings) readDemonstrations(ctx context.Context, env rollout.Env) (all 
 
 func (in Inputs) checkNeeds() error {
 	library, isLibrary := in.Searcher.(search.Library)
-	switch needs := in.Needs(); {
+	switch needs := in.Settings.Needs(); {
 	case needs.Questions && len(in.Tasks) == 0:
 		return errors.New("there are no questions to train on: set data to a file that holds some")
 	case needs.Demonstrations && len(in.Demonstrations) == 0:
 		return errors.New("there are no demonstrations to train on: set data to a file that holds some")
 	case needs.SelfPlay && (!isLibrary || library.Len() == 0):
 		return fmt.Errorf("%s draws its seed documents from an index on this machine: build one with forage index, and set index",
-			in.Recipe)
+			in.Settings.Recipe)
 	}
 	return nil
 }
@@ -85,14 +85,14 @@ func (in Inputs) checkQuestions(ctx context.Context, env *rollout.Env) error {
 			return err
 		}
 	}
-	if !in.Needs().Questions {
+	if !in.Settings.Needs().Questions {
 		return nil
 	}
-	return in.Reward.check(in.Tasks)
+	return in.Settings.Reward.check(in.Tasks)
 }
 
-// Models are what a loop samples, trains and asks.
-type Models struct {
+// Wiring is what a loop samples, trains and asks.
+type Wiring struct {
 	Env     *rollout.Env // samples the policy
 	Learner lm.Learner
 	Critic  lm.Critic                   // if the settings need one
@@ -101,36 +101,37 @@ type Models struct {
 }
 
 // NewLoop builds the loop that the settings describe.
-func (in Inputs) NewLoop(models Models) (*train.Loop, error) {
-	m, err := in.method()
+func (in Inputs) NewLoop(w Wiring) (*train.Loop, error) {
+	s := in.Settings
+	m, err := s.method()
 	if err != nil {
 		return nil, err
 	}
-	helpers := cmp.Or(models.Helpers, &Helpers{})
-	recipe, err := m.Build(Builder{Inputs: in, Env: models.Env, Helpers: helpers})
+	helpers := cmp.Or(w.Helpers, &Helpers{})
+	recipe, err := m.Build(Builder{Settings: s, Tasks: in.Tasks, Demonstrations: in.Demonstrations, Env: w.Env, Helpers: helpers})
 	if err != nil {
 		return nil, err
 	}
-	aggregation := in.Loss.Aggregation
+	aggregation := s.Loss.Aggregation
 	if aggregation.Constant == 0 {
-		aggregation.Constant = float64(in.Episode.Context)
+		aggregation.Constant = float64(s.Episode.Context)
 	}
 	isSampled := !recipe.Objective.Likelihood
 	return &train.Loop{
-		Recipe:            helpers.attend(recipe, in.Needs()),
-		Learner:           models.Learner,
-		Critic:            models.Critic,
-		Publish:           models.Publish,
-		Steps:             in.Steps,
-		LearningRate:      in.Optimizer.LearningRate,
-		WarmUp:            in.Optimizer.WarmUp,
-		MiniBatches:       in.Optimizer.MiniBatches,
+		Recipe:            helpers.attend(recipe, s.Needs()),
+		Learner:           w.Learner,
+		Critic:            w.Critic,
+		Publish:           w.Publish,
+		Steps:             s.Steps,
+		LearningRate:      s.Optimizer.LearningRate,
+		WarmUp:            s.Optimizer.WarmUp,
+		MiniBatches:       s.Optimizer.MiniBatches,
 		Aggregation:       aggregation,
-		TrainObservations: !in.Loss.MaskObservations,
-		Correction:        in.importanceWeights(isSampled),
-		SkipSilentGroups:  isSampled && in.Loss.SkipSilentGroups,
-		SamplerLogProbs:   isSampled && in.Loss.usesSamplerLogProbs(),
-		Lags:              isSampled && in.Sampler.Lag > 0,
+		TrainObservations: !s.Loss.MaskObservations,
+		Correction:        s.importanceWeights(isSampled),
+		SkipSilentGroups:  isSampled && s.Loss.SkipSilentGroups,
+		SamplerLogProbs:   isSampled && s.Loss.usesSamplerLogProbs(),
+		Lags:              isSampled && s.Sampler.Lag > 0,
 	}, nil
 }
 
@@ -153,5 +154,5 @@ func (s Settings) Loop(ctx context.Context, env *rollout.Env, tasks []*rollout.T
 	if err != nil {
 		return nil, err
 	}
-	return in.NewLoop(Models{Env: env, Helpers: helpers})
+	return in.NewLoop(Wiring{Env: env, Helpers: helpers})
 }

@@ -16,7 +16,8 @@ type Judged struct {
 	Think float64 `yaml:"think"`
 	// The reward's weight on a judge's score for each search or other call that is not an answer, which is −1, 0 or +1.
 	Query float64 `yaml:"query"`
-	// The reward's weight on a judge's score for the answer, which is −1, 0 or +1.
+	// The reward's weight on a judge's score for the answer, which is −1, 0 or +1. An episode that never answers earns 0 here, more than
+	// a wrong answer does, so use it beside other terms.
 	Answer float64 `yaml:"answer"`
 	// A bonus for answering early. An answer earns this times the share of `episode.turns` that is left.
 	Bonus float64 `yaml:"bonus"`

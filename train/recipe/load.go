@@ -182,17 +182,19 @@ func Within(overrides []Override, sections ...string) []Override {
 	})
 }
 
+// apply reports every override that is wrong, since a config from another trainer has many.
 func (s *Settings) apply(overrides []Override) error {
+	var mistakes []error
 	for _, o := range overrides {
 		target, err := s.field(o.key)
 		if err == nil {
 			err = decode(o, target)
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", o.origin, err)
+			mistakes = append(mistakes, fmt.Errorf("%s: %w", o.origin, err))
 		}
 	}
-	return nil
+	return errors.Join(mistakes...)
 }
 
 // kindNames says what a setting of each type takes.

@@ -133,6 +133,9 @@ func TestBadSets(t *testing.T) {
 	for set, want := range map[string]string{
 		"steps":           "--set steps: write key=value",
 		"stepz=3":         `--set stepz=3: unknown setting "stepz"; did you mean steps?`,
+		"optimizer.lr=1":  "did you mean optimizer.learning_rate?",
+		"wobble=1":        "docs/settings.md lists all",
+		"recipe=grpo":     "set credit.estimator=grpo",
 		"=3":              `unknown setting ""`,
 		"steps=":          "--set steps=: steps must be a whole number",
 		"steps= ":         "steps must be a whole number",

@@ -13,9 +13,11 @@ import (
 )
 
 // A Method is a way to train, which the setting recipe chooses by name. Only Name and Build are required.
+// It describes the method whatever the run; the train.Recipe that it builds is bound to one run's models.
 type Method struct {
 	Name string
 	// Preset changes the defaults, before the user's settings are applied. It may also add settings, in Settings.Custom.
+	// The bare defaults have no KL term, entropy bonus or warm-up: to start from Search-R1's, call PresetSearchR1 first.
 	Preset func(s *Settings, gpu bool)
 	// Needs says what a run must load. If it is nil, that is questions and a corpus.
 	// What the settings themselves call for is added: a reference model, a critic, and a judge's model.
@@ -82,6 +84,9 @@ func methodNamed(name string) (m Method, isKnown bool) {
 
 func (s Settings) method() (Method, error) {
 	m, isKnown := methodNamed(s.Recipe)
+	if !isKnown && (Credit{Estimator: s.Recipe}).estimator() != nil {
+		return m, fmt.Errorf("unknown recipe %q: that is an advantage estimator, so set credit.estimator=%[1]s", s.Recipe)
+	}
 	if !isKnown {
 		return m, fmt.Errorf("unknown recipe %q: use %s. A method that was written outside Forage is trained by its own program",
 			s.Recipe, english.WordSeries(Names(), "or"))

@@ -27,16 +27,16 @@ var registerOwn = sync.OnceFunc(func() {
 			s.Reward.EM = 0
 		},
 		Validate: func(in recipe.Inputs) error {
-			if in.Custom.(*ownSettings).Price == 0 {
+			if in.Settings.Custom.(*ownSettings).Price == 0 {
 				return errors.New("custom.price must not be 0")
 			}
 			return nil
 		},
 		Build: func(b recipe.Builder) (train.Recipe, error) {
-			return b.Reinforce(b.EachQuestion(func(ctx context.Context, d recipe.Draw) (rollout.Group, error) {
+			return b.Recipe(b.EachQuestion(func(ctx context.Context, d recipe.Draw) (rollout.Group, error) {
 				group, err := b.Env.Play(ctx, d.Task, d.Seed, 1)
 				if err == nil {
-					group[0].Reward = []rollout.Part{{Name: "price", Value: b.Custom.(*ownSettings).Price}}
+					group[0].Reward = []rollout.Part{{Name: "price", Value: b.Settings.Custom.(*ownSettings).Price}}
 				}
 				return group, err
 			})), nil

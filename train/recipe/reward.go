@@ -46,13 +46,13 @@ type Reward struct {
 
 // A Gate takes the terms at the end away from an episode that breaks a rule.
 type Gate struct {
-	// The format rule that an episode must pass, or lose its exact match, F1, recall, keys and format rewards. `answered` requires an
+	// The format rule that an episode must pass, or lose the built-in rewards at its end, such as exact match. `answered` requires an
 	// answer, `deliberate` requires a thought, a search and exactly one answer, and `off` passes every episode.
 	Rule string `yaml:"rule"`
 	// The amount that is subtracted from the reward of an episode that fails `reward.gate.rule`.
 	Penalty float64 `yaml:"penalty"`
 	// If true, an episode that fails `reward.gate.rule` keeps the `reward.gain` and `reward.redundancy` terms of its
-	// searches. If false, it loses those too.
+	// searches, which StepSearch calls step rewards. If false, it gets neither that gain nor that penalty.
 	KeepSteps bool `yaml:"keep_steps"`
 }
 
@@ -81,19 +81,22 @@ type term struct {
 	name    string
 	weight  float64
 	measure func(rollout.Attempt) float64
+	// isOfAnswer is true if it reads only the last turn. SLATE, which rewards single turns, refuses all other terms.
+	isOfAnswer bool
 }
 
-// terms lists those that an episode earns if it passes the gate. A new one needs a line here, and a weight in Reward.
+// terms lists those that an episode earns if it passes the gate.
+// To add one, give it a line here and a weight in Reward, and run make generate.
 func (r Reward) terms() []term {
 	format := term{name: "format", measure: r.Format.Of}
 	if r.Format != (reward.Format{}) {
 		format.weight = 1
 	}
 	return []term{
-		{"em", r.EM, exactMatch},
-		{"f1", r.F1, answerF1},
-		{"recall", r.Recall, recall},
-		{"keys", r.Keys, reward.Keys},
+		{name: "em", weight: r.EM, measure: exactMatch, isOfAnswer: true},
+		{name: "f1", weight: r.F1, measure: answerF1, isOfAnswer: true},
+		{name: "recall", weight: r.Recall, measure: recall},
+		{name: "keys", weight: r.Keys, measure: reward.Keys},
 		format,
 	}
 }

@@ -8,7 +8,7 @@ package recipe
 var s3R1 = Method{Name: "s3-r1", Preset: presetS3R1, Validate: checkRewarded, Build: buildSearchR1}
 
 func presetS3R1(s *Settings, gpu bool) {
-	presetSearchR1(s, gpu)
+	PresetSearchR1(s, gpu)
 	s.Reward.EM = 0.5
 	s.Reward.Recall = 0.5
 	s.Loss.ClipHigh = 0.28

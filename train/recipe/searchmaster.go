@@ -55,16 +55,16 @@ func presetSearchMaster(s *Settings, gpu bool) {
 }
 
 func validateSearchMaster(in Inputs) error {
-	switch calls := in.SelfPlay.MinSearches + in.SelfPlay.MinOpens; {
-	case !in.Reward.isZero():
+	switch calls := in.Settings.SelfPlay.MinSearches + in.Settings.SelfPlay.MinOpens; {
+	case !in.Settings.Reward.isZero():
 		return errors.New("searchmaster's rewards are set under selfplay: leave every weight and penalty under reward at 0")
-	case in.Reward.Gate.Rule != "off":
+	case in.Settings.Reward.Gate.Rule != "off":
 		return errors.New("searchmaster's rewards are set under selfplay, so reward.gate.rule must be off")
-	case in.SelfPlay.MinOpens > 0 && !in.Episode.Offers(rollout.Open):
+	case in.Settings.SelfPlay.MinOpens > 0 && !in.Settings.Episode.Offers(rollout.Open):
 		return errors.New("selfplay.min_opens needs the tool open: add it to episode.tools, or set selfplay.min_opens=0")
-	case calls > in.Episode.Turns:
+	case calls > in.Settings.Episode.Turns:
 		return fmt.Errorf("selfplay.min_searches and selfplay.min_opens ask for %d calls, but episode.turns is %d: "+
-			"raise episode.turns, or lower the other two", calls, in.Episode.Turns)
+			"raise episode.turns, or lower the other two", calls, in.Settings.Episode.Turns)
 	}
 	return nil
 }
@@ -79,22 +79,24 @@ type selfPlay struct {
 }
 
 func buildSearchMaster(b Builder) (train.Recipe, error) {
-	m := &selfPlay{Builder: b, library: b.Searcher.(search.Library)} // as Prepare has checked
-	r := b.Reinforce(m.collect)
-	r.Credit = b.Credit.comparing()
+	m := &selfPlay{Builder: b, library: b.Env.Searcher.(search.Library)} // as Prepare has checked
+	r := b.Recipe(m.collect)
+	r.Credit = b.Settings.Credit.comparing()
 	r.Report = m.report
 	return r, nil
 }
 
 // collect tries seed documents until enough are kept. Resuming needs only the run's seed and the step.
 func (m *selfPlay) collect(ctx context.Context, step int) (groups []rollout.Group, err error) {
-	if m.emptySteps == m.SelfPlay.MaxEmptySteps && m.emptySteps > 0 {
+	if m.emptySteps == m.Settings.SelfPlay.MaxEmptySteps && m.emptySteps > 0 {
 		return nil, fmt.Errorf("the last %d steps kept no seed document, and so trained nothing; in the last, %s. "+
 			"Start from a model that writes better tasks, or raise selfplay.max_empty_steps", m.emptySteps, m.whyNone())
 	}
 	m.tried, m.kept = nil, nil
-	for most := m.Questions * m.SelfPlay.SeedsPerTask; len(m.kept) < m.Questions && len(m.tried) < most; {
-		rounds, err := m.playRounds(ctx, step, min(m.Questions-len(m.kept), most-len(m.tried)))
+	wanted := m.Settings.Questions
+	most := wanted * m.Settings.SelfPlay.SeedsPerTask
+	for len(m.kept) < wanted && len(m.tried) < most {
+		rounds, err := m.playRounds(ctx, step, min(wanted-len(m.kept), most-len(m.tried)))
 		if err != nil {
 			return nil, err
 		}
@@ -114,15 +116,15 @@ func (m *selfPlay) collect(ctx context.Context, step int) (groups []rollout.Grou
 	if err != nil {
 		return nil, err
 	}
-	return m.shuffled(groups, step), nil
+	return m.Settings.shuffled(groups, step), nil
 }
 
 // playRounds plays the step's next few seed documents.
 func (m *selfPlay) playRounds(ctx context.Context, step, count int) ([]selfplay.Round, error) {
-	game := selfplay.Game{Settings: m.SelfPlay, Env: m.Env, Verifier: m.Helpers.Judge, Solvers: m.Samples}
+	game := selfplay.Game{Settings: m.Settings.SelfPlay, Env: m.Env, Verifier: m.Helpers.Judge, Solvers: m.Settings.Samples}
 	rounds := make([]selfplay.Round, count)
 	err := rollout.Each(ctx, count, func(ctx context.Context, i int) error {
-		seed := m.seed("seed", step, len(m.tried)+i)
+		seed := m.Settings.seed("seed", step, len(m.tried)+i)
 		document, err := m.library.Document(int(uint64(seed) % uint64(m.library.Len())))
 		if err != nil {
 			return err

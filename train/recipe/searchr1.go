@@ -17,9 +17,9 @@ import (
 //   - the answer comes from the last action alone, never from the prompt's tags;
 //   - of a tag that is opened twice, the later one counts;
 //   - a long observation is cut inside its passages, and a long episode is ended, not cut;
-//   - GAE steps over observations, where the authors' code runs through them;
+//   - under credit.estimator=ppo, GAE steps over observations, where the authors' code runs through them;
 //   - one normaliser serves a whole mini-batch, whatever the micro-batches.
-var searchR1 = Method{Name: "search-r1", Preset: presetSearchR1, Validate: checkRewarded, Build: buildSearchR1}
+var searchR1 = Method{Name: "search-r1", Preset: PresetSearchR1, Validate: checkRewarded, Build: buildSearchR1}
 
 // searchR1Protocol is where every method's episodes start from.
 var searchR1Protocol = rollout.Protocol{
@@ -45,7 +45,8 @@ var searchR1Protocol = rollout.Protocol{
 	OnFullContext:     rollout.ForceAnswer,
 }
 
-func presetSearchR1(s *Settings, gpu bool) {
+// PresetSearchR1 gives settings Search-R1's reward, estimator and loss. Most methods' presets start with it.
+func PresetSearchR1(s *Settings, gpu bool) {
 	s.Samples = 5
 	s.Reward.EM = 1
 	s.Credit.Estimator = "grpo"
@@ -61,7 +62,7 @@ func presetSearchR1(s *Settings, gpu bool) {
 }
 
 func checkRewarded(in Inputs) error {
-	if in.Reward.isZero() && !in.Reward.HasHook() {
+	if in.Settings.Reward.isZero() && !in.Settings.Reward.HasHook() {
 		return errors.New("every weight under reward is 0, so there is nothing to learn from: set one, such as reward.em=1")
 	}
 	return nil
@@ -69,11 +70,11 @@ func checkRewarded(in Inputs) error {
 
 func buildSearchR1(b Builder) (train.Recipe, error) {
 	play := func(ctx context.Context, d Draw) (rollout.Group, error) {
-		group, err := b.Env.Play(ctx, d.Task, d.Seed, b.Samples)
+		group, err := b.Env.Play(ctx, d.Task, d.Seed, b.Settings.Samples)
 		if err != nil {
 			return nil, err
 		}
-		return group, b.Score(ctx, d.Step, group)
+		return group, b.Reward(ctx, d.Step, group)
 	}
-	return b.Reinforce(b.EachQuestion(play)), nil
+	return b.Recipe(b.EachQuestion(play)), nil
 }

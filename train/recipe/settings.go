@@ -76,6 +76,7 @@ type Settings struct {
 
 	// Custom holds the settings that a method adds, if any. Its preset sets this to a pointer to a new struct,
 	// whose fields are then set as custom.TAG, by their yaml tags, and are stored with a run like any other.
+	// Copies of the settings share that struct, so only the preset may write to it.
 	Custom any `yaml:"custom"`
 }
 
@@ -107,7 +108,8 @@ type Loss struct {
 	// which the papers find harmful.
 	MaskObservations bool `yaml:"mask_observations"`
 	// If true, the policy is not trained on [groups whose advantages are all zero](training.md#skipping-silent-groups). Their tokens still
-	// count in the loss's normaliser, so only their KL and entropy terms are lost.
+	// count in the loss's normaliser, so the other tokens' weights are unchanged. Their KL and entropy terms are lost, and
+	// a mini-batch that is wholly skipped takes no optimiser step.
 	SkipSilentGroups bool `yaml:"skip_silent_groups"`
 	// Where the [old log-probabilities](training.md#old-log-probabilities) in PPO's ratio come from: the `trainer`, which computes them
 	// again, or the `sampler` (verl's bypass mode).
@@ -189,7 +191,8 @@ type Sampler struct {
 	KeyVariable string `yaml:"key_variable"`
 	// Seconds that a vLLM server may take over one attempt at a request.
 	Timeout float64 `yaml:"timeout"`
-	// How many times a failed request to a vLLM server is tried again, before that server is given up.
+	// How many times a request to a vLLM server is tried again after a temporary failure. After that, its episodes move to the other
+	// servers until it answers again.
 	Retries int `yaml:"retries"`
 	// The most requests under way at once on each vLLM server.
 	Concurrency int `yaml:"concurrency"`

@@ -38,7 +38,7 @@ type SLATE struct {
 }
 
 func presetSLATE(s *Settings, gpu bool) {
-	presetSearchR1(s, gpu)
+	PresetSearchR1(s, gpu)
 	s.Reward.EM = 0
 	s.Reward.Judge = Judged{Think: 1, Query: 1, Answer: 1, Bonus: 0.1}
 	s.Loss.Entropy = 0
@@ -53,27 +53,25 @@ func presetSLATE(s *Settings, gpu bool) {
 }
 
 func validateSLATE(in Inputs) error {
-	if !in.SLATE.Truncate {
+	if !in.Settings.SLATE.Truncate {
 		return checkRewarded(in)
 	}
-	if in.Episode.Turns < 1 {
+	if in.Settings.Episode.Turns < 1 {
 		return errors.New("slate compares the candidates for each turn, so episode.turns must be at least 1, unless slate.truncate=false")
 	}
 	unused := func(setting string, isUnused bool) rule {
 		return rule{isUnused, setting + " applies to whole episodes, and slate trains single turns: remove it, or set slate.truncate=false"}
 	}
-	r := in.Reward
+	r := in.Settings.Reward
 	rules := []rule{
-		unused("reward.recall", r.Recall == 0),
-		unused("reward.keys", r.Keys == 0),
 		unused("reward.gain", r.Gain == 0),
 		unused("reward.redundancy", r.Redundancy == 0),
-		unused("reward.format.structure", r.Format.Structure == 0),
-		unused("reward.format.answer", r.Format.Answer == 0),
-		unused("reward.format.retrieval", r.Format.Retrieval == 0),
 		unused("reward.gate.rule", r.Gate.Rule == "off"),
-		unused("loss.mask_observations=false", in.Loss.MaskObservations),
-		unused("episode.on_full_context=drop", in.Episode.OnFullContext != rollout.LeaveOut),
+		unused("loss.mask_observations=false", in.Settings.Loss.MaskObservations),
+		unused("episode.on_full_context=drop", in.Settings.Episode.OnFullContext != rollout.LeaveOut),
+	}
+	for _, t := range r.terms() {
+		rules = append(rules, unused("reward."+t.name, t.weight == 0 || t.isOfAnswer))
 	}
 	if err := firstBroken(rules); err != nil {
 		return err
@@ -82,11 +80,11 @@ func validateSLATE(in Inputs) error {
 }
 
 func buildSLATE(b Builder) (train.Recipe, error) {
-	if !b.SLATE.Truncate {
+	if !b.Settings.SLATE.Truncate {
 		return buildSearchR1(b)
 	}
-	r := b.Reinforce(b.growTrees)
-	r.Credit = b.Credit.comparing()
+	r := b.Recipe(b.growTrees)
+	r.Credit = b.Settings.Credit.comparing()
 	return r, nil
 }
 
@@ -94,30 +92,30 @@ func (b Builder) growTrees(ctx context.Context, step int) ([]rollout.Group, erro
 	drawn := draw(b.Settings, b.Tasks, step)
 	trees := make([][]rollout.Group, len(drawn))
 	// With more trees than this growing at once, histories would often lose their pages while their candidates are judged.
-	workers := min(len(drawn), max(b.Engine.Slots/2, 1))
+	workers := min(len(drawn), max(b.Settings.Engine.Slots/2, 1))
 	err := rollout.Each(ctx, workers, func(ctx context.Context, first int) (err error) {
 		for i := first; err == nil && i < len(drawn); i += workers {
 			trees[i], err = b.growTree(ctx, drawn[i], step, i)
 		}
 		return err
 	})
-	return b.shuffled(slices.Concat(trees...), step), err
+	return b.Settings.shuffled(slices.Concat(trees...), step), err
 }
 
 // growTree returns a group of candidates for each step, and then the trunk.
 func (b Builder) growTree(ctx context.Context, task *rollout.Task, step, place int) (groups []rollout.Group, err error) {
 	ctx, cancel := context.WithCancel(ctx) // which tells the sampler that the episode is over
 	defer cancel()
-	last, err := b.Env.Root(ctx, task, b.seed("play", step, place))
+	last, err := b.Env.Root(ctx, task, b.Settings.seed("play", step, place))
 	if err != nil {
 		return nil, err
 	}
-	numbers := make([]int, b.Samples)
+	numbers := make([]int, b.Settings.Samples)
 	for i := range numbers {
 		numbers[i] = i
 	}
 	for last.End == "" {
-		isJudged := len(groups) < b.Episode.Turns
+		isJudged := len(groups) < b.Settings.Episode.Turns
 		if !isJudged {
 			numbers = numbers[:1]
 		}
@@ -134,7 +132,7 @@ func (b Builder) growTree(ctx context.Context, task *rollout.Task, step, place i
 			if err != nil {
 				return nil, err
 			}
-			chosen = choose(chances(group, b.SLATE.ChoiceTemperature), b.random("choice", last.Seed))
+			chosen = choose(chances(group, b.Settings.SLATE.ChoiceTemperature), b.Settings.random("choice", last.Seed))
 			group[chosen].Continued = true
 			groups = append(groups, group)
 		}
@@ -151,8 +149,8 @@ func (b Builder) judgeCandidates(ctx context.Context, task *rollout.Task, candid
 	return group, rollout.Each(ctx, len(group), func(ctx context.Context, i int) error {
 		a := &group[i]
 		*a = rollout.Attempt{Task: task, First: candidates[i], Last: candidates[i], Role: rollout.Candidate}
-		b.Reward.score(a)
-		parts, err := b.rate(ctx, b.Helpers.Judge, task, a.Last)
+		b.Settings.Reward.score(a)
+		parts, err := b.Settings.rate(ctx, b.Helpers.Judge, task, a.Last)
 		a.Reward = append(a.Reward, parts...)
 		return leaveOutIfUnjudged(a, err)
 	})

@@ -106,6 +106,7 @@ func TestSLATEsAblations(t *testing.T) {
 0 candidate: em 0, think 0, answer 0, bonus 0.075; A -0.7071; Q[<answer>Nile</answer>]
 1 trunk: untrained
 `)
+	expectError(t, rehearse(t, nil, nil, nil, tasks, "recipe=slate", "reward.keys=1").err, "reward.keys applies to whole episodes")
 	expectError(t, rehearse(t, nil, nil, nil, tasks, "recipe=slate", "reward.gain=1").err, "slate.truncate=false")
 	failed := rehearse(t, honest(), scripted.Finds("x"), scoring(nil), tasks, "recipe=slate", "chat.max_failure_rate=0.5")
 	expectError(t, failed.err, "the server is down")

@@ -12,7 +12,7 @@ import "github.com/forage/forage/train"
 var stepSearch = Method{Name: "stepsearch", Preset: presetStepSearch, Validate: checkRewarded, Build: buildSearchR1}
 
 func presetStepSearch(s *Settings, gpu bool) {
-	presetSearchR1(s, gpu)
+	PresetSearchR1(s, gpu)
 	s.Reward = Reward{F1: 1, Keys: 0.618, Gain: 1, Redundancy: 1, Gate: Gate{Rule: "deliberate", KeepSteps: true}}
 	s.Credit.Estimator = ppo
 	s.Loss.Aggregation.Mode = train.SeqMeanTokenMean

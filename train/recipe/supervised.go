@@ -36,7 +36,7 @@ func buildSupervised(b Builder) (train.Recipe, error) {
 	for i, attempt := range b.Demonstrations {
 		groups[i] = rollout.Group{attempt}
 	}
-	objective := b.objective()
+	objective := b.Settings.objective()
 	objective.Likelihood = true
 	objective.Temperature = 1
 	collect := func(_ context.Context, step int) ([]rollout.Group, error) { return draw(b.Settings, groups, step), nil }

@@ -132,6 +132,7 @@ func (r Reward) rules() []rule {
 
 func (c Credit) rules() []rule {
 	return []rule{
+		{c.Estimator != "gae", "credit.estimator is gae, which is verl's name: use ppo"},
 		{c.estimator() != nil, fmt.Sprintf("credit.estimator must be grpo, rloo, reinforce or ppo, and not %q", c.Estimator)},
 		{c.Gamma <= 1, "credit.gamma must be at most 1"},
 		{c.Lambda <= 1, "credit.lambda must be at most 1"},
@@ -143,6 +144,7 @@ func (l Loss) rules() []rule {
 		{l.ClipLow <= 1, "loss.clip_low must be at most 1"},
 		{l.ClipNegative <= 1, "loss.clip_negative must be at most 1"},
 		{l.DualClip == 0 || l.DualClip > 1, "loss.dual_clip must be above 1, or 0 to turn it off"},
+		{l.KLEstimator != "low_var_kl", "loss.kl_estimator is low_var_kl, which is verl's name: use k3"},
 		oneOf("loss.kl_estimator", l.KLEstimator, lm.KLEstimators()...),
 		oneOf("loss.kl_in", l.KLIn, "auto", "loss", "reward"),
 		// Settings that were written out in Go before this one existed leave it empty.

@@ -27,7 +27,7 @@ var zeroSearch = Method{
 const ZeroSearch = "zerosearch"
 
 func presetZeroSearch(s *Settings, gpu bool) {
-	presetSearchR1(s, gpu)
+	PresetSearchR1(s, gpu)
 	s.Reward.EM = 0
 	s.Reward.F1 = 1
 	s.Credit.Estimator = "reinforce"
@@ -44,27 +44,27 @@ func presetZeroSearch(s *Settings, gpu bool) {
 }
 
 func validateZeroSearch(in Inputs) error {
-	if in.Reward.Recall > 0 {
+	if in.Settings.Reward.Recall > 0 {
 		return errors.New("zerosearch makes up its search results, so they never hold a gold document: set reward.recall=0")
 	}
-	if in.Episode.Offers(rollout.Open) {
+	if in.Settings.Episode.Offers(rollout.Open) {
 		return errors.New("zerosearch makes up its search results, so it has no documents to open: set episode.tools=search")
 	}
 	return checkRewarded(in)
 }
 
 func buildZeroSearch(b Builder) (train.Recipe, error) {
-	noiseAt := func(step int) float64 { return b.Simulator.Curriculum.At(step, b.Steps) }
+	noiseAt := func(step int) float64 { return b.Settings.Simulator.Curriculum.At(step, b.Settings.Steps) }
 	play := func(ctx context.Context, d Draw) (rollout.Group, error) {
 		env := *b.Env
-		env.Searcher = simulator.Searcher{Settings: b.Simulator, Client: b.Helpers.Chat, Task: d.Task, Noise: noiseAt(d.Step)}
-		group, err := env.Play(ctx, d.Task, d.Seed, b.Samples)
+		env.Searcher = simulator.Searcher{Settings: b.Settings.Simulator, Client: b.Helpers.Chat, Task: d.Task, Noise: noiseAt(d.Step)}
+		group, err := env.Play(ctx, d.Task, d.Seed, b.Settings.Samples)
 		if err != nil {
 			return nil, err
 		}
-		return group, b.Score(ctx, d.Step, group)
+		return group, b.Reward(ctx, d.Step, group)
 	}
-	r := b.Reinforce(b.EachQuestion(play))
+	r := b.Recipe(b.EachQuestion(play))
 	r.Report = func(step *train.Step) {
 		step.Metrics["noise"] = noiseAt(step.Number)
 		delete(step.Metrics, "recall")

@@ -66,6 +66,9 @@ func (t Trainer) changeSettings(
 	}
 	var refused []string
 	for _, c := range slices.DeleteFunc(now.Changes(before), rule.allows) {
+		if c.Key == "chat.model" && c.To != "" && folder.Manifest.Chat != nil {
+			continue // it is a model on this machine, whose hash is compared
+		}
 		refused = append(refused, fmt.Sprintf("%s was %.60q, and is now %.60q", c.Key, c.From, c.To))
 	}
 	if refused != nil {

@@ -11,7 +11,7 @@ import (
 
 // A Machine turns settings into what a run trains. Package local has the real one.
 type Machine interface {
-	// Settings applies overrides to the defaults of this machine's device.
+	// Settings applies overrides to the defaults of this machine's device. It returns them even if they are not valid.
 	Settings(overrides ...recipe.Override) (recipe.Settings, error)
 	// Open reads and checks a run's inputs, and loads no weights yet.
 	Open(ctx context.Context, settings recipe.Settings) (*Setup, error)
@@ -45,6 +45,6 @@ type Models struct {
 	Evaluate func(context.Context, eval.Job) (eval.Result, error)
 	// EndStep is called once a step's updates are made, and may add to its metrics.
 	EndStep func(train.Metrics)
-	// Finish is called after the last step, however the run ended. Its error fails the run.
-	Finish func() error
+	// Finish is called after the last step, however the run ended. It may return a note, and its error fails the run.
+	Finish func() (note string, err error)
 }

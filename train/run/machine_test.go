@@ -63,12 +63,18 @@ func (m *script) Open(ctx context.Context, s recipe.Settings) (*run.Setup, error
 	if err != nil {
 		return nil, err
 	}
+	var second *run.Input
+	if s.Chat.Model != "" {
+		second = &run.Input{Name: s.Chat.Model, SHA256: filepath.Base(s.Chat.Model)}
+	}
 	m.open++
 	return &run.Setup{
 		Settings: s,
-		Manifest: run.Manifest{Model: run.Input{Name: "model", SHA256: s.Model}, Data: []run.Input{{Name: "data", SHA256: m.dataHash}}},
-		Load:     func(_ context.Context, checkpoint string) (*run.Models, error) { return m.load(in, env, checkpoint) },
-		Close:    func() { m.open-- },
+		Manifest: run.Manifest{
+			Model: run.Input{Name: "model", SHA256: s.Model}, Data: []run.Input{{Name: "data", SHA256: m.dataHash}}, Chat: second,
+		},
+		Load:  func(_ context.Context, checkpoint string) (*run.Models, error) { return m.load(in, env, checkpoint) },
+		Close: func() { m.open-- },
 	}, nil
 }
 
@@ -84,14 +90,11 @@ func (m *script) load(in recipe.Inputs, env *rollout.Env, checkpoint string) (*r
 		}
 		learner.Updates = make([]scripted.Update, len(weights))
 	}
-	loop, err := in.NewLoop(recipe.Models{Env: env, Learner: learner, Helpers: &recipe.Helpers{Reward: m.addReward}})
+	loop, err := in.NewLoop(recipe.Wiring{Env: env, Learner: learner, Helpers: &recipe.Helpers{Reward: m.addReward}})
 	if err != nil {
 		return nil, err
 	}
-	loop.Report = func(step *train.Step) {
-		step.SampledTokens = tokensAStep
-		step.Metrics["sampled_tokens"] = tokensAStep
-	}
+	loop.Report = func(step *train.Step) { step.SampledTokens = tokensAStep }
 	save := func(dir string) error {
 		return os.WriteFile(filepath.Join(dir, "weights"), make([]byte, len(learner.Updates)), 0o644)
 	}
@@ -144,7 +147,7 @@ func (b bench) sets(text string) []recipe.Override {
 }
 
 func (b bench) start(ctx context.Context, name, sets string) error {
-	_, err := b.StartOrResume(ctx, b.path(name), b.sets("questions=2 samples=4 optimizer.warm_up=0 "+sets)...)
+	_, err := b.StartOrResume(ctx, b.path(name), b.sets("model=m data=d questions=2 samples=4 optimizer.warm_up=0 "+sets)...)
 	return err
 }
 

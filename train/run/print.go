@@ -3,6 +3,7 @@ package run
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -40,16 +41,25 @@ func (p *printer) settings(method string, changes []recipe.Change) {
 	p.note(fmt.Sprintf("Settings that differ from the defaults of %s:", method))
 	for _, c := range changes {
 		line := fmt.Sprintf("  %s=%s", c.Key, shortened(c.To))
-		if c.From != "" && c.From != "[]" {
+		const mostOfADefault = 30 // so that prompts are left out
+		if c.From != "" && c.From != "[]" && len(c.From) <= mostOfADefault {
 			line += fmt.Sprintf("  (default: %s)", shortened(c.From))
 		}
 		p.note(line)
 	}
 }
 
-// shortened puts a prompt on one line.
+// The parts of a URL that may hold a secret. Such a URL is refused, but only after the settings are shown.
+var (
+	urlCredentials = regexp.MustCompile(`(://)[^/\s]*@`)
+	urlQuery       = regexp.MustCompile(`(://[^\s?]*\?)[^\s\]]*`)
+)
+
+// shortened puts a prompt on one line, and hides a URL's secrets.
 func shortened(value string) string {
 	const most = 100
+	value = urlCredentials.ReplaceAllString(value, "$1…@")
+	value = urlQuery.ReplaceAllString(value, "$1…")
 	switch letters := []rune(value); {
 	case len(letters) > most:
 		return strconv.Quote(string(letters[:most])) + "…"

@@ -1,7 +1,8 @@
 // Package run owns a run's life: its folder, checkpoints, guards, budget and held-out scores. docs/runs.md describes them.
 //
-// A step goes from Trainer.Start to train.Loop.Run, which collects episodes by the method's recipe and updates the model,
-// and then to afterStep in steps.go.
+// Trainer.Start has a Machine check the inputs and then load the models, which also builds the method's train.Loop. The real
+// machine does the first in local/inputs.go, and the second in local/training.go. The loop then plays episodes and updates the
+// model, and hands each step to afterStep in steps.go.
 package run
 
 import (
@@ -14,7 +15,7 @@ import (
 	"github.com/forage/forage/internal/whole"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/recipe"
-	"github.com/forage/forage/train/run/internal/disk"
+	"github.com/forage/forage/train/run/internal/preflight"
 )
 
 // A Trainer starts, resumes and forks runs. Each of these returns the metrics of the run's last step.
@@ -66,6 +67,9 @@ func (t Trainer) resumeRollbacks(ctx context.Context, dir string, metrics train.
 }
 
 func (t Trainer) start(ctx context.Context, dir string, settings recipe.Settings) (train.Metrics, error) {
+	if err := preflight.CheckInputsNamed(settings); err != nil {
+		return nil, err
+	}
 	if err := whole.CheckUnused(dir); err != nil {
 		return nil, err
 	}
@@ -116,7 +120,7 @@ func (t Trainer) resume(ctx context.Context, dir string, changes []recipe.Overri
 		return nil, err
 	}
 	defer setup.Close()
-	if err := folder.Manifest.Differs(setup.Manifest); err != nil {
+	if err := rundir.CheckSameInputs(folder.Manifest, setup.Manifest); err != nil {
 		return nil, err
 	}
 	existing, err := folder.Checkpoints()
@@ -180,10 +184,7 @@ func (t Trainer) fork(ctx context.Context, name, dir string, changes []recipe.Ov
 
 // open shows the settings first, so that they are in view if an input is refused.
 func (t Trainer) open(ctx context.Context, settings recipe.Settings) (*Setup, error) {
-	defaults, err := t.Machine.Settings(recipe.Set("recipe", settings.Recipe))
-	if err != nil {
-		return nil, err
-	}
+	defaults, _ := t.Machine.Settings(recipe.Set("recipe", settings.Recipe)) // which need not be valid on their own
 	for _, o := range t.Observers {
 		if o.Settings != nil {
 			o.Settings(settings.Recipe, settings.Changes(defaults))
@@ -194,7 +195,7 @@ func (t Trainer) open(ctx context.Context, settings recipe.Settings) (*Setup, er
 
 // load loads the models if dir, which has some checkpoints already, has room for the others. It also returns the run's config.
 func (s *Setup) load(ctx context.Context, dir string, from rundir.Checkpoint, existing int) (models *Models, config []byte, err error) {
-	if err := disk.Check(dir, disk.CheckpointsAtOnce(s.Settings, from.Step, existing), s.CheckpointBytes); err != nil {
+	if err := preflight.CheckDisk(dir, preflight.CheckpointsAtOnce(s.Settings, from.Step, existing), s.CheckpointBytes); err != nil {
 		return nil, nil, err
 	}
 	config, err = s.Settings.YAML()

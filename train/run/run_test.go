@@ -65,6 +65,13 @@ func TestResumingRefusesOtherSettingsAndOtherData(t *testing.T) {
 	}
 }
 
+func TestASecondModelMayMoveButNotChange(t *testing.T) {
+	b := newBench(t, &script{})
+	check(t, b.start(t.Context(), "a", "steps=1 chat.model=here/judge"))
+	check(t, b.start(t.Context(), "a", "steps=2 chat.model=there/judge"))
+	wantError(t, b.start(t.Context(), "a", "steps=3 chat.model=there/other"), "there/other differs from here/judge")
+}
+
 func TestAForkHasItsParentsPastAndItsOwnSettings(t *testing.T) {
 	b := newBench(t, &script{})
 	check(t, b.start(t.Context(), "a", "steps=4 save.every=2"))
@@ -189,12 +196,16 @@ func TestObserversFollowARunAndCanEndIt(t *testing.T) {
 
 func TestTheFirstLinesShowWhatDiffersFromTheMethodsDefaults(t *testing.T) {
 	b := newBench(t, &script{})
-	check(t, b.start(t.Context(), "a", `recipe=s3-r1 reward.recall=0 steps=1 samples=5 episode.system="a\nb"`))
+	const secret = "reward.url=http://me:secret@localhost/r?key=secret "
+	check(t, b.start(t.Context(), "a", secret+`recipe=s3-r1 reward.recall=0 steps=1 samples=5 episode.system="a\nb"`))
 	const want = `Settings that differ from the defaults of s3-r1:
+  data=[d]
   episode.system="a\nb"
+  model=m
   optimizer.warm_up=0  (default: 0.285)
   questions=2  (default: 3)
   reward.recall=0  (default: 0.5)
+  reward.url=http://…@localhost/r?…
   steps=1  (default: 50)
 step   1  reward`
 	if !strings.HasPrefix(b.said.String(), want) {

@@ -121,6 +121,9 @@ func (r *training) advance(step train.Step) {
 	if r.models.EndStep != nil {
 		r.models.EndStep(step.Metrics)
 	}
+	if _, isLogged := step.Metrics["sampled_tokens"]; !isLogged && step.SampledTokens > 0 {
+		step.Metrics["sampled_tokens"] = float64(step.SampledTokens) // from which a resumed run counts its budget
+	}
 	r.progress.Step = step.Number
 	r.progress.SampledTokens += step.SampledTokens
 	r.progress.HeldOut = nil
@@ -151,13 +154,16 @@ func (r *training) save() error {
 // end takes the loop's error, and returns the run's.
 func (r *training) end(err error) error {
 	if r.models.Finish != nil {
-		finishErr := r.models.Finish()
+		note, finishErr := r.models.Finish()
+		if note != "" {
+			r.note("%s", note)
+		}
 		err = cmp.Or(err, finishErr)
 	}
 	if err != nil {
 		r.saveWhatIsLeft()
 	} else if !r.hasTrained {
-		return errors.New("no step had anything to train on, so the model is unchanged")
+		err = errors.New("no step had anything to train on, so the model is unchanged")
 	}
 	past, readErr := readHistory(r.folder)
 	r.observeEnd(r.progress, past.log, err)

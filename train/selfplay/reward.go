@@ -25,7 +25,8 @@ func (g Game) solve(ctx context.Context, p *Proposal, seed lm.Seed) error {
 	right := make([]bool, len(solvers))
 	err = rollout.Each(ctx, len(solvers), func(ctx context.Context, i int) (err error) {
 		var reason string
-		if right[i], reason, err = judge.IsRight(ctx, g.Verifier, solvers[i]); errors.Is(err, lm.ErrNoReply) {
+		right[i], reason, err = judge.IsRight(ctx, g.Verifier, solvers[i])
+		if errors.Is(err, lm.ErrNoReply) {
 			solvers[i].Fail(err)
 			return nil
 		}

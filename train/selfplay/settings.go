@@ -22,7 +22,8 @@ type Settings struct {
 	MinSearches int `yaml:"min_searches"`
 	// The fewest `open` calls that a proposer must make for its task to be accepted. 0 turns this filter off.
 	MinOpens int `yaml:"min_opens"`
-	// The fewest links that a proposed task's chain of evidence must have. 0 turns this filter off.
+	// The fewest items, apart by `;` or a new line, that a proposer must list between its `<chain>` tags, as the steps from its
+	// seed document to the answer. 0 turns this filter off.
 	MinChain int `yaml:"min_chain"`
 	// Whether a proposed task is rejected unless the judge finds it sound, and backed by what the proposer read.
 	CheckValid bool `yaml:"check_valid"`
@@ -77,8 +78,10 @@ func (s Settings) Validate() error {
 		return errors.New("seeds_per_task must be from 1 to 65536")
 	case s.FullDepth < 1:
 		return errors.New("full_depth must be at least 1")
-	case s.Floor >= 1 || s.InvalidReward > s.Floor:
-		return errors.New("floor must be below 1, and at least selfplay.invalid_reward")
+	case s.Floor >= 1:
+		return errors.New("floor must be below 1")
+	case s.InvalidReward > s.Floor:
+		return fmt.Errorf("invalid_reward is %v, and must be at most selfplay.floor, which is %v", s.InvalidReward, s.Floor)
 	case s.OverOpening.To <= s.OverOpening.From:
 		return errors.New("over_opening.to must be above selfplay.over_opening.from")
 	}

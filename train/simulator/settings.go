@@ -20,11 +20,13 @@ type Settings struct {
 	ReplyTokens int `yaml:"reply_tokens"`
 	// The schedule for the probability that a simulated search returns noisy documents.
 	Curriculum Curriculum `yaml:"noise"`
-	// The prompt that asks the search simulator for useful documents. It must hold `{query}`, and may hold `{question}`, `{answer}`,
-	// `{count}` and `{quality}`.
+	// The prompt that asks the search simulator for useful documents, which help to answer the question, unless `simulator.tuned` is
+	// true. It must hold `{query}`, and may hold `{question}`, `{answer}`, `{count}` (`episode.top`) and `{quality}` (the word "useful").
+	// A line `--- assistant` or `--- user` starts another message.
 	UsefulPrompt string `yaml:"useful_prompt"`
-	// The prompt that asks the search simulator for noisy documents. It must hold `{query}`, and may hold `{question}`, `{answer}`,
-	// `{count}` and `{quality}`.
+	// The prompt that asks the search simulator for noisy documents, which look relevant and do not help, unless `simulator.tuned` is
+	// true. It must hold `{query}`, and may hold `{question}`, `{answer}`, `{count}` (`episode.top`) and `{quality}` (the word "noisy").
+	// A line `--- assistant` or `--- user` starts another message.
 	NoisyPrompt string `yaml:"noisy_prompt"`
 	// The prompt for both useful and noisy documents when `simulator.tuned` is true. It must hold `{query}`, and may hold `{question}`,
 	// `{answer}`, `{count}` and `{quality}`, which is `useful` or `noisy`.

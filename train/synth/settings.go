@@ -9,7 +9,7 @@ import (
 
 // Settings holds the prompts and thresholds of the pipelines.
 type Settings struct {
-	// The temperature at which the second model writes queries and new questions in `forage synth`. Rewording a hop and checking an answer
+	// The temperature at which the second model writes queries and new questions for `synth`. Rewording a hop and checking an answer
 	// are always greedy.
 	Temperature float64 `yaml:"temperature"`
 	// The most tokens in one reply of the second model in `forage synth queries` and `forage synth questions`.
@@ -47,8 +47,8 @@ type QuestionSettings struct {
 	// Episodes that `forage synth questions` samples for each question, to find the hardest. Those are the anchors, from which new
 	// questions are written. 0 picks anchors at random.
 	Samples int `yaml:"samples"`
-	// The share of the questions with gold documents, hardest first, from which new questions are written. It must be above 0 and at most
-	// 1.
+	// The share of the questions with gold documents, hardest first, from which new questions are written. Hardness is the policy's mean F1
+	// less its variance, or chance if `synth.questions.samples` is 0. `synth.questions.max_anchors` caps the count.
 	AnchorShare float64 `yaml:"anchor_share"`
 	// The most questions from which new ones are written, whatever `synth.questions.anchor_share` gives.
 	MaxAnchors int `yaml:"max_anchors"`

@@ -28,7 +28,8 @@ func (j Job) Prepare(ctx context.Context) (run func() error, release func(), err
 	switch prompt := j.Groups[0].Prompt; j.Name {
 	case Decode:
 		run = func() error { return j.decode(ctx, m, episodes, longest-len(prompt)) }
-		if err = m.WarmUpSampling(); err == nil {
+		err = m.WarmUpSampling()
+		if err == nil {
 			err = j.decode(ctx, m, episodes, 1) // which caches the prompts
 		}
 	case Backward:
@@ -40,7 +41,8 @@ func (j Job) Prepare(ctx context.Context) (run func() error, release func(), err
 		err = m.WarmUpTraining(likelihood)
 	default:
 		run = func() error { return j.step(ctx, m) }
-		if err = m.WarmUpSampling(); err == nil {
+		err = m.WarmUpSampling()
+		if err == nil {
 			err = m.WarmUpTraining(grpo)
 		}
 	}

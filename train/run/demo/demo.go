@@ -27,8 +27,8 @@ type Demo struct {
 	Machine *local.Machine
 	Dir     string    // a new folder, for all that it makes
 	Log     io.Writer // takes the heading of each stage
-	// Observers returns those of one of its runs, which is best shown only every so many steps.
-	Observers func(every int) []run.Observer
+	// Observers returns those of its run in a folder, which is best shown only every so many steps.
+	Observers func(dir string, every int) []run.Observer
 }
 
 // A Result holds the scores on questions that training never showed.
@@ -69,7 +69,7 @@ func (d Demo) note(format string, args ...any) {
 func (d Demo) train(ctx context.Context, dir string, settings recipe.Settings, every int) error {
 	var observers []run.Observer
 	if d.Observers != nil {
-		observers = d.Observers(every)
+		observers = d.Observers(dir, every)
 	}
 	_, err := run.Trainer{Machine: d.Machine, Observers: observers}.Start(ctx, dir, settings)
 	return err

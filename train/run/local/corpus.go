@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -62,6 +63,9 @@ func (m *Machine) Questions(ctx context.Context, names ...string) (files []*data
 	}
 	for i, path := range paths {
 		file, err := dataset.Read(path)
+		if errors.Is(err, fs.ErrNotExist) && filepath.Ext(path) == "" {
+			return nil, fmt.Errorf("%w; a file of a Hugging Face dataset is named as hf://datasets/OWNER/NAME/FILE", err)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -22,11 +22,11 @@ import (
 // An Evaluation scores the settings' model on the settings' data. docs/evaluating.md describes its modes and controls.
 type Evaluation struct {
 	Settings recipe.Settings
-	Modes    []eval.Mode
-	Control  string // "empty" or "random" replaces the results of every search
-	Limit    int    // of each file's questions; 0 is all
-	Judge    bool   // has chat.model grade the answers too
-	Out      string // a file that keeps each question's result, from which the same evaluation resumes
+	Modes    []eval.Mode // only eval.Agent, if there are none
+	Control  string      // "empty" or "random" replaces the results of every search
+	Limit    int         // of each file's questions; 0 is all
+	Judge    bool        // has chat.model grade the answers too
+	Out      string      // a file that keeps each question's result, from which the same evaluation resumes
 }
 
 // An Evaluated is the result of one file in one mode.
@@ -40,6 +40,9 @@ type Evaluated struct {
 // Evaluate calls report with the result of each file in each mode, as it is ready.
 func (m *Machine) Evaluate(ctx context.Context, e Evaluation, report func(Evaluated) error) error {
 	defer m.Scope()()
+	if len(e.Modes) == 0 {
+		e.Modes = []eval.Mode{eval.Agent}
+	}
 	if e.Judge && e.Settings.Chat.Model == "" {
 		return usage.Errorf("--judge needs chat.model, since a model must not grade itself")
 	}
@@ -202,11 +205,10 @@ func (e evaluator) score(ctx context.Context, file *dataset.File, mode eval.Mode
 		e.machine.note("%s, %s: %d questions were done before.", file.Path, mode, sheet.Len())
 	}
 	tasks := firstOf(rollout.Tasks(file), e.Limit)
-	job := eval.Job{
-		Settings: e.Settings.Eval, Mode: mode, Seed: lm.Seed(e.Settings.Seed), Sheet: sheet,
-		Done: e.machine.options.Progress("Scoring", len(tasks)),
-	}
+	done, end := e.machine.options.Progress("Scoring", len(tasks))
+	job := eval.Job{Settings: e.Settings.Eval, Mode: mode, Seed: lm.Seed(e.Settings.Seed), Sheet: sheet, Done: done}
 	result, err := job.Run(ctx, e.env, tasks)
+	end()
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"path/filepath"
@@ -20,13 +21,14 @@ import (
 type Export struct {
 	Model     string // a run, as RUN, RUN@best or RUN@STEP, or any other model
 	Out       string // a new folder
-	Precision string // float32, bfloat16 or float16
+	Precision string // float32 (the default), bfloat16 or float16
 	Adapter   bool   // writes a LoRA run's adapter alone, in float32, instead of merging it
 }
 
 // Export returns the name of the checkpoint that it read.
 func (m *Machine) Export(ctx context.Context, e Export) (string, error) {
 	defer m.Scope()()
+	e.Precision = cmp.Or(e.Precision, "float32")
 	if !slices.Contains([]string{"float32", "bfloat16", "float16"}, e.Precision) {
 		return "", usage.Errorf("unknown precision %q: use float32, bfloat16 or float16", e.Precision)
 	}

@@ -68,9 +68,6 @@ type data struct {
 }
 
 func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder) (*inputs, error) {
-	if err := checkGiven(s); err != nil {
-		return nil, err
-	}
 	training, err := m.readTrainingData(ctx, s)
 	if err != nil {
 		return nil, err
@@ -114,23 +111,6 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 		settings: s, data: training, heldOut: heldOut, checkpoint: checkpoint, prompter: p,
 		servers: servers, second: second, rewardHook: hook, plan: plan, prepared: prepared,
 	}, nil
-}
-
-var errNoModel = usage.Errorf("--model is required, or the setting model: a hub name, a checkpoint's folder or a run")
-
-// checkGiven refuses settings that lack an input which the method needs, or name one that it would ignore.
-func checkGiven(s recipe.Settings) error {
-	switch needs := s.Needs(); {
-	case s.Model == "":
-		return errNoModel
-	case needs.SelfPlay && !needs.Questions && (s.Index == "" || len(s.Data) > 0):
-		return usage.Errorf("%s writes its own questions: give --index, and no --data", s.Recipe)
-	case needs.Simulator && !needs.Corpus && s.Index != "":
-		return usage.Errorf("%s searches a simulator, and would not use --index: keep that for eval", s.Recipe)
-	case (needs.Questions || needs.Demonstrations) && len(s.Data) == 0:
-		return usage.Errorf("--data is required, or the setting data: the files to train on")
-	}
-	return nil
 }
 
 func (m *Machine) readTrainingData(ctx context.Context, s recipe.Settings) (data, error) {
@@ -182,7 +162,7 @@ func (m *Machine) readHeldOut(ctx context.Context, s recipe.Settings, p prompter
 	for _, file := range files {
 		file.Questions = firstOf(file.Questions, s.Eval.Limit)
 	}
-	if s.Eval.Index != "" || s.Index == "" {
+	if s.Eval.Index != "" || s.Index == "" || corpus.Searcher == nil {
 		if corpus, err = m.Corpus(ctx, s, s.Eval.Index, files...); err != nil {
 			return nil, err
 		}

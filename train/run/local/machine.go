@@ -25,13 +25,15 @@ type Options struct {
 
 	// Log takes notes on what is being done, downloads' progress, and what hooks write to their standard error.
 	Log io.Writer
-	// Progress, if set, is told of a long piece of work. It returns a function to call after each item, from any goroutine.
-	Progress func(title string, items int) (done func())
+	// Progress, if set, is told of a long piece of work. Then done is called after each item, from any goroutine,
+	// and end once the work is over, however far it came.
+	Progress func(title string, items int) (done, end func())
 	// Version is the release of Forage that a run's manifest names, where the program's build information does not say.
 	Version string
 }
 
 // A Machine holds the devices, and all that has been opened through it. It is not safe for concurrent use.
+// The first settings that need the devices decide for good whether they are deterministic.
 type Machine struct {
 	options Options
 	kind    plugin.Kind
@@ -48,7 +50,7 @@ func New(o Options) (*Machine, error) {
 		o.Log = io.Discard
 	}
 	if o.Progress == nil {
-		o.Progress = func(string, int) func() { return func() {} }
+		o.Progress = func(string, int) (done, end func()) { return func() {}, func() {} }
 	}
 	if o.Card != "" {
 		pool, err := model.CardPool(o.Card)

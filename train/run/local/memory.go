@@ -132,7 +132,8 @@ func (p Plan) Summary() string {
 	var parts, offloaded []string
 	if p.Phases[0].Cache > 0 {
 		slots := english.Plural(o.Slots, "slot", "")
-		parts = append(parts, fmt.Sprintf("%s of up to %d tokens, sharing a cache of %d", slots, o.Context, o.CacheTokens))
+		const sampling = "%s (episodes decoded at once) of up to %d tokens, sharing a KV cache of %d tokens"
+		parts = append(parts, fmt.Sprintf(sampling, slots, o.Context, o.CacheTokens))
 	}
 	layers := english.Plural(o.KeptLayers, "layer", "")
 	parts = append(parts, fmt.Sprintf("micro-batches of %d tokens, with the activations of %s kept", o.MicroBatch, layers))

@@ -10,7 +10,7 @@ import (
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/train/recipe"
-	"github.com/forage/forage/train/run/internal/disk"
+	"github.com/forage/forage/train/run/internal/preflight"
 	"github.com/forage/forage/train/run/local/internal/estimate"
 )
 
@@ -96,7 +96,7 @@ func (m *Machine) chosenForItsDevice(folder *rundir.Run, s recipe.Settings) []st
 
 func (m *Machine) planFromConfigs(ctx context.Context, s recipe.Settings) (Plan, error) {
 	if s.Model == "" {
-		return Plan{}, errNoModel
+		return Plan{}, preflight.ErrNoModel
 	}
 	policy, err := m.findArchitecture(ctx, s.Model)
 	if err != nil {
@@ -140,11 +140,14 @@ type DryRun struct {
 // DryRun makes all the checks of a run into dir that come before the loading of weights, and downloads none.
 func (m *Machine) DryRun(ctx context.Context, dir string, settings recipe.Settings) (DryRun, error) {
 	defer m.Scope()()
+	if err := preflight.CheckInputsNamed(settings); err != nil {
+		return DryRun{}, err
+	}
 	in, err := m.readInputs(ctx, settings, model.Preview)
 	if err != nil {
 		return DryRun{}, err
 	}
-	if err := disk.Check(dir, disk.CheckpointsAtOnce(settings, 0, 0), in.plan.SavedBytes); err != nil {
+	if err := preflight.CheckDisk(dir, preflight.CheckpointsAtOnce(settings, 0, 0), in.plan.SavedBytes); err != nil {
 		return DryRun{}, err
 	}
 	prompt, err := in.firstPrompt(ctx)
@@ -155,6 +158,11 @@ func (m *Machine) DryRun(ctx context.Context, dir string, settings recipe.Settin
 	if err != nil {
 		return DryRun{}, err
 	}
+	plan := in.plan
+	plan.Settings.Model = in.checkpoint.Name() // which has the hub's commit
+	if settings.Chat.Model != "" && asksLocalModel(settings) {
+		plan.Settings.Chat.Model = in.second.checkpoint.Name()
+	}
 	spell := func(tokens []int32) (spellings []string) {
 		for _, token := range tokens {
 			spellings = append(spellings, string(in.checkpoint.Tokenizer.Spelling(token)))
@@ -163,6 +171,6 @@ func (m *Machine) DryRun(ctx context.Context, dir string, settings recipe.Settin
 	}
 	return DryRun{
 		Prompt: strings.Join(spell(prompt), ""), PromptTokens: prompt, Stops: in.prompter.env(nil, nil).Stops(),
-		EndTokens: in.checkpoint.EndTokens, EndSpellings: spell(in.checkpoint.EndTokens), Plan: in.plan, Estimate: e,
+		EndTokens: in.checkpoint.EndTokens, EndSpellings: spell(in.checkpoint.EndTokens), Plan: plan, Estimate: e,
 	}, nil
 }

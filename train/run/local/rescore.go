@@ -12,8 +12,8 @@ import (
 
 // A RescoredStep holds the scores of one step's saved episodes.
 type RescoredStep struct {
-	Step int
-	eval.Rescoring
+	Step   int
+	Scores eval.Rescoring
 }
 
 // Rescore scores the episodes that a run has saved, with no model: by the usual metrics, and by the reward hook
@@ -47,7 +47,8 @@ func (m *Machine) Rescore(ctx context.Context, dir string, overrides ...recipe.O
 	if err != nil {
 		return nil, err
 	}
-	done := m.options.Progress("Scoring", len(steps))
+	done, end := m.options.Progress("Scoring", len(steps))
+	defer end()
 	for _, step := range steps {
 		rescoring, err := rescoreStep(ctx, folder, step, taskOf, hook)
 		if err != nil {

@@ -3,6 +3,7 @@ package local
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"sync"
 
@@ -130,7 +131,7 @@ func judgeOf(settings recipe.Settings, client *chat.Client) judge.Judge {
 	return judge.New(client, settings.Judge)
 }
 
-func (m *Machine) noteUsage(name string, u chat.Usage) {
-	m.note("%s: %d requests, of which %d failed and %d were unreadable; %d calls made and %d cached; %d tokens in and %d out",
+func describeUsage(name string, u chat.Usage) string {
+	return fmt.Sprintf("%s: %d requests, of which %d failed and %d were unreadable; %d calls made and %d cached; %d tokens in and %d out",
 		name, u.Asked, u.Failed, u.Unreadable, u.Calls, u.Cached, u.PromptTokens, u.ReplyTokens)
 }

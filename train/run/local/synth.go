@@ -14,6 +14,7 @@ import (
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
+	"github.com/forage/forage/train/run/internal/preflight"
 	"github.com/forage/forage/train/run/internal/world"
 	"github.com/forage/forage/train/synth"
 )
@@ -34,7 +35,7 @@ type Synthesized struct {
 	DroppedFile string
 	Stages      []synth.Stage
 	Chat        *chat.Usage // nil if no second model was asked
-	Corpora     []Corpus
+	Corpora     []Corpus    // whose searchers have been closed
 }
 
 // A pipeline is a synthesis whose inputs are open.
@@ -85,11 +86,13 @@ type writer struct {
 	name   string
 }
 
-// stage returns the pipeline of one pass over some items.
+// stage returns the pipeline of one pass over some items. Its progress ends with the machine's present scope.
 func (p pipeline) stage(w writer, title string, items int) synth.Pipeline {
+	done, end := p.machine.options.Progress(title, items)
+	p.machine.onClose(end)
 	return synth.Pipeline{
 		Settings: p.settings.Synth, Protocol: p.settings.Episode, Seed: lm.Seed(p.settings.Seed),
-		Writer: w.client, Label: w.name, Progress: p.machine.options.Progress(title, items),
+		Writer: w.client, Label: w.name, Progress: done,
 	}
 }
 
@@ -151,7 +154,7 @@ func (p pipeline) queryWriter(ctx context.Context) (writer, error) {
 
 func (p pipeline) questions(ctx context.Context) (Synthesized, error) {
 	if p.settings.Model == "" {
-		return Synthesized{}, errNoModel
+		return Synthesized{}, preflight.ErrNoModel
 	}
 	second, err := p.machine.findWriter(ctx, p.settings)
 	if err != nil {
@@ -189,7 +192,7 @@ func (p pipeline) findHardQuestions(ctx context.Context) (y synth.Yield[*rollout
 
 func (p pipeline) searches(ctx context.Context) (Synthesized, error) {
 	if p.settings.Model == "" {
-		return Synthesized{}, errNoModel
+		return Synthesized{}, preflight.ErrNoModel
 	}
 	w, err := p.labeller(ctx)
 	if err != nil {
@@ -230,7 +233,7 @@ func store[T any](p pipeline, w writer, y synth.Yield[T]) (Synthesized, error) {
 	var used *chat.Usage
 	if w.client != nil {
 		used = new(w.client.Usage())
-		p.machine.noteUsage(w.name, *used)
+		p.machine.note("%s", describeUsage(w.name, *used))
 		if err := w.client.Check(); err != nil {
 			return Synthesized{}, err
 		}

@@ -4,7 +4,7 @@ import (
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/recipe"
-	"github.com/forage/forage/train/run/internal/disk"
+	"github.com/forage/forage/train/run/internal/preflight"
 	"github.com/forage/forage/train/run/local/internal/estimate"
 )
 
@@ -42,7 +42,7 @@ func (m *Machine) estimate(p Plan, sample estimate.Sample) (Estimate, error) {
 		affordable := float64(s.TokenBudget)/max(lengths.Episodes*lengths.SampledTokens, 1) + 1
 		steps = int(min(float64(steps), affordable))
 	}
-	checkpoints := disk.CheckpointsAtOnce(s, 0, 0)
+	checkpoints := preflight.CheckpointsAtOnce(s, 0, 0)
 	return Estimate{
 		Step: step, Steps: steps, Rates: rates, Lengths: lengths, LeftOut: leftOut(s, lengths),
 		DiskBytes: int64(checkpoints)*p.SavedBytes + rolloutBytes(s, lengths, steps), Checkpoints: checkpoints,

@@ -103,7 +103,7 @@ func (l *loaded) newLoop() (*train.Loop, error) {
 	if l.settings.Needs().Judge {
 		verdicts = judgeOf(l.settings, l.asked.client)
 	}
-	loop, err := l.prepared.NewLoop(recipe.Models{
+	loop, err := l.prepared.NewLoop(recipe.Wiring{
 		Env:     l.envOn(l.data.corpus),
 		Learner: l.policy,
 		Critic:  l.policy,
@@ -113,7 +113,7 @@ func (l *loaded) newLoop() (*train.Loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	loop.Recipe = l.counting(loop.Recipe)
+	loop.Recipe = l.counting(loop.Recipe) // which wraps the method's Collect and Report
 	return loop, nil
 }
 
@@ -135,7 +135,7 @@ func (l *loaded) warmUpSampling(ctx context.Context) error {
 		return nil
 	}
 	stops := l.envOn(l.data.corpus).Stops()
-	l.machine.note("An action stops at %s, or at the end tokens %v", strings.Join(stops, " or "), l.checkpoint.EndTokens)
+	l.machine.note("An action stops at %s, or at an end token, whose ids are %v", strings.Join(stops, " or "), l.checkpoint.EndTokens)
 	if l.servers != nil {
 		return l.verifyServers(ctx)
 	}
@@ -165,10 +165,9 @@ func (l *loaded) evaluate(ctx context.Context, job eval.Job) (eval.Result, error
 }
 
 // finish fails a run in which too many requests to the second model failed.
-func (l *loaded) finish() error {
+func (l *loaded) finish() (note string, err error) {
 	if l.asked.client == nil {
-		return nil
+		return "", nil
 	}
-	l.machine.noteUsage(l.second.name, l.asked.client.Usage())
-	return l.asked.client.Check()
+	return describeUsage(l.second.name, l.asked.client.Usage()), l.asked.client.Check()
 }

@@ -1,5 +1,4 @@
-// Package disk says how much room a run's checkpoints need.
-package disk
+package preflight
 
 import (
 	"fmt"
@@ -23,8 +22,8 @@ func CheckpointsAtOnce(s recipe.Settings, done, existing int) int {
 	return max(min(toBeSaved, toBeKept), 1)
 }
 
-// Check makes sure that a folder, which need not exist yet, has room for some checkpoints.
-func Check(dir string, checkpoints int, bytesEach int64) error {
+// CheckDisk makes sure that a folder, which need not exist yet, has room for some checkpoints.
+func CheckDisk(dir string, checkpoints int, bytesEach int64) error {
 	var stats syscall.Statfs_t
 	nearest := dir
 	for syscall.Statfs(nearest, &stats) != nil && nearest != filepath.Dir(nearest) {
