@@ -137,7 +137,7 @@ func hintFor(unknown string, fields []field) string {
 		return min(levenshtein.ComputeDistance(unknown, f.key), 1+levenshtein.ComputeDistance(lastPart(unknown), lastPart(f.key)))
 	}
 	nearest := slices.MinFunc(fields, func(a, b field) int { return distance(a) - distance(b) })
-	if distance(nearest) > 1+len(lastPart(unknown))/2 {
+	if distance(nearest) > (len(lastPart(unknown))+1)/2 {
 		return "docs/settings.md lists all that there are"
 	}
 	return "did you mean " + nearest.key + "?"
