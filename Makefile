@@ -9,6 +9,8 @@ NATIVE := third_party/build/libtokenizers.a third_party/build/pjrt_c_api.h
 STAMP   = -X main.version=$(VERSION)
 
 NOT_PURE := forage/(internal/device|tokenize|kernels|model[] :]|train/run/(local|demo))
+# These go through much data, which takes minutes under the race detector. make acceptance races them too.
+SLOW_TO_RACE := TestLimits|TestPublicFiles|TestPruningChangesNoResult|TestSearchMatchesTheFormula|TestSearchAllocates.*
 
 export CGO_ENABLED := 1
 
@@ -31,7 +33,8 @@ test: native
 
 # The packages that reach no cgo. The others take too long under the race detector, and are left to make acceptance.
 race: native
-	go test -race -short $$(go list -f '{{.ImportPath}}: {{.Deps}} {{.TestImports}} {{.XTestImports}}' ./... | grep -vE '$(NOT_PURE)' | cut -d : -f 1)
+	go test -race -short -skip '^($(SLOW_TO_RACE))$$' \
+		$$(go list -f '{{.ImportPath}}: {{.Deps}} {{.TestImports}} {{.XTestImports}}' ./... | grep -vE '$(NOT_PURE)' | cut -d : -f 1)
 
 generate: native
 	FORAGE_GENERATE=1 go test -count=1 -run 'Generated|Promises' ./train/recipe ./cmd/forage
