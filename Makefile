@@ -112,7 +112,7 @@ acceptance: native
 # GPU checks
 
 cuda-compile: bin/forage $(call python_with,$(CUDNN_REQUIREMENTS))
-	FORAGE_TEST_CUDA_COMPILE=$(abspath $<) FORAGE_TEST_CUDNN_PYTHON=$(lastword $^) go test -v -count=1 -timeout 40m -parallel 3 -run WithoutACard ./model
+	FORAGE_TEST_CUDA_COMPILE=$(abspath $<) FORAGE_TEST_CUDNN_PYTHON=$(lastword $^) go test -v -count=1 -timeout 40m -parallel 3 -run WithoutACard $(ARGS) ./model
 	FORAGE_TEST_CUDA_COMPILE=1 go test -count=1 ./internal/device/crosscompile
 
 BUNDLE     := dist/forage-gpu-check

@@ -73,6 +73,9 @@ func cudaCases() map[string]cudaCase {
 	return cases
 }
 
+// variations are the cases whose models, cards and kinds of attention all appear in others.
+var variations = []string{"3B, LoRA, 32 slots, 24 GB", "7B on 8, a reference", "zerosearch, a 7B simulator"}
+
 // testPlans takes each plan that forage plan prints through a step on a device that is only
 // described. It adds the compiler's scratch, with cuDNN's workspaces, to the buffers that are live at every call.
 func (tools *toolchain) testPlans(t *testing.T) {
@@ -80,6 +83,9 @@ func (tools *toolchain) testPlans(t *testing.T) {
 	t.Run("each", func(t *testing.T) {
 		for name, c := range cudaCases() {
 			t.Run(name, func(t *testing.T) {
+				if testing.Short() && slices.Contains(variations, name) {
+					t.Skip("varies another case: run make cuda-compile without -short")
+				}
 				t.Parallel()
 				scratch.Store(name, c.check(t, c.plan(t, tools.forage), tools))
 			})
