@@ -6,21 +6,14 @@ package cpu
 #cgo CFLAGS: -O3 -I${SRCDIR}/../../../third_party/build
 #cgo LDFLAGS: -lm
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #include "kernels.h"
+#include "permission.h"
 
 bool forage_register_kernels(uintptr_t pjrt_api, const char *target, int cores);
 
 #ifdef __x86_64__
-// Linux gives a process AMX's registers only on request.
-static bool request_amx(void) {
-	enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
-	return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
-}
 static bool is_intel(void) { return __builtin_cpu_is("intel"); }
 #else
-static bool request_amx(void) { return false; }
 static bool is_intel(void) { return false; }
 #endif
 */

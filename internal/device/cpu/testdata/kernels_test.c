@@ -1,5 +1,6 @@
 // Compares every kernel with its textbook formula in float64, at shapes that are no multiple of a vector.
 // The arguments are the numbers of the instruction sets to test.
+#include "../permission.h"
 #include "check.h"
 
 // With half, b is bfloat16 as a weight is, unless both are activations, as in a weight's gradient.
@@ -256,6 +257,7 @@ int main(int count, char **sets) {
 	// The larger shapes pass the limits of a block: its depth, in place and packed, and its lanes.
 	const long products[][3] = {{1, 1, 1}, {3, 70, 33}, {17, 97, 64}, {50, 64, 128}, {101, 7, 45}, {69, 131, 6}, {66, 67, 4226}, {9, 1000, 770}, {330, 65, 1024}};
 	const long heads[][3] = {{1, 1, 2}, {4, 2, 12}, {9, 3, 64}, {7, 1, 74}};
+	request_amx(); // which is refused where AMX is only emulated
 	for (int s = 1; s < count; s++) {
 		set = atoi(sets[s]);
 		for (int half = 0; half < 2; half++) {
