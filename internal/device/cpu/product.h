@@ -130,29 +130,50 @@ TUNED void put_sums(const multiplication *m, const float *sums, long first_row, 
 	}
 }
 
-// multiply_panel takes a tile that has the band's rows, and nothing else yet.
-INLINE void multiply_panel(const multiplication *m, tile t, long first_row, long rows, long lane) {
-	long lanes = least(m->panel, m->lane_count - lane), first_lane = m->first_lane + lane;
-	vec sums[BAND * TILE_VECTORS];
-	t.lanes = packed_at(m, 0, lane);
-	t.lane_step = panel_width(m, lane);
-	t.sums = (float *)sums;
-	t.sum_stride = PANEL;
+// prefetch_sums asks for the place of a band's sums for one panel. It is scattered over many lines of the result,
+// which a processor's own prefetching does not follow.
+INLINE void prefetch_sums(const multiplication *m, long first_row, long rows, long first_lane, long lanes) {
+	const array result = {.data = m->sums};
+	for (long row = 0; !m->sums_by_lane && row < rows; row++) prefetch(result, (first_row + row) * m->lanes.count + first_lane, lanes);
+	for (long lane = 0; m->sums_by_lane && lane < lanes; lane++) prefetch(result, (first_lane + lane) * m->rows.count + first_row, rows);
+}
+
+// is_direct reports whether a panel's tiles can write the result themselves.
+INLINE bool is_direct(const multiplication *m, long rows, long lanes) {
+	if (m->sums_by_lane) return false;
+	if (m->uses_amx) return rows == BAND && lanes == m->panel && !m->adds;
+	return rows % TILE_ROWS == 0 && lanes % LANES == 0;
+}
+
+INLINE void multiply_into_sums(const multiplication *m, tile t, long rows, long lanes) {
 #ifdef HAS_PAIRS
 	if (m->uses_amx) {
-		amx_multiply(t.rows, t.row_stride, t.lanes, t.depth, t.sums, PANEL, t.upcoming);
-		put_sums(m, t.sums, first_row, rows, first_lane, lanes);
+		amx_multiply(t.rows, t.row_stride, t.lanes, t.depth, t.sums, t.sum_stride, t.upcoming);
 		return;
 	}
 #endif
-	bool is_direct = !m->sums_by_lane && rows % TILE_ROWS == 0 && lanes % LANES == 0;
-	if (is_direct) {
+	multiply_tiles(t, m->pairs, rows, divide_up(lanes, LANES));
+}
+
+// multiply_panel takes a tile that has the band's rows, and nothing else yet.
+INLINE void multiply_panel(const multiplication *m, tile t, long first_row, long rows, long lane) {
+	long lanes = least(m->panel, m->lane_count - lane), first_lane = m->first_lane + lane;
+	t.lanes = packed_at(m, 0, lane);
+	t.lane_step = panel_width(m, lane);
+	if (is_direct(m, rows, lanes)) {
 		t.sums = m->sums + first_row * m->lanes.count + first_lane;
 		t.sum_stride = m->lanes.count;
 		t.adds = m->adds;
+		if (m->uses_amx) prefetch_sums(m, first_row, rows, first_lane, lanes);
+		multiply_into_sums(m, t, rows, lanes);
+		return;
 	}
-	multiply_tiles(t, m->pairs, rows, divide_up(lanes, LANES));
-	if (!is_direct) put_sums(m, (float *)sums, first_row, rows, first_lane, lanes);
+	vec sums[BAND * TILE_VECTORS];
+	t.sums = (float *)sums;
+	t.sum_stride = PANEL;
+	prefetch_sums(m, first_row, rows, first_lane, lanes);
+	multiply_into_sums(m, t, rows, lanes);
+	put_sums(m, t.sums, first_row, rows, first_lane, lanes);
 }
 
 INLINE long items_a_band(const multiplication *m) { return divide_up(m->lane_count, m->panels_an_item * m->panel); }

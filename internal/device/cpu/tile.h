@@ -6,7 +6,8 @@
 enum {
 	TILE_VECTORS = 3,
 	PANEL = TILE_VECTORS * LANES,
-	TALL_ROWS = 8, // of a tile of one vector: with fewer sums, each multiplication would wait for the one before
+	TALL_ROWS = 8,                      // of a tile of one vector: with fewer sums, each multiplication would wait for the one before
+	STEPS_AHEAD = LANES == 16 ? 16 : 0, // at which lanes are prefetched, if a vector fills a line of the cache
 };
 
 // All strides count words.
@@ -43,6 +44,7 @@ INLINE void tile_loop(const tile *t, bool pairs, int height, int vectors) {
 	for (long left = t->depth; left > 0; left--) {
 		vec shared[TILE_VECTORS];
 		UNROLL for (int v = 0; v < vectors; v++) shared[v] = load_floats(lanes + v * LANES, LANES);
+		UNROLL for (int v = 0; STEPS_AHEAD > 0 && v < vectors; v++) __builtin_prefetch(lanes + STEPS_AHEAD * lane_step + v * LANES);
 		__builtin_prefetch(upcoming, 0, 2);
 		UNROLL for (int r = 0; r < height; r++) {
 			vec word = broadcast(rows[r * row_stride]);

@@ -27,5 +27,6 @@ static inline void emulated_multiply(int sums, int rows, int lanes) {
 #define TILE_RELEASE() amx.is_configured = 0
 #define TILE_ZERO(t) memset(&amx.tiles[t], 0, sizeof amx.tiles[t])
 #define TILE_LOAD(t, from, stride) for (int r = 0; r < 16; r++) memcpy(amx.tiles[t].sums[r], (const char *)(from) + r * (stride), 64)
+#define TILE_STREAM TILE_LOAD
 #define TILE_STORE(t, to, stride) for (int r = 0; r < 16; r++) memcpy((char *)(to) + r * (stride), amx.tiles[t].sums[r], 64)
 #define TILE_MULTIPLY emulated_multiply
