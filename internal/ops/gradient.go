@@ -3,6 +3,7 @@ package ops
 import (
 	"slices"
 
+	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
@@ -34,6 +35,21 @@ func Flatten(tensors ...*Node) *Node {
 		flat[i] = Reshape(Widen(tensor), -1)
 	}
 	return Concatenate(flat, 0)
+}
+
+// SumOfSquares returns that of all the numbers of some tensors, in float32.
+func SumOfSquares(tensors ...*Node) *Node {
+	// XLA would join them and then add on one thread, which takes long only for large ones.
+	const large, parts = 1 << 18, 32
+	if !isTuned(tensors[0]) || !slices.ContainsFunc(tensors, func(t *Node) bool { return t.Shape().Size() >= large }) {
+		return ReduceAllSum(Square(Flatten(tensors...)))
+	}
+	var sums []*Node
+	for _, tensor := range tensors {
+		squares := device.Tuned{Name: "sum_squares", Inputs: []*Node{Widen(tensor)}, Results: []shapes.Shape{floats(parts)}}
+		sums = append(sums, squares.Build()[0])
+	}
+	return ReduceAllSum(Concatenate(sums, 0))
 }
 
 // A gradientSum is AddGradients' totals, while the graph is built.

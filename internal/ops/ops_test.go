@@ -120,6 +120,10 @@ func TestTunedKernelsMatchThePortableVersions(t *testing.T) {
 			logProbs, entropy := LogProbs(logits, Const(g, []int32{0, 2500, 77}), Const(g, float32(0.7)))
 			return b.withGradients(Stack([]*Node{logProbs, entropy}, 0), logits)
 		}},
+		"a sum of squares": {2e-5, func(b bench, g *Graph) []*Node {
+			large := Sin(IotaFull(g, floats(3, 87391)))
+			return []*Node{SumOfSquares(large, MulScalar(b.noise(g, 7, 5), 50))}
+		}},
 		"the masses of bins": {2e-5, func(b bench, g *Graph) []*Node {
 			peaks, masses := BinMasses(b.noise(g, 3, 5, 41), Const(g, []float32{1, 0.3, 2}))
 			return []*Node{peaks, masses}

@@ -7,6 +7,7 @@
 #include "paged.h"
 #include "rows.h"
 #include "softmax.h"
+#include "squares.h"
 #include "adamw.h"
 
 const kernel KERNELS[] = {
@@ -24,6 +25,7 @@ const kernel KERNELS[] = {
 	{"log_probs", log_probs},
 	{"log_probs_backward", log_probs_backward},
 	{"bin_masses", bin_masses},
+	{"sum_squares", sum_squares},
 	{"adamw", adamw},
 	{0},
 };

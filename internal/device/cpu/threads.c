@@ -1,7 +1,8 @@
 // Spreads a kernel's items over the caller and some threads of its pool.
 //
 // One job is open at a time. Waking a thread takes as long as a small product, so a helper that runs out of items
-// watches for the next job for a moment before it goes back to the pool.
+// watches for the next job before it goes back to the pool. It watches longer after long work, since a virtual machine
+// may wake it on a core that is busy, and take milliseconds to move it.
 #include <sched.h>
 #include <stdatomic.h>
 #include <stddef.h>
@@ -9,7 +10,7 @@
 
 #include "kernels.h"
 
-enum { MOST_THREADS = 64, LINGER_NANOSECONDS = 100000 };
+enum { MOST_THREADS = 64, LEAST_LINGER_NANOSECONDS = 100000, MOST_LINGER_NANOSECONDS = 5000000 };
 
 // Each thread starts on a run of neighbouring items, so that what it prefetches is its own. Then it helps with the other runs.
 typedef struct {
@@ -67,9 +68,16 @@ static int64_t nanoseconds(void) {
 
 static void help(void *unused) {
 	(void)unused;
-	int64_t idle_since = nanoseconds();
-	for (unsigned turn = 0; nanoseconds() - idle_since < LINGER_NANOSECONDS; turn++) {
-		if (visit_open_job()) idle_since = nanoseconds();
+	int64_t idle_since = nanoseconds(), linger = LEAST_LINGER_NANOSECONDS;
+	for (unsigned turn = 0;; turn++) {
+		int64_t before = nanoseconds();
+		if (before - idle_since > linger) break;
+		if (visit_open_job()) {
+			idle_since = nanoseconds();
+			int64_t worked = idle_since - before;
+			if (worked > LEAST_LINGER_NANOSECONDS) linger += worked;
+			if (linger > MOST_LINGER_NANOSECONDS) linger = MOST_LINGER_NANOSECONDS;
+		}
 		relax(turn);
 	}
 	helpers--;

@@ -74,7 +74,7 @@ func (o *Optimiser) gradientNorm() float64 {
 	o.eachShard(func(s *shard) {
 		call := s.programs.Call("gradient norm")
 		arrays := call.ReadAll(o.summed(s))
-		square := call.Eval(func(*Graph) *Node { return ReduceAllSum(Square(ops.Flatten(arrays.Nodes()...))) })
+		square := call.Eval(func(*Graph) *Node { return ops.SumOfSquares(arrays.Nodes()...) })
 		squares[s.rank] = append(squares[s.rank], square)
 	})
 	total := 0.0

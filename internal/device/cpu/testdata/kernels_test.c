@@ -253,6 +253,17 @@ static void test_adamw(long count, bool half) {
 	free_all();
 }
 
+static void test_squares(long count, long parts) {
+	array x = noise(false, DIMS(count)), sums = blank(false, DIMS(parts)), total = blank(false, DIMS(1));
+	double want = 0, got = 0;
+	for (long i = 0; i < count; i++) want += get(x, i) * get(x, i);
+	run("sum_squares", ARRAYS(x), ARRAYS(sums), NULL);
+	for (long part = 0; part < parts; part++) got += get(sums, part);
+	set_to(total, 0, got);
+	expect("sum of squares", total, &want, 1e-6);
+	free_all();
+}
+
 int main(int count, char **sets) {
 	// The larger shapes pass the limits of a block: its depth, in place and packed, and its lanes.
 	const long products[][3] = {{1, 1, 1}, {3, 70, 33}, {17, 97, 64}, {50, 64, 128}, {101, 7, 45}, {69, 131, 6}, {66, 67, 4226}, {9, 1000, 770}, {330, 65, 1024}};
@@ -276,6 +287,7 @@ int main(int count, char **sets) {
 			test_norm(401, 131, half);
 			test_swiglu(half ? 1 : 401, half ? 3 : 131);
 			test_softmax(half ? 2 : 19, half ? 5 : 2051);
+			test_squares(half ? 5 : 100003, 3);
 			test_adamw(5, half);
 			test_adamw(40001, half);
 		}
