@@ -169,16 +169,36 @@ func (r *Run) Find(which string) (Checkpoint, error) {
 }
 
 // LastSound returns the last checkpoint that is whole, and tells passedOver of each later one.
+// A run with no checkpoint is at its start, but one whose checkpoints are all damaged cannot go on.
 func (r *Run) LastSound(passedOver func(error)) (Checkpoint, error) {
 	list, err := r.Checkpoints()
+	if len(list) == 0 {
+		return Checkpoint{}, err
+	}
+	var damages []error
 	for _, c := range slices.Backward(list) {
 		err := Verify(c.Dir, false)
-		if !errors.Is(err, ErrDamaged) {
-			return c, err
+		if errors.Is(err, ErrDamaged) {
+			damages = append(damages, err)
+			continue
 		}
-		passedOver(err)
+		for _, damage := range damages {
+			passedOver(damage)
+		}
+		return c, err
 	}
-	return Checkpoint{}, err
+	return Checkpoint{}, fmt.Errorf("%w, and the run has no sound checkpoint to resume from: %s", damages[0], r.remedy(list))
+}
+
+// remedy says how to go on from checkpoints that are all damaged.
+func (r *Run) remedy(list []Checkpoint) string {
+	for _, c := range slices.Backward(list) {
+		if Verify(c.Dir, true) == nil {
+			return fmt.Sprintf("restore it, or go on from its weights with a new optimiser: forage train --config %s --model %s@%d --out NEW",
+				r.ConfigPath(), r.Dir, c.Step)
+		}
+	}
+	return fmt.Sprintf("restore it, or start again: forage train --config %s --out NEW", r.ConfigPath())
 }
 
 // Save has write fill a step's folder, which appears only when it is whole and on the disk.

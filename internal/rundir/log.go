@@ -80,7 +80,7 @@ type Alarm struct {
 // AppendAlarm records an alarm. A rollback's also keeps a copy of the log that it is about to cut.
 func (r *Run) AppendAlarm(a Alarm) error {
 	if a.BackTo != nil {
-		if err := r.setAsideMetrics(); err != nil {
+		if err := r.copyAside(metricsFile, collapsedFile); err != nil {
 			return err
 		}
 	}
@@ -89,18 +89,6 @@ func (r *Run) AppendAlarm(a Alarm) error {
 		return err
 	}
 	return records.Write(filepath.Join(r.Dir, alarmsFile), append(all, a))
-}
-
-func (r *Run) setAsideMetrics() error {
-	all, err := r.Metrics()
-	if err != nil {
-		return err
-	}
-	copied := filepath.Join(r.Dir, collapsedFile)
-	if err := records.Write(copied, all); err != nil {
-		return err
-	}
-	return r.setAside(copied)
 }
 
 // Alarms returns those that have been recorded.

@@ -3,6 +3,7 @@ package run_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -96,6 +97,9 @@ func (m *script) load(in recipe.Inputs, env *rollout.Env, checkpoint string) (*r
 	}
 	loop.Report = func(step *train.Step) { step.SampledTokens = tokensAStep }
 	save := func(dir string) error {
+		if err := os.WriteFile(filepath.Join(dir, "optimizer"), nil, 0o644); err != nil {
+			return err
+		}
 		return os.WriteFile(filepath.Join(dir, "weights"), make([]byte, len(learner.Updates)), 0o644)
 	}
 	var evaluate func(context.Context, eval.Job) (eval.Result, error)
@@ -155,6 +159,20 @@ func (b bench) folder(name string) *rundir.Run {
 	folder, err := rundir.Open(b.path(name))
 	check(b.t, err)
 	return folder
+}
+
+// files returns the contents of all that lie under a folder, by their paths there.
+func (b bench) files(name string) map[string]string {
+	contents, folder := map[string]string{}, os.DirFS(b.path(name))
+	check(b.t, fs.WalkDir(folder, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		text, err := fs.ReadFile(folder, path)
+		contents[path] = string(text)
+		return err
+	}))
+	return contents
 }
 
 // log leaves out the timings.

@@ -138,6 +138,9 @@ func (t Trainer) resume(ctx context.Context, dir string, changes []recipe.Overri
 		return nil, err
 	}
 	t.note("Resuming after step %d.", from.Step)
+	if from.Step == 0 {
+		t.note("The run has no checkpoint, so it starts again. Any steps that it had logged are kept in its folder abandoned.")
+	}
 	return t.takeSteps(ctx, folder, from.Step, setup, models)
 }
 

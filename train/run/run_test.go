@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"reflect"
@@ -210,5 +211,40 @@ func TestTheFirstLinesShowWhatDiffersFromTheMethodsDefaults(t *testing.T) {
 step   1  reward`
 	if !strings.HasPrefix(b.said.String(), want) {
 		t.Errorf("it said:\n%s", b.said)
+	}
+}
+
+func TestARunWithNoSoundCheckpointIsRefusedAndUnchanged(t *testing.T) {
+	b := newBench(t, &script{})
+	check(t, b.start(t.Context(), "a", "steps=4 save.every=2"))
+	for _, step := range []string{"2", "4"} {
+		check(t, os.Remove(b.path("a/checkpoints/step-00000"+step+"/optimizer")))
+	}
+	before := b.files("a")
+	wantError(t, b.start(t.Context(), "a", "steps=6"), "--model "+b.path("a@4")+" --out NEW")
+	if after := b.files("a"); !reflect.DeepEqual(after, before) {
+		t.Errorf("it held %q, and now holds %q", slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(after)))
+	}
+	for _, step := range []string{"2", "4"} {
+		check(t, os.Remove(b.path("a/checkpoints/step-00000"+step+"/weights")))
+	}
+	wantError(t, b.start(t.Context(), "a", "steps=6"), "or start again")
+}
+
+func TestStepsThatAreUndoneForWantOfACheckpointAreKept(t *testing.T) {
+	for name, lost := range map[string]string{"all": "checkpoints", "the last": "checkpoints/step-000004/optimizer"} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, &script{})
+			check(t, b.start(t.Context(), "a", "steps=4 save.every=2"))
+			before := b.files("a")
+			check(t, os.RemoveAll(b.path("a/"+lost)))
+			check(t, b.start(t.Context(), "a", "steps=3"))
+			kept := slices.Collect(maps.Values(b.files("a/abandoned")))
+			for _, file := range []string{"metrics.jsonl", "rollouts/step-000004.jsonl.gz"} {
+				if !slices.Contains(kept, before[file]) {
+					t.Errorf("%s is lost", file)
+				}
+			}
+		})
 	}
 }
