@@ -13,12 +13,18 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
 	mostBytes = 64 << 20 // of a reply
 	keptBytes = 4 << 10  // of error output
 	grace     = 2 * time.Second
+
+	// After each of a process's first replies, Forage waits a moment for a line too many.
+	watchedReplies = 3
+	watchingTime   = 50 * time.Millisecond
 )
 
 // A child is one process of a command. It answers one request at a time.
@@ -28,10 +34,13 @@ type child struct {
 	log      io.Writer
 
 	process *exec.Cmd // nil unless it is running
-	input   io.WriteCloser
-	output  io.Closer
+	input   *os.File
+	output  *os.File
 	replies *bufio.Scanner
 	exited  chan struct{}
+
+	replied      int
+	hasReadAhead bool // the scanner holds more than the last reply
 
 	mu   sync.Mutex
 	said []byte
@@ -51,12 +60,14 @@ func (c *child) start() error {
 	}
 	defer itsEnd.Close()
 	process.Stdout = itsEnd
-	c.input, err = process.StdinPipe()
-	if err == nil {
-		err = process.Start()
-	}
+	itsInput, input, err := os.Pipe()
 	if err != nil {
 		return errors.Join(err, output.Close())
+	}
+	defer itsInput.Close()
+	process.Stdin = itsInput
+	if err := process.Start(); err != nil {
+		return errors.Join(err, input.Close(), output.Close())
 	}
 	exited := make(chan struct{})
 	go func() {
@@ -64,11 +75,21 @@ func (c *child) start() error {
 		close(exited)
 	}()
 	c.process = process
+	c.input = input
 	c.output = output
 	c.exited = exited
 	c.replies = bufio.NewScanner(output)
 	c.replies.Buffer(nil, mostBytes)
+	c.replies.Split(c.splitLine)
+	c.replied = 0
+	c.hasReadAhead = false
 	return nil
+}
+
+func (c *child) splitLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	advance, line, err = bufio.ScanLines(data, atEOF)
+	c.hasReadAhead = advance < len(data)
+	return advance, line, err
 }
 
 // Write takes the process's error output.
@@ -92,23 +113,57 @@ func (c *child) exchange(ctx context.Context, request any, read func([]byte) err
 			return err
 		}
 	}
-	hasReply, err := c.await(ctx, line)
-	if hasReply {
-		err = read(c.replies.Bytes())
-		if err == nil {
-			return nil
-		}
+	err = c.ask(ctx, line, read)
+	if err == nil {
+		return nil
 	}
 	process := c.process
 	c.stop()
-	if err == nil {
-		err = fmt.Errorf("it ended without a reply (%v)", process.ProcessState)
+	if errors.Is(err, errEnded) {
+		err = fmt.Errorf("%w (%v)", err, process.ProcessState)
 	}
 	return c.withErrorOutput(err)
 }
 
-// await sends a line, and waits until c.replies holds the next. With neither that nor an error, the process's output has ended.
-func (c *child) await(ctx context.Context, line []byte) (hasReply bool, err error) {
+var (
+	errEnded   = errors.New("it ended without a reply")
+	errSurplus = errors.New("it printed more than one line for a request, so its replies would go to the wrong requests: " +
+		"print each reply once, and anything else to standard error")
+)
+
+// ask also looks for a line too many, which is the only sign of a fault in a hook that does not echo ids.
+func (c *child) ask(ctx context.Context, request []byte, read func([]byte) error) error {
+	if c.replied > 0 && c.hasSurplus() {
+		return errSurplus
+	}
+	if err := c.await(ctx, request); err != nil {
+		return err
+	}
+	isEarly := unread(c.input) > len("\n") // a line that comes before the request has been read does not answer it
+	if err := read(c.replies.Bytes()); err != nil {
+		return err
+	}
+	c.replied++
+	if c.replied <= watchedReplies {
+		time.Sleep(watchingTime)
+	}
+	if isEarly || c.hasSurplus() {
+		return errSurplus
+	}
+	return nil
+}
+
+func (c *child) hasSurplus() bool { return c.hasReadAhead || unread(c.output) > 0 }
+
+// unread counts the bytes in a pipe, from either of its ends.
+func unread(pipe *os.File) (count int) {
+	raw, _ := pipe.SyscallConn() // which fails only for a nil file
+	_ = raw.Control(func(fd uintptr) { count, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	return count
+}
+
+// await sends a line, and waits until c.replies holds the next.
+func (c *child) await(ctx context.Context, line []byte) error {
 	input, replies := c.input, c.replies
 	answered := make(chan bool, 1)
 	go func() {
@@ -119,13 +174,16 @@ func (c *child) await(ctx context.Context, line []byte) (hasReply bool, err erro
 	defer timer.Stop()
 	select {
 	case hasReply := <-answered:
-		return hasReply, replies.Err()
+		if !hasReply && replies.Err() == nil {
+			return errEnded
+		}
+		return replies.Err()
 	case <-timer.C:
 		c.signal(syscall.SIGINT) // on which Python says where it was
-		return false, fmt.Errorf("it gave no reply in %v: flush its output after each line, or raise hooks.timeout", c.settings.timeout())
+		return fmt.Errorf("it gave no reply in %v: flush its output after each line, or raise hooks.timeout", c.settings.timeout())
 	case <-ctx.Done():
 		c.signal(syscall.SIGKILL)
-		return false, ctx.Err()
+		return ctx.Err()
 	}
 }
 

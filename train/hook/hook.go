@@ -10,6 +10,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/forage/forage/internal/httpcall"
@@ -47,6 +48,7 @@ type Hook struct {
 	name     string
 	server   *httpcall.Client // or else
 	children chan *child
+	requests atomic.Int64
 }
 
 // Open takes a shell command or a URL, and names errors after the setting that gave it. Commands start when they are first
@@ -82,10 +84,30 @@ func (h *Hook) Close() {
 	}
 }
 
-// call decodes the answer into reply, and has check look at it.
-func (h *Hook) call(ctx context.Context, request, reply any, check func() error) (err error) {
+// An echo is the part of any reply that may repeat its request's id.
+type echo struct {
+	ID *int64 `json:"id"`
+}
+
+func (e *echo) answers(id int64) error {
+	if e.ID != nil && *e.ID != id {
+		return fmt.Errorf(`its reply has the "id" %d, and the request had %d: reply once to each request, in order`, *e.ID, id)
+	}
+	return nil
+}
+
+// A reply is a pointer to a struct that embeds an echo.
+type reply interface{ answers(id int64) error }
+
+// call gives the request an id, decodes the answer into reply, and has check look at it.
+func (h *Hook) call(ctx context.Context, request map[string]any, reply reply, check func() error) (err error) {
+	id := h.requests.Add(1)
+	request["id"] = id
 	read := func(body []byte) error {
 		if err := decode(body, reply); err != nil {
+			return err
+		}
+		if err := reply.answers(id); err != nil {
 			return err
 		}
 		return check()

@@ -109,6 +109,7 @@ func TestAFailureIsReportedWithTheHooksOwnOutput(t *testing.T) {
 		replies(`{"episodes":[{"turn_advantages":[1]}]}`):        `"turn_advantages" needs one number for each of the 2 turns, and has 1`,
 		replies(`{"episodes":[{"turn_rewards":[1,2,3]}]}`):       `"turn_rewards" needs one number for each of the 2 turns, and has 3`,
 		replies(`{"episodes":[]}`):                               "and returned 0",
+		replies(`{"id":7,"episodes":[{"reward":1}]}`):            `has the "id" 7, and the request had 1`,
 		replies(`{"error":"no key"}`):                            "reported an error: no key",
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -123,5 +124,59 @@ func TestAFailureIsReportedWithTheHooksOwnOutput(t *testing.T) {
 				t.Errorf("got %v", err)
 			}
 		})
+	}
+}
+
+// toolOf runs a shell's commands, in which say gives a reply.
+func toolOf(t *testing.T, script string) (call func() (string, error)) {
+	h := open(t, `say() { echo '{"text":"'$1'"}'; }; `+script, "", 60)
+	<-h.children // so that one process gets every request
+	t.Cleanup(func() { h.children <- &child{} })
+	return func() (string, error) { return h.Tool(t.Context(), rollout.Call{Tool: "echo"}) }
+}
+
+func TestALineTooManyIsNeverTakenForAReply(t *testing.T) {
+	const sound = "for i in 1 2 3 4; do read l; say right; done; read l; "
+	for name, script := range map[string]string{
+		"in one write":                 `while read l; do printf '{"text":"right"}\n{"text":"stray"}\n'; done`,
+		"every time":                   "while read l; do say right; say stray; done",
+		"before any request":           "say stray; sleep 600",
+		"once, and before it reads on": sound + "say right; sleep 0.2; say stray; sleep 600",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			call := toolOf(t, script)
+			for range 6 {
+				text, err := call()
+				if errors.Is(err, errSurplus) && strings.HasPrefix(err.Error(), "reward.command (say()") {
+					return
+				}
+				if text != "right" || err != nil {
+					t.Fatalf("got %q and %v", text, err)
+				}
+			}
+			t.Error("it was not noticed")
+		})
+	}
+}
+
+func TestAHookMayEchoItsRequestsID(t *testing.T) {
+	call := toolOf(t, `python3 -c '
+import json, sys
+for line in sys.stdin:
+    id = json.loads(line)["id"]
+    print(json.dumps({"id": id, "text": str(id)}))'`)
+	for _, want := range []string{"1", "2"} {
+		if text, err := call(); text != want || err != nil {
+			t.Errorf("got %q and %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestANoteIsKeptWhenNoPartIsNew(t *testing.T) {
+	a := rollout.Attempt{Reward: []rollout.Part{{Name: "em", Value: 1}}}
+	verdict{Reward: parts{"em": new(number(2))}, Note: "why"}.apply(&a)
+	if got := fmt.Sprint(a.Reward); got != "[{em 3 } {hook 0 why}]" {
+		t.Errorf("got %s", got)
 	}
 }

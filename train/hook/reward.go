@@ -98,6 +98,7 @@ func (h *Hook) Reward(ctx context.Context, step int, group rollout.Group) error 
 	q := questionOf(attempts[0].Task)
 	request := map[string]any{"version": version, "step": step, "question": q, "episodes": episodes}
 	var reply struct {
+		echo
 		Episodes []verdict `json:"episodes"`
 	}
 	err := h.call(ctx, request, &reply, func() error { return checkVerdicts(reply.Episodes, episodes, q.Text) })
@@ -137,9 +138,6 @@ func (v verdict) check(turns int) error {
 }
 
 func (v verdict) apply(a *rollout.Attempt) {
-	if v.Note != "" && len(v.Reward) == 0 {
-		v.Reward = parts{"hook": new(number)}
-	}
 	for _, name := range slices.Sorted(maps.Keys(v.Reward)) {
 		part := rollout.Part{Name: name, Value: float64(*v.Reward[name]), Note: v.Note}
 		if i := slices.IndexFunc(a.Reward, func(p rollout.Part) bool { return p.Name == name }); i >= 0 {
@@ -148,6 +146,9 @@ func (v verdict) apply(a *rollout.Attempt) {
 			a.Reward = append(a.Reward, part)
 			v.Note = "" // only the first new part carries it
 		}
+	}
+	if v.Note != "" {
+		a.Reward = append(a.Reward, rollout.Part{Name: "hook", Note: v.Note})
 	}
 	for i, value := range v.TurnRewards {
 		a.Turns()[i].Earn(rollout.Part{Name: "turns", Value: float64(*value)})

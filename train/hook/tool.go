@@ -10,6 +10,7 @@ import (
 // Tool is the Call of a [rollout.OwnTool]. The hook is not told the question's answers.
 func (h *Hook) Tool(ctx context.Context, call rollout.Call) (string, error) {
 	var reply struct {
+		echo
 		Text *string `json:"text"`
 	}
 	err := h.call(ctx, map[string]any{"version": version, "tool": call.Tool, "argument": call.Argument}, &reply, func() error {
