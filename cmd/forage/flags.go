@@ -1,6 +1,10 @@
 package main
 
 import (
+	"flag"
+	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -94,13 +98,13 @@ func overrides(c *cli.Context) (list []recipe.Override, err error) {
 		}
 	}
 	for _, pair := range flagSettings {
-		flag, key := pair[0], pair[1]
-		values, isList := c.Value(flag).(cli.StringSlice)
+		name, key := pair[0], pair[1]
+		values, isList := c.Value(name).(cli.StringSlice)
 		switch {
-		case !c.IsSet(flag):
+		case !c.IsSet(name):
 		case !isList:
-			list = append(list, recipe.Set(key, c.Value(flag)))
-		case flag != "index": // of which the setting holds only one
+			list = append(list, recipe.Set(key, c.Value(name)))
+		case name != "index": // of which the setting holds only one
 			list = append(list, recipe.Set(key, values.Value()))
 		}
 	}
@@ -133,6 +137,36 @@ func expect(c *cli.Context, least, most int, flags ...string) error {
 		return usagef(c, "unexpected argument %q: a setting is given as --set KEY=VALUE", args[most])
 	case len(args) > most:
 		return usagef(c, "unexpected argument %q", strings.Join(args[most:], " "))
+	}
+	return nil
+}
+
+// refuseRepeats refuses a second value for a flag that takes one, of which the parser would keep only the last.
+func refuseRepeats(c *cli.Context) error {
+	counter := flag.NewFlagSet("", flag.ContinueOnError)
+	counter.SetOutput(io.Discard)
+	values := map[string][]string{}
+	for _, f := range c.Command.Flags {
+		for _, name := range f.Names() {
+			switch f.(type) {
+			case *cli.BoolFlag:
+				counter.Bool(name, false, "")
+			case *cli.StringSliceFlag:
+				counter.String(name, "", "")
+			default:
+				counter.Func(name, "", func(value string) error {
+					values[name] = append(values[name], value)
+					return nil
+				})
+			}
+		}
+	}
+	parent := c.Lineage()[1]
+	_ = counter.Parse(parent.Args().Tail()) // which have been parsed once already
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if given := values[name]; len(given) > 1 {
+			return usagef(c, "--%s takes one value, and was given %q and %q", name, given[0], given[1])
+		}
 	}
 	return nil
 }

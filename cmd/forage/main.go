@@ -76,6 +76,7 @@ func prepare(commands []*cli.Command) {
 	for _, command := range commands {
 		command.OnUsageError = wrongFlag
 		command.HideHelpCommand = true
+		command.Before = refuseRepeats
 		prepare(command.Subcommands)
 	}
 }
