@@ -12,7 +12,8 @@ type Aggregation struct {
 	// How the tokens' losses in a mini-batch [become one number](estimators.md#the-loss): `token-mean`, `seq-mean-token-sum`,
 	// `seq-mean-token-mean` or `seq-mean-token-sum-norm` (verl's `loss_agg_mode`).
 	Mode string `yaml:"mode"`
-	// The number by which the mode `seq-mean-token-sum-norm` divides the sum of a mini-batch's token losses. 0 means `episode.context`.
+	// The number by which the mode `seq-mean-token-sum-norm` divides each episode's sum of token losses, before their mean is taken
+	// (verl's `loss_scale_factor`). 0 means `episode.context`.
 	Constant float64 `yaml:"constant"`
 }
 
@@ -54,7 +55,7 @@ func (a Aggregation) weigh(examples []*example) {
 		case SeqMeanTokenMean:
 			divisor = sequences * counts[i]
 		case SeqMeanTokenSumNorm:
-			divisor = a.Constant
+			divisor = sequences * a.Constant
 		}
 		for j, rejected := range e.rejected {
 			if !rejected {

@@ -13,7 +13,7 @@ func TestAggregationModes(t *testing.T) {
 		"token-mean":              {1.0 / 4, 1.0 / 4},
 		"seq-mean-token-sum":      {1.0 / 2, 1.0 / 2},
 		"seq-mean-token-mean":     {1.0 / 2, 1.0 / 6},
-		"seq-mean-token-sum-norm": {1.0 / 10, 1.0 / 10},
+		"seq-mean-token-sum-norm": {1.0 / 20, 1.0 / 20},
 	} {
 		loop, learner := loopOver(rollout.Group{attempt(1, "a"), attempt(0, "bx", "-----", "bb")}, rollout.Group{attempt(1, "xx")})
 		learner.Gap = map[int32]float32{'x': 1}

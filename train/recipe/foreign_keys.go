@@ -271,7 +271,7 @@ var translations = []translation{
 	{
 		byTRL, "loss_type", "loss.aggregation.mode",
 		"`dapo` is `token-mean`, and `grpo` is `seq-mean-token-mean`. `dr_grpo` is `seq-mean-token-sum-norm`, with a " +
-			"`loss.aggregation.constant` of a mini-batch's episodes times `max_completion_length`.",
+			"`loss.aggregation.constant` of `max_completion_length`.",
 	},
 	{
 		byTRL, "importance_sampling_level", "",
