@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
@@ -19,6 +20,7 @@ func (p Pipeline) Anchors(ctx context.Context, tasks []*rollout.Task, policy Pol
 	type scored struct {
 		*rollout.Task
 		score float64
+		lot   lm.Seed // settles a tie. Ids would not do, since MuSiQue's start with the number of hops
 	}
 	all, err := follow(ctx, p, tasks, []string{"questions", "with_gold_documents"}, func(ctx context.Context, t *trail[scored]) error {
 		t.pass("questions")
@@ -28,10 +30,10 @@ func (p Pipeline) Anchors(ctx context.Context, tasks []*rollout.Task, policy Pol
 		}
 		t.pass("with_gold_documents")
 		score, err := p.ease(ctx, t.Task, policy)
-		t.kept = []scored{{t.Task, score}}
+		t.kept = []scored{{t.Task, score, p.Seed.Derive("tie", t.Text)}}
 		return err
 	})
-	slices.SortStableFunc(all.Kept, func(a, b scored) int { return cmp.Or(cmp.Compare(a.score, b.score), cmp.Compare(a.ID, b.ID)) })
+	slices.SortStableFunc(all.Kept, func(a, b scored) int { return cmp.Or(cmp.Compare(a.score, b.score), cmp.Compare(a.lot, b.lot)) })
 	count := min(int(math.Ceil(p.Questions.AnchorShare*float64(len(all.Kept))-1e-9)), p.Questions.MaxAnchors)
 	y := Yield[*rollout.Task]{Dropped: all.Dropped, Stages: append(all.Stages, Stage{"anchors", count})}
 	for i, s := range all.Kept {

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/dataset"
@@ -125,9 +127,32 @@ func TestAnchorsHaveTheLowestMeanLessVariance(t *testing.T) {
 		y, err := p.Anchors(t.Context(), tasks, policy)
 		expectYield(t, y, err, "[{questions 6} {with_gold_documents 5} {anchors 3}]",
 			"0 no_gold_documents, steady not_an_anchor, easy not_an_anchor")
-		if got := fmt.Sprint(y.Kept[0].ID, y.Kept[1].ID, y.Kept[2].ID); got != "never 1never 2erratic" || len(sampler.Requests) != 5*8 {
+		if got := y.Kept[0].ID[:5] + y.Kept[1].ID[:5] + y.Kept[2].ID; got != "nevernevererratic" || len(sampler.Requests) != 5*8 {
 			t.Errorf("the anchors are %s, after %d episodes", got, len(sampler.Requests))
 		}
+	}
+}
+
+func TestTiesBetweenAnchorsGoByTheSeed(t *testing.T) {
+	var tasks []*rollout.Task
+	for i := range 200 {
+		tasks = append(tasks, twoHops(fmt.Sprint(2+i/100, "hop ", i), ""))
+	}
+	p, policy := pipelineWith("", nil), synth.Policy{Env: scripted.Env(scripted.Says("<answer></answer>"), library)}
+	p.Questions.Samples = 1
+	var firsts []string
+	for _, p.Seed = range []lm.Seed{1, 2, 1} {
+		y, err := p.Anchors(t.Context(), tasks, policy)
+		if err != nil || len(y.Kept) != 100 {
+			t.Fatal(len(y.Kept), err)
+		}
+		firsts = append(firsts, y.Kept[0].ID)
+		if short := slices.DeleteFunc(y.Kept, func(task *rollout.Task) bool { return task.ID[0] != '2' }); len(short) < 35 || len(short) > 65 {
+			t.Errorf("%d anchors have two hops", len(short))
+		}
+	}
+	if firsts[0] == firsts[1] || firsts[0] != firsts[2] {
+		t.Errorf("the first anchors are %q", firsts)
 	}
 }
 
