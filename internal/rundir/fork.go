@@ -12,21 +12,24 @@ import (
 )
 
 // Fork is Create for a run that has this one's checkpoint, and its log and tasks until then.
-func (r *Run) Fork(dir string, config []byte, manifest Manifest, from Checkpoint) (*Run, error) {
-	return create(dir, config, manifest, func(fork *Run) error { return fork.inherit(r, from) })
+// It has its rollbacks too, which lower the learning rate, unless it has a rate of its own.
+func (r *Run) Fork(dir string, config []byte, manifest Manifest, from Checkpoint, hasOwnRate bool) (*Run, error) {
+	return create(dir, config, manifest, func(fork *Run) error { return fork.inherit(r, from, hasOwnRate) })
 }
 
-func (r *Run) inherit(parent *Run, from Checkpoint) error {
+func (r *Run) inherit(parent *Run, from Checkpoint, hasOwnRate bool) error {
 	for _, name := range []string{metricsFile, tasksFile} {
 		if err := copyIfPresent(filepath.Join(parent.Dir, name), filepath.Join(r.Dir, name)); err != nil {
 			return err
 		}
 	}
-	alarms, err := parent.Alarms() // whose rollbacks have lowered the learning rate
+	alarms, err := parent.Alarms()
 	if err != nil {
 		return err
 	}
-	alarms = slices.DeleteFunc(alarms, func(a Alarm) bool { return *cmp.Or(a.BackTo, &a.Step) >= from.Step })
+	alarms = slices.DeleteFunc(alarms, func(a Alarm) bool {
+		return *cmp.Or(a.BackTo, &a.Step) >= from.Step || a.BackTo != nil && hasOwnRate
+	})
 	if err := records.Write(filepath.Join(r.Dir, alarmsFile), alarms); err != nil {
 		return err
 	}

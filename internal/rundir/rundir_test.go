@@ -271,7 +271,7 @@ func TestAForkOutlivesItsParent(t *testing.T) {
 	run := create(t)
 	save(t, run, 1, 2, 0)
 	save(t, run, 2, 2, 0)
-	fork, err := run.Fork("fork", []byte("steps: 5\n"), manifest(), expectFound(t, run, "1", 1))
+	fork, err := run.Fork("fork", []byte("steps: 5\n"), manifest(), expectFound(t, run, "1", 1), false)
 	check(t, err)
 	check(t, rundir.Verify("run/checkpoints/step-000001", false))
 	defer fork.Close()

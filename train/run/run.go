@@ -176,7 +176,8 @@ func (t Trainer) fork(ctx context.Context, name, dir string, changes []recipe.Ov
 	if err := pin(setup.Settings.Chat.Model); err != nil {
 		return nil, err
 	}
-	folder, err := parent.Fork(dir, config, setup.Manifest, from)
+	hasOwnRate := len(recipe.Within(changes, "optimizer.learning_rate")) > 0
+	folder, err := parent.Fork(dir, config, setup.Manifest, from, hasOwnRate)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/run"
@@ -247,4 +248,21 @@ func TestStepsThatAreUndoneForWantOfACheckpointAreKept(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAForkAfterRollbacksTrainsAtTheRateThatItIsGiven(t *testing.T) {
+	b := newBench(t, &script{})
+	check(t, b.start(t.Context(), "a", "steps=2 optimizer.learning_rate=0.4"))
+	for range 2 {
+		check(t, b.folder("a").AppendAlarm(rundir.Alarm{Step: 2, BackTo: new(1)}))
+	}
+	for sets, want := range map[string]float64{"loss.kl=0": 0.1, "optimizer.learning_rate=0.4": 0.4, "optimizer.learning_rate=0.3": 0.3} {
+		_, err := b.Fork(t.Context(), b.path("a"), b.path(sets), b.sets("steps=3 "+sets)...)
+		check(t, err)
+		check(t, b.start(t.Context(), sets, "steps=4"))
+		if log := b.log(sets); log[2]["learning_rate"] != want || log[3]["learning_rate"] != want {
+			t.Errorf("with %s, the fork trained at %v and then %v", sets, log[2]["learning_rate"], log[3]["learning_rate"])
+		}
+	}
+	b.wantSaid("lowered the learning rate from 0.4 to 0.1")
 }

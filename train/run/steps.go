@@ -51,6 +51,9 @@ func (t Trainer) takeSteps(ctx context.Context, folder *rundir.Run, done int, se
 	for range past.rollbacks {
 		models.Loop.LearningRate /= 2
 	}
+	if past.rollbacks > 0 {
+		t.note("Rollbacks have lowered the learning rate from %v to %v.", setup.Settings.Optimizer.LearningRate, models.Loop.LearningRate)
+	}
 	observers := append([]Observer{t.logInto(folder, setup.Settings)}, t.Observers...)
 	r := &training{
 		Trainer:    Trainer{Machine: t.Machine, Observers: observers},
