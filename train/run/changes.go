@@ -25,6 +25,7 @@ var (
 // patience. Inputs may move too, since their hashes are compared.
 var resumable = []string{
 	"steps", "token_budget", "engine", "sampler", "save", "guard", "hooks",
+	"optimizer.warm_up", "critic.warm_up", "simulator.noise.steps", // which make up for a change of steps
 	"model", "data", "index", "eval.data", "eval.index", "eval.every",
 	"chat.url", "chat.key_variable", "chat.timeout", "chat.retries", "chat.concurrency",
 	"chat.devices", "chat.context", "chat.cache", "chat.corrections", "chat.correction_prompt", "chat.max_failure_rate",
@@ -73,6 +74,9 @@ func (t Trainer) changeSettings(
 	}
 	if refused != nil {
 		return recipe.Settings{}, usage.Errorf("%s: %s", rule.explanation, strings.Join(refused, "; "))
+	}
+	for _, note := range describeStretching(before, now, from.Step) {
+		t.note("%s", note)
 	}
 	return now, nil
 }

@@ -266,3 +266,16 @@ func TestAForkAfterRollbacksTrainsAtTheRateThatItIsGiven(t *testing.T) {
 	}
 	b.wantSaid("lowered the learning rate from 0.4 to 0.1")
 }
+
+func TestALongerRunSaysHowToKeepItsWarmUp(t *testing.T) {
+	b := newBench(t, &script{})
+	for _, name := range []string{"stretched", "kept"} {
+		check(t, b.start(t.Context(), name, "steps=4 optimizer.warm_up=0.5 optimizer.learning_rate=1"))
+	}
+	check(t, b.start(t.Context(), "stretched", "steps=20 optimizer.warm_up=0.5"))
+	b.wantSaid("now takes 10 steps, where it took 2, since the run has 20 steps. To keep it as it was, add --set optimizer.warm_up=0.1\n")
+	check(t, b.start(t.Context(), "kept", "steps=20 optimizer.warm_up=0.1"))
+	if stretched, kept := b.log("stretched")[4]["learning_rate"], b.log("kept")[4]["learning_rate"]; stretched != 0.5 || kept != 1 {
+		t.Errorf("step 5 has the rates %v and %v", stretched, kept)
+	}
+}
