@@ -193,6 +193,7 @@ func TestAnErrorStartsWithTheSettingThatIsWrong(t *testing.T) {
 		"engine.slots=65537", "engine.decode_chunk=0", "engine.decode_chunk=65537", "engine.micro_batch=1048577",
 		"sampler.timeout=0", "sampler.concurrency=0", "sampler.concurrency=65537", "save.every=0", "save.keep=0",
 		"retriever.timeout=0", "retriever.concurrency=0", "retriever.batch=0", "reward.gate.rule=on", "credit.estimator=gae",
+		"temperature=1e-50", "temperature=1e-9", "eval.temperature=1e-9", "simulator.temperature=1e-9", "synth.temperature=1e-9",
 	} {
 		key, _, _ := strings.Cut(set, "=")
 		if _, err := load(t, "", set); err == nil || !strings.HasPrefix(err.Error(), key+" ") {

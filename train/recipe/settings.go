@@ -48,8 +48,8 @@ type Settings struct {
 	// The most rounds of dynamic sampling in each step (verl's `filter_groups`). Each round replaces every group whose rewards are all
 	// equal with a group on a fresh question. 0 turns it off.
 	Refills int `yaml:"refills"`
-	// The sampling temperature in training, which must be above 0. The trained log-probabilities are computed at the same temperature.
-	// There is no top-p or top-k, which would bias the probability ratios.
+	// The sampling temperature in training, which must be at least 1e-6. The trained log-probabilities are computed at the same
+	// temperature. There is no top-p or top-k, which would bias the probability ratios.
 	Temperature float64 `yaml:"temperature"`
 
 	Retriever Retriever          `yaml:"retriever"`

@@ -48,6 +48,9 @@ func (s Settings) Validate() error {
 	return nil
 }
 
+// leastTemperature keeps every logit finite in float32, even the very low ones of the rows that pad a head.
+const leastTemperature = 1e-6
+
 // checkNumbers refuses what no setting may be, so that the rules need not.
 func (s Settings) checkNumbers() error {
 	for _, setting := range s.fields() {
@@ -57,6 +60,8 @@ func (s Settings) checkNumbers() error {
 			return fmt.Errorf("%s is %v, and must not be negative", setting.key, v)
 		case v.CanFloat() && !(v.Float() < 1e30):
 			return fmt.Errorf("%s is %v, and must be a number below 1e30", setting.key, v)
+		case lastPart(setting.key) == "temperature" && v.Float() > 0 && v.Float() < leastTemperature:
+			return fmt.Errorf("%s is %v, and dividing by that overflows: use at least %v", setting.key, v, leastTemperature)
 		}
 	}
 	return nil
