@@ -102,6 +102,14 @@ func (e *example) gap(i int) (x float64, wasSampled bool) {
 	return float64(e.Targets[i].OldLogProb - e.sampled[i]), true
 }
 
+func earnTheSame(examples []*example) bool {
+	totals := make([]float64, len(examples))
+	for i, e := range examples {
+		totals[i] = e.trace.Total()
+	}
+	return credit.AreEqual(totals)
+}
+
 func sequencesOf(examples []*example) []lm.Sequence {
 	sequences := make([]lm.Sequence, len(examples))
 	for i, e := range examples {

@@ -210,7 +210,7 @@ func (l *Loop) credit(groups [][]*example, step *Step) {
 	if l.Valuation == nil {
 		metrics.describeGroups(groups)
 	}
-	rewardsDiffer := slices.ContainsFunc(examples, func(e *example) bool { return e.trace.Total() != examples[0].trace.Total() })
+	rewardsDiffer := !earnTheSame(examples)
 	if l.RewardKL != 0 {
 		l.chargeKL(examples, metrics)
 	}

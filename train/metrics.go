@@ -127,8 +127,7 @@ func describeEpisode(a rollout.Attempt, of func(name string) *mean) {
 func (metrics Metrics) describeGroups(examples [][]*example) {
 	m := means{}
 	for _, group := range examples {
-		varies := slices.ContainsFunc(group, func(e *example) bool { return e.trace.Total() != group[0].trace.Total() })
-		m.of("zero_variance_groups").count(!varies)
+		m.of("zero_variance_groups").count(earnTheSame(group))
 	}
 	m.writeTo(metrics)
 }

@@ -32,6 +32,16 @@ func (t *Trace) fill(advantage float64) {
 // An Estimator sets the advantages of a step's traces, which come in groups that share a baseline.
 type Estimator func(groups [][]*Trace)
 
+// AreEqual reports whether rewards differ by no more than rounding, as 0.1 + 0.2 and 0.3 do. Such rewards hold no signal.
+func AreEqual(rewards []float64) bool {
+	if len(rewards) == 0 {
+		return true
+	}
+	const absolute, relative = 1e-6, 1e-12
+	least, most := slices.Min(rewards), slices.Max(rewards)
+	return most-least <= absolute+relative*math.Abs(most)
+}
+
 // GroupRelative is GRPO's estimator: every token gets its trace's total less the group's
 // mean, divided by the group's standard deviation if standardize is set. A trace that is
 // alone has a baseline of 0 and a deviation of 1.
@@ -41,6 +51,9 @@ func GroupRelative(standardize bool) Estimator {
 			totals := make([]float64, len(group))
 			for i, trace := range group {
 				totals[i] = trace.Total()
+			}
+			if len(group) > 1 && AreEqual(totals) {
+				clear(totals)
 			}
 			mean, deviation := 0.0, 1.0
 			if len(group) > 1 {

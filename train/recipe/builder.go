@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/credit"
 	"github.com/forage/forage/train/rollout"
 )
 
@@ -68,16 +69,16 @@ func (b Builder) refill(groups []rollout.Group, first, step int) (drawn []*rollo
 }
 
 func hasSignal(group rollout.Group) bool {
-	totals := map[float64]bool{}
+	var totals []float64
 	for _, a := range group {
 		if slices.ContainsFunc(a.TurnAdvantages, func(advantage float64) bool { return advantage != 0 }) {
 			return true
 		}
 		if !a.Excluded {
-			totals[a.Total()] = true
+			totals = append(totals, a.Total())
 		}
 	}
-	return len(totals) > 1
+	return !credit.AreEqual(totals)
 }
 
 // Reward gives whole episodes the rewards that the settings under reward describe: the built-in terms, a judge's and a hook's.

@@ -20,10 +20,14 @@ type Helpers struct {
 }
 
 // attend makes a recipe check its helpers before each step, and report their work after it.
-func (h *Helpers) attend(r train.Recipe, needs Needs) train.Recipe {
+func (h *Helpers) attend(r train.Recipe, in Inputs) train.Recipe {
+	needs := in.Settings.Needs()
 	collect, report := r.Collect, r.Report
 	var before chat.Usage
 	r.Collect = func(ctx context.Context, step int) ([]rollout.Group, error) {
+		if err := in.CheckRewarded(h); err != nil {
+			return nil, err
+		}
 		if needs.Judge && h.Judge == nil {
 			return nil, errors.New("these settings need a judge: give the loop one, as Helpers.Judge")
 		}

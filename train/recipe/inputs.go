@@ -18,6 +18,16 @@ type Inputs struct {
 	Tasks          []*rollout.Task
 	Demonstrations []rollout.Attempt
 	Searcher       search.Searcher
+
+	isUnrewarded bool // by the settings, though the method needs a reward
+}
+
+// CheckRewarded refuses a run that has no reward at all, neither in its settings nor among its helpers, which may be nil.
+func (in Inputs) CheckRewarded(helpers *Helpers) error {
+	if in.isUnrewarded && (helpers == nil || helpers.Reward == nil) {
+		return errUnrewarded
+	}
+	return nil
 }
 
 // Prepare checks the settings and the questions, and reads any demonstrations from s.Data.
@@ -39,7 +49,9 @@ func (s Settings) Prepare(ctx context.Context, env *rollout.Env, tasks []*rollou
 		return Inputs{}, err
 	}
 	if m.Validate != nil {
-		if err := m.Validate(in); err != nil {
+		err := m.Validate(in)
+		in.isUnrewarded = errors.Is(err, errUnrewarded)
+		if err != nil && !in.isUnrewarded {
 			return Inputs{}, err
 		}
 	}
@@ -107,6 +119,11 @@ func (in Inputs) NewLoop(w Wiring) (*train.Loop, error) {
 	if err != nil {
 		return nil, err
 	}
+	if w.Helpers == nil { // and otherwise their fields may still be set
+		if err := in.CheckRewarded(nil); err != nil {
+			return nil, err
+		}
+	}
 	helpers := cmp.Or(w.Helpers, &Helpers{})
 	recipe, err := m.Build(Builder{Settings: s, Tasks: in.Tasks, Demonstrations: in.Demonstrations, Env: w.Env, Helpers: helpers})
 	if err != nil {
@@ -118,7 +135,7 @@ func (in Inputs) NewLoop(w Wiring) (*train.Loop, error) {
 	}
 	isSampled := !recipe.Objective.Likelihood
 	return &train.Loop{
-		Recipe:            helpers.attend(recipe, s.Needs()),
+		Recipe:            helpers.attend(recipe, in),
 		Learner:           w.Learner,
 		Critic:            w.Critic,
 		Publish:           w.Publish,

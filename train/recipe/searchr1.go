@@ -61,9 +61,12 @@ func PresetSearchR1(s *Settings, gpu bool) {
 	}
 }
 
+// errUnrewarded does not stop Prepare, since the loop may yet be given a reward as Helpers.Reward.
+var errUnrewarded = errors.New("every weight under reward is 0, so there is nothing to learn from: set one, such as reward.em=1")
+
 func checkRewarded(in Inputs) error {
 	if in.Settings.Reward.isZero() && !in.Settings.Reward.HasHook() {
-		return errors.New("every weight under reward is 0, so there is nothing to learn from: set one, such as reward.em=1")
+		return errUnrewarded
 	}
 	return nil
 }

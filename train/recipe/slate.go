@@ -92,7 +92,10 @@ func (b Builder) growTrees(ctx context.Context, step int) ([]rollout.Group, erro
 	drawn := draw(b.Settings, b.Tasks, step)
 	trees := make([][]rollout.Group, len(drawn))
 	// With more trees than this growing at once, histories would often lose their pages while their candidates are judged.
-	workers := min(len(drawn), max(b.Settings.Engine.Slots/2, 1))
+	workers := len(drawn)
+	if slots := b.Settings.Engine.Slots; slots > 0 {
+		workers = min(workers, max(slots/2, 1))
+	}
 	err := rollout.Each(ctx, workers, func(ctx context.Context, first int) (err error) {
 		for i := first; err == nil && i < len(drawn); i += workers {
 			trees[i], err = b.growTree(ctx, drawn[i], step, i)

@@ -1,8 +1,12 @@
 package recipe_test
 
 import (
+	"context"
+	"errors"
 	"math"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/internal/scripted"
@@ -110,4 +114,32 @@ func TestSLATEsAblations(t *testing.T) {
 	expectError(t, rehearse(t, nil, nil, nil, tasks, "recipe=slate", "reward.gain=1").err, "slate.truncate=false")
 	failed := rehearse(t, honest(), scripted.Finds("x"), scoring(nil), tasks, "recipe=slate", "chat.max_failure_rate=0.5")
 	expectError(t, failed.err, "the server is down")
+}
+
+// A gathering samples for nobody until so many requests wait.
+type gathering struct {
+	lm.Sampler
+	wanted  int64
+	arrived atomic.Int64
+	isFull  chan struct{}
+}
+
+func (g *gathering) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, error) {
+	if g.arrived.Add(1) == g.wanted {
+		close(g.isFull)
+	}
+	select {
+	case <-g.isFull:
+		return g.Sampler.Sample(ctx, r)
+	case <-time.After(10 * time.Second):
+		return nil, errors.New("the other questions were not played meanwhile")
+	}
+}
+
+func TestSLATEGrowsAllItsTreesAtOnceUnlessSlotsAreSet(t *testing.T) {
+	sampler := &gathering{Sampler: guesser(), wanted: 3, isFull: make(chan struct{})}
+	approve := func(string) string { return "<score>1</score>" }
+	if r := rehearse(t, sampler, scripted.Finds(), approve, tasksNamed("abc"), "recipe=slate", "questions=3"); r.err != nil {
+		t.Error(r.err)
+	}
 }

@@ -107,6 +107,9 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 	if err != nil {
 		return nil, err
 	}
+	if err := prepared.CheckRewarded(&recipe.Helpers{Reward: hook}); err != nil {
+		return nil, err
+	}
 	return &inputs{
 		settings: s, data: training, heldOut: heldOut, checkpoint: checkpoint, prompter: p,
 		servers: servers, second: second, rewardHook: hook, plan: plan, prepared: prepared,
