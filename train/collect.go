@@ -44,7 +44,7 @@ func (l *Loop) collect(ctx context.Context, step *Step) (err error) {
 		return err
 	}
 	if l.Credit != nil {
-		step.Metrics.describeEpisodes(step.Groups)
+		step.Metrics.describeEpisodes(step.Groups, l.Match)
 	}
 	// A recipe reports on what it last collected, which by the end of this step would be the next.
 	if l.Lags && l.Report != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/credit"
+	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
 
@@ -58,6 +59,9 @@ type Loop struct {
 	Lags bool
 	// Publish, if set, gives such a sampler the policy. It is called before each Collect, and never during an update.
 	Publish func(context.Context) error
+
+	// Match is the rule by which the metrics count an answer as right.
+	Match reward.Match
 
 	isMidStep bool
 }

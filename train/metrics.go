@@ -56,7 +56,7 @@ func (m means) writeTo(metrics Metrics) {
 	}
 }
 
-func (metrics Metrics) describeEpisodes(groups []rollout.Group) {
+func (metrics Metrics) describeEpisodes(groups []rollout.Group, match reward.Match) {
 	m := means{}
 	for _, a := range slices.Concat(groups...) {
 		of := m.of
@@ -67,7 +67,7 @@ func (metrics Metrics) describeEpisodes(groups []rollout.Group) {
 			describeActions(a, of)
 		}
 		if a.Role != rollout.Candidate && a.Last.End != rollout.SearchFailed {
-			describeEpisode(a, of)
+			describeEpisode(a, match, of)
 		}
 	}
 	m.writeTo(metrics)
@@ -92,7 +92,7 @@ func describeActions(a rollout.Attempt, of func(name string) *mean) {
 }
 
 // describeEpisode measures a path from a prompt to its end.
-func describeEpisode(a rollout.Attempt, of func(name string) *mean) {
+func describeEpisode(a rollout.Attempt, match reward.Match, of func(name string) *mean) {
 	isTruncated := a.Last.End == rollout.ContextFull
 	for _, turn := range a.Turns() {
 		isTruncated = isTruncated || turn.Action.Finish == lm.TokenLimit
@@ -106,8 +106,9 @@ func describeEpisode(a rollout.Attempt, of func(name string) *mean) {
 	if a.Role == rollout.Proposer {
 		return
 	}
-	of("em").add(reward.Score(a, reward.ExactMatch))
-	if reward.Score(a, reward.ExactMatch) == 1 {
+	exactMatch := reward.Score(a, match.ExactMatch)
+	of("em").add(exactMatch)
+	if exactMatch == 1 {
 		for _, turn := range a.Turns() {
 			for _, logProb := range turn.Action.LogProbs {
 				of("logprob/correct").add(float64(logProb))
@@ -115,7 +116,7 @@ func describeEpisode(a rollout.Attempt, of func(name string) *mean) {
 		}
 	}
 	if a.Task.Set != "" {
-		of("em/" + a.Task.Set).add(reward.Score(a, reward.ExactMatch))
+		of("em/" + a.Task.Set).add(exactMatch)
 	}
 	of("format_rate").count(reward.WellFormed(a))
 	if len(a.Task.Gold) > 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
 
@@ -68,6 +69,7 @@ type Job struct {
 	Seed  lm.Seed
 	Sheet *Sheet // if set, keeps each question's result, and spares those that it has
 	Done  func() // if set, is called after each question
+	Match reward.Match
 }
 
 // Run plays every task exactly once. It takes the training environment.
@@ -102,7 +104,7 @@ func (j Job) run(ctx context.Context, env *rollout.Env, rounds int, tasks []*rol
 	if err != nil {
 		return Result{}, err
 	}
-	return summarise(groups), nil
+	return scorer{j.Match}.summarise(groups), nil
 }
 
 func (j Job) loadOrPlay(ctx context.Context, env *rollout.Env, rounds int, task *rollout.Task, number int) (rollout.Group, error) {
@@ -114,7 +116,7 @@ func (j Job) loadOrPlay(ctx context.Context, env *rollout.Env, rounds int, task 
 	if err != nil {
 		return nil, err
 	}
-	return group, j.Sheet.save(number, group)
+	return group, j.Sheet.save(number, group, scorer{j.Match})
 }
 
 func (j Job) play(ctx context.Context, env rollout.Env, rounds int, task *rollout.Task, seed lm.Seed) (_ rollout.Group, err error) {

@@ -129,7 +129,7 @@ func (l *Log) Sheet(file string, mode Mode, setup Setup) (*Sheet, error) {
 		case row.File == file && then.DataHash != setup.DataHash:
 			other = "an earlier version of " + file
 		case then.SettingsHash != setup.SettingsHash:
-			other = "other settings under episode, eval or tools, or another seed or precision"
+			other = "other settings under episode, eval or tools, or another seed, precision or reward.match"
 		case isThisSheet && then.CorpusHash != setup.CorpusHash:
 			other = "another corpus, " + then.Corpus
 		case isThisSheet:
@@ -160,7 +160,7 @@ func (s *Sheet) saved(number int, task *rollout.Task) (group rollout.Group, err 
 	return group, nil
 }
 
-func (s *Sheet) save(number int, group rollout.Group) error {
+func (s *Sheet) save(number int, group rollout.Group, by scorer) error {
 	if s == nil {
 		return nil
 	}
@@ -168,9 +168,9 @@ func (s *Sheet) save(number int, group rollout.Group) error {
 	row := s.heading
 	row.Number = number
 	row.ID, row.Question, row.Gold = task.ID, task.Text, task.Answers
-	share := shareOf([]rollout.Group{group})
+	share := by.shareOf([]rollout.Group{group})
 	row.EM, row.F1, row.Recall = share.EM, share.F1, share.Recall
-	row.Substring = each([]rollout.Group{group}, substring)[0]
+	row.Substring = each([]rollout.Group{group}, by.substring)[0]
 	for _, a := range group {
 		row.Episodes = append(row.Episodes, reward.Record(a))
 	}

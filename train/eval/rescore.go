@@ -13,6 +13,7 @@ import (
 // rewarded, under "saved_reward" and, if there is a new one, under "reward" and "reward/NAME".
 type Rescoring struct {
 	Whole, Rewarded int
+	Match           reward.Match
 	sums            map[string]float64
 }
 
@@ -35,9 +36,9 @@ func (r *Rescoring) Add(
 		}
 		if a.Role == "" && a.Last.End != rollout.SearchFailed || a.Role == rollout.Trunk {
 			r.Whole++
-			r.sums["em"] += exactMatch(a)
-			r.sums["f1"] += f1(a)
-			r.sums["substring"] += substring(a)
+			r.sums["em"] += reward.Score(a, r.Match.ExactMatch)
+			r.sums["f1"] += reward.Score(a, r.Match.F1)
+			r.sums["substring"] += reward.Score(a, r.Match.SubstringMatch)
 			r.sums["format_rate"] += wellFormed(a)
 		}
 		if a.Role == rollout.Trunk || a.Failure != "" {

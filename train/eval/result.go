@@ -42,38 +42,41 @@ type Share struct {
 	Recall *float64 `json:"recall,omitempty"`
 }
 
-func exactMatch(a rollout.Attempt) float64 { return reward.Score(a, reward.ExactMatch) }
-func f1(a rollout.Attempt) float64         { return reward.Score(a, reward.F1) }
-func substring(a rollout.Attempt) float64  { return reward.Score(a, reward.SubstringMatch) }
+// A scorer measures attempts under one rule for comparing answers.
+type scorer struct{ match reward.Match }
 
-func summarise(groups []rollout.Group) Result {
-	all := shareOf(groups)
+func (s scorer) exactMatch(a rollout.Attempt) float64 { return reward.Score(a, s.match.ExactMatch) }
+func (s scorer) f1(a rollout.Attempt) float64         { return reward.Score(a, s.match.F1) }
+func (s scorer) substring(a rollout.Attempt) float64  { return reward.Score(a, s.match.SubstringMatch) }
+
+func (s scorer) summarise(groups []rollout.Group) Result {
+	all := s.shareOf(groups)
 	r := Result{
 		N:                 all.N,
 		EM:                all.EM,
 		F1:                all.F1,
-		EMInterval:        interval(each(groups, exactMatch)),
-		F1Interval:        interval(each(groups, f1)),
-		Substring:         mean(each(groups, substring)),
-		SubstringInterval: interval(each(groups, substring)),
+		EMInterval:        interval(each(groups, s.exactMatch)),
+		F1Interval:        interval(each(groups, s.f1)),
+		Substring:         mean(each(groups, s.substring)),
+		SubstringInterval: interval(each(groups, s.substring)),
 		Searches:          mean(each(groups, func(a rollout.Attempt) float64 { return float64(a.Searches()) })),
 		FormatRate:        mean(each(groups, wellFormed)),
 		Recall:            all.Recall,
 		WithGold:          len(withGold(groups)),
 		Samples:           len(groups[0]),
 		PassAt:            map[int]float64{},
-		ByHops:            sharesBy(groups, (*rollout.Task).HopCount),
-		BySource:          sharesBy(groups, func(t *rollout.Task) string { return t.Set }),
+		ByHops:            sharesBy(s, groups, (*rollout.Task).HopCount),
+		BySource:          sharesBy(s, groups, func(t *rollout.Task) string { return t.Set }),
 		Attempts:          slices.Concat(groups...),
 	}
 	for k := 1; k < 2*r.Samples; k *= 2 {
-		r.PassAt[min(k, r.Samples)] = passAt(min(k, r.Samples), groups)
+		r.PassAt[min(k, r.Samples)] = s.passAt(min(k, r.Samples), groups)
 	}
 	return r
 }
 
 // sharesBy leaves out the tasks whose key is zero.
-func sharesBy[K comparable](groups []rollout.Group, keyOf func(*rollout.Task) K) map[K]Share {
+func sharesBy[K comparable](s scorer, groups []rollout.Group, keyOf func(*rollout.Task) K) map[K]Share {
 	parts, shares := map[K][]rollout.Group{}, map[K]Share{}
 	for _, group := range groups {
 		if key := keyOf(group[0].Task); key != *new(K) {
@@ -81,17 +84,17 @@ func sharesBy[K comparable](groups []rollout.Group, keyOf func(*rollout.Task) K)
 		}
 	}
 	for key, part := range parts {
-		shares[key] = shareOf(part)
+		shares[key] = s.shareOf(part)
 	}
 	return shares
 }
 
-func shareOf(groups []rollout.Group) Share {
-	s := Share{N: len(groups), EM: mean(each(groups, exactMatch)), F1: mean(each(groups, f1))}
+func (s scorer) shareOf(groups []rollout.Group) Share {
+	share := Share{N: len(groups), EM: mean(each(groups, s.exactMatch)), F1: mean(each(groups, s.f1))}
 	if known := withGold(groups); len(known) > 0 {
-		s.Recall = new(mean(each(known, reward.Recall)))
+		share.Recall = new(mean(each(known, reward.Recall)))
 	}
-	return s
+	return share
 }
 
 func withGold(groups []rollout.Group) []rollout.Group {
@@ -99,8 +102,8 @@ func withGold(groups []rollout.Group) []rollout.Group {
 }
 
 // passAt is the unbiased estimate: one less the chance that k samples, drawn from a group's without replacement, are all wrong.
-func passAt(k int, groups []rollout.Group) float64 {
-	chances := each(groups, exactMatch)
+func (s scorer) passAt(k int, groups []rollout.Group) float64 {
+	chances := each(groups, s.exactMatch)
 	for i, group := range groups {
 		n, allWrong := float64(len(group)), 1.0
 		wrong := math.Round(n * (1 - chances[i]))

@@ -10,6 +10,7 @@ import (
 	"github.com/forage/forage/train/guard"
 	"github.com/forage/forage/train/hook"
 	"github.com/forage/forage/train/judge"
+	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/selfplay"
 	"github.com/forage/forage/train/simulator"
 	"github.com/forage/forage/train/synth"
@@ -38,7 +39,7 @@ func defaults(gpu bool) Settings {
 			Timeout: 120, Retries: 5, Concurrency: 4, Batch: 512, Web: Web{Budget: 1000},
 		},
 		Episode: searchR1Protocol,
-		Reward:  Reward{EM: 1, Gate: Gate{Rule: "off", KeepSteps: true}},
+		Reward:  Reward{EM: 1, Gate: Gate{Rule: "off", KeepSteps: true}, Match: reward.BySearchR1},
 		Credit:  Credit{Estimator: "grpo", Standardize: true, Gamma: 1, Lambda: 1, Whiten: true},
 		Critic:  train.Valuation{LearningRate: 1e-5, WarmUp: 0.015, Clip: 0.5},
 		Loss: Loss{

@@ -148,6 +148,7 @@ func (in Inputs) NewLoop(w Wiring) (*train.Loop, error) {
 		Correction:        s.importanceWeights(isSampled),
 		SkipSilentGroups:  isSampled && s.Loss.SkipSilentGroups,
 		SamplerLogProbs:   isSampled && s.Loss.usesSamplerLogProbs(),
+		Match:             s.Reward.Match,
 		Lags:              isSampled && s.Sampler.Lag > 0,
 	}, nil
 }

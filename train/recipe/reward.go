@@ -12,7 +12,7 @@ import (
 type Reward struct {
 	// The reward's weight on exact match, which is 1 if the answer equals a gold answer after normalisation, and otherwise 0.
 	EM float64 `yaml:"em"`
-	// The reward's weight on the word-level F1 between the answer and the nearest gold answer.
+	// The reward's weight on the F1 between the answer and the nearest gold answer.
 	F1 float64 `yaml:"f1"`
 	// The reward's weight on recall, which is the share of the question's gold documents that the episode's searches showed.
 	Recall float64 `yaml:"recall"`
@@ -42,6 +42,9 @@ type Reward struct {
 	// If true, each step's rewards are dealt out among its episodes at random. This is a control experiment, which
 	// shows what training does without a real signal.
 	Shuffle bool `yaml:"shuffle"`
+	// How an answer is [compared with the gold ones](evaluating.md#comparing-answers), in rewards, metrics and evaluation: `search-r1`,
+	// `hotpotqa`, under which yes and no earn no partial F1, or `characters`, for Chinese, Japanese and Korean.
+	Match reward.Match `yaml:"match"`
 }
 
 // A Gate takes the terms at the end away from an episode that breaks a rule.
@@ -72,7 +75,7 @@ func (r Reward) HasHook() bool { return r.Command != "" || r.URL != "" }
 
 // isZero reports that no built-in term has a weight.
 func (r Reward) isZero() bool {
-	unweighted := Reward{Gate: r.Gate, Command: r.Command, URL: r.URL, AllowMissing: r.AllowMissing, Shuffle: r.Shuffle}
+	unweighted := Reward{Gate: r.Gate, Command: r.Command, URL: r.URL, AllowMissing: r.AllowMissing, Shuffle: r.Shuffle, Match: r.Match}
 	return r == unweighted && r.Gate.Penalty == 0
 }
 
@@ -88,26 +91,26 @@ type term struct {
 // terms lists those that an episode earns if it passes the gate.
 // To add one, give it a line here and a weight in Reward, and run make generate.
 func (r Reward) terms() []term {
-	format := term{name: "format", measure: r.Format.Of}
+	format := term{name: "format", measure: func(a rollout.Attempt) float64 { return r.Format.By(r.Match, a) }}
 	if r.Format != (reward.Format{}) {
 		format.weight = 1
 	}
 	return []term{
-		{name: "em", weight: r.EM, measure: exactMatch, isOfAnswer: true},
-		{name: "f1", weight: r.F1, measure: answerF1, isOfAnswer: true},
-		{name: "recall", weight: r.Recall, measure: recall},
+		{name: "em", weight: r.EM, measure: r.exactMatch, isOfAnswer: true},
+		{name: "f1", weight: r.F1, measure: r.answerF1, isOfAnswer: true},
+		{name: "recall", weight: r.Recall, measure: r.recall},
 		{name: "keys", weight: r.Keys, measure: reward.Keys},
 		format,
 	}
 }
 
-func exactMatch(a rollout.Attempt) float64 { return reward.Score(a, reward.ExactMatch) }
-func answerF1(a rollout.Attempt) float64   { return reward.Score(a, reward.F1) }
+func (r Reward) exactMatch(a rollout.Attempt) float64 { return reward.Score(a, r.Match.ExactMatch) }
+func (r Reward) answerF1(a rollout.Attempt) float64   { return reward.Score(a, r.Match.F1) }
 
 // recall is the exact match where a question has no gold documents, so that it is worth as much as the others.
-func recall(a rollout.Attempt) float64 {
+func (r Reward) recall(a rollout.Attempt) float64 {
 	if len(a.Task.Gold) == 0 {
-		return exactMatch(a)
+		return r.exactMatch(a)
 	}
 	return reward.Recall(a)
 }

@@ -179,3 +179,19 @@ func TestDataThatLacksEvidenceIsRefusedByRow(t *testing.T) {
 		t.Errorf("with no gold documents the reward is exact match, but these are %s", got)
 	}
 }
+
+func TestTheRuleForAnswersHoldsInRewardsAndMetrics(t *testing.T) {
+	tasks := []*rollout.Task{scripted.Task("a", "白马寺")}
+	for match, want := range map[string]string{
+		"search-r1": "[{em 0 } {f1 0 } {format 0.25 }] 0", "characters": "[{em 1 } {f1 1 } {format 0 }] 1",
+	} {
+		sampler := scripted.Says("<think></think><answer>白马寺。</answer>")
+		r := rehearse(t, sampler, nil, nil, tasks, "reward.match="+match, "reward.f1=1", "reward.format.structure=0.25")
+		if r.err != nil {
+			t.Fatal(r.err)
+		}
+		if got := fmt.Sprint(r.steps[0].Groups[0][0].Reward, " ", r.steps[0].Metrics["em"]); got != want {
+			t.Errorf("%s: got %s, want %s", match, got, want)
+		}
+	}
+}

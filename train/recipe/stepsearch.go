@@ -13,7 +13,7 @@ var stepSearch = Method{Name: "stepsearch", Preset: presetStepSearch, Validate: 
 
 func presetStepSearch(s *Settings, gpu bool) {
 	PresetSearchR1(s, gpu)
-	s.Reward = Reward{F1: 1, Keys: 0.618, Gain: 1, Redundancy: 1, Gate: Gate{Rule: "deliberate", KeepSteps: true}}
+	s.Reward = Reward{F1: 1, Keys: 0.618, Gain: 1, Redundancy: 1, Gate: Gate{Rule: "deliberate", KeepSteps: true}, Match: s.Reward.Match}
 	s.Credit.Estimator = ppo
 	s.Loss.Aggregation.Mode = train.SeqMeanTokenMean
 	s.Optimizer.LearningRate = 7e-7

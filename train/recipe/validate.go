@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/reward"
 )
 
 // Validate names the first setting that is wrong.
@@ -131,6 +132,8 @@ func (s Settings) toolRules() (rules []rule) {
 func (r Reward) rules() []rule {
 	return []rule{
 		oneOf("reward.gate.rule", r.Gate.Rule, slices.Sorted(maps.Keys(gateRules))...),
+		// Settings that were written out in Go before this one existed leave it empty.
+		oneOf("reward.match", cmp.Or(r.Match, reward.BySearchR1), reward.BySearchR1, reward.ByHotpotQA, reward.ByCharacters),
 		{r.Command == "" || r.URL == "", "give reward.command or reward.url, not both"},
 	}
 }

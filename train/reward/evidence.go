@@ -2,7 +2,6 @@ package reward
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/rollout"
@@ -16,16 +15,6 @@ func Holds(hits []search.Hit, document search.Document) bool {
 	}
 	title, text := Normalize(document.Title), Normalize(document.Text)
 	return slices.ContainsFunc(hits, func(hit search.Hit) bool { return Normalize(hit.Title) == title && Normalize(hit.Text) == text })
-}
-
-// Mentions reports whether a hit's title or text holds one of the answers as whole words, once normalised.
-func Mentions(hits []search.Hit, answers ...string) bool {
-	return slices.ContainsFunc(hits, func(hit search.Hit) bool {
-		text := " " + Normalize(hit.Title) + " | " + Normalize(hit.Text) + " "
-		return slices.ContainsFunc(answers, func(answer string) bool {
-			return Normalize(answer) != "" && strings.Contains(text, " "+Normalize(answer)+" ")
-		})
-	})
 }
 
 // Recall is the share of the task's gold documents that the policy was shown, whole or

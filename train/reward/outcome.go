@@ -51,25 +51,28 @@ type Format struct {
 }
 
 // Of returns what the format reward adds to an attempt's exact match.
-func (f Format) Of(a rollout.Attempt) float64 {
+func (f Format) Of(a rollout.Attempt) float64 { return f.By(BySearchR1, a) }
+
+// By is Of under any rule for comparing answers.
+func (f Format) By(m Match, a rollout.Attempt) float64 {
 	_, answered := a.Answer()
-	switch isRight, isWellFormed := Score(a, ExactMatch) == 1, WellFormed(a); {
+	switch isRight, isWellFormed := Score(a, m.ExactMatch) == 1, WellFormed(a); {
 	case !answered || isRight && isWellFormed:
 		return 0
 	case isRight:
 		return -f.Structure
 	case !isWellFormed:
 		return f.Answer
-	case sawAnswer(a):
+	case sawAnswer(m, a):
 		return f.Structure + f.Retrieval
 	}
 	return f.Structure
 }
 
-func sawAnswer(a rollout.Attempt) bool {
+func sawAnswer(m Match, a rollout.Attempt) bool {
 	for _, turn := range a.Turns() {
 		for _, hit := range turn.Hits {
-			if SubstringMatch(hit.Title+" "+hit.Text, a.Task.Answers) == 1 {
+			if m.SubstringMatch(hit.Title+" "+hit.Text, a.Task.Answers) == 1 {
 				return true
 			}
 		}

@@ -15,7 +15,7 @@ func (r *training) evaluateIfDue(ctx context.Context) error {
 	if r.models.Evaluate == nil || !r.isDue(cmp.Or(s.Eval.Every, s.Save.Every)) {
 		return nil
 	}
-	result, err := r.models.Evaluate(ctx, eval.Job{Settings: s.Eval, Mode: eval.Agent, Seed: lm.Seed(s.Seed)})
+	result, err := r.models.Evaluate(ctx, eval.Job{Settings: s.Eval, Mode: eval.Agent, Seed: lm.Seed(s.Seed), Match: s.Reward.Match})
 	if err != nil {
 		return fmt.Errorf("evaluating: %w", err)
 	}

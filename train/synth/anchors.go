@@ -51,7 +51,7 @@ func (p Pipeline) ease(ctx context.Context, task *rollout.Task, policy Policy) (
 	if n == 0 {
 		return float64(p.Seed.Derive("anchor", task.Text)) / math.MaxUint64, nil
 	}
-	scores, err := playCached(ctx, p, policy, task, "anchor", n, func(a rollout.Attempt) float64 { return reward.Score(a, reward.F1) })
+	scores, err := playCached(ctx, p, policy, task, "anchor", n, func(a rollout.Attempt) float64 { return reward.Score(a, p.Match.F1) })
 	var sum, squares float64
 	for _, score := range scores {
 		sum += score

@@ -9,6 +9,7 @@ import (
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
 
@@ -29,8 +30,9 @@ type Pipeline struct {
 	Protocol rollout.Protocol
 	Seed     lm.Seed
 	Writer   *chat.Client
-	Label    string // names the writer in the output
-	Progress func() // called after each question
+	Label    string       // names the writer in the output
+	Progress func()       // called after each question
+	Match    reward.Match // by which answers are compared
 }
 
 // A Yield is what a pipeline made of its input.

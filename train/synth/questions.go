@@ -6,7 +6,6 @@ import (
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/dataset"
-	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
 
@@ -46,7 +45,7 @@ func (p Pipeline) newQuestion(ctx context.Context, t *trail[Labelled], searcher 
 	}
 	t.pass("written")
 	d := draft{Question: written[0], Answer: written[1]}
-	if similarity := reward.F1(d.Question, []string{t.Text}); similarity >= s.MaxSimilarity {
+	if similarity := p.Match.F1(d.Question, []string{t.Text}); similarity >= s.MaxSimilarity {
 		t.drop(TooSimilar, d, "F1 %.2f with the anchor", similarity)
 		return nil
 	}
@@ -57,7 +56,7 @@ func (p Pipeline) newQuestion(ctx context.Context, t *trail[Labelled], searcher 
 		if d.Oracle, err = p.answer(ctx, d.Question, gold); err != nil {
 			return t.dropIfFailed(err, d)
 		}
-		if f1 := reward.F1(d.Oracle, []string{d.Answer}); f1 < s.MinOracleF1 {
+		if f1 := p.Match.F1(d.Oracle, []string{d.Answer}); f1 < s.MinOracleF1 {
 			t.drop(FailsOracle, d, "F1 %.2f with the writer's answer", f1)
 			return nil
 		}
@@ -73,7 +72,7 @@ func (p Pipeline) newQuestion(ctx context.Context, t *trail[Labelled], searcher 
 		if err != nil {
 			return t.dropIfFailed(err, d)
 		}
-		if f1 := reward.F1(d.Retrieved, []string{trusted}); f1 < s.MinRetrievalF1 {
+		if f1 := p.Match.F1(d.Retrieved, []string{trusted}); f1 < s.MinRetrievalF1 {
 			t.drop(FailsRetrieval, d, "F1 %.2f with the oracle's answer", f1)
 			return nil
 		}
@@ -81,7 +80,7 @@ func (p Pipeline) newQuestion(ctx context.Context, t *trail[Labelled], searcher 
 	t.pass("answered_from_search")
 
 	q := dataset.Question{ID: t.ID + "-synthetic", Text: d.Question, Answers: []string{d.Answer}, Gold: t.Gold, Paragraphs: t.Paragraphs}
-	if reward.ExactMatch(trusted, q.Answers) == 0 {
+	if p.Match.ExactMatch(trusted, q.Answers) == 0 {
 		q.Answers = append(q.Answers, trusted)
 	}
 	t.kept = []Labelled{p.label(q)}

@@ -16,6 +16,7 @@ import (
 	"github.com/forage/forage/train/eval"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
 
@@ -163,7 +164,7 @@ func (m *Machine) openSheets(ctx context.Context, e Evaluation, a agent, corpus 
 			sheets[sheetKey{file, mode}], err = log.Sheet(file, mode, eval.Setup{
 				Model: a.name, ModelHash: modelHash, DataHash: files[i].SHA256, SettingsHash: hashDeciding(s),
 				Corpus: corpus.in(mode).String(), CorpusHash: corpus.in(mode).identity,
-				Metric: fmt.Sprintf("the mean of %d at temperature %v, normalised as by Search-R1", s.Eval.Samples, sampled.Temperature),
+				Metric: fmt.Sprintf("the mean of %d at temperature %v, %s", s.Eval.Samples, sampled.Temperature, describeMatch(s)),
 			})
 			if err != nil {
 				return nil, err
@@ -173,6 +174,21 @@ func (m *Machine) openSheets(ctx context.Context, e Evaluation, a agent, corpus 
 	return sheets, nil
 }
 
+// unusualMatch is empty for the default rule, which stored results do not name.
+func unusualMatch(s recipe.Settings) reward.Match {
+	if s.Reward.Match == reward.BySearchR1 {
+		return ""
+	}
+	return s.Reward.Match
+}
+
+func describeMatch(s recipe.Settings) string {
+	if match := unusualMatch(s); match != "" {
+		return "with reward.match=" + string(match)
+	}
+	return "normalised as by Search-R1"
+}
+
 // hashDeciding hashes the settings that decide a result. It goes by keys, and passes over settings that are 0 or empty,
 // so that a new setting changes no stored hash.
 func hashDeciding(s recipe.Settings) string {
@@ -180,6 +196,7 @@ func hashDeciding(s recipe.Settings) string {
 	scoring.Data, scoring.Index, scoring.Every, scoring.Limit = nil, "", 0, 0 // which are for the scores during training
 	deciding := recipe.Settings{
 		Episode: s.Episode, Eval: scoring, Tools: s.Tools, Seed: s.Seed, Engine: recipe.Engine{Precision: s.Engine.Precision},
+		Reward: recipe.Reward{Match: unusualMatch(s)},
 	}
 	hash := sha256.New()
 	for _, c := range deciding.Changes(recipe.Settings{}) {
@@ -207,6 +224,7 @@ func (e evaluator) score(ctx context.Context, file *dataset.File, mode eval.Mode
 	tasks := firstOf(rollout.Tasks(file), e.Limit)
 	done, end := e.machine.options.Progress("Scoring", len(tasks))
 	job := eval.Job{Settings: e.Settings.Eval, Mode: mode, Seed: lm.Seed(e.Settings.Seed), Sheet: sheet, Done: done}
+	job.Match = e.Settings.Reward.Match
 	result, err := job.Run(ctx, e.env, tasks)
 	end()
 	if err != nil {

@@ -54,7 +54,8 @@ func (m *Machine) InferenceSettings(overrides ...recipe.Override) (recipe.Settin
 	if err != nil {
 		return settings, err
 	}
-	return m.inherit(folder, overrides, "episode", "eval", "tools", "hooks", "retriever.analyzer", "retriever.k1", "retriever.b")
+	return m.inherit(folder, overrides,
+		"episode", "eval", "tools", "hooks", "reward.match", "retriever.analyzer", "retriever.k1", "retriever.b")
 }
 
 // inherit takes some settings and sections from a run. A hook that the user names runs in the user's own folder.

@@ -92,7 +92,7 @@ func (p pipeline) stage(w writer, title string, items int) synth.Pipeline {
 	p.machine.onClose(end)
 	return synth.Pipeline{
 		Settings: p.settings.Synth, Protocol: p.settings.Episode, Seed: lm.Seed(p.settings.Seed),
-		Writer: w.client, Label: w.name, Progress: done,
+		Writer: w.client, Label: w.name, Progress: done, Match: p.settings.Reward.Match,
 	}
 }
 
@@ -112,7 +112,8 @@ func (p pipeline) loadPolicy(ctx context.Context) (synth.Policy, error) {
 		return synth.Policy{}, err
 	}
 	env, err := a.start(p.corpora[0].Searcher)
-	return synth.Policy{Env: env, Cache: p.settings.Chat.Cache, Identity: identity + p.corpora[0].identity}, err
+	identity += p.corpora[0].identity + string(unusualMatch(p.settings)) // since the cache holds scores
+	return synth.Policy{Env: env, Cache: p.settings.Chat.Cache, Identity: identity}, err
 }
 
 func (p pipeline) demos(ctx context.Context) (Synthesized, error) {
