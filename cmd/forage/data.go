@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
+	"github.com/forage/forage/internal/display"
 	"github.com/forage/forage/internal/hub"
 	"github.com/forage/forage/train/dataset/audit"
 	"github.com/forage/forage/train/run/local"
@@ -61,6 +62,9 @@ func checkData(c *cli.Context, m *local.Machine) error {
 		}
 		if err := report(c, r, "%s", describeAudit(r, corpus, settings.Episode.Top)); err != nil {
 			return err
+		}
+		if advice := r.Advice(settings.Reward.Match); advice != "" {
+			note("%s", display.Printable(advice))
 		}
 	}
 	return firstBadRows(reports)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -165,5 +166,27 @@ func TestSavedEpisodesAreScoredAgain(t *testing.T) {
 	m := r.Means()
 	if fmt.Sprint(m["n"], m["em"], m["substring"], m["saved_reward"], m["reward"], m["reward/size"]) != "4 0.5 0.75 7 2.5 2.5" {
 		t.Errorf("got %v", m)
+	}
+}
+
+func TestEveryScoreGoesByTheRuleForAnswers(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "results.jsonl")
+	log, err := eval.OpenLog(path)
+	check(t, err)
+	defer log.Close()
+	sheet, err := log.Sheet("dev", eval.Agent, eval.Setup{})
+	check(t, err)
+	job := eval.Job{Settings: eval.Settings{Samples: 1}, Mode: eval.Agent, Sheet: sheet, Match: reward.ByCharacters}
+	env := scripted.Env(scripted.Says("<answer>白马寺。</answer>"), nil)
+	r, err := job.Run(t.Context(), env, []*rollout.Task{scripted.Task("哪里?", "《白马寺》")})
+	check(t, err)
+	rows, err := eval.ReadRows(path)
+	check(t, err)
+	again := eval.Rescoring{Match: reward.ByCharacters}
+	check(t, again.Add(t.Context(), []rollout.Episode{{Record: rows[0].Episodes[0]}}, func(rollout.Record) *rollout.Task { return nil }, nil))
+	m := again.Means()
+	scores := []float64{r.EM, r.F1, r.Substring, r.PassAt[1], rows[0].EM, rows[0].F1, rows[0].Substring, m["em"], m["f1"], m["substring"]}
+	if slices.Min(scores) != 1 {
+		t.Errorf("got %v", scores)
 	}
 }

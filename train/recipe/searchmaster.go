@@ -21,7 +21,8 @@ import (
 //   - the gate and the best task go by the reward before the over-opening penalty, and ties to the first;
 //   - a wrong answer pays that penalty too;
 //   - equal tasks from one seed share their solvers;
-//   - an attempt with no verdict is left out.
+//   - an attempt with no verdict is left out;
+//   - a step makes one update, so the paper's clip acts only if optimizer.mini_batches is raised.
 var searchMaster = Method{
 	Name:     SearchMaster,
 	Preset:   presetSearchMaster,

@@ -14,6 +14,7 @@ import (
 //   - the KL term is added to the loss, where the authors' code subtracts it;
 //   - a simulator serves one question, so it cannot be given another row's answer;
 //   - a search that fails ends its episode and leaves it out, and is not tried for ever;
+//   - a step's two updates take 160 episodes each, where the authors' code takes 256 and then 64;
 //   - EM means exact match, where the paper's means that the answer holds the gold one.
 var zeroSearch = Method{
 	Name:     ZeroSearch,
@@ -32,13 +33,13 @@ func presetZeroSearch(s *Settings, gpu bool) {
 	s.Reward.F1 = 1
 	s.Credit.Estimator = "reinforce"
 	s.Optimizer.WarmUp = 0.95
-	s.Optimizer.MiniBatches = 1
 	s.Episode.Turns = 5
 	s.Episode.Top = 5
 	s.Episode.Passage = "Doc {number}: {heading}{text}\n"
 	if gpu {
 		s.Steps = 203
 		s.Questions = 64
+		s.Optimizer.MiniBatches = 2
 		s.Episode.ObservationTokens = 2048
 	}
 }

@@ -87,3 +87,11 @@ func TestEachQueryDrawsItsNoiseAndGetsItsOwnRowsAnswer(t *testing.T) {
 		t.Errorf("a base of 1 gives %v", got)
 	}
 }
+
+func TestZeroSearchMakesAsManyUpdatesAsItsCode(t *testing.T) {
+	const episodesAnUpdate = 256
+	s := mustLoad(t, "recipe: zerosearch")
+	if want := (s.Questions*s.Samples + episodesAnUpdate - 1) / episodesAnUpdate; s.Optimizer.MiniBatches != want {
+		t.Errorf("it makes %d, want %d", s.Optimizer.MiniBatches, want)
+	}
+}

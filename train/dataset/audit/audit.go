@@ -24,7 +24,11 @@ type Report struct {
 	BadRows      int            `json:"bad_rows"`
 	Duplicates   int            `json:"duplicates"`
 	Unanswerable int            `json:"unanswerable"`
-	Overlap      map[string]int `json:"overlap,omitempty"` // questions that an earlier file has too, by its name
+	EmptyAliases int            `json:"with_empty_aliases"` // questions that have other answers too
+	Overlap      map[string]int `json:"overlap,omitempty"`  // questions that an earlier file has too, by its name
+
+	// Match is the rule for comparing answers that the file calls for, if that is not the default.
+	Match reward.Match `json:"suggested_match,omitempty"`
 
 	Problems []Problem `json:"problems"`
 	Coverage *Coverage `json:"index,omitempty"`
@@ -46,11 +50,12 @@ const (
 	Duplicate    = "duplicate"
 	Overlap      = "overlap"
 	Unanswerable = "unanswerable"
+	EmptyAlias   = "empty_alias"
 )
 
 // Read checks the file at a path, alone and against earlier ones. The error is for a file that cannot be opened.
 func Read(path, name string, earlier ...*Report) (*Report, error) {
-	r := &Report{File: name, Sources: map[string]int{}, Overlap: map[string]int{}, Problems: []Problem{}, lines: map[string]int{}}
+	r := newReport(name)
 	badRow := func(line int, err error) {
 		r.BadRows++
 		r.note(line, BadRow, "%v", err)
@@ -62,15 +67,31 @@ func Read(path, name string, earlier ...*Report) (*Report, error) {
 		return nil, err
 	}
 	r.Format = file.Format
-	r.Questions = len(file.Questions)
 	r.Paragraphs = len(file.Paragraphs)
-	r.questions = file.Questions
-	for _, q := range file.Questions {
+	r.check(file.Questions, earlier)
+	return r, nil
+}
+
+// Check is Read for questions that have been read already.
+func Check(questions []dataset.Question, name string, earlier ...*Report) *Report {
+	r := newReport(name)
+	r.check(questions, earlier)
+	return r
+}
+
+func newReport(name string) *Report {
+	return &Report{File: name, Sources: map[string]int{}, Overlap: map[string]int{}, Problems: []Problem{}, lines: map[string]int{}}
+}
+
+func (r *Report) check(questions []dataset.Question, earlier []*Report) {
+	r.Questions = len(questions)
+	r.questions = questions
+	for _, q := range questions {
 		r.count(q)
 		r.compare(q, earlier)
 	}
+	r.Match = matchFor(questions)
 	slices.SortStableFunc(r.Problems, func(a, b Problem) int { return a.Line - b.Line })
-	return r, nil
 }
 
 func (r *Report) note(line int, kind, format string, args ...any) {
@@ -85,13 +106,19 @@ func (r *Report) count(q dataset.Question) {
 	if q.Source != "" {
 		r.Sources[q.Source]++
 	}
-	if q.Unanswerable {
+	const nothingIsLeft = "nothing is left of the answer %q without articles and punctuation, so "
+	empty := slices.DeleteFunc(slices.Clone(q.Answers), func(answer string) bool { return reward.Normalize(answer) != "" })
+	switch {
+	case q.Unanswerable:
 		r.Unanswerable++
 		r.note(q.Line, Unanswerable, "%.60q is marked as not answerable", q.Text)
-	} else if !slices.ContainsFunc(q.Answers, func(answer string) bool { return reward.Normalize(answer) != "" }) {
+	case len(empty) == 0:
+	case len(empty) == len(q.Answers):
 		r.Unanswerable++
-		r.note(q.Line, Unanswerable,
-			"nothing is left of the answer %q without articles and punctuation, so an empty answer would match it", q.Answers[0])
+		r.note(q.Line, Unanswerable, nothingIsLeft+"no reply can match it", empty[0])
+	default:
+		r.EmptyAliases++
+		r.note(q.Line, EmptyAlias, nothingIsLeft+"only its other answers can be matched", empty[0])
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/chat"
 	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/dataset/audit"
 	"github.com/forage/forage/train/eval"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
@@ -53,6 +54,9 @@ func (m *Machine) Evaluate(ctx context.Context, e Evaluation, report func(Evalua
 	files, err := m.Questions(ctx, e.Settings.Data...)
 	if err != nil {
 		return err
+	}
+	for _, file := range files {
+		m.warn(audit.Check(file.Questions, file.Path).Advice(e.Settings.Reward.Match))
 	}
 	corpus, err := m.corpusToEvaluate(ctx, e, files)
 	if err != nil {

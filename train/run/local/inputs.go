@@ -63,6 +63,7 @@ type inputs struct {
 type data struct {
 	paths  []string // on this machine
 	pinned []string // names that will always mean these very files
+	files  []*dataset.File
 	tasks  []*rollout.Task
 	corpus Corpus
 }
@@ -110,10 +111,12 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 	if err := prepared.CheckRewarded(&recipe.Helpers{Reward: hook}); err != nil {
 		return nil, err
 	}
-	return &inputs{
+	in := &inputs{
 		settings: s, data: training, heldOut: heldOut, checkpoint: checkpoint, prompter: p,
 		servers: servers, second: second, rewardHook: hook, plan: plan, prepared: prepared,
-	}, nil
+	}
+	m.warnOf(in)
+	return in, nil
 }
 
 func (m *Machine) readTrainingData(ctx context.Context, s recipe.Settings) (data, error) {
@@ -146,7 +149,7 @@ func (m *Machine) readTrainingData(ctx context.Context, s recipe.Settings) (data
 	case needs.SelfPlay:
 		m.note("Data: questions of its own, from %s", corpus)
 	}
-	return data{paths, pinned, tasks, corpus}, nil
+	return data{paths, pinned, files, tasks, corpus}, nil
 }
 
 // readHeldOut takes the corpus of training, which the held-out questions search unless the settings give them their own.
@@ -178,7 +181,7 @@ func (m *Machine) readHeldOut(ctx context.Context, s recipe.Settings, p prompter
 			return nil, err
 		}
 	}
-	return &data{paths, pinned, tasks, corpus}, nil
+	return &data{paths, pinned, files, tasks, corpus}, nil
 }
 
 // firstOf takes all the items for a limit of 0.

@@ -1,0 +1,73 @@
+package local
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/forage/forage/internal/display"
+	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/dataset/audit"
+	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/reward"
+)
+
+// warnOf notes what is doubtful in a run, and does not stop it. A dry run and a real one say the same.
+func (m *Machine) warnOf(in *inputs) {
+	s := in.settings
+	var reports []*audit.Report
+	if s.Needs().Demonstrations { // which may well repeat a question, and are only compared with those that are held out
+		reports = append(reports, audit.Check(questionsShown(in.prepared), strings.Join(s.Data, " or ")))
+	}
+	files := in.data.files
+	if in.heldOut != nil {
+		files = slices.Concat(files, in.heldOut.files)
+	}
+	for _, file := range files {
+		r := audit.Check(file.Questions, file.Path, reports...)
+		reports = append(reports, r)
+		m.warn(r.Warnings()...)
+		if usesF1 := s.Reward.F1 > 0 || in.heldOut != nil; usesF1 || r.Match != reward.ByHotpotQA {
+			m.warn(r.Advice(s.Reward.Match))
+		}
+	}
+	m.warn(describeIdleClips(s))
+}
+
+// warn passes over a sentence that is empty.
+func (m *Machine) warn(sentences ...string) {
+	for _, sentence := range sentences {
+		if sentence != "" {
+			m.note("Warning: %s", display.Printable(sentence))
+		}
+	}
+}
+
+func questionsShown(in recipe.Inputs) (questions []dataset.Question) {
+	for i, demonstration := range in.Demonstrations {
+		questions = append(questions, dataset.Question{Text: demonstration.Task.Text, Line: i + 1})
+	}
+	return questions
+}
+
+// describeIdleClips is empty unless a clip differs from the usual, and cannot act, since every ratio will be 1.
+func describeIdleClips(s recipe.Settings) string {
+	needs := s.Needs()
+	hasOneGroup := s.Questions == 1 && s.Refills == 0 && !needs.Branching && !needs.SelfPlay
+	hasOneUpdate := s.Optimizer.MiniBatches == 1 || hasOneGroup
+	if !hasOneUpdate || needs.Demonstrations || s.Loss.OldLogProbs == "sampler" {
+		return ""
+	}
+	usual, _ := recipe.Load(false) // whose defaults are valid
+	var idle []string
+	for _, c := range s.Changes(usual) {
+		if strings.HasPrefix(c.Key, "loss.") && strings.Contains(c.Key, "clip") {
+			idle = append(idle, c.Key+"="+c.To)
+		}
+	}
+	if idle == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s cannot act, since a step makes one update, in which every ratio is 1. "+
+		"Clips act from a step's second update on, which takes optimizer.mini_batches and questions of 2 or more.", strings.Join(idle, " and "))
+}
