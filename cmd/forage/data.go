@@ -115,6 +115,10 @@ func describeAudit(r *audit.Report, corpus local.Corpus, top int) string {
 	}
 	if held := r.Coverage; held != nil {
 		line("%s holds the answer for %d, and the question's own top %d show it for %d", corpus, held.Answer, top, held.FirstTry)
+		if held.Unfolded > 0 {
+			line("for %d, it spells a word with other accents or apostrophes, which an index built with --analyzer english-folded finds",
+				held.Unfolded)
+		}
 		if r.WithGold > 0 {
 			line("it holds every gold document for %d of %d, and their titles for %d", held.Gold, r.WithGold, held.GoldTitles)
 		}

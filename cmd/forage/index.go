@@ -33,7 +33,8 @@ func indexCommand() *cli.Command {
 			textFlag("out", "Write the index into the new folder `DIR`."),
 			&cli.StringFlag{
 				Name: "analyzer", Value: "english",
-				Usage: "Cut text into words by this `ANALYZER`: english, cjk (for Chinese, Japanese and Korean) or plain.",
+				Usage: "Cut text into words by this `ANALYZER`: english, english-folded (which ignores accents), " +
+					"cjk (for Chinese, Japanese and Korean) or plain.",
 			},
 			jsonFlag(),
 		},

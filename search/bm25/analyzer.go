@@ -19,28 +19,33 @@ import (
 
 // An analyzer turns words into terms. It is part of the stored format: changing one needs a new formatVersion.
 type analyzer struct {
-	form    norm.Form
-	filters []analysis.TokenFilter
+	normalize func(word []byte) []byte
+	filters   []analysis.TokenFilter
+}
+
+// englishFilters are the steps of Lucene's EnglishAnalyzer.
+var englishFilters = []analysis.TokenFilter{
+	en.NewPossessiveFilter(),
+	lowercase.NewLowerCaseFilter(),
+	abridge{},
+	stop.NewStopTokensFilter(stopWords()),
+	porter.NewPorterStemmer(),
 }
 
 var analyzers = map[string]analyzer{
-	// The steps of Lucene's EnglishAnalyzer.
-	"english": {norm.NFC, []analysis.TokenFilter{
-		en.NewPossessiveFilter(),
-		lowercase.NewLowerCaseFilter(),
-		abridge{},
-		stop.NewStopTokensFilter(stopWords()),
-		porter.NewPorterStemmer(),
-	}},
+	"english":        {norm.NFC.Bytes, englishFilters},
+	"english-folded": {fold, englishFilters},
 	// Characters as well as their pairs, or a word of one character could not be found.
-	"cjk":   {norm.NFKC, []analysis.TokenFilter{splitHangul{}, cjk.NewCJKBigramFilter(true), lowercase.NewLowerCaseFilter(), abridge{}}},
-	"plain": {norm.NFC, []analysis.TokenFilter{lowercase.NewLowerCaseFilter(), abridge{}}},
+	"cjk": {norm.NFKC.Bytes, []analysis.TokenFilter{
+		splitHangul{}, cjk.NewCJKBigramFilter(true), lowercase.NewLowerCaseFilter(), abridge{},
+	}},
+	"plain": {norm.NFC.Bytes, []analysis.TokenFilter{lowercase.NewLowerCaseFilter(), abridge{}}},
 }
 
 func analyzerNamed(name string) (analyzer, error) {
 	a, isKnown := analyzers[name]
 	if !isKnown {
-		return a, fmt.Errorf("unknown analyzer %q: use english, cjk or plain", name)
+		return a, fmt.Errorf("unknown analyzer %q: use english, english-folded, cjk or plain", name)
 	}
 	return a, nil
 }
@@ -48,7 +53,7 @@ func analyzerNamed(name string) (analyzer, error) {
 // terms takes a word with no space in it, so that a build can remember the answer.
 // bleve cannot tokenize the invalid UTF-8 that a model may sample.
 func (a analyzer) terms(word string) analysis.TokenStream {
-	tokens := boundaries.NewUnicodeTokenizer().Tokenize(a.form.Bytes([]byte(strings.ToValidUTF8(word, " "))))
+	tokens := boundaries.NewUnicodeTokenizer().Tokenize(a.normalize([]byte(strings.ToValidUTF8(word, " "))))
 	for _, filter := range a.filters {
 		tokens = filter.Filter(tokens)
 	}

@@ -3,8 +3,8 @@ package recipe
 // Retriever says how the index is searched.
 type Retriever struct {
 	// How text is [split into terms](search.md#scoring) when the paragraphs inside the data are indexed. `english` stems words and drops
-	// stop words, `cjk` is for Chinese, Japanese and Korean, and `plain` only puts words in lower case.
-	// An existing index keeps the analyzer that it was built with.
+	// stop words, `english-folded` also ignores accents, `cjk` is for Chinese, Japanese and Korean, and `plain` only puts words in
+	// lower case. An existing index keeps the analyzer that it was built with.
 	Analyzer string `yaml:"analyzer"`
 	// BM25's k1, from 0 to 1000. The higher it is, the more a term's repeats in a passage add to the score.
 	K1 float64 `yaml:"k1"`

@@ -19,13 +19,19 @@ type Coverage struct {
 	GoldTitles int `json:"holds_gold_titles"`    // in passages that may be cut another way
 	Answer     int `json:"holds_answer"`         // in a passage that the question and the answer together find
 	FirstTry   int `json:"question_finds_answer"`
+	// Unfolded counts those with a word that the index more often spells with other accents or apostrophes.
+	Unfolded int `json:"helped_by_folding,omitempty"`
 }
 
 const depth = 20 // of a search for what is known
 
 // Cover fills the Coverage, and calls done after each question. A question alone is searched for top hits.
 func (r *Report) Cover(ctx context.Context, searcher search.Searcher, top int, done func()) error {
-	r.Coverage = &Coverage{}
+	unfolded, err := r.helpedByFolding(ctx, searcher)
+	if err != nil {
+		return err
+	}
+	r.Coverage = &Coverage{Unfolded: unfolded}
 	var mu sync.Mutex
 	tally := func(count *int, holds bool) {
 		mu.Lock()
@@ -56,6 +62,20 @@ func (r *Report) Cover(ctx context.Context, searcher search.Searcher, top int, d
 		})
 	}
 	return workers.Wait()
+}
+
+func (r *Report) helpedByFolding(ctx context.Context, searcher search.Searcher) (int, error) {
+	index, canTell := searcher.(interface {
+		HelpedByFolding(ctx context.Context, queries []string) (int, error)
+	})
+	if !canTell {
+		return 0, nil
+	}
+	var queries []string
+	for _, q := range r.questions {
+		queries = append(queries, q.Text)
+	}
+	return index.HelpedByFolding(ctx, queries)
 }
 
 func findGold(ctx context.Context, searcher search.Searcher, q dataset.Question) (hasAll, hasTitles bool, err error) {
