@@ -53,8 +53,8 @@ type Input struct {
 	Documents int    `json:"documents,omitempty"`
 }
 
-// CheckSameInputs names the first input whose contents are not what the run started with.
-func CheckSameInputs(m, now Manifest) error {
+// CheckSameInputs names the first input whose contents are not what the run started with, by a test of their hashes.
+func CheckSameInputs(m, now Manifest, areSame func(then, now string) bool) error {
 	if len(m.Data) != len(now.Data) || len(m.HeldOut) != len(now.HeldOut) || (m.Index == nil) != (now.Index == nil) {
 		return fmt.Errorf("a data file or the index has been added or removed since the run started, so the run cannot be resumed: "+
 			"check --data, --eval-data, --index and the run's %s", configFile)
@@ -64,7 +64,7 @@ func CheckSameInputs(m, now Manifest) error {
 	}
 	current := now.inputs()
 	for i, then := range m.inputs() {
-		if then.SHA256 == current[i].SHA256 {
+		if areSame(then.SHA256, current[i].SHA256) {
 			continue
 		}
 		if then.Name != current[i].Name {

@@ -135,7 +135,7 @@ func TestDiffers(t *testing.T) {
 	} {
 		now := manifest()
 		c.change(&now)
-		expectError(t, rundir.CheckSameInputs(manifest(), now), c.want)
+		expectError(t, rundir.CheckSameInputs(manifest(), now, strings.EqualFold), c.want)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
 	"strings"
 	"sync"
@@ -124,6 +125,10 @@ func (c *Client) send(b *batch, top int) {
 	})
 }
 
+// FAISS fills the places that it finds nothing for with the largest float32, of either sign, and a server
+// that does not know this sends its corpus's last document there.
+const paddingScore = 3.4e38
+
 func readReply(body []byte, queries, top int) ([][]search.Hit, error) {
 	var reply struct {
 		Result [][]struct {
@@ -140,7 +145,10 @@ func readReply(body []byte, queries, top int) ([][]search.Hit, error) {
 	}
 	hits := make([][]search.Hit, queries)
 	for i, found := range reply.Result {
-		for _, item := range found[:min(top, len(found))] {
+		for _, item := range found {
+			if len(hits[i]) == top || math.Abs(item.Score) >= paddingScore {
+				continue
+			}
 			id, title, text, err := cmp.Or(item.Document, &item.Row).Read()
 			if err != nil {
 				return nil, err

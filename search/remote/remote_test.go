@@ -89,6 +89,17 @@ func TestTheClientAsksAsSearchR1Does(t *testing.T) {
 	}
 }
 
+func TestFAISSsPaddingIsNoHit(t *testing.T) {
+	c := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"result":[[{"document":{"id":1,"contents":"far"},"score":-80},
+			{"document":{"id":9,"contents":"last"},"score":-3.4028234663852886e38},
+			{"document":{"id":9,"contents":"last"},"score":3.4028235e38}]]}`)
+	})
+	if hits, err := c.Search(t.Context(), "q", 3); err != nil || fmt.Sprint(hits) != "[{{1  far} -80}]" {
+		t.Errorf("got %v, %v", hits, err)
+	}
+}
+
 func TestConcurrentQueriesShareRequestsAndKeepTheirOwnResults(t *testing.T) {
 	const queries = 400
 	var requests atomic.Int64

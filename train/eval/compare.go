@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/forage/forage/train/internal/probe"
 )
 
 // A System is one mode's rows from one file of results.
@@ -134,8 +136,13 @@ func inFileOrder(rows []Row) []Row {
 
 func warningsOf(pairs [][2]Row) (warnings []string) {
 	a, b := pairs[0][0].Setup, pairs[0][1].Setup
-	if a.CorpusHash != b.CorpusHash {
+	switch isSame := probe.AreSame(a.CorpusHash, b.CorpusHash); {
+	case !isSame && a.Corpus == b.Corpus:
+		warnings = append(warnings, fmt.Sprintf("the corpus differs, though both are named %s", a.Corpus))
+	case !isSame:
 		warnings = append(warnings, fmt.Sprintf("the corpus differs: %s against %s", a.Corpus, b.Corpus))
+	case probe.GoesByName(a.CorpusHash, b.CorpusHash):
+		warnings = append(warnings, fmt.Sprintf("it cannot be told whether %s found the same both times", a.Corpus))
 	}
 	if a.Metric != b.Metric {
 		warnings = append(warnings, fmt.Sprintf("the metric differs: %s against %s", a.Metric, b.Metric))

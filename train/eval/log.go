@@ -11,6 +11,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/train/internal/probe"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
@@ -130,7 +131,7 @@ func (l *Log) Sheet(file string, mode Mode, setup Setup) (*Sheet, error) {
 			other = "an earlier version of " + file
 		case then.SettingsHash != setup.SettingsHash:
 			other = "other settings under episode, eval or tools, or another seed, precision or reward.match"
-		case isThisSheet && then.CorpusHash != setup.CorpusHash:
+		case isThisSheet && !probe.AreSame(then.CorpusHash, setup.CorpusHash):
 			other = "another corpus, " + then.Corpus
 		case isThisSheet:
 			s.rows[row.Number] = row
@@ -145,6 +146,16 @@ func (l *Log) Sheet(file string, mode Mode, setup Setup) (*Sheet, error) {
 
 // Len counts the questions that were done before.
 func (s *Sheet) Len() int { return len(s.rows) }
+
+// IsCorpusUnchecked reports that questions were done before on a corpus of which only the name is known to be the same.
+func (s *Sheet) IsCorpusUnchecked() bool {
+	for _, row := range s.rows {
+		if probe.GoesByName(row.Setup.CorpusHash, s.heading.Setup.CorpusHash) {
+			return true
+		}
+	}
+	return false
+}
 
 func (s *Sheet) saved(number int, task *rollout.Task) (group rollout.Group, err error) {
 	if s == nil {

@@ -36,7 +36,7 @@ func defaults(gpu bool) Settings {
 		Recipe: searchR1.Name, Seed: 1, Steps: 500, Questions: 512, Samples: 5, Temperature: 1,
 		Retriever: Retriever{
 			Analyzer: "english", K1: 0.9, B: 0.4, CachedQueries: 1 << 16,
-			Timeout: 120, Retries: 5, Concurrency: 4, Batch: 512, Web: Web{Budget: 1000},
+			Timeout: 120, Retries: 5, Batch: 512, Web: Web{Budget: 1000},
 		},
 		Episode: searchR1Protocol,
 		Reward:  Reward{EM: 1, Gate: Gate{Rule: "off", KeepSteps: true}, Match: reward.BySearchR1},

@@ -192,7 +192,7 @@ func TestAnErrorStartsWithTheSettingThatIsWrong(t *testing.T) {
 		"loss.clip_low=2", "loss.clip_negative=2", "credit.gamma=2", "credit.lambda=2", "optimizer.beta1=1", "optimizer.beta2=1",
 		"engine.slots=65537", "engine.decode_chunk=0", "engine.decode_chunk=65537", "engine.micro_batch=1048577",
 		"sampler.timeout=0", "sampler.concurrency=0", "sampler.concurrency=65537", "save.every=0", "save.keep=0",
-		"retriever.timeout=0", "retriever.concurrency=0", "retriever.batch=0", "reward.gate.rule=on", "reward.match=exact",
+		"retriever.timeout=0", "retriever.concurrency=65537", "retriever.batch=0", "reward.gate.rule=on", "reward.match=exact",
 		"credit.estimator=gae",
 		"temperature=1e-50", "temperature=1e-9", "eval.temperature=1e-9", "simulator.temperature=1e-9", "synth.temperature=1e-9",
 	} {

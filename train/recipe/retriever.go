@@ -17,7 +17,8 @@ type Retriever struct {
 	Timeout float64 `yaml:"timeout"`
 	// How many times a failed request to a retriever server or a web search service is tried again, before the command stops.
 	Retries int `yaml:"retries"`
-	// The most requests under way at once to a retriever server or a web search service.
+	// The most requests under way at once to a retriever server or a web search service. 0 means 1 for a retriever, since Search-R1's
+	// can take no more, and 4 for the web.
 	Concurrency int `yaml:"concurrency"`
 	// The most queries in one request to a retriever server's `/retrieve`.
 	Batch int `yaml:"batch"`

@@ -218,7 +218,7 @@ func (r Retriever) rules() []rule {
 		{r.K1 <= 1000, "retriever.k1 must be at most 1000"},
 		{r.B <= 1, "retriever.b must be at most 1"},
 		{r.Timeout > 0 && r.Timeout <= 1e6, "retriever.timeout must be positive, and at most a million seconds"},
-		between("retriever.concurrency", r.Concurrency, 1, 1<<16),
+		between("retriever.concurrency", r.Concurrency, 0, 1<<16),
 		between("retriever.batch", r.Batch, 1, noLimit),
 	}
 }

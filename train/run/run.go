@@ -14,6 +14,7 @@ import (
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/internal/whole"
 	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/internal/probe"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/run/internal/preflight"
 )
@@ -120,8 +121,11 @@ func (t Trainer) resume(ctx context.Context, dir string, changes []recipe.Overri
 		return nil, err
 	}
 	defer setup.Close()
-	if err := rundir.CheckSameInputs(folder.Manifest, setup.Manifest); err != nil {
+	if err := rundir.CheckSameInputs(folder.Manifest, setup.Manifest, probe.AreSame); err != nil {
 		return nil, err
+	}
+	if then := folder.Manifest.Index; then != nil && probe.GoesByName(then.SHA256, setup.Manifest.Index.SHA256) {
+		t.note("It cannot be told whether %s still finds what it found when the run started.", then.Name)
 	}
 	existing, err := folder.Checkpoints()
 	if err != nil {

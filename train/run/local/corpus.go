@@ -20,6 +20,7 @@ import (
 	"github.com/forage/forage/search/remote"
 	"github.com/forage/forage/search/web"
 	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/internal/probe"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/run"
@@ -85,19 +86,18 @@ func (m *Machine) Corpus(ctx context.Context, settings recipe.Settings, name str
 		searcher, err := m.openWeb(service, r)
 		return Corpus{Searcher: searcher, Name: name, identity: name}, err
 	case isServer(name):
-		searcher, err := m.openRetriever(ctx, name, r)
-		return Corpus{Searcher: searcher, Name: name, identity: name}, err
+		return m.openRetriever(ctx, name, r, files)
 	case name == "":
 		return m.indexParagraphs(ctx, files, r)
 	}
 	return m.openIndex(name, name, r)
 }
 
-// openRetriever tries one query, so that a wrong address is refused before a model is loaded.
-func (m *Machine) openRetriever(ctx context.Context, url string, r recipe.Retriever) (search.Searcher, error) {
+// openRetriever tries a few queries at once, which refuses a wrong address before a model is loaded, and shows what is behind it.
+func (m *Machine) openRetriever(ctx context.Context, url string, r recipe.Retriever, files []*dataset.File) (Corpus, error) {
 	open := func(retries int) (*remote.Client, error) {
 		client, err := remote.NewClient(remote.Options{
-			URL: url, Timeout: seconds(r.Timeout), Retries: retries, Concurrency: r.Concurrency, Batch: r.Batch,
+			URL: url, Timeout: seconds(r.Timeout), Retries: retries, Concurrency: cmp.Or(r.Concurrency, 1), Batch: r.Batch,
 		})
 		if err != nil {
 			return nil, usage.Errorf("--index: %w", err)
@@ -107,12 +107,18 @@ func (m *Machine) openRetriever(ctx context.Context, url string, r recipe.Retrie
 	}
 	trial, err := open(min(r.Retries, 2))
 	if err != nil {
-		return nil, err
+		return Corpus{}, err
 	}
-	if _, err := trial.Search(ctx, "river", 1); err != nil {
-		return nil, err
+	var questions []string
+	for _, task := range rollout.Tasks(files...) {
+		questions = append(questions, task.Text)
 	}
-	return open(r.Retries)
+	identity, err := probe.Identify(ctx, trial, url, questions)
+	if err != nil {
+		return Corpus{}, err
+	}
+	client, err := open(r.Retries)
+	return Corpus{Searcher: client, Name: url, identity: identity}, err
 }
 
 func (m *Machine) openWeb(service string, r recipe.Retriever) (search.Searcher, error) {
@@ -126,7 +132,7 @@ func (m *Machine) openWeb(service string, r recipe.Retriever) (search.Searcher, 
 	}
 	searcher, err := web.New(web.Options{
 		Service: service, Key: os.Getenv(variable), URL: r.Web.URL, Cache: r.Web.Cache, Budget: r.Web.Budget,
-		Timeout: seconds(r.Timeout), Retries: r.Retries, Concurrency: r.Concurrency,
+		Timeout: seconds(r.Timeout), Retries: r.Retries, Concurrency: cmp.Or(r.Concurrency, 4),
 	})
 	if errors.Is(err, web.ErrNoKey) {
 		return nil, usage.Errorf("%w: put it in %s", err, variable)

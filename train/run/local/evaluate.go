@@ -225,6 +225,9 @@ func (e evaluator) score(ctx context.Context, file *dataset.File, mode eval.Mode
 	if sheet != nil && sheet.Len() > 0 {
 		e.machine.note("%s, %s: %d questions were done before.", file.Path, mode, sheet.Len())
 	}
+	if sheet != nil && sheet.IsCorpusUnchecked() {
+		e.machine.warn(fmt.Sprintf("it cannot be told whether %s still finds what it found for those.", e.corpus.Name))
+	}
 	tasks := firstOf(rollout.Tasks(file), e.Limit)
 	done, end := e.machine.options.Progress("Scoring", len(tasks))
 	job := eval.Job{Settings: e.Settings.Eval, Mode: mode, Seed: lm.Seed(e.Settings.Seed), Sheet: sheet, Done: done}
