@@ -12,6 +12,8 @@ import (
 	"mime"
 	"net"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -94,9 +96,29 @@ func Read(w http.ResponseWriter, r *http.Request, mostBytes int64, value any) bo
 
 // Write answers with JSON.
 func Write(w http.ResponseWriter, status int, value any) {
+	body, _ := json.Marshal(value) // of plain values
+	body = append(body, '\n')
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // the client may have left
+	_ = Send(w, body) // the client may have left
+}
+
+// WritePatience is how long a client may take to read the next piece of a reply.
+var WritePatience = time.Minute
+
+// Send writes and flushes part of a reply. It gives up on a client that stops reading, which ends the request's context.
+func Send(w http.ResponseWriter, part []byte) error {
+	const pieceBytes = 256 << 10
+	control := http.NewResponseController(w)
+	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
+	for piece := range slices.Chunk(part, pieceBytes) {
+		_ = control.SetWriteDeadline(time.Now().Add(WritePatience)) // which a test's recorder cannot
+		if _, err := w.Write(piece); err != nil {
+			return err
+		}
+	}
+	return control.Flush()
 }
 
 // Refuse answers with an error, in OpenAI's layout.

@@ -1,7 +1,9 @@
 package remote
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/forage/forage/internal/webserve"
 	"github.com/forage/forage/search"
 )
 
@@ -159,5 +162,62 @@ func TestASilentServerTimesOut(t *testing.T) {
 	c.server.Timeout = 10 * time.Millisecond
 	if _, err := c.Search(t.Context(), "q", 1); err == nil || !strings.Contains(err.Error(), "giving up after attempt 3: timed out") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// A counter is an echo that counts its searches.
+type counter struct{ searches atomic.Int64 }
+
+func (c *counter) Search(ctx context.Context, query string, top int) ([]search.Hit, error) {
+	c.searches.Add(1)
+	return echo{}.Search(ctx, query, top)
+}
+
+func largeRequest(t *testing.T, url string, queries ...string) (*http.Response, error) {
+	body, _ := json.Marshal(request{Queries: queries, Top: mostTop})
+	r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, url+route, bytes.NewReader(body))
+	return http.DefaultClient.Do(r)
+}
+
+func TestAClientThatStopsReadingHoldsOnlyAPartOfItsReplyAndNotForLong(t *testing.T) {
+	defer func(usual time.Duration) { webserve.WritePatience = usual }(webserve.WritePatience)
+	webserve.WritePatience = 100 * time.Millisecond
+	routes, searcher, ended := http.NewServeMux(), &counter{}, make(chan struct{})
+	Handle(routes, searcher, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer close(ended)
+		routes.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	const queries = mostHits / mostTop
+	response, err := largeRequest(t, server.URL, slices.Repeat([]string{strings.Repeat("a", 1000)}, queries)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	select {
+	case <-ended:
+	case <-time.After(time.Minute):
+		t.Fatal("the server still waits")
+	}
+	if searches := searcher.searches.Load(); searches > queries/4 {
+		t.Errorf("it built the replies to %d of %d queries", searches, queries)
+	}
+}
+
+func TestAReplyInPartsIsWholeOrBroken(t *testing.T) {
+	server := httptest.NewServer(echoRoutes())
+	defer server.Close()
+	for last, isWhole := range map[string]bool{"last": true, "fail": false} {
+		response, err := largeRequest(t, server.URL, append(slices.Repeat([]string{"a"}, 20), last)...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, readErr := io.ReadAll(response.Body)
+		_ = response.Body.Close()
+		hits, err := readReply(body, 21, mostTop)
+		if (readErr == nil) != isWhole || isWhole && (err != nil || hits[20][mostTop-1].Text != "last\nend") {
+			t.Errorf("with %s, got %v and %v", last, readErr, err)
+		}
 	}
 }

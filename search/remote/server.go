@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -30,28 +31,78 @@ type request struct {
 	ReturnScores bool     `json:"return_scores"`
 }
 
+// A reply is built and sent in parts, so that a client who stops reading holds little memory.
+const (
+	hitsAPart    = 1 << 13
+	mostRequests = 32 // at once; others wait, with their bodies unread
+	mostParts    = 4  // being searched for at once; each uses every core
+)
+
+type server struct {
+	searcher        search.Searcher
+	defaultTop      int
+	requests, parts chan struct{}
+}
+
 // Handle adds POST /retrieve to routes. A request with no topk gets defaultTop documents a query.
 func Handle(routes *http.ServeMux, searcher search.Searcher, defaultTop int) {
-	turns := make(chan struct{}, 4) // bounds the replies that are being built; each uses every core
-	routes.HandleFunc("POST "+route, func(w http.ResponseWriter, r *http.Request) {
-		var asked request
-		if !webserve.Read(w, r, mostBytes, &asked) {
-			return
-		}
-		asked.Top = cmp.Or(asked.Top, defaultTop)
-		if err := asked.check(); err != nil {
-			webserve.Refuse(w, http.StatusBadRequest, err)
-			return
-		}
-		turns <- struct{}{}
-		result, err := asked.answer(r.Context(), searcher)
-		<-turns
-		if err != nil {
+	routes.Handle("POST "+route, &server{searcher, defaultTop, make(chan struct{}, mostRequests), make(chan struct{}, mostParts)})
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	select {
+	case s.requests <- struct{}{}:
+		defer func() { <-s.requests }()
+	case <-r.Context().Done():
+		return
+	}
+	var asked request
+	if !webserve.Read(w, r, mostBytes, &asked) {
+		return
+	}
+	asked.Top = cmp.Or(asked.Top, s.defaultTop)
+	if err := asked.check(); err != nil {
+		webserve.Refuse(w, http.StatusBadRequest, err)
+		return
+	}
+	s.reply(r.Context(), w, asked)
+}
+
+func (s *server) reply(ctx context.Context, w http.ResponseWriter, asked request) {
+	w.Header().Set("Content-Type", "application/json")
+	queries, opening := asked.Queries, `{"result":[`
+	for isFirst := true; isFirst || len(queries) > 0; isFirst = false {
+		count := min(len(queries), hitsAPart/asked.Top)
+		asked.Queries, queries = queries[:count], queries[count:]
+		lists, err := s.encodeLists(ctx, asked)
+		if err != nil && isFirst {
 			webserve.Refuse(w, http.StatusInternalServerError, err)
 			return
 		}
-		webserve.Write(w, http.StatusOK, map[string]any{"result": result})
-	})
+		if err != nil {
+			panic(http.ErrAbortHandler) // the status has gone out, and a cut connection is the only sign left
+		}
+		if webserve.Send(w, append([]byte(opening), lists...)) != nil {
+			return
+		}
+		opening = ","
+	}
+	_ = webserve.Send(w, []byte("]}\n")) // the client may have left
+}
+
+// encodeLists returns each query's hits as JSON, joined by commas.
+func (s *server) encodeLists(ctx context.Context, part request) ([]byte, error) {
+	s.parts <- struct{}{}
+	defer func() { <-s.parts }()
+	lists, err := part.answer(ctx, s.searcher)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := json.Marshal(lists)
+	if err != nil {
+		return nil, err
+	}
+	return encoded[len("[") : len(encoded)-len("]")], nil
 }
 
 func (r request) check() error {

@@ -3,12 +3,10 @@ package answer
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/forage/forage/internal/webserve"
 	"github.com/forage/forage/model/lm"
@@ -59,18 +57,13 @@ func (r *reply) with(fields object) object {
 	return fields
 }
 
-// event gives up on a client that does not read, which ends the request's context.
 func (r *reply) event(value any) {
 	text, isText := value.(string)
 	if !isText {
 		encoded, _ := json.Marshal(value) // of plain values
 		text = string(encoded)
 	}
-	control := http.NewResponseController(r.w)
-	_ = control.SetWriteDeadline(time.Now().Add(time.Minute))
-	fmt.Fprintf(r.w, "data: %s\n\n", text)
-	_ = control.Flush()
-	_ = control.SetWriteDeadline(time.Time{})
+	_ = webserve.Send(r.w, []byte("data: "+text+"\n\n")) // whose failure ends the request's context
 }
 
 func (r *reply) fail(status int, err error) {
