@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -42,6 +43,29 @@ func TestRepliesAndRefusals(t *testing.T) {
 				t.Errorf("%.80s: got %s, which lacks %s", body, got, want)
 			}
 		}
+	}
+}
+
+// trimming drops a space at the start of a text, as SentencePiece does.
+type trimming struct{ scripted.Tokenizer }
+
+func (trimming) Decode(tokens []int32) string { return strings.TrimPrefix(scripted.Text(tokens), " ") }
+
+func TestAStreamJoinsUpToThePlainReply(t *testing.T) {
+	env := scripted.Env(scripted.Says("one", " añañañ"), nil)
+	env.Tokenizer = trimming{}
+	env.Turns, env.TurnTokens = 1, len(" añañañ")-1 // which cuts the last letter in two
+	routes := http.NewServeMux()
+	Handle(routes, env, "m", 1)
+	reasoning := func(body string) (text string) {
+		for _, found := range regexp.MustCompile(`"reasoning_content":"(.*?)"`).FindAllStringSubmatch(post(t.Context(), routes, body), -1) {
+			text += found[1]
+		}
+		return text
+	}
+	const want = "one Again. añaña\uFFFD"
+	if plain, streamed := reasoning("{"+where+"}"), reasoning("{"+where+`,"stream":true}`); plain != want || streamed != want {
+		t.Errorf("the plain reply is %q, and the stream %q", plain, streamed)
 	}
 }
 

@@ -31,15 +31,29 @@ func (r *reply) stream(ctx context.Context, env *rollout.Env, play playFunc) (gr
 		defer close(pieces)
 		group, err = play(ctx)
 	}()
-	var held []int32
+	text := decoding{tokenizer: env.Tokenizer}
 	for tokens := range pieces {
-		held = append(held, tokens...)
-		if text := env.Tokenizer.Decode(held); text != "" && !strings.HasSuffix(text, "\uFFFD") {
-			r.delta(object{"reasoning_content": text}, nil)
-			held = nil
+		text.held = append(text.held, tokens...)
+		if next := text.next(); next != "" && !strings.HasSuffix(next, "\uFFFD") {
+			r.delta(object{"reasoning_content": next}, nil)
+			text.sent, text.held = text.held, nil
 		}
 	}
+	if rest := text.next(); rest != "" && err == nil {
+		r.delta(object{"reasoning_content": rest}, nil)
+	}
 	return group, err
+}
+
+// A decoding holds tokens back until they end on a whole character.
+type decoding struct {
+	tokenizer  lm.Tokenizer
+	sent, held []int32 // the last that were sent, and those since
+}
+
+// next decodes the held tokens after the sent ones, since some tokenizers drop a space at the start of a text.
+func (d decoding) next() string {
+	return strings.TrimPrefix(d.tokenizer.Decode(slices.Concat(d.sent, d.held)), d.tokenizer.Decode(d.sent))
 }
 
 func (r *reply) delta(delta object, finish any) {
