@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"os"
@@ -26,6 +27,7 @@ func searchCommand() *cli.Command {
 			countFlag("top", "Show the best `K` hits.", "10"),
 			textFlag("queries", "Search for each of the BEIR queries, or the questions, in `FILE`."),
 			textFlag("qrels", "Report nDCG, recall and latency, by the relevance judgements in `FILE`."),
+			switchFlag("ignore-identical-ids", "Leave out a hit that has its query's id when measuring, as BEIR does."),
 		),
 		Action: onCPU(searchIndex),
 	}
@@ -42,6 +44,8 @@ func searchIndex(c *cli.Context, m *local.Machine) error {
 		return usagef(c, "give either a query or --queries")
 	case c.IsSet("qrels") && !c.IsSet("queries"):
 		return usagef(c, "--qrels needs --queries")
+	case c.IsSet("ignore-identical-ids") && !c.IsSet("qrels"):
+		return usagef(c, "--ignore-identical-ids needs --qrels")
 	}
 	paths, _, err := hub.Files(c.Context, os.Stderr, c.String("queries"), c.String("qrels"))
 	if err != nil {
@@ -96,6 +100,7 @@ func measureSearch(c *cli.Context, corpus local.Corpus, queries []search.Query, 
 	var milliseconds []float64
 	n := float64(len(judged))
 	seen := map[string]bool{}
+	selfHits, ignoresThem := 0, c.Bool("ignore-identical-ids")
 	done, end := progress("Searching", len(judged))
 	defer end()
 	for _, query := range judged {
@@ -104,9 +109,12 @@ func measureSearch(c *cli.Context, corpus local.Corpus, queries []search.Query, 
 		}
 		seen[query.ID] = true
 		start := time.Now()
-		hits, err := corpus.Searcher.Search(c.Context, query.Text, top)
+		hits, findsItself, err := searchToMeasure(c.Context, corpus.Searcher, query, top, ignoresThem)
 		if err != nil {
 			return err
+		}
+		if findsItself {
+			selfHits++
 		}
 		took := time.Since(start).Seconds() * 1000
 		gain, found := judgements[query.ID].Measure(hits, top)
@@ -116,12 +124,16 @@ func measureSearch(c *cli.Context, corpus local.Corpus, queries []search.Query, 
 		milliseconds = append(milliseconds, took)
 		done()
 	}
+	if selfHits > 0 && !ignoresThem {
+		note("%d of the %d queries find a document with their own id, which takes a place from the relevant ones. "+
+			"BEIR leaves such hits out, and so does --ignore-identical-ids.", selfHits, len(judged))
+	}
 	slices.Sort(milliseconds)
 	within := func(share float64) float64 { return milliseconds[int(math.Ceil(share*n))-1] }
 	unjudged, absent := len(queries)-len(judged), len(judgements)-len(judged)
 	value := map[string]any{
 		"corpus": corpus.Name, "documents": corpus.Documents, "top": top, "ndcg": ndcg, "recall": recall,
-		"queries": len(judged), "queries_without_judgements": unjudged, "judged_but_absent": absent,
+		"queries": len(judged), "queries_without_judgements": unjudged, "judged_but_absent": absent, "self_hits": selfHits,
 		"latency_ms": map[string]float64{"mean": mean, "p50": within(0.5), "p95": within(0.95)},
 	}
 	text := fmt.Sprintf("%d queries on %s; %d more have no relevant document, and %d that are judged are absent\n",
@@ -129,4 +141,19 @@ func measureSearch(c *cli.Context, corpus local.Corpus, queries []search.Query, 
 	text += fmt.Sprintf("  nDCG@%d %.4f  recall@%d %.4f\n", top, ndcg, top, recall)
 	text += fmt.Sprintf("  latency  mean %.2f ms  median %.2f ms  95%% within %.2f ms", mean, within(0.5), within(0.95))
 	return report(c, value, "%s", text)
+}
+
+// searchToMeasure also reports whether a hit has the query's own id. If such a hit is to be ignored, the next takes its place.
+func searchToMeasure(
+	ctx context.Context, searcher search.Searcher, query search.Query, top int, ignoresItself bool,
+) (hits []search.Hit, findsItself bool, err error) {
+	isItself := func(hit search.Hit) bool { return hit.ID == query.ID }
+	if !ignoresItself {
+		hits, err = searcher.Search(ctx, query.Text, top)
+		return hits, slices.ContainsFunc(hits, isItself), err
+	}
+	hits, err = searcher.Search(ctx, query.Text, top+1)
+	findsItself = slices.ContainsFunc(hits[:min(len(hits), top)], isItself)
+	hits = slices.DeleteFunc(hits, isItself)
+	return hits[:min(len(hits), top)], findsItself, err
 }
