@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"text/template"
 
@@ -41,6 +42,14 @@ func literal(value any) string {
 	return strings.ReplaceAll(strings.TrimSpace(text.String()), "`", `\u0060`)
 }
 
+var lineEnding = regexp.MustCompile(`\r\n?|\n`)
+
+// block makes a Markdown code block of any text.
+func block(text string) string { return "    " + lineEnding.ReplaceAllString(text, "\n    ") }
+
+// code makes a Markdown code span of any text.
+func code(text string) string { return "`" + strings.Trim(literal(text), `"`) + "`" }
+
 // Write adds README.md and search_loop.py to a folder.
 func (c Card) Write(dir string) error {
 	p := c.Protocol
@@ -51,9 +60,9 @@ func (c Card) Write(dir string) error {
 		"observation_tokens": p.ObservationTokens, "answer_tokens": p.AnswerTokens,
 		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_bytes": p.SnippetBytes,
 	}), 1)
-	indent := func(text string) string { return "    " + strings.ReplaceAll(text, "\n", "\n    ") }
+	functions := template.FuncMap{"json": literal, "indent": block, "code": code}
 	var text bytes.Buffer
-	err := template.Must(template.New("").Funcs(template.FuncMap{"json": literal, "indent": indent}).Parse(page)).Execute(&text, struct {
+	err := template.Must(template.New("").Funcs(functions).Parse(page)).Execute(&text, struct {
 		Card
 		Until, Loop string
 	}{c, fmt.Sprintf("`%s`", strings.Join(c.Stops, "` or `")), script})

@@ -1,0 +1,32 @@
+package card
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/forage/forage/internal/golden"
+	"github.com/forage/forage/train/rollout"
+)
+
+func TestAUsersTextStandsOnlyInCode(t *testing.T) {
+	const markup = "![MARK](x) `\n\n# MARK\r<img src=MARK>\r\n```\n*MARK*"
+	dir := t.TempDir()
+	c := Card{Base: markup, Recipe: markup, Protocol: rollout.Protocol{System: markup, Prompt: markup, Reminder: markup}}
+	if err := c.Write(dir); err != nil {
+		t.Fatal(err)
+	}
+	text := golden.Read(t, filepath.Join(dir, "README.md"))
+	if !strings.Contains(text, "The system message:\n\n    ![MARK]") {
+		t.Errorf("the system message is not shown:\n%s", text)
+	}
+	// These are CommonMark's line endings, indented blocks, fenced blocks and spans.
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	for _, code := range []string{"\n\n(    .*\n)+", "(?ms)^```.*?^```$", "`[^`\n]*`"} {
+		text = regexp.MustCompile(code).ReplaceAllString(text, "\n")
+	}
+	if strings.Contains(text, "MARK") {
+		t.Errorf("outside its code, the card has:\n%s", text)
+	}
+}
