@@ -22,6 +22,7 @@ import (
 type Options struct {
 	URL, Key  string
 	Authorize func(r *http.Request, key string) // by default, with a bearer token
+	Query     url.Values                        // sent with every Post
 
 	Timeout     time.Duration // of one attempt
 	Retries     int           // attempts after the first
@@ -80,6 +81,13 @@ func New(o Options) (*Client, error) {
 	return &Client{Options: o, Sleep: sleep, client: client, slots: make(chan struct{}, o.Concurrency)}, nil
 }
 
+// Impatient returns a client of the same server, for one request that neither waits for the others nor is tried again.
+func (c *Client) Impatient() *Client {
+	o := c.Options
+	o.Retries = 0
+	return &Client{Options: o, Sleep: c.Sleep, client: c.client, slots: make(chan struct{}, 1)}
+}
+
 // Failures counts the attempts that have failed, whether or not a later one passed.
 func (c *Client) Failures() int64 { return c.failures.Load() }
 
@@ -112,7 +120,7 @@ func (c *Client) Post(ctx context.Context, path string, request any, read func(b
 	if err != nil {
 		return err
 	}
-	return c.do(ctx, call{http.MethodPost, c.URL + path, nil, payload, read})
+	return c.do(ctx, call{http.MethodPost, c.URL + path, c.Query, payload, read})
 }
 
 // Get is Post for a request that is a query.
@@ -234,6 +242,9 @@ func Complaint(body []byte) string {
 	var value any
 	if json.Unmarshal(body, &value) != nil {
 		return string(body)
+	}
+	if list, _ := value.([]any); len(list) == 1 { // as Gemini sends
+		value = list[0]
 	}
 	for _, name := range []string{"error", "message", "detail"} {
 		if object, _ := value.(map[string]any); object[name] != nil {

@@ -249,6 +249,54 @@ func TestTheTokenLimitIsRenamedWhenTheServerAsks(t *testing.T) {
 	}
 }
 
+func TestAFieldThatTheServerRefusesIsLeftOutFromThenOn(t *testing.T) {
+	gemini := sends(400, `[{"error":{"code":400,"details":["`+strings.Repeat("x", 400)+`"],`+
+		`"message":"Invalid JSON payload received. Unknown name \"seed\": Cannot find field."}}]`)
+	openAI := sends(400, `{"error":{"message":"Unsupported value: 'temperature' does not support 0 with this model."}}`)
+	m := newMock(t, gemini, openAI, finishes("stop"))
+	var warnings []error
+	m.options.Warn = func(err error) { warnings = append(warnings, err) }
+	for range 2 {
+		if _, err := m.Reply(t.Context(), question); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const bare = `{"max_tokens":9,"messages":[{"role":"user","content":"Hi"}],"model":"m"}`
+	if len(m.bodies) != 4 || m.bodies[3] != bare || len(warnings) != 2 || !strings.Contains(warnings[0].Error(), "refuses the field seed") {
+		t.Error(m.bodies, warnings)
+	}
+}
+
+func TestAComplaintThatOnlyQuotesAFieldChangesNothing(t *testing.T) {
+	tooLong := sends(422, `{"detail":"too long: {seed: 1}"}`)
+	m := newMock(t, tooLong, tooLong, finishes("stop"))
+	_, err := m.Reply(t.Context(), question)
+	expectFailure(t, err, false, "too long")
+	if _, err := m.Reply(t.Context(), question); err != nil || len(m.bodies) != 3 || m.bodies[2] != m.bodies[0] {
+		t.Error(m.bodies, err)
+	}
+}
+
+func TestAzuresURLAndExtraFields(t *testing.T) {
+	m := newMock(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.RawQuery != "api-version=2025-01-01-preview" || r.Header.Get("Api-Key") != key {
+			t.Error(r.URL, r.Header)
+		}
+		finishes("stop")(w, r)
+	})
+	for _, path := range []string{"/v1", "/v1/chat/completions"} {
+		o := Options{URL: m.listener.URL + path + "?api-version=2025-01-01-preview", Model: "m", Key: key, Timeout: time.Minute, Concurrency: 1}
+		azure, err := OpenChat(ChatOptions{Options: o, Extra: map[string]any{"effort": "low", "seed": nil, "temperature": 1}})
+		if err == nil {
+			_, err = azure.Reply(t.Context(), question)
+		}
+		const want = `{"effort":"low","max_tokens":9,"messages":[{"role":"user","content":"Hi"}],"model":"m","temperature":1}`
+		if err != nil || m.bodies[len(m.bodies)-1] != want {
+			t.Error(m.bodies, err)
+		}
+	}
+}
+
 func TestBadOptionsAreRefused(t *testing.T) {
 	for _, c := range []struct{ url, key, want string }{
 		{"localhost:8000/v1", "", "http or https"},
@@ -256,6 +304,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		{"http://me:sk-%zz@localhost", "", "http or https"},
 		{"http://me:sk-1@localhost/v1", "", "no credentials"},
 		{"http://localhost/v1?key=sk-1", "", "no credentials"},
+		{"http://localhost/v1?api-version=1&key=sk-1", "", "no credentials"},
 		{"http://localhost/v1", "sk-1\n", "line break"},
 		{"http://localhost/v1", "", "must be positive"},
 	} {

@@ -11,6 +11,15 @@ import (
 // patience is how long a lost server gets to show that it is back, since it may hang.
 const patience = 5 * time.Second
 
+// isSound reports whether a server still completes a plain request. That does not queue behind the others here, and is not retried.
+func (s *server) isSound(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 12*patience)
+	defer cancel()
+	defer context.AfterFunc(s.life, cancel)()
+	plain := &server{Client: s.Impatient(), options: s.options, base: s.base, adapter: s.adapter, plainPrompt: s.plainPrompt}
+	return !s.isLost() && plain.sampleOneToken(ctx) == nil
+}
+
 func (s *Sampler) lose(one *server, cause error) {
 	s.losing.Lock()
 	defer s.losing.Unlock()

@@ -141,7 +141,7 @@ func (s *Sampler) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, er
 
 func (s *Sampler) sampleAnywhere(ctx context.Context, ticket uint64, r lm.Request, seed lm.Seed) (lm.Completion, error) {
 	count := uint64(len(s.servers))
-	hasRecalled := false
+	hasRecalled, hasFailedAlone := false, false
 	for {
 		one, alive := s.servers[ticket%count].Load(), s.alive()
 		switch {
@@ -162,6 +162,16 @@ func (s *Sampler) sampleAnywhere(ctx context.Context, ticket uint64, r lm.Reques
 		if err == nil || ctx.Err() != nil || errors.Is(err, httpcall.ErrBadRequest) {
 			return c, err
 		}
-		s.lose(one, err)
+		// A server that was down for a moment looks the same as a faulty request, so the request gets one more try.
+		switch isSound := one.isSound(ctx); {
+		case ctx.Err() != nil:
+			return c, ctx.Err()
+		case !isSound:
+			s.lose(one, err)
+		case hasFailedAlone:
+			return c, err
+		default:
+			hasFailedAlone = true
+		}
 	}
 }

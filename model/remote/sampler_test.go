@@ -3,10 +3,13 @@ package remote
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -165,6 +168,29 @@ func TestTreesStayPutAndMoveWhenAServerDies(t *testing.T) {
 	s.lastRecall = time.Time{}
 	if say(t, s, 8) != "b$" {
 		t.Error("a server that is back was not used")
+	}
+}
+
+func TestAFaultOfOneRequestLosesNoServer(t *testing.T) {
+	var drops atomic.Int64
+	touchy := reciting("")
+	touchy.Open = func(string) (mockvllm.Model, error) {
+		return func(ctx context.Context, r mockvllm.Request) (mockvllm.Completion, error) {
+			switch prompt := string(r.Prompt); {
+			case prompt == "poison", prompt == "once" && drops.Add(1) == 1:
+				panic(http.ErrAbortHandler)
+			case prompt == "short":
+				return reciter("a")(ctx, r)
+			}
+			return reciter("a$")(ctx, r)
+		}, nil
+	}
+	s := connect(t, optionsFor(t, mockvllm.Start(t, touchy), mockvllm.Start(t, touchy)))
+	for prompt, want := range map[string]string{"poison": "no answer from", "short": "stopped after 1 of 9", "once": "<nil>"} {
+		_, err := s.Sample(t.Context(), lm.Request{Context: []int32(prompt), Seeds: []lm.Seed{1}, MaxTokens: 9})
+		if !strings.Contains(fmt.Sprint(err), want) || s.Alive() != 2 {
+			t.Errorf("%s gave %v, and left %d servers", prompt, err, s.Alive())
+		}
 	}
 }
 

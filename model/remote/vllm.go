@@ -21,6 +21,7 @@ type server struct {
 
 	base, adapter string // their names there; the adapter is sampled, if there is one
 	maxContext    int
+	plainPrompt   []int32
 	isUnverified  bool // since it came back while the learner was ahead of it
 
 	life   context.Context // whose end also ends the requests that wait for the server
@@ -100,7 +101,12 @@ func (s *server) checkTokens(ctx context.Context) error {
 		return fmt.Errorf("%s has another tokenizer: it encodes a test text as %.80v, where the model's gives %.80v. "+
 			"Serve the model that is being trained", s.URL, fmt.Sprint(theirs.Tokens), fmt.Sprint(ours))
 	}
-	_, err = s.sample(ctx, lm.Request{Context: ours, MaxTokens: 1}, 0)
+	s.plainPrompt = ours
+	return s.sampleOneToken(ctx)
+}
+
+func (s *server) sampleOneToken(ctx context.Context) error {
+	_, err := s.sample(ctx, lm.Request{Context: s.plainPrompt, MaxTokens: 1}, 0)
 	return err
 }
 

@@ -30,7 +30,7 @@ type Settings struct {
 	// The number of [devices set aside for a local second model](scaling.md#a-second-model). With 0 it shares the policy's devices.
 	Devices int `yaml:"devices"`
 	// A folder that stores the second model's replies, so that no request is made twice. If empty, none are stored, except that
-	// The `synth` commands use a folder beside its output.
+	// the `synth` commands use a folder beside their output.
 	Cache string `yaml:"cache"`
 
 	// How many times the second model is asked again after a reply that cannot be parsed.
@@ -41,6 +41,10 @@ type Settings struct {
 	// The share of recent requests to the second model that may fail or stay unparsable before the command stops, from 0 to 1. With 1, such
 	// requests never stop it.
 	MaxFailureRate float64 `yaml:"max_failure_rate"`
+
+	// [More fields](chat.md#a-server) for each request to `chat.url`, as a JSON object or a mapping, such as `{"reasoning_effort": "low"}`.
+	// A field that is null is left out of the request.
+	Extra Extra `yaml:"extra"`
 }
 
 // Defaults returns the settings for a local model with no cache.
@@ -56,6 +60,8 @@ func (s Settings) Validate() error {
 	switch {
 	case s.URL != "" && s.Model == "":
 		return errors.New("url needs chat.model, the name that the server knows the model by")
+	case s.Extra != "" && s.URL == "":
+		return errors.New("extra is for a server, and needs chat.url")
 	case !(s.Timeout > 0 && s.Timeout <= 86400):
 		return errors.New("timeout must be positive, and at most 86400 seconds")
 	case s.Retries < 0:
@@ -68,6 +74,9 @@ func (s Settings) Validate() error {
 		return errors.New("corrections must be at least 0")
 	case !(s.MaxFailureRate >= 0 && s.MaxFailureRate <= 1):
 		return errors.New("max_failure_rate must be from 0 to 1")
+	}
+	if _, err := s.Extra.Fields(); err != nil {
+		return fmt.Errorf("extra %w", err)
 	}
 	if err := template.Check(s.CorrectionPrompt, "cause"); err != nil {
 		return fmt.Errorf("correction_prompt %w", err)

@@ -78,13 +78,13 @@ func defaults(gpu bool) Settings {
 	return s
 }
 
-// FitContext settles a context of 0: on a GPU it holds the longest episode, within reason and the
+// FitContext settles a context of 0: on a GPU or on servers it holds the longest episode, within reason and the
 // model's limit. It refuses a context that is longer than the model was made for.
 func (s *Settings) FitContext(gpu bool, modelLimit int) error {
 	switch {
 	case s.Episode.Context > modelLimit:
 		return fmt.Errorf("episode.context is %d, but the model was made for at most %d tokens: lower it", s.Episode.Context, modelLimit)
-	case s.Episode.Context == 0 && gpu:
+	case s.Episode.Context == 0 && (gpu || len(s.Sampler.URLs) > 0):
 		const prompt, least, most = 512, 4096, 32768
 		e := s.Episode
 		turns := min(e.Turns, most)

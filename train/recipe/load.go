@@ -27,11 +27,16 @@ func Load(gpu bool, overrides ...Override) (Settings, error) {
 	if err := s.apply(Within(overrides, "recipe")); err != nil {
 		return s, err
 	}
+	_ = s.apply(Within(overrides, "sampler.urls")) // a mistake in which is reported below, with all others
 	m, err := s.method()
 	if err != nil {
 		return s, err
 	}
+	hasServers := len(s.Sampler.URLs) > 0
 	s = m.defaults(gpu)
+	if hasServers { // which have GPUs, whatever this machine has
+		s.Episode = m.defaults(true).Episode
+	}
 	if err := s.apply(overrides); err != nil {
 		return s, err
 	}

@@ -1,6 +1,7 @@
 package recipe_test
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -312,5 +313,40 @@ func TestToolsAreSettingsLikeAnyOther(t *testing.T) {
 	} {
 		_, err := load(t, "", set)
 		expectError(t, err, want)
+	}
+}
+
+func TestExtraFieldsMayBeAMappingOrJSON(t *testing.T) {
+	const server = "chat.url: http://localhost/v1\nchat.model: m\n"
+	for _, s := range []recipe.Settings{
+		mustLoad(t, server+"chat:\n  extra:\n    kwargs: {think: false}\n    seed: null"),
+		mustLoad(t, server, `chat.extra={"seed": null, "kwargs": {"think": false}}`),
+	} {
+		stored, _ := s.YAML()
+		if fields, err := mustLoad(t, string(stored)).Chat.Extra.Fields(); fmt.Sprint(fields) != "map[kwargs:map[think:false] seed:<nil>]" {
+			t.Errorf("got %v and %v", fields, err)
+		}
+	}
+	for set, want := range map[string]string{
+		"chat.extra=effort=low": "chat.extra must be a JSON object", `chat.extra={"stream": true}`: `chat.extra must not hold "stream"`,
+	} {
+		_, err := load(t, server, set)
+		expectError(t, err, want)
+	}
+	_, err := load(t, "chat.extra: {a: 1}")
+	expectError(t, err, "needs chat.url")
+}
+
+func TestServersPlayEpisodesOfAGPUsSizeOnAnyMachine(t *testing.T) {
+	fitted := func(gpu bool, overrides ...recipe.Override) recipe.Settings {
+		s, err := recipe.Load(gpu, append(overrides, recipe.Set("recipe", "zerosearch"), recipe.Set("episode.top", 2))...)
+		if err := errors.Join(err, s.FitContext(gpu, 32768)); err != nil {
+			t.Fatal(err)
+		}
+		return s
+	}
+	served, onGPU, onCPU := fitted(false, recipe.Set("sampler.urls", []string{"http://localhost:1"})), fitted(true), fitted(false)
+	if served.Episode != onGPU.Episode || served.Episode == onCPU.Episode || served.Engine != onCPU.Engine {
+		t.Errorf("got %+v", served.Changes(onGPU))
 	}
 }

@@ -30,8 +30,9 @@ func (m *Machine) findSecond(ctx context.Context, settings recipe.Settings, find
 	c := settings.Chat
 	name := cmp.Or(c.Model, settings.Model)
 	if c.URL != "" {
-		server, err := newChatServer(c)
-		return &secondModel{name: name, server: server, identity: func() (string, error) { return c.URL + " " + c.Model, nil }}, err
+		server, err := m.newChatServer(c)
+		identity := func() (string, error) { return c.URL + " " + c.Model + string(c.Extra), nil }
+		return &secondModel{name: name, server: server, identity: identity}, err
 	}
 	checkpoint, err := m.findCheckpoint(ctx, name, find)
 	if err != nil {
@@ -75,10 +76,15 @@ func chatContext(settings recipe.Settings, second model.Architecture) int {
 	return min(holdsARetrievalCheck, second.MaxContext())
 }
 
-func newChatServer(c chat.Settings) (lm.Chat, error) {
-	return remote.NewChat(remote.Options{
-		URL: c.URL, Model: c.Model, Key: os.Getenv(c.KeyVariable),
-		Timeout: seconds(c.Timeout), Retries: c.Retries, Concurrency: c.Concurrency,
+func (m *Machine) newChatServer(c chat.Settings) (lm.Chat, error) {
+	extra, _ := c.Extra.Fields() // which the settings' check has decoded before
+	return remote.OpenChat(remote.ChatOptions{
+		Options: remote.Options{
+			URL: c.URL, Model: c.Model, Key: os.Getenv(c.KeyVariable),
+			Timeout: seconds(c.Timeout), Retries: c.Retries, Concurrency: c.Concurrency,
+		},
+		Extra: extra,
+		Warn:  func(cause error) { m.warn(cause.Error()) },
 	})
 }
 

@@ -24,13 +24,13 @@ func (m *Machine) Settings(overrides ...recipe.Override) (recipe.Settings, error
 	if err := bm25.CheckAnalyzer(settings.Retriever.Analyzer); err != nil {
 		return settings, usage.Errorf("retriever.analyzer: %w", err)
 	}
-	return settings, checkURLs(settings)
+	return settings, m.checkURLs(settings)
 }
 
 // checkURLs keeps secrets out of a run's config, where even a URL that goes unused is saved.
-func checkURLs(s recipe.Settings) error {
+func (m *Machine) checkURLs(s recipe.Settings) error {
 	if s.Chat.URL != "" {
-		if _, err := newChatServer(s.Chat); err != nil {
+		if _, err := m.newChatServer(s.Chat); err != nil {
 			return usage.Errorf("chat.url: %w", err)
 		}
 	}
