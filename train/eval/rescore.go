@@ -14,10 +14,15 @@ import (
 type Rescoring struct {
 	Whole, Rewarded int
 	Match           reward.Match
-	sums            map[string]float64
+	// BuiltIn, if set, takes a saved attempt's rewards back to those that a hook was shown in training.
+	// The new reward is then shown them too, and they do not count as its own.
+	BuiltIn func(*rollout.Attempt)
+
+	sums map[string]float64
 }
 
-// Add scores a step's episodes. taskOf may return nil. newReward, which may be nil, gets each group without its old rewards.
+// Add scores a step's episodes. taskOf may return nil. newReward, which may be nil, gets each group as it was before it was trained,
+// and without its old rewards but for those of BuiltIn.
 func (r *Rescoring) Add(
 	ctx context.Context,
 	episodes []rollout.Episode,
@@ -29,26 +34,21 @@ func (r *Rescoring) Add(
 	}
 	var groups []rollout.Group
 	previous := -1
-	for _, e := range episodes {
+	for i, e := range episodes {
 		a, err := e.Attempt(taskOf(e.Record))
 		if err != nil {
 			return err
 		}
 		if a.Role == "" && a.Last.End != rollout.SearchFailed || a.Role == rollout.Trunk {
-			r.Whole++
-			r.sums["em"] += reward.Score(a, r.Match.ExactMatch)
-			r.sums["f1"] += reward.Score(a, r.Match.F1)
-			r.sums["substring"] += reward.Score(a, r.Match.SubstringMatch)
-			r.sums["format_rate"] += wellFormed(a)
+			r.addWhole(a)
 		}
 		if a.Role == rollout.Trunk || a.Failure != "" {
 			continue
 		}
 		r.Rewarded++
 		r.sums["saved_reward"] += a.Total()
-		a.Reward = nil
-		for _, turn := range a.Turns() {
-			turn.Reward, turn.Parts = 0, nil
+		if a.Role == rollout.Candidate {
+			restoreHistory(&a, episodes[i:])
 		}
 		if e.Group != previous {
 			groups = append(groups, nil)
@@ -59,14 +59,75 @@ func (r *Rescoring) Add(
 	if newReward == nil {
 		return nil
 	}
+	return r.reward(ctx, groups, newReward)
+}
+
+func (r *Rescoring) addWhole(a rollout.Attempt) {
+	r.Whole++
+	r.sums["em"] += reward.Score(a, r.Match.ExactMatch)
+	r.sums["f1"] += reward.Score(a, r.Match.F1)
+	r.sums["substring"] += reward.Score(a, r.Match.SubstringMatch)
+	r.sums["format_rate"] += wellFormed(a)
+}
+
+// restoreHistory puts a candidate back on its trunk, which is the next among the episodes, as it stood before its call was run.
+func restoreHistory(a *rollout.Attempt, episodes []rollout.Episode) {
+	i := slices.IndexFunc(episodes, func(e rollout.Episode) bool { return e.Role == rollout.Trunk })
+	if i < 0 {
+		return
+	}
+	record := episodes[i].Record
+	record.GoldShown = nil // which tells of later turns too
+	trunk, err := record.Attempt(a.Task)
+	if err != nil { // which is reported when the trunk's own turn comes
+		return
+	}
+	length := len(a.First.Parent.Tokens())
+	for _, turn := range trunk.Last.Path() {
+		if len(turn.Tokens()) == length {
+			a.First.Parent = turn
+		}
+	}
+	t := a.First
+	t.Hits, t.Uncut, t.Observation = nil, nil, nil
+	a.Continued = false
+}
+
+func (r *Rescoring) reward(ctx context.Context, groups []rollout.Group, newReward func(context.Context, rollout.Group) error) error {
+	var shown [][]rollout.Part
+	for _, group := range groups {
+		for i := range group {
+			r.takeBackRewards(&group[i])
+			shown = append(shown, group[i].Parts())
+		}
+	}
 	err := rollout.Each(ctx, len(groups), func(ctx context.Context, i int) error { return newReward(ctx, groups[i]) })
-	for _, a := range slices.Concat(groups...) {
-		r.sums["reward"] += a.Total()
+	r.sums["reward"] += 0 // so that it is reported even if nothing is added
+	for i, a := range slices.Concat(groups...) {
 		for _, part := range a.Parts() {
+			if j := slices.IndexFunc(shown[i], func(p rollout.Part) bool { return p.Name == part.Name }); j >= 0 {
+				if part.Value == shown[i][j].Value {
+					continue
+				}
+				part.Value -= shown[i][j].Value
+			}
+			r.sums["reward"] += part.Value
 			r.sums["reward/"+part.Name] += part.Value
 		}
 	}
 	return err
+}
+
+func (r *Rescoring) takeBackRewards(a *rollout.Attempt) {
+	a.Excluded = false // by a refill, which comes after the rewards
+	if r.BuiltIn != nil {
+		r.BuiltIn(a)
+		return
+	}
+	a.Reward = nil
+	for _, turn := range a.Turns() {
+		turn.Reward, turn.Parts = 0, nil
+	}
 }
 
 // Merge adds another's episodes.

@@ -26,6 +26,8 @@ type Judged struct {
 	Sum bool `yaml:"sum"`
 }
 
+const bonusPart = "bonus"
+
 func (w Judged) asks() bool { return w.Think+w.Query+w.Answer > 0 }
 
 // rate scores a turn's thought and its call, at the same time. With no thought, or no call
@@ -60,7 +62,7 @@ func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t
 		return err
 	})
 	if left := s.Episode.Turns - (len(path) - 1); t.Call.Tool == rollout.Answer && w.Bonus != 0 {
-		parts = append(parts, rollout.Part{Name: "bonus", Value: w.Bonus * float64(max(left, 0)) / float64(max(s.Episode.Turns, 1))})
+		parts = append(parts, rollout.Part{Name: bonusPart, Value: w.Bonus * float64(max(left, 0)) / float64(max(s.Episode.Turns, 1))})
 	}
 	return parts, cmp.Or(err, failures[0], failures[1])
 }

@@ -3,6 +3,8 @@ package local
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/train/eval"
@@ -24,11 +26,7 @@ func (m *Machine) Rescore(ctx context.Context, dir string, overrides ...recipe.O
 	if err != nil {
 		return nil, err
 	}
-	inherited := []string{"data", "hooks"}
-	if len(recipe.Within(overrides, "reward.command", "reward.url")) == 0 {
-		inherited = append(inherited, "reward.command", "reward.url")
-	}
-	settings, err := m.inherit(folder, overrides, inherited...)
+	settings, err := m.settingsToRescore(folder, overrides)
 	if err != nil {
 		return nil, err
 	}
@@ -50,14 +48,30 @@ func (m *Machine) Rescore(ctx context.Context, dir string, overrides ...recipe.O
 	done, end := m.options.Progress("Scoring", len(steps))
 	defer end()
 	for _, step := range steps {
-		rescoring, err := rescoreStep(ctx, folder, step, taskOf, hook)
-		if err != nil {
+		rescoring := eval.Rescoring{Match: settings.Reward.Match, BuiltIn: settings.RestoreBuiltInRewards}
+		if err := rescoreStep(ctx, &rescoring, folder, step, taskOf, hook); err != nil {
 			return nil, fmt.Errorf("step %d: %w", step, err)
 		}
 		scores = append(scores, RescoredStep{step, rescoring})
 		done()
 	}
 	return scores, nil
+}
+
+// settingsToRescore takes the run's built-in rewards, and its hook unless the user names one.
+func (m *Machine) settingsToRescore(folder *rundir.Run, user []recipe.Override) (recipe.Settings, error) {
+	inherited := slices.DeleteFunc(recipe.Keys(), func(key string) bool { return !strings.HasPrefix(key, "reward.") })
+	if hook := []string{"reward.command", "reward.url"}; len(recipe.Within(user, hook...)) > 0 {
+		inherited = slices.DeleteFunc(inherited, func(key string) bool { return slices.Contains(hook, key) })
+	}
+	method, err := methodOf(folder)
+	if err != nil {
+		return recipe.Settings{}, err
+	}
+	if slices.Contains(recipe.Names(), method) {
+		inherited = append(inherited, "recipe")
+	}
+	return m.inherit(folder, user, append(inherited, "data", "hooks")...)
 }
 
 // tasksForHook reads the questions if there is a hook, which is shown their gold documents.
@@ -77,16 +91,15 @@ func (m *Machine) tasksForHook(ctx context.Context, settings recipe.Settings) (f
 }
 
 func rescoreStep(
-	ctx context.Context, folder *rundir.Run, step int, taskOf func(rollout.Record) *rollout.Task, hook rewardHook,
-) (r eval.Rescoring, err error) {
+	ctx context.Context, r *eval.Rescoring, folder *rundir.Run, step int, taskOf func(rollout.Record) *rollout.Task, hook rewardHook,
+) error {
 	episodes, err := rundir.ReadRollouts[rollout.Episode](folder, step)
 	if err != nil {
-		return r, err
+		return err
 	}
 	var newReward func(context.Context, rollout.Group) error
 	if hook != nil {
 		newReward = func(ctx context.Context, group rollout.Group) error { return hook(ctx, step, group) }
 	}
-	err = r.Add(ctx, episodes, taskOf, newReward)
-	return r, err
+	return r.Add(ctx, episodes, taskOf, newReward)
 }
