@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/whole"
@@ -43,6 +44,15 @@ func stepsWith(path func(step int) string) (steps []int, err error) {
 
 // RolloutSteps lists the steps whose episodes are kept.
 func (r *Run) RolloutSteps() ([]int, error) { return stepsWith(r.rolloutsFile) }
+
+// RolloutsWritten returns when a step's episodes were saved, which tells them from those of a step that was undone.
+func (r *Run) RolloutsWritten(step int) time.Time {
+	info, err := os.Stat(r.rolloutsFile(step))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
 
 // ReadRollouts decodes a step's episodes.
 func ReadRollouts[T any](r *Run, step int) ([]T, error) {

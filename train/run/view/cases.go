@@ -27,7 +27,13 @@ func startsQuestion(episodes []rollout.Episode, i int) bool {
 	return i == 0 || episodes[i].Group != episodes[i-1].Group && episodes[i-1].Role != rollout.Candidate
 }
 
-func outcomeOf(e rollout.Episode) string {
+// A describer turns one run's episodes into what the page shows.
+type describer struct {
+	speller
+	match reward.Match
+}
+
+func (d describer) outcomeOf(e rollout.Episode) string {
 	switch {
 	case e.Failure != "":
 		return "failed"
@@ -35,16 +41,16 @@ func outcomeOf(e rollout.Episode) string {
 		return "unanswered"
 	case e.Role == rollout.Proposer:
 		return "proposed"
-	case reward.ExactMatch(e.Answer, e.Gold) == 1:
+	case d.match.ExactMatch(e.Answer, e.Gold) == 1:
 		return "right"
 	}
 	return "wrong"
 }
 
 // outcomes lists those of the episodes, and "mixed" if some are right and some not.
-func (q played) outcomes() (list []string) {
+func (d describer) outcomes(q played) (list []string) {
 	for _, e := range q {
-		if outcome := outcomeOf(e); !slices.Contains(list, outcome) && (e.Role != rollout.Candidate || outcome != "unanswered") {
+		if outcome := d.outcomeOf(e); !slices.Contains(list, outcome) && (e.Role != rollout.Candidate || outcome != "unanswered") {
 			list = append(list, outcome)
 		}
 	}
@@ -54,7 +60,7 @@ func (q played) outcomes() (list []string) {
 	return list
 }
 
-// holds takes text in lower case. page.js has the same rule, for a page with no server.
+// holds takes text in lower case. list.js has the same rule, for a page with no server.
 func (q played) holds(text string) bool {
 	in := func(s string) bool { return strings.Contains(strings.ToLower(s), text) }
 	return in(q[0].Question) || slices.ContainsFunc(q[0].Gold, in) || slices.ContainsFunc(q, func(e rollout.Episode) bool {
@@ -86,26 +92,26 @@ func (s speller) pieces(tokens []int32) (pieces []string) {
 	return pieces
 }
 
-func (s speller) describe(q played, step, number int) object {
+func (d describer) describe(q played, step, number int) object {
 	var episodes []object
 	for _, e := range q {
 		var turns []object
 		total := 0.0
 		for _, t := range e.Turns {
 			total += t.Reward
-			turns = append(turns, s.describeTurn(t))
+			turns = append(turns, d.describeTurn(t))
 		}
 		for _, part := range e.Reward {
 			total += part.Value
 		}
 		episodes = append(episodes, object{
 			"group": e.Group, "role": e.Role, "continued": e.Continued, "leftOut": e.Excluded || e.Dropped, "failure": e.Failure,
-			"outcome": outcomeOf(e), "end": e.End, "answer": e.Answer, "total": total, "parts": e.Reward, "turns": turns,
+			"outcome": d.outcomeOf(e), "end": e.End, "answer": e.Answer, "total": total, "parts": e.Reward, "turns": turns,
 		})
 	}
 	return object{
-		"step": step, "number": number, "question": q[0].Question, "gold": q[0].Gold, "outcomes": q.outcomes(),
-		"prompt": strings.Join(s.pieces(q[0].Prompt), ""), "episodes": episodes,
+		"step": step, "number": number, "question": q[0].Question, "gold": q[0].Gold, "outcomes": d.outcomes(q),
+		"prompt": strings.Join(d.pieces(q[0].Prompt), ""), "episodes": episodes,
 	}
 }
 

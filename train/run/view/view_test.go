@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -31,17 +30,21 @@ func bytesOf(text string) (tokens []int32) {
 	return tokens
 }
 
+func saveBytesAsTokens(t testing.TB, run *rundir.Run) {
+	var spellings [][]byte
+	for b := range 256 {
+		spellings = append(spellings, []byte{byte(b)})
+	}
+	check(t, run.SaveTokens(spellings))
+}
+
 // writeRun makes groups of five, of which only those of even steps have a right answer. The last step is a tree.
 func writeRun(t testing.TB, steps, groups int, passage string) *Viewer {
 	dir := filepath.Join(t.TempDir(), "run")
 	run, err := rundir.Create(dir, nil, rundir.Manifest{})
 	check(t, err)
 	defer run.Close()
-	var spellings [][]byte
-	for b := range 256 {
-		spellings = append(spellings, []byte{byte(b)})
-	}
-	check(t, run.SaveTokens(spellings))
+	saveBytesAsTokens(t, run)
 	check(t, run.AppendAlarm(rundir.Alarm{Step: 1, Message: hostile}))
 	for step := 1; step <= steps; step++ {
 		var episodes []any
@@ -89,22 +92,15 @@ func TestPagesOfQuestionsMissNone(t *testing.T) {
 	}
 }
 
-// render returns the document as Chromium has built it, without its scripts.
-func render(t testing.TB, url string) string {
-	browser, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skip("needs chromium")
-	}
-	dom, err := exec.CommandContext(t.Context(), browser,
-		"--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--user-data-dir="+t.TempDir(), "--virtual-time-budget=1000", "--dump-dom", url).Output()
-	check(t, err)
-	shown, _, _ := strings.Cut(string(dom), `<script type="application/json"`)
+// render returns the document as the browser has built it, without its scripts.
+func (b *browser) render(url string) string {
+	b.load(url)
+	shown, _, _ := strings.Cut(b.eval("document.documentElement.outerHTML"), `<script type="application/json"`)
 	return shown
 }
 
 func TestInABrowser(t *testing.T) {
-	v := writeRun(t, 3, 2, hostile)
+	b, v := startBrowser(t), writeRun(t, 3, 2, hostile)
 	server := httptest.NewServer(v.Handler())
 	defer server.Close()
 	page, err := v.HTML(100)
@@ -124,7 +120,7 @@ func TestInABrowser(t *testing.T) {
 			},
 			"#step=1&outcome=right": {`<b>step \d`: 0, "No episode matches": 1},
 		} {
-			dom := render(t, url+filter)
+			dom := b.render(url + filter)
 			counts["<title>Forage</title>"], counts["<img|<script"] = 1, 0
 			for pattern, want := range counts {
 				if got := len(regexp.MustCompile(pattern).FindAllString(dom, -1)); got != want {
@@ -142,7 +138,7 @@ func BenchmarkOpen(b *testing.B) {
 		opened, err := Open(v.runs[0].Dir)
 		check(b, err)
 		server := httptest.NewServer(opened.Handler())
-		if !strings.Contains(render(b, server.URL+"/#step=40"), `class="episode right`) {
+		if !strings.Contains(startBrowser(b).render(server.URL+"/#step=40"), `class="episode right`) {
 			b.Fatal("no episode is shown")
 		}
 		server.Close()

@@ -3,10 +3,18 @@ const signed = x => (x > 0 ? "+" : x < 0 ? "−" : "") + Math.abs(x).toFixed(2);
 const tint = (advantage, largest) =>
   `background: color-mix(in srgb, var(${advantage < 0 ? "--down" : "--up"}) ${Math.round((42 * Math.abs(advantage)) / largest)}%, transparent)`;
 
-function tokens(pieces, advantages, largest) {
-  return html("div", { class: "tokens" }, (pieces ?? []).map((piece, i) => {
+// goldTexts are marked wherever the pieces spell them.
+function tokens(pieces, advantages, largest, goldTexts = []) {
+  const whole = (pieces ?? []).join(""), spans = goldTexts.map(text => [whole.indexOf(text), text.length]).filter(([start]) => start >= 0);
+  let end = 0;
+  return html("div", { class: spans.length < goldTexts.length ? "tokens gold" : "tokens" }, (pieces ?? []).map((piece, i) => {
+    const start = end;
+    end += piece.length;
     const advantage = advantages?.[i] ?? advantages?.[0];
-    return advantage === undefined ? piece : html("span", { style: tint(advantage, largest), title: `advantage ${signed(advantage)}` }, piece);
+    if (advantage === undefined) return piece;
+    const isGold = spans.some(([from, length]) => start < from + length && end > from);
+    const title = `advantage ${signed(advantage)}${isGold ? ", in a gold passage" : ""}`;
+    return html(isGold ? "mark" : "span", { style: tint(advantage, largest), title }, piece);
   }));
 }
 
@@ -18,7 +26,9 @@ function rewardParts(parts) {
 }
 
 function observation(turn, largest) {
-  if (turn.observationAdvantages) return tokens(turn.observation, turn.observationAdvantages, largest);
+  if (turn.observationAdvantages) {
+    return tokens(turn.observation, turn.observationAdvantages, largest, turn.goldHits?.map(i => turn.hits[i].text.trim()));
+  }
   if (!turn.hits) return turn.observation[0].trim() && html("div", { class: "masked" }, turn.observation[0]);
   return turn.hits.map((hit, i) => {
     const isGold = turn.goldHits?.includes(i);
