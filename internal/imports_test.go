@@ -16,7 +16,7 @@ const module = "github.com/forage/forage/"
 // layers lists what lies just beneath each folder. A package belongs to the nearest folder named here.
 var layers = map[string][]string{
 	"train/run/demo":      {"train/run/local"},
-	"train/run/local":     {"train/run", "model", "search/bm25", "search/remote", "search/web"},
+	"train/run/local":     {"train/run", "train/dataset/audit", "model", "search/bm25", "search/remote", "search/web"},
 	"train/run":           {"train/recipe"},
 	"train/recipe":        {"train"},
 	"train":               {"train/credit", "train/reward"},

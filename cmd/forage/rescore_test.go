@@ -56,7 +56,8 @@ func TestAHookGetsTheSameRequestsFromSavedEpisodesAsInTraining(t *testing.T) {
 			slices.Sort(trained)
 			slices.Sort(rescored)
 			asJSON := func(requests []string) any { return decodeJSON(t, "["+strings.Join(requests, ",")+"]") }
-			found := slices.Concat(differencesFrom(asJSON(trained), asJSON(rescored), ""), differencesFrom(asJSON(rescored), asJSON(trained), ""))
+			before, after := asJSON(trained), asJSON(rescored)
+			found := slices.Concat(differencesFrom(before, after, ""), differencesFrom(after, before, ""))
 			if len(found) > 0 {
 				t.Errorf("the requests have %d differences, starting with:\n%.2000s", len(found), strings.Join(found, "\n"))
 			}

@@ -194,8 +194,8 @@ func (r *Run) LastSound(passedOver func(error)) (Checkpoint, error) {
 func (r *Run) remedy(list []Checkpoint) string {
 	for _, c := range slices.Backward(list) {
 		if Verify(c.Dir, true) == nil {
-			return fmt.Sprintf("restore it, or go on from its weights with a new optimiser: forage train --config %s --model %s@%d --out NEW",
-				r.ConfigPath(), r.Dir, c.Step)
+			return fmt.Sprintf("restore it, or go on from its weights with a new optimiser: "+
+				"forage train --config %s --model %s@%d --out NEW", r.ConfigPath(), r.Dir, c.Step)
 		}
 	}
 	return fmt.Sprintf("restore it, or start again: forage train --config %s --out NEW", r.ConfigPath())

@@ -285,7 +285,8 @@ func TestAzuresURLAndExtraFields(t *testing.T) {
 		finishes("stop")(w, r)
 	})
 	for _, path := range []string{"/v1", "/v1/chat/completions"} {
-		o := Options{URL: m.listener.URL + path + "?api-version=2025-01-01-preview", Model: "m", Key: key, Timeout: time.Minute, Concurrency: 1}
+		address := m.listener.URL + path + "?api-version=2025-01-01-preview"
+		o := Options{URL: address, Model: "m", Key: key, Timeout: time.Minute, Concurrency: 1}
 		azure, err := OpenChat(ChatOptions{Options: o, Extra: map[string]any{"effort": "low", "seed": nil, "temperature": 1}})
 		if err == nil {
 			_, err = azure.Reply(t.Context(), question)

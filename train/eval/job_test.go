@@ -183,7 +183,8 @@ func TestEveryScoreGoesByTheRuleForAnswers(t *testing.T) {
 	rows, err := eval.ReadRows(path)
 	check(t, err)
 	again := eval.Rescoring{Match: reward.ByCharacters}
-	check(t, again.Add(t.Context(), []rollout.Episode{{Record: rows[0].Episodes[0]}}, func(rollout.Record) *rollout.Task { return nil }, nil))
+	noTask := func(rollout.Record) *rollout.Task { return nil }
+	check(t, again.Add(t.Context(), []rollout.Episode{{Record: rows[0].Episodes[0]}}, noTask, nil))
 	m := again.Means()
 	scores := []float64{r.EM, r.F1, r.Substring, r.PassAt[1], rows[0].EM, rows[0].F1, rows[0].Substring, m["em"], m["f1"], m["substring"]}
 	if slices.Min(scores) != 1 {

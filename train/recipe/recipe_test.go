@@ -132,8 +132,8 @@ func TestSearchR1(t *testing.T) {
 	if update.Objective != want || update.LearningRate != 0.5 {
 		t.Errorf("trained by %+v at rate %v", update.Objective, update.LearningRate)
 	}
-	if target := update.Batch[1].Targets[0]; target.Weight != 0.001 || target.Advantage != 0 {
-		t.Errorf("a target is %+v, want a weight of one over the context, and no advantage", target)
+	if target := update.Batch[1].Targets[0]; target.Weight != 0.0005 || target.Advantage != 0 {
+		t.Errorf("a target is %+v, want a weight of one over the context and the two episodes, and no advantage", target)
 	}
 }
 

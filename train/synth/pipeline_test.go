@@ -147,7 +147,8 @@ func TestTiesBetweenAnchorsGoByTheSeed(t *testing.T) {
 			t.Fatal(len(y.Kept), err)
 		}
 		firsts = append(firsts, y.Kept[0].ID)
-		if short := slices.DeleteFunc(y.Kept, func(task *rollout.Task) bool { return task.ID[0] != '2' }); len(short) < 35 || len(short) > 65 {
+		short := slices.DeleteFunc(y.Kept, func(task *rollout.Task) bool { return task.ID[0] != '2' })
+		if len(short) < 35 || len(short) > 65 {
 			t.Errorf("%d anchors have two hops", len(short))
 		}
 	}

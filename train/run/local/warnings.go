@@ -69,5 +69,6 @@ func describeIdleClips(s recipe.Settings) string {
 		return ""
 	}
 	return fmt.Sprintf("%s cannot act, since a step makes one update, in which every ratio is 1. "+
-		"Clips act from a step's second update on, which takes optimizer.mini_batches and questions of 2 or more.", strings.Join(idle, " and "))
+		"Clips act from a step's second update on, which takes optimizer.mini_batches and questions of 2 or more.",
+		strings.Join(idle, " and "))
 }

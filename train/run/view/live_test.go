@@ -54,7 +54,8 @@ func (r trainee) take(step int, title string) {
 	}
 	n := float64(step)
 	check(r.t, r.AppendMetrics(map[string]float64{
-		"step": n, "reward": float64(step % 2), "em": 0.123 * n, "eval/em": 0.00456 * n, "entropy": 1 / n, "kl": 1e-5 * n, "a": n, "b": n, "c": n,
+		"step": n, "reward": float64(step % 2), "em": 0.123 * n, "eval/em": 0.00456 * n, "entropy": 1 / n, "kl": 1e-5 * n,
+		"a": n, "b": n, "c": n,
 	}))
 }
 
