@@ -53,13 +53,18 @@ func TestAHookGetsTheSameRequestsFromSavedEpisodesAsInTraining(t *testing.T) {
 			if len(trained) == 0 || !strings.Contains(scores, `"reward":0.75,"reward/em":0.25,"reward/own":0.5,"saved`) {
 				t.Errorf("after %d requests, the scores are %s", len(trained), scores)
 			}
-			slices.Sort(trained)
-			slices.Sort(rescored)
-			asJSON := func(requests []string) any { return decodeJSON(t, "["+strings.Join(requests, ",")+"]") }
-			before, after := asJSON(trained), asJSON(rescored)
-			found := slices.Concat(differencesFrom(before, after, ""), differencesFrom(after, before, ""))
-			if len(found) > 0 {
-				t.Errorf("the requests have %d differences, starting with:\n%.2000s", len(found), strings.Join(found, "\n"))
+			// Training shows no hook the rounds that self-play drops, which are saved all the same.
+			if len(rescored) != len(trained) && name != recipe.SearchMaster {
+				t.Errorf("the hook got %d requests, and in training %d", len(rescored), len(trained))
+			}
+			for _, request := range trained {
+				isRepeated := func(other string) bool {
+					before, after := decodeJSON(t, request), decodeJSON(t, other)
+					return len(differencesFrom(before, after, "")) == 0 && len(differencesFrom(after, before, "")) == 0
+				}
+				if !slices.ContainsFunc(rescored, isRepeated) {
+					t.Errorf("the hook did not get this request again: %.2000s", request)
+				}
 			}
 		})
 	}
