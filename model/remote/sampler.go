@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -141,9 +142,13 @@ func (s *Sampler) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, er
 
 func (s *Sampler) sampleAnywhere(ctx context.Context, ticket uint64, r lm.Request, seed lm.Seed) (lm.Completion, error) {
 	count := uint64(len(s.servers))
-	hasRecalled, hasFailedAlone := false, false
+	hasRecalled := false
+	var failedOn *server // though that was sound
 	for {
 		one, alive := s.servers[ticket%count].Load(), s.alive()
+		if len(alive) > 1 {
+			alive = slices.DeleteFunc(alive, func(other *server) bool { return other == failedOn })
+		}
 		switch {
 		case len(alive) == 0 && hasRecalled:
 			return lm.Completion{}, s.noneLeft()
@@ -151,7 +156,7 @@ func (s *Sampler) sampleAnywhere(ctx context.Context, ticket uint64, r lm.Reques
 			hasRecalled = true
 			s.recall(ctx)
 			continue
-		case one.isLost():
+		case one.isLost() || one == failedOn:
 			one = alive[ticket/count%uint64(len(alive))]
 		}
 		asking, cancel := context.WithCancel(ctx)
@@ -162,16 +167,17 @@ func (s *Sampler) sampleAnywhere(ctx context.Context, ticket uint64, r lm.Reques
 		if err == nil || ctx.Err() != nil || errors.Is(err, httpcall.ErrBadRequest) {
 			return c, err
 		}
-		// A server that was down for a moment looks the same as a faulty request, so the request gets one more try.
+		// A server that is overloaded, or was down for a moment, looks the same as a faulty request. So that gets one more try,
+		// on another server if there is one.
 		switch isSound := one.isSound(ctx); {
 		case ctx.Err() != nil:
 			return c, ctx.Err()
 		case !isSound:
 			s.lose(one, err)
-		case hasFailedAlone:
+		case failedOn != nil:
 			return c, err
 		default:
-			hasFailedAlone = true
+			failedOn = one
 		}
 	}
 }

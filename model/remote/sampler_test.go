@@ -194,6 +194,25 @@ func TestAFaultOfOneRequestLosesNoServer(t *testing.T) {
 	}
 }
 
+func TestARequestThatOneServerCannotFinishMovesToAnother(t *testing.T) {
+	overloaded := reciting("")
+	overloaded.Open = func(string) (mockvllm.Model, error) {
+		return func(ctx context.Context, r mockvllm.Request) (mockvllm.Completion, error) {
+			if string(r.Prompt) == "long" {
+				panic(http.ErrAbortHandler)
+			}
+			return reciter("a$")(ctx, r)
+		}, nil
+	}
+	s := connect(t, optionsFor(t, mockvllm.Start(t, overloaded), mockvllm.Start(t, reciting("a$"))))
+	for tree := range lm.Seed(4) {
+		request := lm.Request{Context: []int32("long"), Tree: tree + 1, Seeds: []lm.Seed{1}, MaxTokens: 9}
+		if _, err := s.Sample(t.Context(), request); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestOnlyTheLatestAdapterIsEverSampled(t *testing.T) {
 	a, b := mockvllm.Start(t, reciting("base$")), mockvllm.Start(t, reciting("base$"))
 	o := optionsFor(t, a, b)
