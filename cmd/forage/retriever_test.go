@@ -61,8 +61,12 @@ func TestAnotherCorpusBehindOneURLIsNoticed(t *testing.T) {
 	} {
 		if err := runInProcess(t.Context(), t, strings.Fields(command), func(string) {}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s gave %v", command, err)
+		} else if !strings.HasSuffix(err.Error(), "set retriever.changing=true") {
+			t.Errorf("%s names no remedy: %v", command, err)
 		}
 	}
+	check(t, os.CopyFS("live", os.DirFS("run")))
+	mustRun(t, "train --resume live --steps 3 --set retriever.changing=true --index "+url)
 	mustRun(t, evaluate+url+" --out second.jsonl")
 	wantWarning := func(other, want string) {
 		t.Helper()

@@ -123,7 +123,7 @@ type Sheet struct {
 func (l *Log) Sheet(file string, mode Mode, setup Setup) (*Sheet, error) {
 	s := &Sheet{l, Row{Version: rowVersion, File: file, Mode: mode, Setup: setup}, map[int]Row{}}
 	for _, row := range l.rows {
-		then, other := row.Setup, ""
+		then, other, remedy := row.Setup, "", ""
 		switch isThisSheet := row.Mode == mode && then.DataHash == setup.DataHash; {
 		case then.ModelHash != setup.ModelHash:
 			other = "another model, " + then.Model
@@ -133,12 +133,13 @@ func (l *Log) Sheet(file string, mode Mode, setup Setup) (*Sheet, error) {
 			other = "other settings under episode, eval or tools, or another seed, precision or reward.match"
 		case isThisSheet && !probe.AreSame(then.CorpusHash, setup.CorpusHash):
 			other = "another corpus, " + then.Corpus
+			remedy = probe.Remedy(then.CorpusHash, setup.CorpusHash)
 		case isThisSheet:
 			s.rows[row.Number] = row
 			s.heading.File = row.File
 		}
 		if other != "" {
-			return nil, fmt.Errorf("%s holds results of %s: choose another name", l.file.Name(), other)
+			return nil, fmt.Errorf("%s holds results of %s: choose another name%s", l.file.Name(), other, remedy)
 		}
 	}
 	return s, nil

@@ -22,7 +22,11 @@ type Retriever struct {
 	Concurrency int `yaml:"concurrency"`
 	// The most queries in one request to a retriever server's `/retrieve`.
 	Batch int `yaml:"batch"`
-	Web   Web `yaml:"web"`
+	// If true, a retriever server's results may change, as those of a live corpus do. It is then known by its URL alone, and a run or an
+	// evaluation resumes whatever it finds.
+	Changing bool `yaml:"changing"`
+
+	Web Web `yaml:"web"`
 }
 
 // Web is for a paid search service. Each text that is empty takes the service's default.

@@ -30,7 +30,7 @@ var resumable = []string{
 	"chat.url", "chat.key_variable", "chat.timeout", "chat.retries", "chat.concurrency",
 	"chat.devices", "chat.context", "chat.cache", "chat.corrections", "chat.correction_prompt", "chat.max_failure_rate",
 	"retriever.cached_queries", "retriever.timeout", "retriever.retries", "retriever.concurrency", "retriever.batch",
-	"retriever.web.budget", "retriever.web.cache", "retriever.web.key_variable",
+	"retriever.changing", "retriever.web.budget", "retriever.web.cache", "retriever.web.key_variable",
 }
 
 func mayChangeOnResuming(c recipe.Change) bool {

@@ -122,7 +122,7 @@ func (t Trainer) resume(ctx context.Context, dir string, changes []recipe.Overri
 	}
 	defer setup.Close()
 	if err := rundir.CheckSameInputs(folder.Manifest, setup.Manifest, probe.AreSame); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w%s", err, remedyForIndex(folder.Manifest, setup.Manifest))
 	}
 	if then := folder.Manifest.Index; then != nil && probe.GoesByName(then.SHA256, setup.Manifest.Index.SHA256) {
 		t.note("It cannot be told whether %s still finds what it found when the run started.", then.Name)
@@ -146,6 +146,13 @@ func (t Trainer) resume(ctx context.Context, dir string, changes []recipe.Overri
 		t.note("The run has no checkpoint, so it starts again. Any steps that it had logged are kept in its folder abandoned.")
 	}
 	return t.takeSteps(ctx, folder, from.Step, setup, models)
+}
+
+func remedyForIndex(then, now Manifest) string {
+	if then.Index == nil || now.Index == nil {
+		return ""
+	}
+	return probe.Remedy(then.Index.SHA256, now.Index.SHA256)
 }
 
 func (t Trainer) fork(ctx context.Context, name, dir string, changes []recipe.Override) (train.Metrics, error) {

@@ -111,3 +111,11 @@ func GoesByName(a, b string) bool {
 	telling, _ := compare(a, b)
 	return strings.HasPrefix(a, "web:") || found != nil && telling == 0
 }
+
+// Remedy is what to add to the refusal of two identities that are not the same. It is empty unless their queries tell them apart.
+func Remedy(a, b string) string {
+	if telling, _ := compare(a, b); telling == 0 || AreSame(a, b) {
+		return ""
+	}
+	return "; if the retriever's results are meant to change, set retriever.changing=true"
+}

@@ -117,6 +117,9 @@ func (m *Machine) openRetriever(ctx context.Context, url string, r recipe.Retrie
 	if err != nil {
 		return Corpus{}, err
 	}
+	if r.Changing {
+		identity = url
+	}
 	client, err := open(r.Retries)
 	return Corpus{Searcher: client, Name: url, identity: identity}, err
 }
