@@ -48,6 +48,7 @@ type batch struct {
 
 // NewClient does not yet call the server.
 func NewClient(o Options) (*Client, error) {
+	o.Concurrency = cmp.Or(o.Concurrency, 1) // Search-R1's server can take no more
 	if u, err := url.Parse(o.URL); err == nil && strings.Trim(u.Path, "/") == "" {
 		o.URL = strings.TrimRight(o.URL, "/") + route
 	}

@@ -41,7 +41,7 @@ func echoRoutes() http.Handler {
 
 func clientOf(t *testing.T, handler http.HandlerFunc) *Client {
 	server := httptest.NewServer(handler)
-	c, err := NewClient(Options{URL: server.URL, Timeout: time.Minute, Retries: 2, Concurrency: 1, Batch: 50})
+	c, err := NewClient(Options{URL: server.URL, Timeout: time.Minute, Retries: 2, Batch: 50})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -64,7 +64,7 @@ func New(o Options) (*Searcher, error) {
 		Authorize:   s.authorize,
 		Timeout:     o.Timeout,
 		Retries:     o.Retries,
-		Concurrency: o.Concurrency,
+		Concurrency: cmp.Or(o.Concurrency, 4),
 		LargestBody: 16 << 20,
 		NoAnswer:    errors.New("no search results"),
 		Check:       "the key and the account",

@@ -37,7 +37,7 @@ func newMock(t *testing.T, service string, status int, answer string) *mock {
 		fmt.Fprint(w, answer)
 	}))
 	t.Cleanup(server.Close)
-	m.Options = Options{Service: service, Key: key, URL: server.URL, Cache: t.TempDir(), Budget: 2, Timeout: time.Minute, Concurrency: 4}
+	m.Options = Options{Service: service, Key: key, URL: server.URL, Cache: t.TempDir(), Budget: 2, Timeout: time.Minute}
 	return m
 }
 

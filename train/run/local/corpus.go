@@ -97,7 +97,7 @@ func (m *Machine) Corpus(ctx context.Context, settings recipe.Settings, name str
 func (m *Machine) openRetriever(ctx context.Context, url string, r recipe.Retriever, files []*dataset.File) (Corpus, error) {
 	open := func(retries int) (*remote.Client, error) {
 		client, err := remote.NewClient(remote.Options{
-			URL: url, Timeout: seconds(r.Timeout), Retries: retries, Concurrency: cmp.Or(r.Concurrency, 1), Batch: r.Batch,
+			URL: url, Timeout: seconds(r.Timeout), Retries: retries, Concurrency: r.Concurrency, Batch: r.Batch,
 		})
 		if err != nil {
 			return nil, usage.Errorf("--index: %w", err)
@@ -135,7 +135,7 @@ func (m *Machine) openWeb(service string, r recipe.Retriever) (search.Searcher, 
 	}
 	searcher, err := web.New(web.Options{
 		Service: service, Key: os.Getenv(variable), URL: r.Web.URL, Cache: r.Web.Cache, Budget: r.Web.Budget,
-		Timeout: seconds(r.Timeout), Retries: r.Retries, Concurrency: cmp.Or(r.Concurrency, 4),
+		Timeout: seconds(r.Timeout), Retries: r.Retries, Concurrency: r.Concurrency,
 	})
 	if errors.Is(err, web.ErrNoKey) {
 		return nil, usage.Errorf("%w: put it in %s", err, variable)
