@@ -7,6 +7,7 @@ import (
 
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/usage"
+	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/recipe"
 )
 
@@ -26,6 +27,7 @@ var (
 var resumable = []string{
 	"steps", "token_budget", "engine", "sampler", "save", "guard", "hooks",
 	"optimizer.warm_up", "critic.warm_up", "simulator.noise.steps", // which make up for a change of steps
+	"loss.aggregation.constant", // which makes up for the first release's divisor
 	"model", "data", "index", "eval.data", "eval.index", "eval.every",
 	"chat.url", "chat.key_variable", "chat.timeout", "chat.retries", "chat.concurrency",
 	"chat.devices", "chat.context", "chat.cache", "chat.corrections", "chat.correction_prompt", "chat.max_failure_rate",
@@ -78,7 +80,17 @@ func (t Trainer) changeSettings(
 	for _, note := range describeStretching(before, now, from.Step) {
 		t.note("%s", note)
 	}
+	if now.Loss.Aggregation == before.Loss.Aggregation && hadNoMeanOverEpisodes(trainedUnder, before) {
+		t.note("Warning: loss.aggregation.mode=%s now also divides by a mini-batch's episodes, which it did not when this run was saved. "+
+			"To keep the loss as it was, divide loss.aggregation.constant by their number.", now.Loss.Aggregation.Mode)
+	}
 	return now, nil
+}
+
+// hadNoMeanOverEpisodes knows such a config by its lack of reward.match, which came with the present formula.
+func hadNoMeanOverEpisodes(config string, s recipe.Settings) bool {
+	stored, _ := recipe.ReadConfig(config) // which has been read before
+	return s.Loss.Aggregation.Mode == train.SeqMeanTokenSumNorm && len(recipe.Within(stored, "reward.match")) == 0
 }
 
 func (t Trainer) readSettings(path string, changes []recipe.Override) (recipe.Settings, error) {
