@@ -152,7 +152,8 @@ func searchToMeasure(
 		hits, err = searcher.Search(ctx, query.Text, top)
 		return hits, slices.ContainsFunc(hits, isItself), err
 	}
-	hits, err = searcher.Search(ctx, query.Text, top+1)
+	const mostServed = 1000 // by forage serve
+	hits, err = searcher.Search(ctx, query.Text, max(top, min(top+1, mostServed)))
 	findsItself = slices.ContainsFunc(hits[:min(len(hits), top)], isItself)
 	hits = slices.DeleteFunc(hits, isItself)
 	return hits[:min(len(hits), top)], findsItself, err

@@ -120,7 +120,7 @@ func (r *Rescoring) reward(ctx context.Context, groups []rollout.Group, newRewar
 }
 
 func (r *Rescoring) takeBackRewards(a *rollout.Attempt) {
-	a.Excluded = false // by a refill, which comes after the rewards
+	a.Excluded = a.Excluded && a.Last.End == rollout.ContextFull // any other was by a refill, which comes after the rewards
 	if r.BuiltIn != nil {
 		r.BuiltIn(a)
 		return

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"strconv"
@@ -79,7 +80,7 @@ func Open(dirs ...string) (*Viewer, error) {
 // matchOf reads that one setting, so that a run of any method can be viewed.
 func matchOf(r *rundir.Run) (reward.Match, error) {
 	text, err := os.ReadFile(r.ConfigPath())
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a log may have been copied without it
 		return "", err
 	}
 	var config struct{ Reward struct{ Match reward.Match } }
