@@ -79,7 +79,7 @@ func TestAHangUpSavesTheLastStep(t *testing.T) {
 }
 
 func isSaving(dir string) bool {
-	partial, _ := filepath.Glob(dir + "/checkpoints/.step-*.partial/*")
+	partial, _ := filepath.Glob(dir + "/checkpoints/.step-*.partial/*/*")
 	return len(partial) > 0
 }
 

@@ -7,21 +7,29 @@ import (
 
 // Dir has fill write into a folder beside dir, which then takes dir's name.
 // If dir is already there it must be empty, and is kept: it may be a mount point, or
-// someone's working folder. Then the entries appear one by one.
+// someone's working folder. Then the entries appear one by one. A second writer of dir is refused.
 func Dir(dir string, fill func(staging string) error) error {
 	if err := CheckUnused(dir); err != nil {
 		return err
 	}
 	dir = filepath.Clean(dir)
 	isKept := exists(dir)
-	staging := stagingFor(dir)
+	work := stagingFor(dir)
 	if isKept {
-		staging = filepath.Join(dir, partial)
+		work = filepath.Join(dir, partial)
 	}
+	release, err := claim(work, dir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := CheckUnused(dir); err != nil { // another writer may just have finished
+		return err
+	}
+	staging := filepath.Join(work, "new")
 	if err := makeEmpty(staging); err != nil {
 		return err
 	}
-	defer os.RemoveAll(staging)
 	if err := fill(staging); err != nil {
 		return err
 	}

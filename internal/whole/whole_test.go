@@ -67,7 +67,7 @@ func TestDir(t *testing.T) {
 		{"a new folder", "", "runs/out/", nil, "runs/ runs/out/ runs/out/a=new", ""},
 		{"an empty folder", "out/", "out", nil, "out/ out/a=new", ""},
 		{"the working folder", "", ".", nil, "a=new", ""},
-		{"after a kill", ".out.partial/b=torn", "out", nil, "out/ out/a=new", ""},
+		{"after a kill", ".out.partial/lock= .out.partial/new/b=torn", "out", nil, "out/ out/a=new", ""},
 		{"a failure", "", "out", full, "", "disk full"},
 		{"a failure in an empty folder", "out/", "out", full, "out/", "disk full"},
 		{"a folder in use", "out/a=old", "out", nil, "out/ out/a=old", "out is not empty"},
@@ -86,6 +86,22 @@ func TestDir(t *testing.T) {
 			})
 			expect(t, err, c.err, c.after)
 		})
+	}
+}
+
+func TestASecondWriterOfAFolderIsRefused(t *testing.T) {
+	for _, before := range []string{"", "out/"} {
+		start(t, before)
+		writing := func(text string) func(string) error {
+			return func(staging string) error { return os.WriteFile(filepath.Join(staging, "a"), []byte(text), 0o644) }
+		}
+		var second error
+		check(t, whole.Dir("out", func(staging string) error {
+			err := writing("first")(staging)
+			second = whole.Dir("out", writing("second"))
+			return err
+		}))
+		expect(t, second, "out is being written by another process", "out/ out/a=first")
 	}
 }
 

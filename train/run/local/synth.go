@@ -227,6 +227,9 @@ func (p pipeline) labeller(ctx context.Context) (writer, error) {
 
 // store writes what was dropped and then, if anything was kept, the output.
 func store[T any](p pipeline, w writer, y synth.Yield[T]) (Synthesized, error) {
+	if err := whole.CheckFileUnused(p.out); err != nil { // another synthesis may have written it meanwhile
+		return Synthesized{}, err
+	}
 	droppedFile := beside(p.out, ".dropped.jsonl")
 	if err := records.Write(droppedFile, y.Dropped); err != nil {
 		return Synthesized{}, err
