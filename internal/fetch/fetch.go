@@ -104,10 +104,12 @@ func (f File) fill(ctx context.Context, partial *os.File, progress io.Writer) er
 		if failures == maxFailures {
 			return fmt.Errorf("stopped at byte %d of %d (run again to continue): %w", have, f.Size, failure)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(retryDelay * time.Duration(failures*failures)):
+		refusal, _ := errors.AsType[statusError](failure)
+		if refusal.wait > 0 {
+			fmt.Fprintf(progress, "Waiting %v, since %v\n", refusal.wait, refusal)
+		}
+		if err := Sleep(ctx, cmp.Or(refusal.wait, retryDelay*time.Duration(failures*failures))); err != nil {
+			return err
 		}
 		failure = f.resume(ctx, partial, have, bar)
 		if !worthRetrying(failure) {
@@ -143,7 +145,7 @@ func (f File) resume(ctx context.Context, partial *os.File, offset int64, bar me
 			return err
 		}
 	case response.StatusCode != http.StatusPartialContent:
-		return statusError(response.StatusCode)
+		return statusError{response.StatusCode, WaitAsked(response)}
 	case !strings.HasPrefix(sent, fmt.Sprintf("bytes %d-", offset)):
 		return fmt.Errorf("asked to resume at byte %d, but the server sent the range %q", offset, sent)
 	}

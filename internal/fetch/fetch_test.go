@@ -209,3 +209,15 @@ func TestOneLineWithoutATerminal(t *testing.T) {
 		t.Errorf("printed %q, want %q", got, want)
 	}
 }
+
+func TestWaitAsked(t *testing.T) {
+	for want, header := range map[time.Duration]http.Header{
+		56 * time.Second: {"Ratelimit": {`"resolvers";r=0;t=55`}, "Retry-After": {"7"}},
+		8 * time.Second:  {"Ratelimit": {`"resolvers";r=10;t=55`}, "Retry-After": {"7"}},
+		0:                {"Retry-After": {"soon"}},
+	} {
+		if got := WaitAsked(&http.Response{StatusCode: http.StatusTooManyRequests, Header: header}); got != want {
+			t.Errorf("%v asks for %v, want %v", header, got, want)
+		}
+	}
+}

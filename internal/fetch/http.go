@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"time"
 )
 
 // NewRequest returns a request for a file's exact bytes, with a bearer token if there is one.
@@ -36,16 +37,19 @@ var client = &http.Client{
 	},
 }
 
-type statusError int
+type statusError struct {
+	status int
+	wait   time.Duration // that the server asked for
+}
 
 func (s statusError) Error() string {
-	return fmt.Sprintf("the server answered %d %s", int(s), http.StatusText(int(s)))
+	return fmt.Sprintf("the server answered %d %s", s.status, http.StatusText(s.status))
 }
 
 // worthRetrying is false for success, a refusal and a failing disk.
 func worthRetrying(err error) bool {
-	if status, ok := errors.AsType[statusError](err); ok {
-		return status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+	if refusal, ok := errors.AsType[statusError](err); ok {
+		return IsTemporary(refusal.status)
 	}
 	_, disk := errors.AsType[*fs.PathError](err)
 	return err != nil && !disk && !errors.Is(err, context.Canceled)

@@ -63,7 +63,7 @@ func (r repo) downloadData(ctx context.Context, name string, progress io.Writer)
 	if offline() {
 		return "", errOffline
 	}
-	file, err := r.stat(ctx, r.revision, name)
+	file, err := r.stat(ctx, r.revision, name, progress)
 	if err != nil {
 		return "", err
 	}

@@ -47,6 +47,6 @@ func TestDataErrors(t *testing.T) {
 	expect("hf://datasets/acme/other/dev.jsonl", "if the dataset is private")
 	h.gate = "token"
 	expect("hf://datasets/acme/quiz/README.md", "accept its terms at "+h.URL+"/datasets/acme/quiz")
-	t.Setenv("HF_HUB_OFFLINE", "1")
-	expect("hf://datasets/acme/quiz/README.md", "not in the cache, and HF_HUB_OFFLINE is set")
+	t.Setenv("TRANSFORMERS_OFFLINE", "1")
+	expect("hf://datasets/acme/quiz/README.md", "not in the cache, and TRANSFORMERS_OFFLINE")
 }

@@ -19,7 +19,16 @@ func endpoint() string {
 }
 
 func offline() bool {
-	return slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE")))
+	return slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(setting("HF_HUB_OFFLINE")))
+}
+
+// formerNames are read if a variable's present name is not set.
+var formerNames = map[string]string{
+	"HF_HUB_OFFLINE": "TRANSFORMERS_OFFLINE", "HF_HUB_CACHE": "HUGGINGFACE_HUB_CACHE", "HF_TOKEN": "HUGGING_FACE_HUB_TOKEN",
+}
+
+func setting(variable string) string {
+	return cmp.Or(os.Getenv(variable), os.Getenv(formerNames[variable]))
 }
 
 // statTimeout is how long the hub may take to describe a file.
@@ -35,7 +44,7 @@ func cacheDir() (string, error) {
 }
 
 func savedToken() (string, error) {
-	if token := strings.TrimSpace(os.Getenv("HF_TOKEN")); token != "" {
+	if token := strings.TrimSpace(setting("HF_TOKEN")); token != "" {
 		return token, nil
 	}
 	path, err := location("HF_TOKEN_PATH", "token")
@@ -54,7 +63,7 @@ func location(variable, name string) (string, error) {
 	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), "~/.cache")
 	defaultHome := filepath.Join(cache, "huggingface")
 	inHome := filepath.Join(cmp.Or(os.Getenv("HF_HOME"), defaultHome), name)
-	path := cmp.Or(os.Getenv(variable), inHome)
+	path := cmp.Or(setting(variable), inHome)
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		user, err := os.UserHomeDir()
 		if err != nil {

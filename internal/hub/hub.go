@@ -74,7 +74,7 @@ func downloadSome(ctx context.Context, name string, progress io.Writer, files ..
 	return dir, nil
 }
 
-var errOffline = errors.New("HF_HUB_OFFLINE is set")
+var errOffline = errors.New("TRANSFORMERS_OFFLINE or HF_HUB_OFFLINE is set")
 
 // A repo is one revision of a model or a data set, on the hub and in the cache.
 type repo struct {
@@ -110,7 +110,7 @@ func newRepo(kind, id, revision string) (repo, error) {
 }
 
 func (r repo) downloadConfig(ctx context.Context, progress io.Writer) (commit string, err error) {
-	config, err := r.stat(ctx, r.revision, configFile)
+	config, err := r.stat(ctx, r.revision, configFile, progress)
 	if err != nil {
 		return "", err
 	}
@@ -158,7 +158,7 @@ func (r repo) download(ctx context.Context, progress io.Writer, accept func(stri
 func (r repo) storeAll(ctx context.Context, commit string, names []string, progress io.Writer) error {
 	var files []remoteFile
 	for _, name := range names {
-		file, err := r.stat(ctx, commit, name)
+		file, err := r.stat(ctx, commit, name, progress)
 		if errors.Is(err, errNoFile) && slices.Contains(optionalFiles, name) {
 			continue
 		}
@@ -177,10 +177,10 @@ func (r repo) storeAll(ctx context.Context, commit string, names []string, progr
 
 // weightNames returns the single file of weights, or else the shards that the index lists.
 func (r repo) weightNames(ctx context.Context, commit string, progress io.Writer) ([]string, error) {
-	if _, err := r.stat(ctx, commit, weightsFile); !errors.Is(err, errNoFile) {
+	if _, err := r.stat(ctx, commit, weightsFile, progress); !errors.Is(err, errNoFile) {
 		return []string{weightsFile}, err
 	}
-	index, err := r.stat(ctx, commit, indexFile)
+	index, err := r.stat(ctx, commit, indexFile, progress)
 	if errors.Is(err, errNoFile) {
 		return nil, fmt.Errorf("%s has no safetensors weights; load it in transformers, call save_pretrained, and give that folder", r.id)
 	}

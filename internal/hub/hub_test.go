@@ -67,7 +67,7 @@ func TestShards(t *testing.T) {
 	if err := os.Remove(filepath.Join(dir, "2.safetensors")); err != nil {
 		t.Fatal(err)
 	}
-	mustFail(t, model, "not complete in the cache, and HF_HUB_OFFLINE is set")
+	mustFail(t, model, "not complete in the cache, and TRANSFORMERS_OFFLINE or HF_HUB_OFFLINE is set")
 	h.expectSent(t)
 }
 
@@ -106,6 +106,18 @@ func TestWorksWithoutTheHub(t *testing.T) {
 		}
 	}
 	mustFail(t, model+"@v2", "cannot be reached at "+h.URL)
+}
+
+func TestABusyHubIsWaitedForUnlessTheModelIsCached(t *testing.T) {
+	h := newHub(t)
+	h.busy = mostRetries + 1
+	mustFail(t, model, "429 Too Many Requests")
+	for _, want := range []string{"since the hub answered 429", "Using the cached copy"} {
+		h.busy = mostRetries
+		if _, progress := mustDownload(t, model); !strings.Contains(progress, want) {
+			t.Errorf("it printed %q, want %q", progress, want)
+		}
+	}
 }
 
 func TestFailedUpdateKeepsTheOldSnapshot(t *testing.T) {
@@ -174,6 +186,7 @@ func TestCacheLocation(t *testing.T) {
 		{"XDG_CACHE_HOME", "", "/home/ada/.cache/huggingface/hub"},
 		{"XDG_CACHE_HOME", "/xdg", "/xdg/huggingface/hub"},
 		{"HF_HOME", "~/hf", "/home/ada/hf/hub"},
+		{"HUGGINGFACE_HUB_CACHE", "/older", "/older"},
 		{"HF_HUB_CACHE", "/models", "/models"},
 	}
 	for _, step := range steps {

@@ -31,6 +31,7 @@ type mockHub struct {
 	files   map[string]string
 	gate    string // the token that it asks for, if any
 	corrupt bool   // whether storage sends wrong bytes
+	busy    int    // how many more requests it turns away
 	sent    []string
 }
 
@@ -57,6 +58,10 @@ func newHub(t *testing.T) *mockHub {
 	for _, variable := range []string{"HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH"} {
 		t.Setenv(variable, "")
 	}
+	for _, variable := range formerNames {
+		t.Setenv(variable, "")
+	}
+	firstWait = time.Millisecond
 	t.Setenv("HF_HOME", h.home)
 	t.Setenv("HF_ENDPOINT", h.URL+"/")
 	return h
@@ -72,6 +77,9 @@ func (h *mockHub) resolve(w http.ResponseWriter, r *http.Request, storage string
 	content, exists := h.files[name]
 	w.Header().Set("X-Repo-Commit", h.commit)
 	switch {
+	case h.busy > 0:
+		h.busy--
+		refuse(http.StatusTooManyRequests, "")
 	case id == "acme/renamed":
 		http.Redirect(w, r, "/"+model+"/resolve/"+rest, http.StatusTemporaryRedirect)
 	case id != model && id != "datasets/acme/quiz":

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/forage/forage/internal/fetch"
 )
 
 var (
@@ -23,18 +23,6 @@ var (
 type remoteFile struct {
 	name, commit, etag string
 	size               int64
-}
-
-// statClient stays on the hub: it is the redirect to a storage host that describes a large file.
-var statClient = &http.Client{
-	CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		first := via[0].URL
-		elsewhere := next.URL.Host != first.Host || next.URL.Scheme != first.Scheme
-		if elsewhere || next.Response.Header.Get("X-Linked-Size") != "" || len(via) >= 10 {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	},
 }
 
 // hashPattern guards the names that the hub gives to files and folders in the cache.
@@ -51,21 +39,12 @@ func (r repo) url(revision, name string) string {
 	return r.page() + "/resolve/" + url.PathEscape(revision) + "/" + strings.ReplaceAll(url.PathEscape(name), "%2F", "/")
 }
 
-func (r repo) stat(ctx context.Context, revision, name string) (remoteFile, error) {
-	limited, cancel := context.WithTimeout(ctx, statTimeout())
-	defer cancel()
-	request, err := fetch.NewRequest(limited, http.MethodHead, r.url(revision, name), r.token)
+func (r repo) stat(ctx context.Context, revision, name string, progress io.Writer) (remoteFile, error) {
+	isCached := exists(filepath.Join(r.snapshot(r.cachedCommit()), name))
+	response, err := r.ask(ctx, http.MethodHead, r.url(revision, name), isCached, progress)
 	if err != nil {
-		return remoteFile{}, fmt.Errorf("HF_ENDPOINT: %w", err)
+		return remoteFile{}, err
 	}
-	response, err := statClient.Do(request)
-	if err != nil && ctx.Err() != nil {
-		return remoteFile{}, ctx.Err()
-	}
-	if err != nil {
-		return remoteFile{}, fmt.Errorf("%w at %s (%w)", errUnreachable, r.endpoint, errors.Unwrap(err))
-	}
-	response.Body.Close()
 	if response.StatusCode >= http.StatusBadRequest {
 		return remoteFile{}, r.explain(response, name)
 	}
@@ -86,7 +65,7 @@ func (r repo) stat(ctx context.Context, revision, name string) (remoteFile, erro
 }
 
 // explain turns a refusal into advice. Mirrors often leave X-Error-Code out.
-func (r repo) explain(response *http.Response, name string) error {
+func (r repo) explain(response answer, name string) error {
 	const logIn = "set HF_TOKEN to a token of that account, or run `hf auth login`"
 	switch code, status := response.Header.Get("X-Error-Code"), response.StatusCode; {
 	case code == "GatedRepo" && r.token == "":
