@@ -1,7 +1,9 @@
 package search
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,6 +24,8 @@ type CorpusOptions struct {
 	Skipped  func(path string) // is told of each file in a folder that is not text
 	// Paragraphs gives the documents inside a question file. Without it, such a file is refused.
 	Paragraphs func(path string) ([]Document, error)
+	Note       func(path, text string)                // is told of the layout that a table with no header was taken to have
+	BadRow     func(path string, line int, err error) // is told of each row that cannot be used, and the read goes on
 }
 
 // ReadCorpus streams the documents of files, and of folders of text and Markdown, in order. A row has
@@ -45,7 +49,7 @@ func ReadCorpus(o CorpusOptions, paths ...string) iter.Seq2[Document, error] {
 }
 
 var (
-	errStopped   = errors.New("the caller wants no more documents")
+	errStopped   = records.Fatal(errors.New("the caller wants no more documents"))
 	errQuestions = fmt.Errorf("this is a question file, not a corpus: %w", passage.ErrNoText)
 )
 
@@ -83,7 +87,7 @@ func (r *corpusReader) read(path string) error {
 	switch {
 	case r.position > first:
 		return err
-	case errors.Is(err, errQuestions) && r.Paragraphs != nil:
+	case r.Paragraphs != nil && (errors.Is(err, errQuestions) || info.Mode().IsRegular() && nestsQuestions(path)):
 		return r.readParagraphs(path)
 	case err != nil:
 		return err
@@ -109,16 +113,35 @@ type corpusRow struct {
 }
 
 func (r *corpusReader) readRows(path string) error {
-	return records.ReadWith(path, records.Options{Progress: r.Progress}, func(row corpusRow, _ int) error {
+	o := records.Options{Headerless: true, Progress: r.Progress}
+	if r.Note != nil {
+		o.Note = func(text string) { r.Note(path, text) }
+	}
+	if r.BadRow != nil {
+		o.BadRow = func(line int, err error) { r.BadRow(path, line, err) }
+	}
+	first := r.position
+	return records.ReadWith(path, o, func(row corpusRow, _ int) error {
 		id, title, text, err := row.Read()
-		switch {
+		switch asks := row.Question != nil || row.Query != nil || row.Prompt != nil; {
 		case err == nil:
 			return r.give(Document{cmp.Or(id, strconv.Itoa(r.position)), title, text})
-		case row.Question != nil || row.Query != nil || row.Prompt != nil:
+		case asks && r.position == first:
+			return records.Fatal(errQuestions)
+		case asks:
 			return errQuestions
 		}
 		return err
 	})
+}
+
+// nestsQuestions tells a file of SQuAD's kind by its first record.
+func nestsQuestions(path string) (does bool) {
+	_ = records.Read(path, func(record json.RawMessage, _ int) error { // the corpus's own read has said what is wrong
+		does = bytes.Contains(record, []byte(`"qas"`))
+		return errStopped
+	})
+	return does
 }
 
 func isProse(path string) bool {

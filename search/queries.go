@@ -18,9 +18,12 @@ type Query struct {
 
 // ReadQueries reads BEIR queries, or the questions of a question file. A row
 // with no id gets its position, from 0.
-func ReadQueries(path string) ([]Query, error) {
+func ReadQueries(path string) ([]Query, error) { return ReadQueriesWith(path, nil) }
+
+// ReadQueriesWith is ReadQueries that tells note of the layout that a table with no header was taken to have.
+func ReadQueriesWith(path string, note func(text string)) ([]Query, error) {
 	var queries []Query
-	err := records.Read(path, func(row queryRow, _ int) error {
+	err := records.ReadWith(path, records.Options{Headerless: true, Note: note}, func(row queryRow, _ int) error {
 		row.Question = cmp.Or(row.Question, row.Query)
 		if row.Question == "" && row.Title != "" {
 			return errors.New(`this is a corpus, not a query file: the row has a "title" and no "question"`)

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
-	"os"
 	"slices"
 	"strings"
 
@@ -14,7 +12,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/display"
-	"github.com/forage/forage/internal/hub"
 	"github.com/forage/forage/train/dataset/audit"
 	"github.com/forage/forage/train/run/local"
 )
@@ -25,6 +22,7 @@ func dataCommand() *cli.Command {
 		UsageText: "forage data train.parquet hotpot_dev.json --index wiki.idx",
 		Flags: withSearchSettings(
 			textFlag("index", "Look for the gold documents and the answers in the index in `DIR`, or at a retriever's URL."),
+			switchFlag("skip-bad-rows", "Report the rows that cannot be used, and succeed all the same."),
 		),
 		Action: onCPU(checkData),
 	}
@@ -47,7 +45,7 @@ func checkData(c *cli.Context, m *local.Machine) error {
 			return err
 		}
 	}
-	reports, err := auditFiles(c.Context, c.Args().Slice())
+	reports, err := m.Audit(c.Context, settings, c.Args().Slice()...)
 	if err != nil {
 		return err
 	}
@@ -67,6 +65,9 @@ func checkData(c *cli.Context, m *local.Machine) error {
 			note("%s", display.Printable(advice))
 		}
 	}
+	if settings.SkipBadRows {
+		reports = slices.DeleteFunc(reports, func(r *audit.Report) bool { return r.Questions > 0 })
+	}
 	return firstBadRows(reports)
 }
 
@@ -83,21 +84,6 @@ func firstBadRows(reports []*audit.Report) error {
 		return nil
 	}
 	return errors.New(strings.Join(firsts, "; "))
-}
-
-func auditFiles(ctx context.Context, names []string) (reports []*audit.Report, err error) {
-	paths, _, err := hub.Files(ctx, os.Stderr, names...)
-	if err != nil {
-		return nil, err
-	}
-	for i, path := range paths {
-		r, err := audit.Read(path, names[i], reports...)
-		if err != nil {
-			return nil, err
-		}
-		reports = append(reports, r)
-	}
-	return reports, nil
 }
 
 func describeAudit(r *audit.Report, corpus local.Corpus, top int) string {

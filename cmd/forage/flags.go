@@ -62,7 +62,11 @@ func modelFlag() cli.Flag {
 }
 
 func dataFlag(what string) cli.Flag {
-	return listFlag("data", "Read "+what+" from `FILE`. Repeat it for more files.")
+	return listFlag("data", "Read "+what+" from `FILE`, or from a folder or a pattern of shards. Repeat it for more.")
+}
+
+func skipFlag() cli.Flag {
+	return switchFlag("skip-bad-rows", "Count the rows that cannot be used, and go on without them.")
 }
 
 const indexUsage = "Search the index in `DIR`, a retriever's URL, web:serper or web:serpapi."
@@ -87,7 +91,7 @@ func withSearchSettings(flags ...cli.Flag) []cli.Flag {
 // flagSettings pairs the flags that stand for settings with their keys.
 var flagSettings = [][2]string{
 	{"recipe", "recipe"}, {"model", "model"}, {"index", "index"}, {"steps", "steps"}, {"seed", "seed"},
-	{"samples", "eval.samples"}, {"data", "data"}, {"eval-data", "eval.data"},
+	{"samples", "eval.samples"}, {"data", "data"}, {"eval-data", "eval.data"}, {"skip-bad-rows", "skip_bad_rows"},
 }
 
 // overrides reads --config, then the flags that stand for settings, then --set.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -17,8 +18,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/display"
-	"github.com/forage/forage/internal/hub"
 	"github.com/forage/forage/internal/passage"
+	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/internal/shards"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/dataset"
@@ -36,7 +38,7 @@ func indexCommand() *cli.Command {
 				Usage: "Cut text into words by this `ANALYZER`: english, english-folded (which ignores accents), " +
 					"cjk (for Chinese, Japanese and Korean) or plain.",
 			},
-			jsonFlag(),
+			skipFlag(), jsonFlag(),
 		},
 		Action: indexCorpus,
 	}
@@ -50,15 +52,19 @@ func indexCorpus(c *cli.Context) error {
 	if err := bm25.CheckAnalyzer(analyzer); err != nil {
 		return usagef(c, "%v", err)
 	}
-	paths, _, err := hub.Files(c.Context, os.Stderr, c.Args().Slice()...)
+	paths, err := corpusFiles(c.Context, c.Args().Slice())
 	if err != nil {
 		return err
 	}
 	seen := &indexing{bar: newBar("Reading", bytesUnder(paths), progressbar.OptionShowBytes(true)), skipped: map[string]int{}}
-	count, err := bm25.Build(c.Context, c.String("out"), seen.read(paths), bm25.BuildOptions{Analyzer: analyzer, Merging: seen.merging})
+	documents := seen.read(c.Context, paths, c.Bool("skip-bad-rows"))
+	count, err := bm25.Build(c.Context, c.String("out"), documents, bm25.BuildOptions{Analyzer: analyzer, Merging: seen.merging})
 	_ = seen.bar.Close()
+	if seen.badRows.Count > 0 {
+		note("%s", display.Printable(seen.badRows.String()))
+	}
 	if err != nil {
-		return err
+		return records.OfferSkipping(err)
 	}
 	if advice := seen.scripts.Advice(analyzer, "--analyzer cjk"); advice != "" {
 		note("%s", advice)
@@ -67,20 +73,42 @@ func indexCorpus(c *cli.Context) error {
 	return report(c, map[string]int{"documents": count}, "Indexed %d documents in %s", count, c.String("out"))
 }
 
+// corpusFiles leaves a folder of text to the corpus's reader.
+func corpusFiles(ctx context.Context, names []string) (paths []string, err error) {
+	for _, name := range names {
+		if shards.IsFolderOfProse(name) {
+			paths = append(paths, name)
+			continue
+		}
+		sets, err := shards.Find(ctx, os.Stderr, name)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, shards.Paths(sets...)...)
+	}
+	return paths, nil
+}
+
 // An indexing follows a build, to show its progress and to remark on its input.
 type indexing struct {
 	bar       *progressbar.ProgressBar
 	isMerging bool
 	skipped   map[string]int // files, by their extension
+	badRows   records.Skipped
 	scripts   passage.CJKCounter
 }
 
-func (x *indexing) read(paths []string) iter.Seq2[search.Document, error] {
-	documents := search.ReadCorpus(search.CorpusOptions{
-		Progress:   func(bytes int) { _ = x.bar.Add(bytes) },
-		Skipped:    func(path string) { x.skipped[strings.ToLower(filepath.Ext(path))]++ },
-		Paragraphs: newParagraphs(),
-	}, paths...)
+func (x *indexing) read(ctx context.Context, paths []string, skipsBadRows bool) iter.Seq2[search.Document, error] {
+	options := search.CorpusOptions{
+		Progress: func(bytes int) { _ = x.bar.Add(bytes) },
+		Skipped:  func(path string) { x.skipped[strings.ToLower(filepath.Ext(path))]++ },
+		Note:     noteOn,
+	}
+	if skipsBadRows {
+		options.BadRow = x.badRows.Add
+	}
+	options.Paragraphs = newParagraphs(ctx, options.BadRow)
+	documents := search.ReadCorpus(options, paths...)
 	return func(yield func(search.Document, error) bool) {
 		documents(func(d search.Document, err error) bool {
 			x.scripts.Add(d.Text)
@@ -125,10 +153,14 @@ func bytesUnder(paths []string) (total int) {
 }
 
 // newParagraphs returns a reader of question files that gives no paragraph twice.
-func newParagraphs() func(path string) ([]search.Document, error) {
+func newParagraphs(ctx context.Context, badRow func(string, int, error)) func(path string) ([]search.Document, error) {
 	seen := map[string]bool{}
 	return func(path string) ([]search.Document, error) {
-		file, err := dataset.Read(path)
+		var options dataset.Options
+		if badRow != nil {
+			options.BadRow = func(line int, err error) { badRow(path, line, err) }
+		}
+		file, err := dataset.ReadWith(ctx, options, path)
 		if err != nil {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -142,7 +143,17 @@ func flagsFirst(commands []*cli.Command, args []string) []string {
 		default:
 			flags = append(flags, arg, args[at+1])
 			at++
+			for at+1 < len(args) && isNextOfAShellsList(arg, args[at], args[at+1]) {
+				flags = append(flags, arg, args[at+1])
+				at++
+			}
 		}
 	}
 	return append(flags, rest...)
+}
+
+// isNextOfAShellsList tells the files that a shell has made of --data shards/*.parquet. No command with those flags takes arguments.
+func isNextOfAShellsList(flag, value, next string) bool {
+	namesData := slices.Contains([]string{"data", "eval-data"}, strings.TrimLeft(flag, "-"))
+	return namesData && !strings.HasPrefix(next, "-") && filepath.Ext(value) != "" && filepath.Ext(next) == filepath.Ext(value)
 }

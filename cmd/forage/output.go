@@ -18,6 +18,9 @@ import (
 // note reports progress, on standard error.
 func note(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
+// noteOn notes something about a file.
+func noteOn(path, text string) { note("%s", display.Printable(path+": "+text+".")) }
+
 // report prints a result: value as a line of JSON with --json, and otherwise the text.
 func report(c *cli.Context, value any, format string, args ...any) error {
 	if !c.Bool("json") {

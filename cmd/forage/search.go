@@ -53,7 +53,7 @@ func searchIndex(c *cli.Context, m *local.Machine) error {
 	}
 	queries := []search.Query{{ID: "0", Text: strings.Join(c.Args().Slice(), " ")}}
 	if c.IsSet("queries") {
-		if queries, err = search.ReadQueries(paths[0]); err != nil {
+		if queries, err = search.ReadQueriesWith(paths[0], func(text string) { noteOn(paths[0], text) }); err != nil {
 			return err
 		}
 	}

@@ -19,12 +19,12 @@ func splitCommand() *cli.Command {
 	return &cli.Command{
 		Name: "split", Usage: "Hold some questions out, by shuffling files into train.jsonl and test.jsonl.", ArgsUsage: "FILE",
 		UsageText: "forage split questions.csv --test 300 --out data",
-		Flags: []cli.Flag{
+		Flags: withSearchSettings(
 			textFlag("out", "Write the two files into the new folder `DIR`."),
 			countFlag("test", "Hold out `N` questions.", "a fifth"),
 			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "Shuffle with the seed `N`."},
-			jsonFlag(),
-		},
+			skipFlag(),
+		),
 		Action: onCPU(splitQuestions),
 	}
 }
@@ -33,7 +33,11 @@ func splitQuestions(c *cli.Context, m *local.Machine) error {
 	if err := expect(c, 1, math.MaxInt, "out"); err != nil {
 		return err
 	}
-	files, err := m.Questions(c.Context, c.Args().Slice()...)
+	settings, err := inferenceSettings(c, m)
+	if err != nil {
+		return err
+	}
+	files, err := m.QuestionsBy(c.Context, settings, c.Args().Slice()...)
 	if err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ func synthCommand() *cli.Command {
 
 func synthFlags(own ...cli.Flag) []cli.Flag {
 	return withSettings(append(own,
-		dataFlag("questions"),
+		dataFlag("questions"), skipFlag(),
 		textFlag("out", "Write the new data to `FILE`."),
 		countFlag("limit", "Take only the first `N` questions.", "all"),
 		devicesFlag(),

@@ -17,7 +17,7 @@ func trainCommand() *cli.Command {
 			"forage train --resume runs/a\n" +
 			"forage train --fork runs/a@best --set loss.kl=0.01 --out runs/b",
 		Flags: withSettings(
-			modelFlag(), dataFlag("questions"), indexFlag(), devicesFlag(), runFlag(), recipeFlag(),
+			modelFlag(), dataFlag("questions"), skipFlag(), indexFlag(), devicesFlag(), runFlag(), recipeFlag(),
 			countFlag("steps", "Train for `N` steps in all.", "the recipe's"),
 			textFlag("resume", "Go on with `RUN` from its last checkpoint."),
 			textFlag("fork", "Start the new run from a checkpoint of `RUN`, RUN@best or RUN@STEP, with its optimiser and its settings."),

@@ -3,6 +3,7 @@ package hub
 import (
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -49,4 +50,24 @@ func TestDataErrors(t *testing.T) {
 	expect("hf://datasets/acme/quiz/README.md", "accept its terms at "+h.URL+"/datasets/acme/quiz")
 	t.Setenv("TRANSFORMERS_OFFLINE", "1")
 	expect("hf://datasets/acme/quiz/README.md", "not in the cache, and TRANSFORMERS_OFFLINE")
+}
+
+func TestListing(t *testing.T) {
+	h := newHub(t)
+	h.files = map[string]string{"dev/0.parquet": "rows", "dev/1.parquet": "more"}
+	expect := func(files ...string) Listing {
+		t.Helper()
+		got, err := List(t.Context(), "hf://datasets/acme/quiz/dev/", io.Discard)
+		slices.Sort(got.Files)
+		if err != nil || got.Root != "hf://datasets/acme/quiz@"+commit1+"/" || got.Path != "dev" || !slices.Equal(got.Files, files) {
+			t.Fatalf("got %+v and %v", got, err)
+		}
+		return got
+	}
+	listing := expect("dev/0.parquet", "dev/1.parquet")
+	if _, _, err := Data(t.Context(), listing.Root+"dev/1.parquet", io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	h.Close()
+	expect("dev/1.parquet")
 }

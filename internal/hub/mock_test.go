@@ -2,6 +2,7 @@ package hub
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -80,6 +81,12 @@ func (h *mockHub) resolve(w http.ResponseWriter, r *http.Request, storage string
 	case h.busy > 0:
 		h.busy--
 		refuse(http.StatusTooManyRequests, "")
+	case r.URL.Path == "/api/datasets/acme/quiz/revision/main":
+		var files []map[string]string
+		for name := range h.files {
+			files = append(files, map[string]string{"rfilename": name})
+		}
+		_ = json.NewEncoder(w).Encode(map[string]any{"sha": h.commit, "siblings": files})
 	case id == "acme/renamed":
 		http.Redirect(w, r, "/"+model+"/resolve/"+rest, http.StatusTemporaryRedirect)
 	case id != model && id != "datasets/acme/quiz":

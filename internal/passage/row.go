@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/forage/forage/internal/records"
@@ -31,23 +32,54 @@ func (r Row) Read() (id, title, text string, err error) {
 	switch {
 	case r.Text != nil && (*r.Text != "" || r.Contents == nil):
 		text = string(*r.Text)
+	case r.Contents != nil && frontMatter.MatchString(*r.Contents):
+		text = *r.Contents
 	case r.Contents != nil:
 		title, text = splitContents(*r.Contents, title)
 	default:
 		err = ErrNoText
 	}
+	if title == "" {
+		title = titleInFrontMatter(text)
+	}
 	return id, title, text, err
+}
+
+var (
+	frontMatter = regexp.MustCompile(`\A---\r?\n((?:.*\n){1,50}?)---\r?(?:\n|\z)`)
+	titleLine   = regexp.MustCompile(`(?mi)^title:(.*)$`)
+)
+
+// titleInFrontMatter reads one line and not YAML, since crawlers write a title that holds a colon without quotes.
+func titleInFrontMatter(text string) string {
+	block := frontMatter.FindStringSubmatch(text)
+	if block == nil {
+		return ""
+	}
+	line := titleLine.FindStringSubmatch(block[1])
+	if line == nil {
+		return ""
+	}
+	title, _ := withoutQuotes(strings.TrimSpace(line[1]))
+	return title
+}
+
+func withoutQuotes(text string) (_ string, hadThem bool) {
+	if len(text) >= 2 && text[0] == '"' && text[len(text)-1] == '"' {
+		return text[1 : len(text)-1], true
+	}
+	return text, false
 }
 
 // splitContents leaves all of contents as text if there is only one line, or the row states another title.
 func splitContents(contents, statedTitle string) (title, text string) {
 	title, text, found := strings.Cut(contents, "\n")
-	title = strings.TrimSpace(title)
-	if len(title) >= 2 && title[0] == '"' && title[len(title)-1] == '"' {
-		title = title[1 : len(title)-1]
-	}
-	if !found || statedTitle != "" && statedTitle != title {
+	title, isQuoted := withoutQuotes(strings.TrimSpace(title))
+	switch {
+	case !found || statedTitle != "" && statedTitle != title:
 		return statedTitle, contents
+	case statedTitle == "" && !isQuoted && strings.TrimSpace(text) == "":
+		return "", title
 	}
 	return title, text
 }

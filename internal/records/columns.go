@@ -1,9 +1,12 @@
 package records
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -25,6 +28,65 @@ func columnsOf(t reflect.Type) columns {
 		}
 	}
 	return wanted
+}
+
+func (c columns) String() string { return strings.Join(slices.Sorted(maps.Keys(c)), ", ") }
+
+// with adds columns of text. A name may be a path into one, as for Field.
+func (c columns) with(names []string) columns {
+	for _, name := range names {
+		outer, _, _ := strings.Cut(name, ".")
+		for _, column := range []string{columnName(name), columnName(outer)} {
+			if column != "" && c[column] == nil {
+				c[column] = reflect.TypeFor[string]()
+			}
+		}
+	}
+	return c
+}
+
+// Field returns a record's field by a column's name, or by such names joined with dots. It is nil if there is none.
+func Field(record json.RawMessage, name string) json.RawMessage {
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(Literal(record), &fields) // what is no object has no fields
+	find := func(name string) json.RawMessage {
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			if fields[name] == nil && columnName(key) == columnName(name) {
+				name = key
+			}
+		}
+		return fields[name]
+	}
+	outer, inner, isPath := strings.Cut(name, ".")
+	if value := find(name); value != nil || !isPath {
+		return value
+	}
+	return Field(find(outer), inner)
+}
+
+// ReadLiterals reads the lists and objects that a record has as text where T wants them, as a table's cells are read.
+func ReadLiterals[T any](record json.RawMessage) (json.RawMessage, error) {
+	if !bytes.Contains(record, []byte(`"[`)) && !bytes.Contains(record, []byte(`"{`)) {
+		return record, nil
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(record, &fields); err != nil {
+		return nil, err
+	}
+	wanted := columnsOf(reflect.TypeFor[T]())
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		t := wanted[strings.ToLower(name)]
+		if t == nil || t.Kind() != reflect.Slice && t.Kind() != reflect.Struct {
+			continue
+		}
+		fields[name] = Literal(fields[name])
+		var text string
+		isStillText := json.Unmarshal(fields[name], &text) == nil
+		if isStillText && t.Kind() == reflect.Slice && startsAsList(text) && strings.HasSuffix(text, "']") {
+			return nil, fmt.Errorf("field %q: %w", name, brokenList(text))
+		}
+	}
+	return json.Marshal(fields)
 }
 
 // Has returns a test of whether T has a field of some name, in any letter case.
@@ -58,9 +120,8 @@ func valueOf(cell string, t reflect.Type) (any, error) {
 	if literal, isLiteral := literalToJSON(cell); isLiteral {
 		return literal, nil
 	}
-	opening := strings.ReplaceAll(cell[:min(len(cell), 4)], " ", "")
-	if strings.HasPrefix(opening, `["`) || strings.HasPrefix(opening, `['`) {
-		return nil, fmt.Errorf("%.40q starts as a list, but is not one in JSON or Python", cell)
+	if startsAsList(cell) {
+		return nil, brokenList(cell)
 	}
 	return cell, nil
 }

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
@@ -11,11 +12,13 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"github.com/klauspost/compress/zstd"
+	"github.com/parquet-go/parquet-go"
 
 	"github.com/forage/forage/internal/records"
 )
@@ -60,6 +63,86 @@ func TestTables(t *testing.T) {
 		"5: a cell that starts with a quote", `6: d ["e"]`, "7: stopped: a quoted cell runs on to line 8")
 	expect(t, "id,ID\n", `1: stopped: the header has two columns named "id"`)
 	expect(t, "who?,me\nwhat?,id\n", "1: stopped: not JSON, Parquet, or a table whose header names any of answers, count, id")
+}
+
+func TestAStrayQuoteInATSVSwallowsNoRow(t *testing.T) {
+	expect(t, "id\tanswers\n1\ta\n2\t\"Help\n3\tb\n4\t7\"\n5\tc\n", "2: 1", "3: stopped: a quote on this line is closed on line 5")
+	expect(t, "id\tanswers\n1\t\"two\nlines\"\n", `2: 1 ["two\nlines"]`)
+}
+
+func TestTablesWithNoHeader(t *testing.T) {
+	type anyRow struct {
+		ID, Title, Text, Question string        `json:",omitempty"`
+		Answers                   records.Texts `json:",omitempty"`
+	}
+	for content, want := range map[string]string{
+		"who\t['a', 'b']\nwhy\t\"[\"\"O'C\"\"]\"\n": `{"Question":"who","Answers":["a","b"]} {"Question":"why","Answers":["O'C"]}`,
+		"0\t\"Open, text, quote\r\n\r\n1\t12\"\r\n": `{"ID":"0","Text":"\"Open, text, quote"} {"ID":"1","Text":"12\""}`,
+		"1\t\"a \"\"long\"\" text\"\tT\n":           `{"ID":"1","Title":"T","Text":"a \"long\" text"}`,
+		"1\tT\ta long text\n":                       `{"ID":"1","Title":"T","Text":"a long text"}`,
+		"D1\thttp://a.example\tT\tbody\n":           `{"ID":"D1","Title":"T","Text":"body"}`,
+		"q1\twho\t['a']":                            `{"ID":"q1","Question":"who","Answers":["a"]}`,
+		"Frage\tAntwort\nwer\tich\n":                "",
+	} {
+		var got, notes []string
+		o := records.Options{Headerless: true, Note: func(text string) { notes = append(notes, text) }}
+		err := records.ReadWith(write(t, content), o, func(r anyRow, _ int) error {
+			text, err := json.Marshal(r)
+			got = append(got, string(text))
+			return err
+		})
+		isRefused := want == ""
+		if strings.Join(got, " ") != want || errors.Is(err, records.ErrUnknownFormat) != isRefused || (len(notes) == 0) != isRefused {
+			t.Errorf("%q gave %s, the notes %q and %v", content, got, notes, err)
+		}
+	}
+}
+
+func TestBlankLinesTakeLittleMemory(t *testing.T) {
+	const lines = 4 << 20
+	path := write(t, "{}\n"+strings.Repeat("\r\n", lines)+`{"id":1}`)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	got, err := read(path)
+	runtime.ReadMemStats(&after)
+	if bytes := after.TotalAlloc - before.TotalAlloc; err != nil || got != fmt.Sprint("@1 1@", lines+2) || bytes > 16*lines {
+		t.Errorf("got %s and %v, with %d bytes", got, err, bytes)
+	}
+}
+
+func TestAnInterruptEndsARead(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	rows := 0
+	err := records.ReadWith(write(t, "{}\n{}\n{}"), records.Options{Context: ctx}, func(row, int) error {
+		rows++
+		interrupt()
+		return nil
+	})
+	if !errors.Is(err, context.Canceled) || rows != 1 {
+		t.Errorf("got %v after %d rows", err, rows)
+	}
+}
+
+func TestAnUnusedParquetColumnIsNotRead(t *testing.T) {
+	type wide struct {
+		ID    string `parquet:"id"`
+		Image []byte `parquet:"image,plain,uncompressed"`
+	}
+	const size = 4 << 20
+	var content bytes.Buffer
+	if err := parquet.Write(&content, []wide{{"1", make([]byte, size)}}); err != nil {
+		t.Fatal(err)
+	}
+	var ids []records.Text
+	read := 0
+	err := records.ReadWith(write(t, content.String()), records.Options{Progress: func(n int) { read += n }}, func(r row, _ int) error {
+		ids = append(ids, r.ID)
+		return nil
+	})
+	if err != nil || len(ids) != 1 || ids[0] != "1" || read > size/4 || content.Len() < size {
+		t.Errorf("got %q and %v, from %d bytes of %d", ids, err, read, content.Len())
+	}
 }
 
 func TestASurveyGoesOnPastBadLines(t *testing.T) {
@@ -142,6 +225,7 @@ func TestLimits(t *testing.T) {
 	endless := strings.Repeat(zstded(strings.Repeat("x", 1<<20)), records.MaxBytes>>20+2)
 	expect(t, zstded("{}\n{\"id\":\"")+endless, "1:  []", "2: stopped: the record is larger than the limit of 256 MiB")
 	expect(t, zstded("id\na\n")+endless, "2: a", "3: stopped: the record is larger than the limit of 256 MiB")
+	expect(t, "id,count\na,1\n"+strings.Repeat(",", 5_000_000), "2: a", "3: stopped: the row has more than the limit of 4,000,000")
 	expect(t, "{}\n{\"id\":"+strings.Repeat("[", 10_001), "1:  []", "2: the record is nested deeper than the limit of 10,000 levels")
 }
 
@@ -200,6 +284,9 @@ func FuzzCells(f *testing.F) {
 			got = append(got, r)
 			return nil
 		})
+		if strings.Contains(fmt.Sprint(err), "may be one row or several") && strings.Contains(id, "\t") && strings.Contains(id, "\n") {
+			return
+		}
 		want := []row{{ID: records.Text(id), Answers: records.Texts{records.Text(answer), "2"}}}
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gave %v and %v", &text, got, err)

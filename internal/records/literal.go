@@ -1,15 +1,38 @@
 package records
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 )
 
-var literalToken = regexp.MustCompile(`^\s*('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.+-]+|[][{},:])`)
+var literalToken = regexp.MustCompile(`^\s*(array\(|(?:,\s*dtype=[^()]*)?\)|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.+-]+|[][{},:])`)
 
 var pythonWords = map[string]string{"True": "true", "False": "false", "None": "null"}
+
+// Literal returns the list or the object that a JSON string holds written out, and any other value as it is.
+func Literal(value json.RawMessage) json.RawMessage {
+	var text string
+	if !bytes.HasPrefix(value, []byte(`"`)) || json.Unmarshal(value, &text) != nil {
+		return value
+	}
+	if literal, isLiteral := literalToJSON(strings.TrimSpace(text)); isLiteral {
+		return literal
+	}
+	return value
+}
+
+func startsAsList(text string) bool {
+	opening := strings.ReplaceAll(text[:min(len(text), 4)], " ", "")
+	return strings.HasPrefix(opening, `["`) || strings.HasPrefix(opening, `['`)
+}
+
+func brokenList(text string) error {
+	return fmt.Errorf("%.40q starts as a list, but is not one in JSON or Python", text)
+}
 
 // literalToJSON reads a list or an object as JSON writes it, or as pandas does: in Python's
 // notation, or in NumPy's, which has no commas.
@@ -28,6 +51,9 @@ func literalToJSON(text string) (json.RawMessage, bool) {
 		}
 		token := found[1]
 		text = text[len(found[0]):]
+		if token == "array(" || strings.HasSuffix(token, ")") { // around a NumPy array inside an object
+			continue
+		}
 		if afterValue && !strings.Contains("]},:", token) {
 			out = append(out, ',')
 		}

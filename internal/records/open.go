@@ -36,7 +36,7 @@ func open(file *os.File, wanted columns, o Options) (rows source, release func()
 	counted := countedFile{file, o.Progress}
 	start, stream := lookahead(counted)
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && bytes.HasPrefix(start, []byte("PAR1")) {
-		return openParquet(counted, info.Size(), wanted, o.AllColumns)
+		return openParquet(counted, info.Size(), wanted, o)
 	}
 	switch {
 	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
@@ -70,7 +70,7 @@ func open(file *os.File, wanted columns, o Options) (rows source, release func()
 	if text := bytes.TrimLeft(start, " \t\r\n"); len(text) == 0 || text[0] == '{' || text[0] == '[' {
 		return newScanner(stream), release, nil
 	}
-	rows, err = openTable(start, stream, wanted, o.AllColumns)
+	rows, err = openTable(start, stream, wanted, o)
 	return rows, release, err
 }
 

@@ -31,25 +31,49 @@ func damagedParquet(cause any) error {
 	return fmt.Errorf("the Parquet file is cut off or damaged: %v", cause)
 }
 
-func openParquet(r io.ReaderAt, size int64, wanted columns, allColumns bool) (rows source, release func(), err error) {
+func openParquet(r io.ReaderAt, size int64, wanted columns, o Options) (rows source, release func(), err error) {
 	release = func() {}
 	defer guard(&err)
 	file, err := parquet.OpenFile(r, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 	if err != nil {
 		return nil, release, damagedParquet(err)
 	}
-	p := &parquetFile{reader: parquet.NewGenericReader[any](file), fields: map[string]parquet.Field{}, wanted: wanted}
+	p := &parquetFile{fields: map[string]parquet.Field{}, wanted: wanted}
+	sizes, read := columnSizes(file), parquet.Group{}
 	for _, field := range file.Schema().Fields() {
 		name := columnName(field.Name())
-		if wanted[name] != nil || allColumns {
-			p.fields[name] = field
-		}
-		if wanted[name] != nil && isCoded(field) {
+		switch isWanted := wanted[name] != nil; {
+		case isWanted && isCoded(field):
 			return nil, release, fmt.Errorf("column %q holds dates, times or decimals, which would be read as other numbers: "+
 				"store them as text", field.Name())
+		case !isWanted && !o.AllColumns:
+		case !isWanted && sizes[field.Name()] > MaxBytes:
+			o.note("the column %q is not used, and is passed over, since it is larger than %d MiB", field.Name(), MaxBytes>>20)
+		default:
+			p.fields[name] = field
+			read[field.Name()] = field
 		}
 	}
+	switch len(read) {
+	case 0:
+		return nil, release, fmt.Errorf("the file has none of the columns %s", wanted)
+	case len(file.Schema().Fields()):
+		p.reader = parquet.NewGenericReader[any](file)
+	default:
+		p.reader = parquet.NewGenericReader[any](file, parquet.NewSchema(file.Schema().Name(), read))
+	}
 	return p, func() { _ = p.reader.Close() }, nil
+}
+
+// columnSizes gives the bytes of each column once it is unpacked.
+func columnSizes(file *parquet.File) map[string]int64 {
+	sizes := map[string]int64{}
+	for _, group := range file.Metadata().RowGroups {
+		for _, chunk := range group.Columns {
+			sizes[chunk.MetaData.PathInSchema[0]] += chunk.MetaData.TotalUncompressedSize
+		}
+	}
+	return sizes
 }
 
 // isCoded looks at a column of values, or of lists of them.

@@ -3,6 +3,7 @@
 package records
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,18 +27,37 @@ type source interface {
 // A badRow is a source's error after which it can go on.
 type badRow struct{ error }
 
+// Fatal marks an error of the caller's that stops the read, even where bad rows are passed over.
+func Fatal(err error) error { return fatal{err} }
+
+type fatal struct{ error }
+
+func (f fatal) Unwrap() error { return f.error }
+
 // Options may all be left out.
 type Options struct {
-	AllColumns bool                      // of a table are decoded, and not only those that the record has a field for
-	Progress   func(bytes int)           // is told of the bytes read, before any unpacking
-	BadRow     func(line int, err error) // is told of each fault that spoils only one row, and the read goes on
+	Context    context.Context
+	AllColumns bool     // of a table are decoded, and not only those that the record has a field for
+	Named      []string // columns that the caller will look for with Field
+	Headerless bool     // lets a TSV without a header be read, if its layout is a known one
+
+	Note     func(text string)         // is told of a layout that was taken, and of a column that was passed over
+	Progress func(bytes int)           // is told of the bytes read, before any unpacking
+	BadRow   func(line int, err error) // is told of each fault that spoils only one row, and the read goes on
+}
+
+func (o Options) note(format string, args ...any) {
+	if o.Note != nil {
+		o.Note(fmt.Sprintf(format, args...))
+	}
 }
 
 // An Error is a fault at a place in a file. In Parquet, a row's number stands for its line.
 type Error struct {
-	Path string
-	Line int
-	Err  error
+	Path       string
+	Line       int
+	Err        error
+	IsOfOneRow bool // so that Options.BadRow would have let the read go on
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %v", e.Path, e.Line, e.Err) }
@@ -57,28 +77,37 @@ func ReadWith[T any](path string, o Options, each func(record T, line int) error
 		return err
 	}
 	defer file.Close()
-	rows, release, err := open(file, columnsOf(reflect.TypeFor[T]()), o)
+	ctx := o.Context
+	if ctx == nil {
+		ctx = context.Background()
+	}
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })() // which also ends a read that waits on a pipe
+	rows, release, err := open(file, columnsOf(reflect.TypeFor[T]()).with(o.Named), o)
 	defer release()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
 	if err != nil {
-		return &Error{path, 1, err}
+		return &Error{Path: path, Line: 1, Err: err}
 	}
 	for {
 		raw, err := rows.next()
-		if errors.Is(err, io.EOF) {
-			return nil
+		if ctx.Err() != nil || errors.Is(err, io.EOF) {
+			return ctx.Err()
 		}
-		_, canGoOn := errors.AsType[badRow](err)
+		_, isOfOneRow := errors.AsType[badRow](err)
 		if err == nil {
-			canGoOn = true
 			line, _ := rows.locate(nil)
 			err = handOn(raw, line, each)
+			_, isFatal := errors.AsType[fatal](err)
+			isOfOneRow = !isFatal
 		}
 		if err == nil {
 			continue
 		}
 		line, err := rows.locate(err)
-		if !canGoOn || o.BadRow == nil {
-			return &Error{path, line, err}
+		if !isOfOneRow || o.BadRow == nil {
+			return &Error{Path: path, Line: line, Err: err, IsOfOneRow: isOfOneRow}
 		}
 		o.BadRow(line, err)
 	}

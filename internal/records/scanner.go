@@ -143,35 +143,3 @@ func (s *scanner) locate(err error) (int, error) {
 	}
 	return s.line, err
 }
-
-// A lineCounter turns offsets into line numbers, for a reader that reads ahead.
-type lineCounter struct {
-	source io.Reader
-	size   int64   // bytes read
-	limit  int64   // beyond which the record in hand is too large
-	passed int     // line ends before the latest offset asked about
-	ahead  []int64 // offsets of the other line ends
-}
-
-func (c *lineCounter) Read(p []byte) (int, error) {
-	if c.size > c.limit {
-		return 0, errTooLarge
-	}
-	n, err := c.source.Read(p)
-	for line := range bytes.Lines(p[:n]) {
-		c.size += int64(len(line))
-		if line[len(line)-1] == '\n' {
-			c.ahead = append(c.ahead, c.size-1)
-		}
-	}
-	return n, err
-}
-
-// at returns the line that holds an offset. Offsets must not decrease.
-func (c *lineCounter) at(offset int64) int {
-	for len(c.ahead) > 0 && c.ahead[0] < offset {
-		c.ahead = c.ahead[1:]
-		c.passed++
-	}
-	return c.passed + 1
-}

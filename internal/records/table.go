@@ -7,11 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"reflect"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
 // ErrUnknownFormat is the cause for a file that holds no kind of records.
@@ -19,17 +16,14 @@ var ErrUnknownFormat = errors.New("not JSON, Parquet, or a table")
 
 // A table reads CSV or TSV that has a header.
 type table struct {
+	heading
 	reader *csv.Reader
 	kept   *keeper
 	line   int
-
-	wanted     columns
-	allColumns bool
-	header     []string
 }
 
 func newTable(r io.Reader, separator rune, wanted columns) *table {
-	t := &table{kept: &keeper{source: r}, wanted: wanted}
+	t := &table{heading: heading{wanted: wanted, separator: separator}, kept: &keeper{source: r, separator: byte(separator)}}
 	t.reader = csv.NewReader(t.kept)
 	t.reader.Comma = separator
 	t.reader.FieldsPerRecord = -1
@@ -38,7 +32,7 @@ func newTable(r io.Reader, separator rune, wanted columns) *table {
 }
 
 // openTable takes the separator under which a header names the most columns.
-func openTable(start []byte, stream io.Reader, wanted columns, allColumns bool) (*table, error) {
+func openTable(start []byte, stream io.Reader, wanted columns, o Options) (source, error) {
 	if bytes.ContainsRune(start, '\r') && !bytes.ContainsRune(start, '\n') { // as Excel for the Mac ends lines
 		start = bytes.ReplaceAll(start, []byte("\r"), []byte("\n"))
 		stream = lineFeeds{stream}
@@ -49,12 +43,17 @@ func openTable(start []byte, stream io.Reader, wanted columns, allColumns bool) 
 			best, most = separator, known
 		}
 	}
+	if names := layoutOf(start, wanted); o.Headerless && best != '\t' && names != nil {
+		o.note("there is no header, so the columns are taken to be %s; a first line of their names can say otherwise",
+			strings.Join(names, ", "))
+		return newBareTable(stream, heading{header: names, wanted: wanted, separator: '\t'}), nil
+	}
 	if most == 0 {
-		return nil, fmt.Errorf("%w whose header names any of %s", ErrUnknownFormat, strings.Join(slices.Sorted(maps.Keys(wanted)), ", "))
+		return nil, fmt.Errorf("%w whose header names any of %s", ErrUnknownFormat, wanted)
 	}
 	t := newTable(stream, best, wanted)
 	t.findHeader()
-	t.allColumns = allColumns
+	t.allColumns = o.AllColumns
 	for i, name := range t.header {
 		if wanted[name] != nil && slices.Contains(t.header[:i], name) {
 			return nil, fmt.Errorf("the header has two columns named %q", name)
@@ -125,11 +124,28 @@ func (t *table) cells() ([]string, error) {
 			cells, err = t.withBareQuotes(strings.Trim(string(raw), "\r\n"), fault)
 		case err == nil:
 			t.line, _ = t.reader.FieldPos(0)
+			err = t.checkOneReading(raw, len(cells))
 		}
 		if err != nil || filled(cells) > 0 {
 			return cells, err
 		}
 	}
+}
+
+// checkOneReading refuses a row of a TSV whose lines would each be a whole row, if its quotes were plain text as many writers mean them.
+func (t *table) checkOneReading(raw []byte, cells int) error {
+	raw = bytes.Trim(raw, "\r\n")
+	more := bytes.Count(raw, []byte("\n"))
+	if t.separator != '\t' || more == 0 || cells < 2 {
+		return nil
+	}
+	for line := range bytes.Lines(raw) {
+		if len(bytes.TrimRight(line, "\r\n")) > 0 && bytes.Count(line, []byte("\t")) != len(t.header)-1 {
+			return nil
+		}
+	}
+	return fmt.Errorf(`a quote on this line is closed on line %d, so these lines may be one row or several: `+
+		`for several, put that cell in quotes and double its own (""); for one, save the file as CSV or JSON`, t.line+more)
 }
 
 // withBareQuotes reads one line whose writer did not treat quotes as special. LazyQuotes for the
@@ -158,31 +174,7 @@ func (t *table) next() (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	named := len(t.header)
-	for t.header[named-1] == "" {
-		named--
-	}
-	if len(cells) < named || filled(cells[named:]) > 0 {
-		return nil, badRow{fmt.Errorf("the row has %d cells, and the header %d; a cell that holds %q must be in quotes",
-			len(cells), named, t.reader.Comma)}
-	}
-	record := map[string]any{}
-	for i, name := range t.header[:named] {
-		fieldType := t.wanted[name]
-		if fieldType == nil && t.allColumns && name != "" {
-			fieldType = reflect.TypeFor[string]()
-		}
-		if fieldType == nil {
-			continue
-		}
-		if !utf8.ValidString(cells[i]) {
-			return nil, badRow{errNotUTF8}
-		}
-		if record[name], err = valueOf(strings.TrimSpace(cells[i]), fieldType); err != nil {
-			return nil, badRow{fmt.Errorf("column %q: %w", name, err)}
-		}
-	}
-	return json.Marshal(record)
+	return t.record(cells)
 }
 
 func (t *table) isHeader(cells []string) bool {
@@ -193,19 +185,31 @@ func (t *table) locate(err error) (int, error) { return t.line, err }
 
 // A keeper holds on to what has been read of the row in hand, and bounds it.
 type keeper struct {
-	source io.Reader
-	bytes  []byte
-	offset int64 // of the first of them
-	err    error // other than the end
+	source     io.Reader
+	separator  byte
+	bytes      []byte
+	separators int   // among them
+	offset     int64 // of the first of them
+	err        error // other than the end
 }
 
+// mostSeparators bounds the memory of a row, each of whose cells takes some forty bytes.
+const mostSeparators = 4_000_000
+
+var errTooWide = errors.New("the row has more than the limit of 4,000,000 separators")
+
 func (k *keeper) Read(p []byte) (int, error) {
-	if len(k.bytes) > MaxBytes {
+	switch {
+	case len(k.bytes) > MaxBytes:
 		k.err = errTooLarge
+		return 0, k.err
+	case k.separators > mostSeparators:
+		k.err = errTooWide
 		return 0, k.err
 	}
 	n, err := k.source.Read(p)
 	k.bytes = append(k.bytes, p[:n]...)
+	k.separators += bytes.Count(p[:n], []byte{k.separator})
 	if err != nil && !errors.Is(err, io.EOF) {
 		k.err = err
 	}
@@ -215,6 +219,7 @@ func (k *keeper) Read(p []byte) (int, error) {
 func (k *keeper) take(end int64) []byte {
 	taken := k.bytes[:end-k.offset]
 	k.bytes = k.bytes[len(taken):]
+	k.separators -= bytes.Count(taken, []byte{k.separator})
 	k.offset = end
 	return taken
 }

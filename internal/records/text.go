@@ -28,14 +28,14 @@ func ReadText(path string, progress func(bytes int)) (string, error) {
 		err = fmt.Errorf("the text is larger than the limit of %d MiB: split it", MaxBytes>>20)
 	}
 	if err != nil {
-		return "", &Error{path, 1, err}
+		return "", &Error{Path: path, Line: 1, Err: err}
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(bytes))
 	number := 0
 	for line := range strings.Lines(text) {
 		number++
 		if !utf8.ValidString(line) || strings.Contains(line, "\x00") { // as UTF-16 has, with no mark
-			return "", &Error{path, number, fmt.Errorf("%w, with no NUL characters", errNotUTF8)}
+			return "", &Error{Path: path, Line: number, Err: fmt.Errorf("%w, with no NUL characters", errNotUTF8)}
 		}
 	}
 	return text, nil

@@ -14,7 +14,13 @@ var isRead = records.Has[row]()
 // UnmarshalJSON keeps the fields that no format uses, for a reward of the user's own.
 func (r *row) UnmarshalJSON(raw []byte) error {
 	type fields row
-	if err := json.Unmarshal(raw, (*fields)(r)); err != nil {
+	read, err := records.ReadLiterals[row](raw)
+	if err != nil {
+		return err
+	}
+	r.raw = raw
+	err = json.Unmarshal(read, (*fields)(r))
+	if err != nil && (r.Question != "" || nestedRows(raw, nil) == nil) { // SQuAD's paragraphs are not MuSiQue's
 		return err
 	}
 	r.extra = unread(raw, "metadata", "extra_info")

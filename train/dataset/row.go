@@ -22,10 +22,10 @@ type row struct {
 	Index    records.Text `json:"idx"`
 	Question string       `json:"question"`
 
-	GoldenAnswers records.Texts `json:"golden_answers"`
-	Answer        records.Texts `json:"answer"`
-	Answers       records.Texts `json:"answers"`
-	Aliases       records.Texts `json:"answer_aliases"`
+	GoldenAnswers answerList `json:"golden_answers"`
+	Answer        answerList `json:"answer"`
+	Answers       answerList `json:"answers"`
+	Aliases       answerList `json:"answer_aliases"`
 
 	Paragraphs    []musiqueParagraph `json:"paragraphs"`
 	Decomposition []musiqueHop       `json:"question_decomposition"`
@@ -41,7 +41,7 @@ type row struct {
 	SubAnswers   loose[records.Texts] `json:"sub_answers"`
 
 	// StepSearch's.
-	FinalAnswer records.Texts      `json:"final_answer"`
+	FinalAnswer answerList         `json:"final_answer"`
 	Keys        []records.Texts    `json:"sub_searchs"`
 	Support     []musiqueParagraph `json:"sub_support_docs"`
 
@@ -49,6 +49,7 @@ type row struct {
 
 	verlFields
 	browseCompFields
+	raw   json.RawMessage
 	extra map[string]json.RawMessage
 }
 
@@ -68,10 +69,17 @@ func (m *flashRAGMetadata) UnmarshalJSON(raw []byte) error {
 	return json.Unmarshal(raw, (*fields)(m))
 }
 
-func (r *row) question(position, line int) (Question, error) {
+var errNoAnswer = errors.New(`the row has no answer in "answer", "answers" or "golden_answers" ` +
+	`(set columns.answer if it has another name)`)
+
+func (r *row) question(columns Columns, position, line int) (Question, error) {
 	if err := r.liftVerl(); err != nil {
 		return Question{}, err
 	}
+	if err := r.takeColumns(columns); err != nil {
+		return Question{}, err
+	}
+	r.liftSQuAD()
 	if err := r.checkDecrypted(); err != nil {
 		return Question{}, err
 	}
@@ -82,11 +90,11 @@ func (r *row) question(position, line int) (Question, error) {
 		return Question{}, errors.New(`the row has no "question": this is a corpus, not a question file`)
 	}
 	if isBlank(r.Question) {
-		return Question{}, errors.New(`the row has no "question"`)
+		return Question{}, errors.New(`the row has no "question" (set columns.question if it has another name)`)
 	}
 	answers := r.answers()
 	if len(answers) == 0 {
-		return Question{}, errors.New(`the row has no answer in "answer", "answers" or "golden_answers"`)
+		return Question{}, errNoAnswer
 	}
 	hops := r.hops()
 	missing := r.Context.lacks(r.Facts) + r.Metadata.Context.lacks(r.Metadata.Facts)
@@ -119,7 +127,7 @@ func (r *row) answers() []string {
 			answers = append(answers, records.Text(whole[1]))
 		}
 	}
-	return distinct(answers)
+	return distinct(records.Texts(answers))
 }
 
 // pandas writes 1923 as 1923.0 in a column that has a gap, and answers are compared as text.
@@ -174,6 +182,9 @@ func (r *row) gold(hops []Hop) []search.Document {
 	for _, paragraph := range r.Support {
 		gold.add(paragraph.document())
 	}
+	if r.isSQuAD() {
+		gold.add(r.Context...)
+	}
 	gold.add(r.Context.titled(r.Facts)...)
 	gold.add(r.Metadata.Context.titled(r.Metadata.Facts)...)
 	gold.add(documentsOf(r.EvidenceDocs, r.GoldDocs)...)
@@ -205,6 +216,8 @@ func (r *row) format() string {
 		return "verl"
 	case r.isBrowseComp():
 		return "browsecomp-plus"
+	case r.isSQuAD():
+		return "squad"
 	case r.SubAnswers.value != nil:
 		return "cofca"
 	case r.GoldenAnswers != nil:

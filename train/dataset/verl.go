@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -52,22 +51,15 @@ func (p *prompt) UnmarshalJSON(raw []byte) error {
 	return nil
 }
 
-// A column has one type, so those who mix data sets write lists and objects out as text.
-var writtenOut = regexp.MustCompile(`^[{[]\s*"`)
-
 // liftVerl copies what verl nests to the fields that other formats use.
 func (r *row) liftVerl() (err error) {
 	info := r.ExtraInfo.value
 	r.Question = cmp.Or(r.Question, r.Query.value, info.Question.value, string(r.Prompt.value))
 	var truth struct {
-		Target records.Texts   `json:"target"`
+		Target answerList      `json:"target"`
 		Keys   []records.Texts `json:"search_keys"`
 	}
-	raw := r.RewardModel.value.Truth
-	var text string
-	if json.Unmarshal(raw, &text) == nil && writtenOut.MatchString(text) && json.Valid([]byte(text)) {
-		raw = json.RawMessage(text)
-	}
+	raw := records.Literal(r.RewardModel.value.Truth) // a column has one type, so those who mix data sets write objects out as text
 	if strings.HasPrefix(string(raw), "{") {
 		err = json.Unmarshal(raw, &truth)
 	} else if raw != nil {

@@ -162,7 +162,12 @@ func (s *Sheet) saved(number int, task *rollout.Task) (group rollout.Group, err 
 	if s == nil {
 		return nil, nil
 	}
-	for _, record := range s.rows[number].Episodes {
+	row, wasDone := s.rows[number]
+	if wasDone && row.Question != task.Text {
+		return nil, fmt.Errorf("%s holds results of other questions: its number %d is %.60q, and not %.60q; choose another name",
+			s.log.file.Name(), number, row.Question, task.Text)
+	}
+	for _, record := range row.Episodes {
 		a, err := record.Attempt(task)
 		if err != nil {
 			return nil, fmt.Errorf("%s, question %d: %w", s.log.file.Name(), number, err)

@@ -33,6 +33,11 @@ func (in Inputs) CheckRewarded(helpers *Helpers) error {
 // Prepare checks the settings and the questions, and reads any demonstrations from s.Data.
 // It samples nothing, so that bad data is refused before a model is loaded.
 func (s Settings) Prepare(ctx context.Context, env *rollout.Env, tasks []*rollout.Task) (Inputs, error) {
+	return s.PrepareCounting(ctx, env, tasks, func() {})
+}
+
+// PrepareCounting is Prepare that calls done after each question.
+func (s Settings) PrepareCounting(ctx context.Context, env *rollout.Env, tasks []*rollout.Task, done func()) (Inputs, error) {
 	m, err := s.method()
 	if err != nil {
 		return Inputs{}, err
@@ -55,7 +60,7 @@ func (s Settings) Prepare(ctx context.Context, env *rollout.Env, tasks []*rollou
 			return Inputs{}, err
 		}
 	}
-	if err := in.checkQuestions(ctx, env); err != nil {
+	if err := in.checkQuestions(ctx, env, done); err != nil {
 		return Inputs{}, err
 	}
 	return in, nil
@@ -91,11 +96,12 @@ func (in Inputs) checkNeeds() error {
 }
 
 // checkQuestions makes sure that each prompt fits the context, and that each question has what the rewards need.
-func (in Inputs) checkQuestions(ctx context.Context, env *rollout.Env) error {
+func (in Inputs) checkQuestions(ctx context.Context, env *rollout.Env, done func()) error {
 	for _, task := range in.Tasks {
 		if _, err := env.Root(ctx, task, 0); err != nil {
 			return err
 		}
+		done()
 	}
 	if !in.Settings.Needs().Questions {
 		return nil

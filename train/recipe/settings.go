@@ -5,6 +5,7 @@ import (
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/chat"
+	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/eval"
 	"github.com/forage/forage/train/guard"
 	"github.com/forage/forage/train/hook"
@@ -22,9 +23,11 @@ type Settings struct {
 	Recipe string `yaml:"recipe"`
 	// The model to start from: a Hugging Face hub name, a checkpoint's folder or a run (verl's `model.path`).
 	Model string `yaml:"model"`
-	// One [file of questions](data.md), or a list of them (verl's `train_files`). For `sft` the files hold demonstrations, and
-	// `searchmaster` takes none.
+	// One [file of questions](data.md), a folder or a pattern of shards, or a list of those (verl's `train_files`). For `sft` the files
+	// hold demonstrations, and `searchmaster` takes none.
 	Data []string `yaml:"data"`
+	// If true, a row that cannot be used as a question is counted and left out. If false, it stops the command.
+	SkipBadRows bool `yaml:"skip_bad_rows"`
 	// [What is searched](search.md): an index's folder, a retriever's URL, `web:serper` or `web:serpapi`. If it is empty, the paragraphs
 	// inside the data are indexed.
 	Index string `yaml:"index"`
@@ -52,6 +55,7 @@ type Settings struct {
 	// temperature. There is no top-p or top-k, which would bias the probability ratios.
 	Temperature float64 `yaml:"temperature"`
 
+	Columns   dataset.Columns    `yaml:"columns"`
 	Retriever Retriever          `yaml:"retriever"`
 	Episode   rollout.Protocol   `yaml:"episode"`
 	Reward    Reward             `yaml:"reward"`

@@ -31,6 +31,9 @@ var ErrNoRoom = errors.New("no room to answer")
 
 // Root starts a tree with a task's prompt, which must leave room for an action.
 func (e *Env) Root(ctx context.Context, task *Task, seed lm.Seed) (*Turn, error) {
+	if err := ctx.Err(); err != nil { // since the prompts of a whole file are checked in one go
+		return nil, err
+	}
 	root := &Turn{Seed: seed}
 	// Limits that no observation fits are refused here, and not at the first search.
 	if err := e.observe(root, nil); err != nil {

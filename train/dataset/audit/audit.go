@@ -2,6 +2,7 @@
 package audit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -55,16 +56,23 @@ const (
 
 // Read checks the file at a path, alone and against earlier ones. The error is for a file that cannot be opened.
 func Read(path, name string, earlier ...*Report) (*Report, error) {
+	return ReadWith(context.Background(), dataset.Options{}, []string{path}, name, earlier...)
+}
+
+// ReadWith is Read for the shards of one data set, and with options. It takes the bad rows itself.
+func ReadWith(ctx context.Context, o dataset.Options, paths []string, name string, earlier ...*Report) (*Report, error) {
 	r := newReport(name)
-	badRow := func(line int, err error) {
+	o.BadRow = func(line int, err error) {
 		r.BadRows++
 		r.note(line, BadRow, "%v", err)
 	}
-	file, err := dataset.ReadAround(path, badRow)
-	if fault, hasPlace := errors.AsType[*records.Error](err); hasPlace && (r.BadRows == 0 || !errors.Is(err, dataset.ErrEmpty)) {
-		badRow(fault.Line, fault.Err)
-	} else if err != nil && !hasPlace {
+	file, err := dataset.ReadWith(ctx, o, paths...)
+	switch fault, hasPlace := errors.AsType[*records.Error](err); {
+	case err == nil || r.BadRows > 0 && errors.Is(err, dataset.ErrEmpty):
+	case !hasPlace || len(paths) > 1 || ctx.Err() != nil: // a shard's own line means nothing under the set's name
 		return nil, err
+	default:
+		o.BadRow(fault.Line, fault.Err)
 	}
 	r.Format = file.Format
 	r.Paragraphs = len(file.Paragraphs)

@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/forage/forage/internal/hub"
 	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/search"
@@ -54,26 +52,6 @@ func (c Corpus) showsSnippets() bool {
 
 func isServer(name string) bool {
 	return strings.HasPrefix(name, "http://") || strings.HasPrefix(name, "https://") || strings.HasPrefix(name, "web:")
-}
-
-// Questions reads files of questions, which may be on the hub.
-func (m *Machine) Questions(ctx context.Context, names ...string) (files []*dataset.File, err error) {
-	paths, _, err := hub.Files(ctx, m.options.Log, names...)
-	if err != nil {
-		return nil, err
-	}
-	for i, path := range paths {
-		file, err := dataset.Read(path)
-		if errors.Is(err, fs.ErrNotExist) && filepath.Ext(path) == "" {
-			return nil, fmt.Errorf("%w; a file of a Hugging Face dataset is named as hf://datasets/OWNER/NAME/FILE", err)
-		}
-		if err != nil {
-			return nil, err
-		}
-		file.Path = names[i]
-		files = append(files, file)
-	}
-	return files, nil
 }
 
 // Corpus opens an index's folder, a retriever's URL or web:SERVICE. For an empty name it indexes the paragraphs inside the files.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/internal/shards"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/lm"
@@ -51,7 +51,11 @@ func (m *Machine) Evaluate(ctx context.Context, e Evaluation, report func(Evalua
 	if !slices.Contains([]string{"", "empty", "random"}, e.Control) {
 		return usage.Errorf("unknown control %q: use empty or random", e.Control)
 	}
-	files, err := m.Questions(ctx, e.Settings.Data...)
+	sets, err := m.findData(ctx, e.Settings.Data)
+	if err != nil {
+		return err
+	}
+	files, err := m.readQuestions(ctx, e.Settings, sets)
 	if err != nil {
 		return err
 	}
@@ -67,7 +71,7 @@ func (m *Machine) Evaluate(ctx context.Context, e Evaluation, report func(Evalua
 		return err
 	}
 	e.Settings.Episode = a.protocol
-	sheets, err := m.openSheets(ctx, e, a, corpus)
+	sheets, err := m.openSheets(e, sets, a, corpus)
 	if err != nil {
 		return err
 	}
@@ -139,19 +143,11 @@ type sheetKey struct {
 }
 
 // openSheets checks every file and mode against the results that e.Out holds, before any is played.
-func (m *Machine) openSheets(ctx context.Context, e Evaluation, a agent, corpus Corpus) (map[sheetKey]*eval.Sheet, error) {
+func (m *Machine) openSheets(e Evaluation, sets []shards.Set, a agent, corpus Corpus) (map[sheetKey]*eval.Sheet, error) {
 	if e.Out == "" {
 		return nil, nil
 	}
 	s := e.Settings
-	paths, pinned, err := hub.Files(ctx, m.options.Log, s.Data...)
-	if err != nil {
-		return nil, err
-	}
-	files, err := describeFiles(paths, pinned)
-	if err != nil {
-		return nil, err
-	}
 	modelHash, err := a.fingerprint()
 	if err != nil {
 		return nil, err
@@ -163,10 +159,14 @@ func (m *Machine) openSheets(ctx context.Context, e Evaluation, a agent, corpus 
 	m.onClose(func() { _ = log.Close() })               // every line has been written
 	sampled, _ := s.Eval.Env(rollout.Env{}, eval.Agent) // whose mode is known
 	sheets := map[sheetKey]*eval.Sheet{}
-	for i, file := range s.Data {
+	for _, set := range sets {
+		dataHash, err := hashOf(set)
+		if err != nil {
+			return nil, err
+		}
 		for _, mode := range e.Modes {
-			sheets[sheetKey{file, mode}], err = log.Sheet(file, mode, eval.Setup{
-				Model: a.name, ModelHash: modelHash, DataHash: files[i].SHA256, SettingsHash: hashDeciding(s),
+			sheets[sheetKey{set.Name, mode}], err = log.Sheet(set.Name, mode, eval.Setup{
+				Model: a.name, ModelHash: modelHash, DataHash: dataHash, SettingsHash: hashDeciding(s),
 				Corpus: corpus.in(mode).String(), CorpusHash: corpus.in(mode).identity,
 				Metric: fmt.Sprintf("the mean of %d at temperature %v, %s", s.Eval.Samples, sampled.Temperature, describeMatch(s)),
 			})

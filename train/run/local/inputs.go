@@ -3,7 +3,7 @@ package local
 import (
 	"context"
 
-	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/internal/shards"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/remote"
@@ -61,8 +61,7 @@ type inputs struct {
 
 // data are files to train or to evaluate on, and what their questions search.
 type data struct {
-	paths  []string // on this machine
-	pinned []string // names that will always mean these very files
+	sets   []shards.Set
 	files  []*dataset.File
 	tasks  []*rollout.Task
 	corpus Corpus
@@ -104,7 +103,10 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 	if err != nil {
 		return nil, err
 	}
-	prepared, err := plan.loopSettings(training.paths).Prepare(ctx, p.env(nil, training.corpus.Searcher), training.tasks)
+	done, end := m.progressIfMany("Checking prompts", len(training.tasks))
+	toPrepare := plan.loopSettings(shards.Paths(training.sets...))
+	prepared, err := toPrepare.PrepareCounting(ctx, p.env(nil, training.corpus.Searcher), training.tasks, done)
+	end()
 	if err != nil {
 		return nil, err
 	}
@@ -121,13 +123,13 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 
 func (m *Machine) readTrainingData(ctx context.Context, s recipe.Settings) (data, error) {
 	needs := s.Needs()
-	paths, pinned, err := hub.Files(ctx, m.options.Log, s.Data...)
+	sets, err := m.findData(ctx, s.Data)
 	if err != nil {
 		return data{}, err
 	}
 	var files []*dataset.File
 	if needs.Questions {
-		if files, err = m.Questions(ctx, pinned...); err != nil {
+		if files, err = m.readQuestions(ctx, s, sets); err != nil {
 			return data{}, err
 		}
 	}
@@ -149,7 +151,7 @@ func (m *Machine) readTrainingData(ctx context.Context, s recipe.Settings) (data
 	case needs.SelfPlay:
 		m.note("Data: questions of its own, from %s", corpus)
 	}
-	return data{paths, pinned, files, tasks, corpus}, nil
+	return data{sets, files, tasks, corpus}, nil
 }
 
 // readHeldOut takes the corpus of training, which the held-out questions search unless the settings give them their own.
@@ -157,11 +159,11 @@ func (m *Machine) readHeldOut(ctx context.Context, s recipe.Settings, p prompter
 	if len(s.Eval.Data) == 0 {
 		return nil, nil
 	}
-	paths, pinned, err := hub.Files(ctx, m.options.Log, s.Eval.Data...)
+	sets, err := m.findData(ctx, s.Eval.Data)
 	if err != nil {
 		return nil, err
 	}
-	files, err := m.Questions(ctx, pinned...)
+	files, err := m.readQuestions(ctx, s, sets)
 	if err != nil {
 		return nil, err
 	}
@@ -181,7 +183,7 @@ func (m *Machine) readHeldOut(ctx context.Context, s recipe.Settings, p prompter
 			return nil, err
 		}
 	}
-	return &data{paths, pinned, files, tasks, corpus}, nil
+	return &data{sets, files, tasks, corpus}, nil
 }
 
 // firstOf takes all the items for a limit of 0.

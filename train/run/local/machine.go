@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/forage/forage/internal/device/plugin"
 	"github.com/forage/forage/internal/usage"
@@ -42,6 +43,7 @@ type Machine struct {
 	main     *devices // opened when first needed, so that bad input is refused at once
 	second   *devices // those that a second model has to itself, if any
 	cleanups []func()
+	pipes    map[string]string // the file that keeps what each gave
 }
 
 // New chooses the devices, and opens none yet.
@@ -94,7 +96,13 @@ func (m *Machine) Scope() (end func()) {
 }
 
 // Close closes all the models, indexes and hooks that have been opened.
-func (m *Machine) Close() { m.closeAllBut(0) }
+func (m *Machine) Close() {
+	m.closeAllBut(0)
+	for _, saved := range m.pipes {
+		_ = os.Remove(saved)
+	}
+	m.pipes = nil
+}
 
 func (m *Machine) closeAllBut(kept int) {
 	for len(m.cleanups) > kept {

@@ -11,7 +11,7 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/internal/shards"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/run"
 )
@@ -22,7 +22,7 @@ func (m *Machine) manifestOf(in *inputs) (run.Manifest, error) {
 	if err != nil {
 		return run.Manifest{}, err
 	}
-	files, err := describeFiles(in.data.paths, in.data.pinned)
+	files, err := describeFiles(in.data.sets...)
 	if err != nil {
 		return run.Manifest{}, err
 	}
@@ -50,7 +50,7 @@ func (in *inputs) describeHeldOut() ([]run.Input, error) {
 	if in.heldOut == nil {
 		return nil, nil
 	}
-	files, err := describeFiles(in.heldOut.paths, in.heldOut.pinned)
+	files, err := describeFiles(in.heldOut.sets...)
 	return append(files, in.heldOut.corpus.input()), err
 }
 
@@ -63,20 +63,16 @@ func (in *inputs) describeSecond() (*run.Input, error) {
 	return &run.Input{Name: in.second.checkpoint.Name(), SHA256: hash}, err
 }
 
-// describeFiles takes what hub.Files returns. The inputs' names hold from any folder.
-func describeFiles(paths, pinned []string) (inputs []run.Input, err error) {
-	for i, path := range paths {
-		name := pinned[i]
-		if !hub.IsData(name) {
-			if name, err = filepath.Abs(path); err != nil {
+// describeFiles gives names that hold from any folder.
+func describeFiles(sets ...shards.Set) (inputs []run.Input, err error) {
+	for _, set := range sets {
+		for _, file := range set.Files {
+			hash, err := hashFile(file.Path)
+			if err != nil {
 				return nil, err
 			}
+			inputs = append(inputs, run.Input{Name: file.Pinned, SHA256: hash})
 		}
-		hash, err := hashFile(path)
-		if err != nil {
-			return nil, err
-		}
-		inputs = append(inputs, run.Input{Name: name, SHA256: hash})
 	}
 	return inputs, nil
 }
@@ -119,9 +115,9 @@ func (in *inputs) storedSettings(manifest run.Manifest) (s recipe.Settings, err 
 		s.Engine = in.plan.chosenEngine()
 	}
 	s.Model = manifest.Model.Name
-	s.Data = namesOf(manifest.Data)
+	s.Data = namesOf(in.data.sets)
 	if in.heldOut != nil {
-		s.Eval.Data = namesOf(manifest.HeldOut[:len(in.heldOut.paths)])
+		s.Eval.Data = namesOf(in.heldOut.sets)
 	}
 	if manifest.Chat != nil {
 		s.Chat.Model = manifest.Chat.Name
@@ -140,9 +136,9 @@ func (in *inputs) storedSettings(manifest run.Manifest) (s recipe.Settings, err 
 	return s, nil
 }
 
-func namesOf(inputs []run.Input) (names []string) {
-	for _, input := range inputs {
-		names = append(names, input.Name)
+func namesOf(sets []shards.Set) (names []string) {
+	for _, set := range sets {
+		names = append(names, set.Pinned...)
 	}
 	return names
 }

@@ -71,7 +71,7 @@ func (m *Machine) settingsToRescore(folder *rundir.Run, user []recipe.Override) 
 	if slices.Contains(recipe.Names(), method) {
 		inherited = append(inherited, "recipe")
 	}
-	return m.inherit(folder, user, append(inherited, "data", "hooks")...)
+	return m.inherit(folder, user, append(inherited, "data", "columns", "skip_bad_rows", "hooks")...)
 }
 
 // tasksForHook reads the questions if there is a hook, which is shown their gold documents.
@@ -79,7 +79,7 @@ func (m *Machine) tasksForHook(ctx context.Context, settings recipe.Settings) (f
 	type key struct{ id, text string }
 	tasks := map[key]*rollout.Task{}
 	if settings.Reward.HasHook() {
-		files, err := m.Questions(ctx, settings.Data...)
+		files, err := m.QuestionsBy(ctx, settings, settings.Data...)
 		if err != nil {
 			return nil, fmt.Errorf("%w; if the run's questions have moved, give --data", err)
 		}

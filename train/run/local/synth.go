@@ -59,7 +59,7 @@ func (m *Machine) Synthesize(ctx context.Context, s Synthesis) (Synthesized, err
 	if err := whole.CheckFileUnused(s.Out); err != nil {
 		return Synthesized{}, err
 	}
-	files, err := m.Questions(ctx, s.Settings.Data...)
+	files, err := m.QuestionsBy(ctx, s.Settings, s.Settings.Data...)
 	if err != nil {
 		return Synthesized{}, err
 	}

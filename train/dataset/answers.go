@@ -1,0 +1,55 @@
+package dataset
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/forage/forage/internal/records"
+)
+
+// An answerList is a question's accepted answers, however a file writes them: as one, as a list or a list of lists,
+// as SQuAD's or TriviaQA's object, or as any of these written out as text.
+type answerList records.Texts
+
+// answerSplit joins the answers of DeepResearcher's rows.
+const answerSplit = "<|answer_split|>"
+
+func (a *answerList) UnmarshalJSON(raw []byte) error {
+	if bytes.HasPrefix(raw, []byte(`"[`)) {
+		raw = records.Literal(raw)
+	}
+	switch raw[0] {
+	case 'n':
+		return nil
+	case '[':
+		var parts []answerList
+		err := json.Unmarshal(raw, &parts)
+		*a = append(answerList{}, slices.Concat(parts...)...)
+		return err
+	case '{':
+		var object struct{ Text, Value, Answer, Aliases answerList }
+		err := json.Unmarshal(raw, &object)
+		*a = slices.Concat(object.Text, object.Value, object.Answer, object.Aliases)
+		if err != nil || object.Text != nil || len(*a) > 0 { // a question of SQuAD 2 may have an empty list
+			return err
+		}
+	}
+	return a.readOne(raw) // which refuses any other object
+}
+
+func (a *answerList) readOne(raw []byte) error {
+	var text records.Text
+	if err := text.UnmarshalJSON(raw); err != nil {
+		return err
+	}
+	*a = answerList{text}
+	if strings.Contains(string(text), answerSplit) {
+		*a = nil
+		for part := range strings.SplitSeq(string(text), answerSplit) {
+			*a = append(*a, records.Text(strings.TrimSpace(part)))
+		}
+	}
+	return nil
+}
