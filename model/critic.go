@@ -51,6 +51,9 @@ func withZeroValueHead(trunk transformer.Source) transformer.Source {
 func (m *Model) Values(ctx context.Context, batch []lm.Sequence) (_ [][]float32, err error) {
 	m.weightsInUse.RLock()
 	defer m.weightsInUse.RUnlock()
+	if m.isClosed {
+		return nil, errClosed
+	}
 	if m.critic == nil {
 		return nil, errNoCritic
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -104,8 +105,30 @@ func (tools *toolchain) testPlans(t *testing.T) {
 	}
 }
 
+// qwenFolder holds a config of a model's shape, which is all that a plan reads.
 func qwenFolder(t *testing.T, name string) string {
-	return shareddata.Path(t, filepath.Join("qwen", name))
+	const shared = `{"model_type": "qwen2", "max_position_embeddings": 32768, "rope_theta": 1e6, `
+	own := map[string]string{
+		small: `"vocab_size": 151936, "hidden_size": 2048, "intermediate_size": 11008, "num_hidden_layers": 36,
+			"num_attention_heads": 16, "num_key_value_heads": 2, "tie_word_embeddings": true}`,
+		large: `"vocab_size": 152064, "hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28,
+			"num_attention_heads": 28, "num_key_value_heads": 4}`,
+	}
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, "config.json"), []byte(shared+own[name]), 0o644))
+	return dir
+}
+
+func TestThePlannedShapesAreQwensOwn(t *testing.T) {
+	for _, name := range []string{small, large} {
+		ours, err := readArchitecture(qwenFolder(t, name))
+		check(t, err)
+		theirs, err := readArchitecture(shareddata.Path(t, "qwen/"+name))
+		check(t, err)
+		if !reflect.DeepEqual(ours, theirs) {
+			t.Errorf("%s is %+v, and not %+v", name, theirs, ours)
+		}
+	}
 }
 
 func (c cudaCase) plan(t *testing.T, forage string) (plan printedPlan) {

@@ -4,6 +4,8 @@ package model
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/gomlx/compute/dtypes"
@@ -35,6 +37,7 @@ type Model struct {
 	criticOptimiser *learner.Optimiser
 
 	weightsInUse sync.RWMutex
+	isClosed     bool
 }
 
 // Load puts a checkpoint on a device. The checkpoint must stay open as long as the model.
@@ -96,6 +99,9 @@ func (m *Model) Sample(ctx context.Context, r lm.Request) ([]lm.Completion, erro
 func (m *Model) sample(ctx context.Context, r lm.Request, under lm.Weights) ([]lm.Completion, error) {
 	m.weightsInUse.RLock()
 	defer m.weightsInUse.RUnlock()
+	if err := m.checkUse(r.Temperature); err != nil {
+		return nil, err
+	}
 	ticket := uint64(r.Tree)
 	if !m.device.deterministic {
 		ticket = m.trees.Ticket(ticket)
@@ -103,6 +109,19 @@ func (m *Model) sample(ctx context.Context, r lm.Request, under lm.Weights) ([]l
 		ticket = uint64(r.Seeds[0])
 	}
 	return m.engines[ticket%uint64(len(m.engines))].Sample(ctx, r, under)
+}
+
+var errClosed = errors.New("the model has been closed")
+
+// checkUse refuses a closed model, and a temperature under which the logits would overflow.
+func (m *Model) checkUse(temperature float64) error {
+	switch {
+	case m.isClosed:
+		return errClosed
+	case temperature > 0 && temperature < 1e-6:
+		return fmt.Errorf("the temperature is %v, and must be 0 or at least 1e-6", temperature)
+	}
+	return nil
 }
 
 // TokensComputed returns how many tokens have been prefilled so far, and how many sampled.
@@ -128,6 +147,9 @@ func (m *Model) Forget() {
 func (m *Model) Score(ctx context.Context, batch []lm.Sequence, under lm.Weights, temperature float64) (_ [][]float32, err error) {
 	m.weightsInUse.RLock()
 	defer m.weightsInUse.RUnlock()
+	if err := m.checkUse(temperature); err != nil {
+		return nil, err
+	}
 	weights := m.policy
 	if under == lm.Reference {
 		if m.reference == nil {
@@ -146,6 +168,9 @@ func (m *Model) WarmUpSampling() error { return m.warmUpEngine(lm.Policy) }
 func (m *Model) warmUpEngine(under lm.Weights) (err error) {
 	m.weightsInUse.Lock()
 	defer m.weightsInUse.Unlock()
+	if m.isClosed {
+		return errClosed
+	}
 	defer device.Catch(&err)
 	m.device.group.Each(func(rank int) { m.engines[rank].WarmUp(under) })
 	return nil
@@ -155,6 +180,10 @@ func (m *Model) warmUpEngine(under lm.Weights) (err error) {
 func (m *Model) Close() {
 	m.weightsInUse.Lock()
 	defer m.weightsInUse.Unlock()
+	if m.isClosed {
+		return
+	}
+	m.isClosed = true
 	m.device.tenants.Delete(m)
 	for _, e := range m.engines {
 		e.Close()

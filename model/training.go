@@ -91,6 +91,7 @@ func (t *Training) weightsFile() string {
 // weights are unchanged.
 func (m *Model) Update(ctx context.Context, batch []lm.Sequence, o lm.Objective, learningRate float64) (update lm.Update, err error) {
 	err = m.step(m.optimiser, func() {
+		device.Check(m.checkUse(o.Temperature))
 		m.makeRoom(m.policy)
 		update = m.learner.Accumulate(ctx, m.optimiser, batch, o)
 		update.GradientNorm = m.optimiser.Step(learningRate)
@@ -145,6 +146,9 @@ func (m *Model) train(work func()) error {
 }
 
 func (m *Model) attempt(work func()) (err error) {
+	if m.isClosed {
+		return errClosed
+	}
 	if m.optimiser == nil {
 		return errors.New("the model was not loaded for training: load it with Options.Training")
 	}
