@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,13 +23,18 @@ const mostStacked = 64
 
 // FindArchitecture is Find for the config alone. Nothing else is downloaded, or need exist.
 func FindArchitecture(ctx context.Context, name string, progress io.Writer) (a Architecture, err error) {
+	return Finder{Progress: progress}.Architecture(ctx, name)
+}
+
+// Architecture is FindArchitecture.
+func (f Finder) Architecture(ctx context.Context, name string) (a Architecture, err error) {
 	for range mostStacked {
 		info, err := locate(name)
 		if err != nil {
 			return a, err
 		}
 		if info == nil {
-			path, err := hub.Config(ctx, name, cmp.Or(progress, io.Discard))
+			path, err := hub.Config(ctx, name, f.progress())
 			if err != nil {
 				return a, notOnHub(name, err)
 			}
@@ -43,7 +47,7 @@ func FindArchitecture(ctx context.Context, name string, progress io.Writer) (a A
 		if adapter == nil {
 			return readArchitecture(name)
 		}
-		name = pinned(adapter.Base, adapter.Revision)
+		name, _ = f.baseOf(name, adapter)
 	}
 	return a, ownBaseError(name)
 }

@@ -24,7 +24,7 @@ func Export(ctx context.Context, d *Device, c *Checkpoint, dir, precision string
 	if err != nil {
 		return err
 	}
-	if err := checkpoint.WriteCompanions(c.dir, dir, dtype, c.EndTokens); err != nil {
+	if err := c.companions().Write(dir, dtype); err != nil {
 		return err
 	}
 	programs := d.group[0].Programs(device.Kernels{})
@@ -38,7 +38,7 @@ func Export(ctx context.Context, d *Device, c *Checkpoint, dir, precision string
 	})
 }
 
-// ExportAdapter writes a LoRA checkpoint into an existing folder as a PEFT adapter, with its base's tokenizer and a generation config.
+// ExportAdapter writes a LoRA checkpoint into an existing folder as a PEFT adapter, with its tokenizer and a generation config.
 func ExportAdapter(c *Checkpoint, dir string) error {
 	if c.adapters == nil {
 		return fmt.Errorf("%s holds full weights and has no adapter: export it without --adapter", c.name)
@@ -46,7 +46,7 @@ func ExportAdapter(c *Checkpoint, dir string) error {
 	if len(c.adapters) > 1 {
 		return fmt.Errorf("%s is an adapter on another adapter, which PEFT cannot load: export it without --adapter, to merge them", c.name)
 	}
-	if err := checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens); err != nil {
+	if err := c.companions().Write(dir, dtypes.Float32); err != nil {
 		return err
 	}
 	// With a config.json beside it, transformers would look for whole weights here.

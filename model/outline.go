@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -28,6 +27,11 @@ type Outline struct {
 
 // FindOutline is Find for a model whose weights are neither downloaded nor read.
 func FindOutline(ctx context.Context, name string, progress io.Writer) (o Outline, err error) {
+	return Finder{Progress: progress}.Outline(ctx, name)
+}
+
+// Outline is FindOutline.
+func (f Finder) Outline(ctx context.Context, name string) (o Outline, err error) {
 	for {
 		info, err := locate(name)
 		if err != nil {
@@ -37,7 +41,7 @@ func FindOutline(ctx context.Context, name string, progress io.Writer) (o Outlin
 		o.Base = dir
 		if info == nil {
 			o.Base, _, _ = strings.Cut(name, "@")
-			dir, err = hub.WithoutWeights(ctx, name, cmp.Or(progress, io.Discard))
+			dir, err = hub.WithoutWeights(ctx, name, f.progress())
 		}
 		if err != nil {
 			return o, notOnHub(name, err)
@@ -47,14 +51,17 @@ func FindOutline(ctx context.Context, name string, progress io.Writer) (o Outlin
 			return o, err
 		case adapter == nil:
 			o.dir = dir
-			o.Tokenizer, o.EndTokens, err = readTokenizer(dir)
+			if o.Adapter != "" && f.hasOwnTokenizer(o.Adapter) {
+				dir = o.Adapter
+			}
+			o.Tokenizer, o.EndTokens, err = readTokenizer(o.dir, dir)
 			return o, err
 		case o.Adapter != "":
 			return o, fmt.Errorf("%s is an adapter on another adapter, which a server cannot load: "+
 				"merge them with forage export, and serve the result", o.Adapter)
 		default:
 			o.Adapter = dir
-			name = pinned(adapter.Base, adapter.Revision)
+			name, _ = f.baseOf(dir, adapter)
 		}
 	}
 }
@@ -79,8 +86,8 @@ func (o Outline) Fingerprint() (string, error) {
 }
 
 // readTokenizer also returns every end token that the config, generation config or tokenizer names.
-func readTokenizer(dir string) (*tokenize.Tokenizer, []int32, error) {
-	ends, err := checkpoint.ReadEndTokens(dir)
+func readTokenizer(configDir, dir string) (*tokenize.Tokenizer, []int32, error) {
+	ends, err := checkpoint.ReadEndTokens(configDir, dir)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -37,7 +37,7 @@ func (m *Model) savePolicy(dir string) {
 	if t.LoRARank > 0 {
 		device.Check(checkpoint.WriteAdapter(dir, c.name, c.revision, t.LoRARank, t.LoRAAlpha))
 	} else {
-		device.Check(checkpoint.WriteCompanions(c.dir, dir, dtypes.Float32, c.EndTokens))
+		device.Check(c.companions().Write(dir, dtypes.Float32))
 	}
 	device.Check(m.optimiser.SaveWeights(filepath.Join(dir, t.weightsFile())))
 }

@@ -19,7 +19,7 @@ func askCommand() *cli.Command {
 	return &cli.Command{
 		Name: "ask", Usage: "Watch a model search for the answer to one question.", ArgsUsage: "QUESTION",
 		UsageText: `forage ask --model runs/a --index wiki.idx "Who founded the company that makes Go?"`,
-		Flags:     withSettings(modelFlag(), textFlag("index", indexUsage)),
+		Flags:     withSettings(modelFlag(), baseFlag(), textFlag("index", indexUsage)),
 		Action:    onDevices(ask),
 	}
 }

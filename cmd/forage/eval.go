@@ -18,7 +18,7 @@ func evalCommand() *cli.Command {
 		UsageText: "forage eval --model runs/a --data hotpot_dev.json --index wiki.idx --mode agent,rag,closed --out a.jsonl\n" +
 			"forage eval --rollouts runs/a --set 'reward.command=python3 reward.py'",
 		Flags: withSettings(
-			modelFlag(), dataFlag("questions"), skipFlag(), indexFlag(),
+			modelFlag(), baseFlag(), dataFlag("questions"), skipFlag(), indexFlag(),
 			&cli.StringFlag{
 				Name: "mode", Value: "agent",
 				Usage: "Answer in these `MODES`, joined by commas: agent (the model searches), " +

@@ -16,6 +16,7 @@ func exportCommand() *cli.Command {
 				Name: "precision", Value: "float32",
 				Usage: "Store the weights as this `TYPE`: float32, or bfloat16 or float16, which round small updates away.",
 			},
+			baseFlag(),
 			switchFlag("adapter", "Write a LoRA run's adapter alone, instead of merging it into the weights."),
 			jsonFlag(),
 		},
@@ -27,7 +28,9 @@ func export(c *cli.Context, m *local.Machine) error {
 	if err := expect(c, 1, 1, "out"); err != nil {
 		return err
 	}
-	e := local.Export{Model: c.Args().First(), Out: c.String("out"), Precision: c.String("precision"), Adapter: c.Bool("adapter")}
+	e := local.Export{
+		Model: c.Args().First(), Base: c.String("base"), Out: c.String("out"), Precision: c.String("precision"), Adapter: c.Bool("adapter"),
+	}
 	checkpoint, err := m.Export(c.Context, e)
 	if err != nil {
 		return err

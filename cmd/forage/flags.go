@@ -61,6 +61,10 @@ func modelFlag() cli.Flag {
 	return textFlag("model", "Use this model: a Hugging Face `NAME`, a checkpoint's folder, or a run as RUN, RUN@best or RUN@STEP.")
 }
 
+func baseFlag() cli.Flag {
+	return textFlag("base", "Take the base model of a LoRA run or adapter from `PATH`, since it has moved.")
+}
+
 func dataFlag(what string) cli.Flag {
 	return listFlag("data", "Read "+what+" from `FILE`, or from a folder or a pattern of shards. Repeat it for more.")
 }
@@ -90,7 +94,7 @@ func withSearchSettings(flags ...cli.Flag) []cli.Flag {
 
 // flagSettings pairs the flags that stand for settings with their keys.
 var flagSettings = [][2]string{
-	{"recipe", "recipe"}, {"model", "model"}, {"index", "index"}, {"steps", "steps"}, {"seed", "seed"},
+	{"recipe", "recipe"}, {"model", "model"}, {"base", "base"}, {"index", "index"}, {"steps", "steps"}, {"seed", "seed"},
 	{"samples", "eval.samples"}, {"data", "data"}, {"eval-data", "eval.data"}, {"skip-bad-rows", "skip_bad_rows"},
 }
 

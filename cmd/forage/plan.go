@@ -19,7 +19,7 @@ func planCommand() *cli.Command {
 			"forage plan --model Qwen/Qwen2.5-7B --gpu h100 --devices 8\n" +
 			"forage plan --run runs/a --gpu rtx4090 --set lora.rank=16",
 		Flags: withSettings(
-			modelFlag(),
+			modelFlag(), baseFlag(),
 			countFlag("devices", devicesUsage, "one such card, or every visible GPU"),
 			&cli.StringFlag{Name: "gpu", Usage: gpuUsage, DefaultText: "this machine's device"},
 			textFlag("run", "Start from the settings of `RUN`, and take the lengths of its last episodes."),

@@ -10,7 +10,7 @@ func scoreCommand() *cli.Command {
 	return &cli.Command{
 		Name: "score", Usage: `Print the log-probability of each token, for a file of {"text": ...} lines.`, ArgsUsage: "FILE",
 		UsageText: "forage score --model Qwen/Qwen3-0.6B texts.jsonl --json",
-		Flags:     withSettings(modelFlag()),
+		Flags:     withSettings(modelFlag(), baseFlag()),
 		Action:    onDevices(scoreTexts),
 	}
 }

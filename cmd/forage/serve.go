@@ -25,7 +25,7 @@ func serveCommand() *cli.Command {
 		UsageText: "forage serve --index wiki.idx --port 8000\n" +
 			"FORAGE_API_KEY=secret forage serve --model runs/a --index wiki.idx --host 0.0.0.0",
 		Flags: withSettings(append(listenFlags(8000),
-			modelFlag(), devicesFlag(), textFlag("index", indexUsage),
+			modelFlag(), baseFlag(), devicesFlag(), textFlag("index", indexUsage),
 			countFlag("top", "Give `K` hits to a request that has no topk.", "3"),
 			countFlag("queue", "Refuse a chat request if `N` others are under way.", "256"),
 			&cli.StringFlag{

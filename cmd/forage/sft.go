@@ -12,7 +12,7 @@ func sftCommand() *cli.Command {
 		Name: "sft", Usage: "Fine-tune a model on demonstrations, as a warm start.",
 		UsageText: "forage sft --model Qwen/Qwen2.5-0.5B --data demos.jsonl --out runs/warm",
 		Flags: withSettings(
-			modelFlag(), devicesFlag(), warmStartFlag(), dataFlag("demonstrations"), runFlag(),
+			modelFlag(), baseFlag(), devicesFlag(), warmStartFlag(), dataFlag("demonstrations"), runFlag(),
 			countFlag("steps", "Train for `N` steps.", "100 on a GPU, 20 on a CPU"),
 		),
 		Action: onDevices(sft),

@@ -34,12 +34,12 @@ func synthCommand() *cli.Command {
 		}, {
 			Name: "questions", Usage: "Write S3-R1's new questions, from the evidence of those that a model finds hard.",
 			UsageText: "forage synth questions --model runs/a " + writer + " --data musique_train.jsonl --out new.jsonl",
-			Flags:     synthFlags(modelFlag(), indexFlag()),
+			Flags:     synthFlags(modelFlag(), baseFlag(), indexFlag()),
 			Action:    synthesize("new questions"),
 		}, {
 			Name: "simulator", Usage: "Write a model's real searches, judged useful or noisy, to fine-tune ZeroSearch's simulator on.",
 			UsageText: "forage synth simulator --model runs/warm " + writer + " --data train.jsonl --index wiki.idx --out searches.jsonl",
-			Flags:     synthFlags(modelFlag(), indexFlag()),
+			Flags:     synthFlags(modelFlag(), baseFlag(), indexFlag()),
 			Action:    synthesize("searches"),
 		}},
 	}

@@ -17,7 +17,7 @@ func trainCommand() *cli.Command {
 			"forage train --resume runs/a\n" +
 			"forage train --fork runs/a@best --set loss.kl=0.01 --out runs/b",
 		Flags: withSettings(
-			modelFlag(), dataFlag("questions"), skipFlag(), indexFlag(), devicesFlag(), runFlag(), recipeFlag(),
+			modelFlag(), baseFlag(), dataFlag("questions"), skipFlag(), indexFlag(), devicesFlag(), runFlag(), recipeFlag(),
 			countFlag("steps", "Train for `N` steps in all.", "the recipe's"),
 			textFlag("resume", "Go on with `RUN` from its last checkpoint."),
 			textFlag("fork", "Start the new run from a checkpoint of `RUN`, RUN@best or RUN@STEP, with its optimiser and its settings."),
@@ -63,6 +63,9 @@ func start(c *cli.Context, m *local.Machine, user []recipe.Override) error {
 func resumeOrFork(c *cli.Context, m *local.Machine, user []recipe.Override) (err error) {
 	if err := expect(c, 0, 0); err != nil {
 		return err
+	}
+	if c.IsSet("base") { // the base of a run's adapter is the model that it started from
+		user = append(user, recipe.Set("base", ""), recipe.Set("model", c.String("base")))
 	}
 	var metrics train.Metrics
 	dir := cmp.Or(c.String("out"), c.String("resume"))

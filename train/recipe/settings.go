@@ -23,6 +23,8 @@ type Settings struct {
 	Recipe string `yaml:"recipe"`
 	// The model to start from: a Hugging Face hub name, a checkpoint's folder or a run (verl's `model.path`).
 	Model string `yaml:"model"`
+	// Where the [base model](runs.md#moving-a-run) is now, if `model` is a LoRA adapter whose base has moved without it.
+	Base string `yaml:"base"`
 	// One [file of questions](data.md), a folder or a pattern of shards, or a list of those (verl's `train_files`). For `sft` the files
 	// hold demonstrations, and `searchmaster` takes none.
 	Data []string `yaml:"data"`

@@ -28,7 +28,7 @@ var resumable = []string{
 	"steps", "token_budget", "engine", "sampler", "save", "guard", "hooks",
 	"optimizer.warm_up", "critic.warm_up", "simulator.noise.steps", // which make up for a change of steps
 	"loss.aggregation.constant", // which makes up for the first release's divisor
-	"model", "data", "index", "eval.data", "eval.index", "eval.every",
+	"model", "base", "data", "index", "eval.data", "eval.index", "eval.every",
 	"chat.url", "chat.key_variable", "chat.timeout", "chat.retries", "chat.concurrency",
 	"chat.devices", "chat.context", "chat.cache", "chat.corrections", "chat.correction_prompt", "chat.max_failure_rate",
 	"retriever.cached_queries", "retriever.timeout", "retriever.retries", "retriever.concurrency", "retriever.batch",
@@ -67,6 +67,7 @@ func (t Trainer) changeSettings(
 	if err != nil {
 		return recipe.Settings{}, err
 	}
+	t.followMoves(folder.Dir, &now)
 	var refused []string
 	for _, c := range slices.DeleteFunc(now.Changes(before), rule.allows) {
 		if c.Key == "chat.model" && c.To != "" && folder.Manifest.Chat != nil {
@@ -85,6 +86,23 @@ func (t Trainer) changeSettings(
 			"To keep the loss as it was, divide loss.aggregation.constant by their number.", now.Loss.Aggregation.Mode)
 	}
 	return now, nil
+}
+
+// followMoves finds the inputs that have moved along with a run.
+func (t Trainer) followMoves(dir string, s *recipe.Settings) {
+	paths := []*string{&s.Model, &s.Base, &s.Index, &s.Eval.Index, &s.Chat.Model}
+	for _, list := range [][]string{s.Data, s.Eval.Data} {
+		for i := range list {
+			paths = append(paths, &list[i])
+		}
+	}
+	for _, path := range paths {
+		isOnAServer := path == &s.Chat.Model && s.Chat.URL != ""
+		if moved := rundir.MovedAlong(dir, *path); moved != *path && !isOnAServer {
+			t.note("%s is gone, so %s is taken for it.", *path, moved)
+			*path = moved
+		}
+	}
 }
 
 // hadNoMeanOverEpisodes knows such a config by its lack of reward.match, which came with the present formula.

@@ -1,10 +1,13 @@
 package checkpoint
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
+	"slices"
 )
 
 // The names that PEFT gives to a LoRA adapter's files and tensors.
@@ -23,11 +26,19 @@ type Adapter struct {
 	Rank     int     `json:"r"`
 	Alpha    float64 `json:"lora_alpha"`
 	Modules  any     `json:"target_modules"`
-
-	// Variants that change the scale.
-	Stabilised bool           `json:"use_rslora,omitempty"`
-	Alphas     map[string]any `json:"alpha_pattern,omitempty"`
 }
+
+// plainKeys are those that Forage reads, or that change nothing in what a saved adapter computes.
+var plainKeys = []string{
+	"peft_type", "task_type", "base_model_name_or_path", "revision", "r", "lora_alpha", "target_modules", "exclude_modules",
+	"layers_to_transform", "layers_pattern", "auto_mapping", "inference_mode", "lora_dropout", "fan_in_fan_out", "ensure_weight_tying",
+	"megatron_core", "qalora_group_size", "eva_config", "runtime_config", "peft_version",
+}
+
+// plainStarts are the values of init_lora_weights that leave the base model as it is. PiSSA's and OLoRA's do not.
+var plainStarts = []string{"true", `"gaussian"`, `"eva"`, `"orthogonal"`}
+
+var switchedOff = []string{"null", "false", "0", `""`, `"none"`, "[]", "{}"}
 
 // ReadAdapter returns nil if dir holds no adapter.
 func ReadAdapter(dir string) (*Adapter, error) {
@@ -37,10 +48,27 @@ func ReadAdapter(dir string) (*Adapter, error) {
 		return nil, nil
 	case err != nil:
 		return nil, err
-	case a.Type != "LORA" || a.Rank <= 0 || a.Stabilised || len(a.Alphas) > 0:
-		return nil, fmt.Errorf("%s: only plain LoRA is supported: peft_type LORA, r above 0, no use_rslora or alpha_pattern", path)
+	case a.Type != "LORA" || a.Rank <= 0:
+		return nil, fmt.Errorf("%s: only plain LoRA is supported, with a peft_type of LORA and an r above 0", path)
 	}
-	return a, nil
+	return a, checkPlain(path)
+}
+
+// checkPlain refuses any other key that is switched on, since PEFT keeps adding variants.
+func checkPlain(path string) error {
+	var keys map[string]any
+	if err := readJSON(path, &keys); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		text, _ := json.Marshal(keys[key]) // which was JSON already
+		isPlain := slices.Contains(plainKeys, key) || key == "init_lora_weights" && slices.Contains(plainStarts, string(text))
+		if !isPlain && !slices.Contains(switchedOff, string(text)) {
+			return fmt.Errorf("%s: only plain LoRA is supported, and not %s=%.60s: "+
+				"merge the adapter with PEFT's merge_and_unload, and give the merged model", path, key, text)
+		}
+	}
+	return nil
 }
 
 // WriteAdapter describes an adapter on every projection of the base model.

@@ -141,17 +141,19 @@ func (r *rope) frequencies(headDim int) ([]float32, error) {
 	return frequencies, nil
 }
 
-// ReadEndTokens returns every end token that the config files in dir name. They often disagree.
-func ReadEndTokens(dir string) ([]int32, error) {
+// ReadEndTokens returns every end token that the config files in some folders name. They often disagree.
+func ReadEndTokens(dirs ...string) ([]int32, error) {
 	var tokens []int32
-	for _, name := range []string{ConfigFile, generationFile} {
-		var file struct {
-			End oneOrMany `json:"eos_token_id"`
+	for _, dir := range dirs {
+		for _, name := range []string{ConfigFile, generationFile} {
+			var file struct {
+				End oneOrMany `json:"eos_token_id"`
+			}
+			if err := readJSON(filepath.Join(dir, name), &file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+			tokens = append(tokens, file.End...)
 		}
-		if err := readJSON(filepath.Join(dir, name), &file); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		tokens = append(tokens, file.End...)
 	}
 	return tokens, nil
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/gomlx/compute/dtypes"
@@ -100,7 +101,7 @@ func (t *Tensors) add(path string) error {
 			return fmt.Errorf("%s is cut off after %d bytes: fetch or copy it again", path, fileSize)
 		}
 		e.Offsets = [2]int64{dataStart + e.Offsets[0], dataStart + e.Offsets[1]}
-		t.entries[name] = e
+		t.entries[strings.ReplaceAll(name, "_orig_mod.", "")] = e // which torch.compile puts into names
 	}
 	t.Files = append(t.Files, path)
 	return nil

@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"io"
 
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/usage"
@@ -44,7 +43,7 @@ func (m *Machine) findAgent(ctx context.Context, settings recipe.Settings) (agen
 	if len(settings.Sampler.URLs) > 0 {
 		return m.findServedAgent(ctx, settings)
 	}
-	checkpoint, err := m.findCheckpoint(ctx, settings.Model, model.Find)
+	checkpoint, err := m.findCheckpoint(ctx, settings.Model, settings.Base, model.Finder.Find)
 	if err != nil {
 		return agent{}, err
 	}
@@ -68,7 +67,7 @@ func (m *Machine) findServedAgent(ctx context.Context, settings recipe.Settings)
 	if err != nil {
 		return agent{}, err
 	}
-	outline, err := model.FindOutline(ctx, name, m.options.Log)
+	outline, err := findModel(ctx, m, name, settings.Base, model.Finder.Outline)
 	if err != nil {
 		return agent{}, err
 	}
@@ -94,16 +93,12 @@ func (m *Machine) findServedAgent(ctx context.Context, settings recipe.Settings)
 	return agent{p, name, servers.MaxContext(), fingerprint, load}, nil
 }
 
-// A finder is model.Find or, where no weights are to be downloaded, model.Preview.
-type finder func(ctx context.Context, name string, progress io.Writer) (*model.Checkpoint, error)
+// A finder is model.Finder's Find or, where no weights are to be downloaded, its Preview.
+type finder = finding[*model.Checkpoint]
 
 // findCheckpoint opens a hub name, a checkpoint's folder, or a checkpoint of a run.
-func (m *Machine) findCheckpoint(ctx context.Context, name string, find finder) (*model.Checkpoint, error) {
-	name, err := rundir.ResolveModel(name)
-	if err != nil {
-		return nil, err
-	}
-	checkpoint, err := find(ctx, name, m.options.Log)
+func (m *Machine) findCheckpoint(ctx context.Context, name, base string, find finder) (*model.Checkpoint, error) {
+	checkpoint, err := findModel(ctx, m, name, base, find)
 	if err != nil {
 		return nil, err
 	}

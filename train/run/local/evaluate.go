@@ -129,7 +129,7 @@ func (m *Machine) startEvaluated(ctx context.Context, e Evaluation, a agent, cor
 	if err != nil || !e.Judge {
 		return env, nil, err
 	}
-	second, err := m.findSecond(ctx, e.Settings, model.Find)
+	second, err := m.findSecond(ctx, e.Settings, model.Finder.Find)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -20,6 +20,7 @@ import (
 // An Export writes a model as a Hugging Face checkpoint or a PEFT adapter. A run's also gets a model card.
 type Export struct {
 	Model     string // a run, as RUN, RUN@best or RUN@STEP, or any other model
+	Base      string // where the base model of an adapter is now, if it has moved
 	Out       string // a new folder
 	Precision string // float32 (the default), bfloat16 or float16
 	Adapter   bool   // writes a LoRA run's adapter alone, in float32, instead of merging it
@@ -35,7 +36,7 @@ func (m *Machine) Export(ctx context.Context, e Export) (string, error) {
 	if e.Adapter && e.Precision != "float32" {
 		return "", usage.Errorf("an adapter is small, and is always written in float32: leave out --precision")
 	}
-	checkpoint, err := m.findCheckpoint(ctx, e.Model, model.Find)
+	checkpoint, err := m.findCheckpoint(ctx, e.Model, e.Base, model.Finder.Find)
 	if err != nil {
 		return "", err
 	}

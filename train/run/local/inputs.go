@@ -23,7 +23,7 @@ func (m *Machine) Open(ctx context.Context, settings recipe.Settings) (_ *run.Se
 			closeAll()
 		}
 	}()
-	in, err := m.readInputs(ctx, settings, model.Find)
+	in, err := m.readInputs(ctx, settings, model.Finder.Find)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 	if err != nil {
 		return nil, err
 	}
-	checkpoint, err := m.findCheckpoint(ctx, s.Model, find)
+	checkpoint, err := m.findCheckpoint(ctx, s.Model, s.Base, find)
 	if err != nil {
 		return nil, err
 	}

@@ -122,6 +122,11 @@ func (in *inputs) storedSettings(manifest run.Manifest) (s recipe.Settings, err 
 	if manifest.Chat != nil {
 		s.Chat.Model = manifest.Chat.Name
 	}
+	if _, err := os.Stat(s.Base); err == nil { // and otherwise it is on the hub
+		if s.Base, err = filepath.Abs(s.Base); err != nil {
+			return s, err
+		}
+	}
 	if len(hooksOf(s)) > 0 && s.Hooks.Folder == "" {
 		s.Hooks.Folder = "."
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/train/recipe"
@@ -98,7 +97,7 @@ func (m *Machine) planFromConfigs(ctx context.Context, s recipe.Settings) (Plan,
 	if s.Model == "" {
 		return Plan{}, preflight.ErrNoModel
 	}
-	policy, err := m.findArchitecture(ctx, s.Model)
+	policy, err := findModel(ctx, m, s.Model, s.Base, model.Finder.Architecture)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -108,7 +107,7 @@ func (m *Machine) planFromConfigs(ctx context.Context, s recipe.Settings) (Plan,
 	if !asksLocalModel(s) {
 		return m.planMemory(ctx, s, policy, model.Architecture{})
 	}
-	second, err := m.findArchitecture(ctx, cmp.Or(s.Chat.Model, s.Model))
+	second, err := findModel(ctx, m, cmp.Or(s.Chat.Model, s.Model), baseOfSecond(s), model.Finder.Architecture)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -116,14 +115,6 @@ func (m *Machine) planFromConfigs(ctx context.Context, s recipe.Settings) (Plan,
 		return Plan{}, err
 	}
 	return m.planMemory(ctx, s, policy, second)
-}
-
-func (m *Machine) findArchitecture(ctx context.Context, name string) (model.Architecture, error) {
-	name, err := rundir.ResolveModel(name)
-	if err != nil {
-		return model.Architecture{}, err
-	}
-	return model.FindArchitecture(ctx, name, m.options.Log)
 }
 
 // A DryRun shows what a run would do.
@@ -143,7 +134,7 @@ func (m *Machine) DryRun(ctx context.Context, dir string, settings recipe.Settin
 	if err := preflight.CheckInputsNamed(settings); err != nil {
 		return DryRun{}, err
 	}
-	in, err := m.readInputs(ctx, settings, model.Preview)
+	in, err := m.readInputs(ctx, settings, model.Finder.Preview)
 	if err != nil {
 		return DryRun{}, err
 	}

@@ -34,7 +34,7 @@ func (m *Machine) findSecond(ctx context.Context, settings recipe.Settings, find
 		identity := func() (string, error) { return c.URL + " " + c.Model + string(c.Extra), nil }
 		return &secondModel{name: name, server: server, identity: identity}, err
 	}
-	checkpoint, err := m.findCheckpoint(ctx, name, find)
+	checkpoint, err := m.findCheckpoint(ctx, name, baseOfSecond(settings), find)
 	if err != nil {
 		return nil, err
 	}
@@ -44,10 +44,18 @@ func (m *Machine) findSecond(ctx context.Context, settings recipe.Settings, find
 	return &secondModel{name: name, checkpoint: checkpoint, identity: sync.OnceValues(checkpoint.Fingerprint)}, nil
 }
 
+// baseOfSecond is the setting base, where the second model is the settings' own.
+func baseOfSecond(s recipe.Settings) string {
+	if s.Chat.Model != "" {
+		return ""
+	}
+	return s.Base
+}
+
 // findWriter is findSecond outside training, where the settings' own model may be on servers.
 func (m *Machine) findWriter(ctx context.Context, settings recipe.Settings) (*secondModel, error) {
 	if len(settings.Sampler.URLs) == 0 || settings.Chat.Model != "" {
-		return m.findSecond(ctx, settings, model.Find)
+		return m.findSecond(ctx, settings, model.Finder.Find)
 	}
 	a, err := m.findAgent(ctx, settings)
 	if err != nil {
