@@ -51,7 +51,7 @@ toolchain:
 	@$(call need,$(firstword $(CC)),a C compiler (on Debian: apt install build-essential))
 	@$(call need,$(firstword $(CXX)),a C++ compiler (on Debian: apt install build-essential))
 
-third_party/build/libtokenizers.a: third_party/tokenizers/Cargo.toml third_party/tokenizers/Cargo.lock | toolchain
+third_party/build/libtokenizers.a: third_party/tokenizers/Cargo.toml third_party/tokenizers/Cargo.lock $(wildcard tokenize/native/*.rs) | toolchain
 	third_party/tokenizers/build.sh '$(CACHE)' $@
 
 third_party/build/pjrt_c_api.h: go.mod | toolchain

@@ -4,6 +4,7 @@ package tokenize
 import "C"
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -33,7 +34,7 @@ func escape(text string) string {
 // An encoder turns escaped text into ids.
 type encoder struct {
 	native   *tokenizers.Tokenizer
-	specials [256][]string // the special tokens' spellings, by first byte
+	specials [256][]string // the special tokens' spellings, by first byte, and the longest first
 }
 
 func newEncoder(def *definition) (*encoder, error) {
@@ -42,13 +43,14 @@ func newEncoder(def *definition) (*encoder, error) {
 		if !token.Special {
 			continue
 		}
-		// A wedge needs two characters to stand between, and is gone after normalizing.
-		if utf8.RuneCountInString(token.Content) < 2 || token.Normalized && def.Normalizer != nil {
-			return nil, fmt.Errorf("special token %q is not supported: "+
-				"it must be two characters or more and not be normalized", token.Content)
+		if utf8.RuneCountInString(token.Content) < 2 { // for a wedge to stand between
+			return nil, fmt.Errorf("special token %q is not supported: it must be two characters or more", token.Content)
 		}
 		first := token.Content[0]
 		e.specials[first] = append(e.specials[first], token.Content)
+	}
+	for _, specials := range e.specials {
+		slices.SortFunc(specials, func(a, b string) int { return len(b) - len(a) })
 	}
 	data, err := json.Marshal(withEscapes(def))
 	if err != nil {
@@ -79,6 +81,7 @@ func withEscapes(def *definition) map[string]any {
 		normalizers = append(normalizers, def.Normalizer)
 	}
 	added := append(slices.Clone(def.AddedTokens), addedToken{Content: sentinel})
+	// A special token is cut out before normalizing even if it asks otherwise, since a wedge is gone after that.
 	for i, token := range added {
 		added[i].Normalized = token.Normalized && !token.Special
 	}
@@ -109,8 +112,35 @@ func (e *encoder) close() {
 	_ = e.native.Close() // never fails
 }
 
-// literal escapes text and hides every spelling of a special token in it.
+// seal stands on both sides of a special token that is to be one. No text can hold it by chance or by design.
+var seal = mark + rand.Text()
+
+// trust seals every spelling of a special token in text.
+func (e *encoder) trust(text string) string {
+	var pairs []string
+	for _, specials := range e.specials {
+		for _, special := range specials {
+			if strings.Contains(text, special) {
+				pairs = append(pairs, special, seal+special+seal)
+			}
+		}
+	}
+	if pairs == nil {
+		return text
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+// literal escapes text, and hides every spelling of a special token in it that is not sealed.
 func (e *encoder) literal(text string) string {
+	parts := strings.Split(text, seal)
+	for i := 0; i < len(parts); i += 2 {
+		parts[i] = e.hide(parts[i])
+	}
+	return strings.Join(parts, "")
+}
+
+func (e *encoder) hide(text string) string {
 	text = escape(text)
 	var hidden strings.Builder
 	copied := 0

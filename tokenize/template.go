@@ -1,81 +1,57 @@
 package tokenize
 
-import (
-	"cmp"
-	"errors"
-	"fmt"
+// #include <stdlib.h>
+// char *forage_render_template(const char *request);
+import "C"
 
-	"github.com/nikolalohinski/gonja/v2/builtins"
-	jinja "github.com/nikolalohinski/gonja/v2/config"
-	"github.com/nikolalohinski/gonja/v2/exec"
-	"github.com/nikolalohinski/gonja/v2/loaders"
+import (
+	"encoding/json"
+	"errors"
+	"regexp"
+	"strings"
+	"unsafe"
 
 	"github.com/forage/forage/model/lm"
 )
 
-// A template is a chat template, parsed with the Jinja settings that transformers uses.
-type template struct {
-	parsed *exec.Template
-}
+// generationTag matches transformers' own block, which only marks the assistant's text.
+var generationTag = regexp.MustCompile(`(\{%[-+]?\s*)(?:(end)generation|generation)(\s*[-+]?%\})`)
 
-func parseTemplate(c config) (_ *template, err error) {
-	if c.Template == "" {
-		return nil, errors.New("the model has no chat template: put one in chat_template.jinja")
-	}
-	defer explain(&err)
-
-	// A loader that holds nothing else keeps a template from including files.
-	const name = "/chat_template.jinja"
-	loader, err := loaders.NewMemoryLoader(map[string]string{name: string(c.Template)})
-	if err != nil {
-		return nil, err
-	}
-	settings := jinja.New()
-	settings.TrimBlocks, settings.LeftStripBlocks = true, true
-	parsed, err := exec.NewTemplate(name, settings, loader, environment(c))
-	if err != nil {
-		inner := errors.Unwrap(err) // the outer error quotes the whole source
-		return nil, cmp.Or(inner, err)
-	}
-	return &template{parsed}, nil
-}
-
-func environment(c config) *exec.Environment {
-	globals := exec.EmptyContext().Update(builtins.GlobalFunctions)
-	globals.Set("raise_exception", raiseException)
-	globals.Set("strftime_now", strftimeNow)
-	globals.Set("add_generation_prompt", true)
-	tokens := map[string]spelling{"bos_token": c.BOS, "eos_token": c.EOS, "pad_token": c.Pad, "unk_token": c.Unknown}
-	for name, token := range tokens {
+// render gives the text that transformers' apply_chat_template does. native/chat_template.rs is the other half.
+func (t *Tokenizer) render(source string, messages []lm.Message) (string, error) {
+	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source) // as Jinja does
+	source = generationTag.ReplaceAllString(source, "${1}${2}with${3}")
+	variables := map[string]any{"messages": messages, "add_generation_prompt": true, "tools": nil, "documents": nil}
+	c := t.config
+	for name, token := range map[string]spelling{"bos_token": c.BOS, "eos_token": c.EOS, "pad_token": c.Pad, "unk_token": c.Unknown} {
 		if token != "" {
-			globals.Set(name, string(token))
+			variables[name] = token
 		}
 	}
-	ours := exec.NewFilterSet(map[string]exec.FilterFunction{"trim": trim, "tojson": toJSON})
-	return &exec.Environment{
-		Context:           globals,
-		Filters:           exec.NewFilterSet(map[string]exec.FilterFunction{}).Update(builtins.Filters).Update(ours),
-		Tests:             builtins.Tests,
-		ControlStructures: builtins.ControlStructures,
-		Methods:           builtins.Methods,
+	request, err := json.Marshal(map[string]any{"source": source, "variables": variables})
+	if err != nil {
+		return "", err
 	}
+	sent := C.CString(string(request))
+	defer C.free(unsafe.Pointer(sent))
+	received := C.forage_render_template(sent)
+	defer C.free(unsafe.Pointer(received))
+	var reply struct{ Text, Error string }
+	if err := json.Unmarshal([]byte(C.GoString(received)), &reply); err != nil {
+		return "", err
+	}
+	if reply.Error != "" {
+		return "", errors.New(reply.Error)
+	}
+	return reply.Text, nil
 }
 
-func (t *template) render(messages []lm.Message) (_ string, err error) {
-	defer explain(&err)
-	list := make([]any, len(messages))
-	for i, m := range messages {
-		list[i] = map[string]any{"role": m.Role, "content": m.Content}
+// BareTemplate is a chat template for a base model: the messages with blank lines between them, after whatever starts a document.
+func (t *Tokenizer) BareTemplate() string {
+	const messages = `{{ messages | map(attribute='content') | join('\n\n') }}`
+	document, err := t.EncodeDocument("a")
+	if err == nil && len(document) > 1 && string(t.Spelling(document[0])) == string(t.config.BOS) {
+		return "{{ bos_token }}" + messages
 	}
-	return t.parsed.ExecuteToString(exec.NewContext(map[string]any{"messages": list}))
-}
-
-// explain blames the template for an error, or for a panic: gonja has those on some bad templates.
-func explain(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("%v", cause)
-	}
-	if *err != nil {
-		*err = fmt.Errorf("chat template: %w", *err)
-	}
+	return messages
 }

@@ -22,9 +22,8 @@ type Tokenizer struct {
 	endToken int32
 	hasEnd   bool
 
-	// A model with no usable template can still score text, so only Prompt fails.
-	template    *template
-	templateErr error
+	dir    string
+	config config // whose template is checked only by Prompt, since a model with none can still score text
 }
 
 var _ lm.Tokenizer = (*Tokenizer)(nil)
@@ -43,7 +42,7 @@ func Load(dir string) (*Tokenizer, error) {
 	}
 	def.addMissing(config.AddedTokens)
 
-	t := &Tokenizer{added: map[int32]string{}}
+	t := &Tokenizer{added: map[int32]string{}, dir: dir, config: config}
 	for _, token := range def.AddedTokens {
 		t.added[token.ID] = token.Content
 	}
@@ -58,9 +57,6 @@ func Load(dir string) (*Tokenizer, error) {
 	}
 	if t.encoder, err = newEncoder(def); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if t.template, err = parseTemplate(config); err != nil {
-		t.templateErr = fmt.Errorf("%s: %w", dir, err)
 	}
 	return t, nil
 }
@@ -119,12 +115,26 @@ func (t *Tokenizer) Decode(tokens []int32) string {
 	return strings.ToValidUTF8(text.String(), "\uFFFD")
 }
 
+// Trust returns text in which the spellings of special tokens will become those tokens, even in Encode and in a message.
+// It is for a user's own wording, before other text is filled into it.
+func (t *Tokenizer) Trust(text string) string { return t.encoder.trust(text) }
+
 // Prompt gives what transformers' apply_chat_template does with add_generation_prompt,
 // except that spellings of special tokens in the messages stay text.
 func (t *Tokenizer) Prompt(messages []lm.Message) ([]int32, error) {
-	if t.templateErr != nil {
-		return nil, t.templateErr
+	if t.config.Template == "" {
+		return nil, fmt.Errorf("%s: the model has no chat template: set episode.template to a file that holds one, "+
+			"or to none for the bare prompt", t.dir)
 	}
+	tokens, err := t.PromptBy(string(t.config.Template), messages)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.dir, err)
+	}
+	return tokens, nil
+}
+
+// PromptBy is Prompt by another chat template than the model's.
+func (t *Tokenizer) PromptBy(template string, messages []lm.Message) ([]int32, error) {
 	if len(messages) == 0 {
 		return nil, errors.New("a prompt needs at least one message")
 	}
@@ -132,9 +142,9 @@ func (t *Tokenizer) Prompt(messages []lm.Message) ([]int32, error) {
 	for i, m := range messages {
 		messages[i] = lm.Message{Role: t.encoder.literal(m.Role), Content: t.encoder.literal(m.Content)}
 	}
-	text, err := t.template.render(messages)
+	text, err := t.render(template, messages)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("chat template: %w", err)
 	}
 	return t.encoder.encode(text, false)
 }

@@ -90,6 +90,58 @@ func TestOverlappingSpecialsStayText(t *testing.T) {
 	}
 }
 
+func TestANormalizedSpecialTokenIsOneOnlyInTheTemplate(t *testing.T) {
+	normalizing := strings.Replace(wordLevel, `"decoder"`, `"normalizer": {"type": "NFC"}, "decoder"`, 1)
+	tok := load(t, writeFolder(t, files{"tokenizer.json": normalizing, "chat_template.jinja": wordTemplate}))
+	if got, err := tok.Prompt([]lm.Message{{Role: "user", Content: "who <|end|>"}}); err != nil || !slices.Equal(got, []int32{4, 1, 0, 5}) {
+		t.Errorf("Prompt = %v, %v", got, err)
+	}
+}
+
+func TestOnlyTrustedSpellingsBecomeTokens(t *testing.T) {
+	tok := load(t, writeFolder(t, files{"tokenizer.json": wordLevel, "chat_template.jinja": wordTemplate}))
+	text := tok.Trust("<|end|> who <|user|> ") + "<|end|> " + mark + "<|user|>"
+	if got := encode(t, tok, text); !slices.Equal(got, []int32{5, 1, 4, 0, 0}) {
+		t.Errorf("Encode = %v", got)
+	}
+	if got, err := tok.Prompt([]lm.Message{{Role: "user", Content: text}}); err != nil || !slices.Equal(got, []int32{4, 5, 1, 4, 0, 0, 5}) {
+		t.Errorf("Prompt = %v, %v", got, err)
+	}
+}
+
+func TestTheBarePromptIsADocument(t *testing.T) {
+	for _, dir := range []string{llamaDir, "../model/testdata/qwen3"} {
+		tok := load(t, dir)
+		want, err := tok.EncodeDocument("Be brief.\n\nwho was")
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := tok.PromptBy(tok.BareTemplate(), append([]lm.Message{{Role: "system", Content: "Be brief."}}, question...))
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("%s: got %v and %v, want %v", dir, got, err, want)
+		}
+	}
+}
+
+// Each text is what Jinja 3.1 gives under transformers.
+func TestTemplatesRenderAsInPython(t *testing.T) {
+	tok := load(t, llamaDir)
+	for source, want := range map[string]string{
+		"{% set last = messages[-1] %}{% if last and last.role == 'user' %}bot:{% endif %}":   "bot:",
+		"{% for m in messages %}{{ m.content }} {% endfor %}Reply:":                           "who was Reply:",
+		"a {%- generation %} b{% endgeneration -%} c":                                         "a bc",
+		"{{ ('a' if messages else 'b') + messages[0].content.replace('who', 'it').upper() }}": "aIT WAS",
+		"{{ tools is none }} {{ tools is iterable }} {{ absent | length }} {{ none }}":        "True False 0 None",
+		"{{ messages | tojson(separators=(',', ':'), sort_keys=true) }}":                      `[{"content":"who was","role":"user"}]`,
+		"{{ messages[0] | tojson }} {{ 'é' | tojson(ensure_ascii=true) }}":                    `{"role": "user", "content": "who was"} "\u00e9"`,
+		"{% for i in range(3) %}\r\n{{ i }}{% break %}{% endfor %}\r\nz\r\n":                  "0z",
+	} {
+		if got, err := tok.render(source, question); err != nil || got != want {
+			t.Errorf("%s gave %q and %v, want %q", source, got, err, want)
+		}
+	}
+}
+
 func TestInvalidUTF8(t *testing.T) {
 	tok := load(t, llamaDir)
 	if got := tok.Decode(encode(t, tok, " a\xffb\xe6\x9d")); got != " a\uFFFDb\uFFFD" {
@@ -124,7 +176,6 @@ func TestLoadRefuses(t *testing.T) {
 		"listed with id 9 but encodes as [5]": edited(`"id": 5`, `"id": 9`),
 		"id -3 is out of range":               edited(": 3}", ": -3}"),
 		`special token "§" is not supported`:  edited("<|user|>", "§"),
-		`"<|end|>" is not supported`:          edited(`"decoder"`, `"normalizer": {"type": "NFC"}, "decoder"`),
 	} {
 		_, err := Load(writeFolder(t, folder))
 		checkError(t, err, want)
@@ -164,7 +215,7 @@ func TestNamedTemplateWithTheDate(t *testing.T) {
 	}))
 	today := func() string { return time.Now().Format("02 Jan 2006") }
 	before := today()
-	if got, err := tok.template.render(question); err != nil || got != before && got != today() {
+	if got, err := tok.render(string(tok.config.Template), question); err != nil || got != before && got != today() {
 		t.Errorf("render = %q, %v; want %q", got, err, before)
 	}
 }

@@ -154,6 +154,7 @@ func (e *Env) find(t *Turn) error {
 
 // refuse tells the policy why its call did nothing.
 func (e *Env) refuse(t *Turn, cause string) (err error) {
-	t.Observation, err = e.Tokenizer.Encode(template.Fill(e.Observation, "passages", template.Fill(e.ToolError, "cause", cause)))
+	reply := template.Fill(e.own(e.ToolError), "cause", cause)
+	t.Observation, err = e.Tokenizer.Encode(template.Fill(e.own(e.Observation), "passages", reply))
 	return err
 }

@@ -63,14 +63,14 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 	last := root
 	for i, move := range d.Turns {
 		last = &Turn{Parent: last, Text: move.Action, Call: e.parseCall(move.Action)}
-		if last.Action.Tokens, err = e.Tokenizer.Encode(move.Action); err != nil {
+		if last.Action.Tokens, err = e.tokensAfter(last.Parent, move.Action); err != nil {
 			return Attempt{}, err
 		}
 		switch isLast := i == len(d.Turns)-1; {
 		case isLast && last.Call.Tool == Answer:
 			last.End = Answered
 		case !isLast && last.Call.Tool == Search:
-			err = e.list(last, move.Hits)
+			err = e.list(last, last.Call.Argument, move.Hits)
 		case !isLast && !e.Offers(last.Call.Tool) && last.Call.Tool != Invalid:
 			err = e.observeOwn(last, move.Hits)
 		case !isLast && last.Call.Tool != Answer && last.Call.Tool != Invalid:
@@ -95,10 +95,10 @@ func (e *Env) converse(d Demonstration) (_ Attempt, err error) {
 		return Attempt{}, errors.New("the model's tokenizer names no end token, so it cannot learn to end a reply")
 	}
 	last := &Turn{Parent: &Turn{}, Text: d.Messages[n].Content}
-	if last.Parent.Observation, err = e.Tokenizer.Prompt(d.Messages[:n]); err != nil {
+	if last.Parent.Observation, err = e.prompt(d.Messages[:n]); err != nil {
 		return Attempt{}, err
 	}
-	if last.Action.Tokens, err = e.Tokenizer.Encode(last.Text); err != nil {
+	if last.Action.Tokens, err = e.tokensAfter(last.Parent, last.Text); err != nil {
 		return Attempt{}, err
 	}
 	last.Action.Tokens = append(last.Action.Tokens, e.EndOfReply...)

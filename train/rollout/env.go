@@ -47,13 +47,13 @@ func (e *Env) Root(ctx context.Context, task *Task, seed lm.Seed) (*Turn, error)
 			return nil, err
 		}
 	}
-	prompt := e.DescribeOwnTools() + template.Fill(e.Prompt, "question", task.Text, "passages", e.Passages(root.Hits))
+	prompt := e.DescribeOwnTools() + template.Fill(e.own(e.Prompt), "question", task.Text, "passages", e.ownPassages(root.Hits))
 	messages := []lm.Message{{Role: "user", Content: prompt}}
 	if e.System != "" {
-		messages = append([]lm.Message{{Role: "system", Content: e.System}}, messages...)
+		messages = append([]lm.Message{{Role: "system", Content: e.own(e.System)}}, messages...)
 	}
 	var err error
-	if root.Observation, err = e.Tokenizer.Prompt(messages); err != nil {
+	if root.Observation, err = e.prompt(messages); err != nil {
 		return nil, err
 	}
 	room, err := e.room(root)
@@ -70,7 +70,7 @@ func (e *Env) room(t *Turn) (int, error) {
 	if e.OnFullContext != ForceAnswer || t.forcesAnswer {
 		return room, nil
 	}
-	forced, err := e.Tokenizer.Encode(e.ForcedAnswer)
+	forced, err := e.encodeOwn(e.ForcedAnswer)
 	return room - len(forced) - e.AnswerTokens, err
 }
 
@@ -102,7 +102,7 @@ func (e *Env) Branch(ctx context.Context, parent *Turn, numbers ...int) ([]*Turn
 	}
 	turns := make([]*Turn, len(actions))
 	for i, action := range actions {
-		text := e.Tokenizer.Decode(action.Tokens)
+		text := e.textAfter(parent, action.Tokens)
 		turns[i] = &Turn{Parent: parent, Seed: request.Seeds[i], Action: action, Text: text, Call: e.parseCall(opened + text)}
 	}
 	return turns, nil
@@ -156,7 +156,7 @@ func (e *Env) reply(ctx context.Context, t *Turn) (err error) {
 	if tool, isOwn := e.OwnTools[t.Call.Tool]; isOwn {
 		return e.callOwn(ctx, t, tool)
 	}
-	t.Observation, err = e.Tokenizer.Encode(e.Reminder)
+	t.Observation, err = e.encodeOwn(e.Reminder)
 	return err
 }
 
@@ -165,7 +165,7 @@ func (e *Env) overflow(t *Turn) (err error) {
 	t.Hits, t.Uncut, t.Trimmed, t.Observation = nil, nil, false, nil
 	t.forcesAnswer = e.OnFullContext == ForceAnswer
 	if t.forcesAnswer {
-		t.Observation, err = e.Tokenizer.Encode(e.ForcedAnswer)
+		t.Observation, err = e.encodeOwn(e.ForcedAnswer)
 	} else {
 		t.End = ContextFull
 	}

@@ -17,7 +17,7 @@ import (
 func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
 	t.Hits = slices.Clone(hits)
 	for {
-		text := template.Fill(e.Observation, "passages", e.Passages(t.Hits))
+		text := template.Fill(e.own(e.Observation), "passages", e.ownPassages(t.Hits))
 		if t.Observation, err = e.Tokenizer.Encode(text); err != nil {
 			return err
 		}

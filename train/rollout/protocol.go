@@ -10,6 +10,9 @@ import (
 
 // A Protocol is the wording and the limits of an episode.
 type Protocol struct {
+	// The [chat template](search-r1.md#templates) to use in place of the model's: Jinja text, or `none` for the bare prompt. On the command
+	// line and in a config it may also name a file. If it is empty, the model's own is used.
+	Template string `yaml:"template"`
 	// The system message of each episode. If empty, the default of the model's chat template applies.
 	System string `yaml:"system"`
 	// The user message that starts each episode. It must hold `{question}`. If it also holds `{passages}`, the question is searched first,
@@ -48,13 +51,16 @@ type Protocol struct {
 
 	// The [built-in tools](searchmaster.md#tools) that the model may call: `search`, `search,open` or `search,open,find`.
 	Tools string `yaml:"tools"`
-	// The most bytes of each passage that a search shows. 0 shows whole passages.
+	// The most bytes of each passage that a search shows, taken where it has the most of the query's words. 0 shows whole passages.
 	SnippetBytes int `yaml:"snippet_bytes"`
 	// The title above a page that the `open` or `find` tool shows. It must hold `{page}`, and may hold `{pages}` and `{title}`.
 	PageTitle string `yaml:"page_title"`
 	// The reply to an `open` or `find` call that fails, such as one for an unknown title. It must hold `{cause}`.
 	ToolError string `yaml:"tool_error"`
 }
+
+// NoTemplate is the Template under which a base model gets the bare prompt.
+const NoTemplate = "none"
 
 // FullContext says what becomes of an episode that fills its context.
 type FullContext string

@@ -22,14 +22,14 @@ func (e *Env) search(ctx context.Context, t *Turn, query string) error {
 	if err != nil {
 		return fmt.Errorf("searching for %q: %w", query, err)
 	}
-	return e.list(t, hits)
+	return e.list(t, query, hits)
 }
 
 // list shows the results of a search.
-func (e *Env) list(t *Turn, hits []search.Hit) error {
+func (e *Env) list(t *Turn, query string, hits []search.Hit) error {
 	snippets := slices.Clone(hits)
 	for i := range snippets {
-		snippets[i].Text = snippet(hits[i].Text, e.SnippetBytes)
+		snippets[i].Text = snippetFor(query, hits[i].Text, e.SnippetBytes)
 	}
 	err := e.observe(t, snippets)
 	t.Uncut = hits[:len(t.Hits)]

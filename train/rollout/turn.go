@@ -20,7 +20,7 @@ type Turn struct {
 	Seed   lm.Seed // follows from the turn's place in its tree
 
 	Action lm.Completion // as sampled: the only tokens ever trained
-	Text   string        // of the action
+	Text   string        // of the action, after any <think> that its context ends with
 	Call   Call
 
 	Hits        []search.Hit // what the policy really saw

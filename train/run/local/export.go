@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,26 +42,41 @@ func (m *Machine) Export(ctx context.Context, e Export) (string, error) {
 		return "", err
 	}
 	return checkpoint.Name(), whole.Dir(e.Out, func(staging string) error {
-		if err := writeCard(checkpoint.Name(), staging, e.Adapter); err != nil {
+		if err := m.exportModel(ctx, checkpoint, staging, e); err != nil {
 			return err
 		}
-		if e.Adapter {
-			return model.ExportAdapter(checkpoint, staging)
-		}
-		on, err := m.openDevices(ctx, false)
-		if err != nil {
-			return err
-		}
-		if on.device == nil {
-			return errOnlyPlans
-		}
-		return model.Export(ctx, on.device, checkpoint, staging, e.Precision)
+		return describeRun(checkpoint, staging, e.Adapter)
 	})
 }
 
-// writeCard writes nothing for a model that is no run's checkpoint, since its protocol is not known.
-func writeCard(checkpoint, dir string, isAdapter bool) error {
-	folder, step, isRuns := rundir.Of(checkpoint)
+func (m *Machine) exportModel(ctx context.Context, checkpoint *model.Checkpoint, dir string, e Export) error {
+	if e.Adapter {
+		return model.ExportAdapter(checkpoint, dir)
+	}
+	on, err := m.openDevices(ctx, false)
+	if err != nil {
+		return err
+	}
+	if on.device == nil {
+		return errOnlyPlans
+	}
+	return model.Export(ctx, on.device, checkpoint, dir, e.Precision)
+}
+
+// writeTemplate gives an export the chat template that it was trained with, if that is not the model's own.
+func writeTemplate(checkpoint *model.Checkpoint, dir, template string) error {
+	switch template {
+	case "":
+		return nil
+	case rollout.NoTemplate:
+		template = checkpoint.Tokenizer.BareTemplate()
+	}
+	return os.WriteFile(filepath.Join(dir, "chat_template.jinja"), []byte(template), 0o644)
+}
+
+// describeRun writes a run's card and template. It writes nothing for another model, since its protocol is not known.
+func describeRun(checkpoint *model.Checkpoint, dir string, isAdapter bool) error {
+	folder, step, isRuns := rundir.Of(checkpoint.Name())
 	if !isRuns {
 		return nil
 	}
@@ -74,6 +90,9 @@ func writeCard(checkpoint, dir string, isAdapter bool) error {
 	}
 	s, err := recipe.Load(false, recipe.Within(stored, "model", "episode", "tools")...)
 	if err != nil {
+		return err
+	}
+	if err := writeTemplate(checkpoint, dir, s.Episode.Template); err != nil {
 		return err
 	}
 	base, _, _ := strings.Cut(s.Model, "@")

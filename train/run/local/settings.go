@@ -5,14 +5,17 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/rollout"
 )
 
 // Settings applies overrides to the defaults of this machine's device, and checks the result.
@@ -24,7 +27,27 @@ func (m *Machine) Settings(overrides ...recipe.Override) (recipe.Settings, error
 	if err := bm25.CheckAnalyzer(settings.Retriever.Analyzer); err != nil {
 		return settings, usage.Errorf("retriever.analyzer: %w", err)
 	}
+	if err := readTemplate(&settings.Episode.Template); err != nil {
+		return settings, usage.Errorf("episode.template: %w", err)
+	}
 	return settings, m.checkURLs(settings)
+}
+
+// readTemplate puts a file's text in place of its name, so that a run keeps the template that it was trained with.
+func readTemplate(template *string) error {
+	isJinja := func(text string) bool { return strings.Contains(text, "{{") }
+	if *template == "" || *template == rollout.NoTemplate || isJinja(*template) {
+		return nil
+	}
+	text, err := records.ReadText(*template, nil)
+	if err != nil {
+		return err
+	}
+	if !isJinja(text) {
+		return fmt.Errorf("%s is no chat template, since it shows no message", *template)
+	}
+	*template = text
+	return nil
 }
 
 // checkURLs keeps secrets out of a run's config, where even a URL that goes unused is saved.
