@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -49,9 +50,13 @@ func (t *Tokenizer) render(source string, messages []lm.Message) (string, error)
 // BareTemplate is a chat template for a base model: the messages with blank lines between them, after whatever starts a document.
 func (t *Tokenizer) BareTemplate() string {
 	const messages = `{{ messages | map(attribute='content') | join('\n\n') }}`
-	document, err := t.EncodeDocument("a")
-	if err == nil && len(document) > 1 && string(t.Spelling(document[0])) == string(t.config.BOS) {
-		return "{{ bos_token }}" + messages
+	document, _ := t.EncodeDocument("a") // if that fails, nothing matches
+	// SentencePiece puts a space before a document's first word.
+	for _, start := range []string{"", "{{ bos_token }}", "{{ bos_token }} "} {
+		tokens, err := t.PromptBy(start+messages, []lm.Message{{Role: "user", Content: "a"}})
+		if err == nil && slices.Equal(tokens, document[:min(len(tokens), len(document))]) {
+			return start + messages
+		}
 	}
 	return messages
 }

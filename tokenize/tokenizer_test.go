@@ -133,7 +133,8 @@ func TestTemplatesRenderAsInPython(t *testing.T) {
 		"{{ ('a' if messages else 'b') + messages[0].content.replace('who', 'it').upper() }}": "aIT WAS",
 		"{{ tools is none }} {{ tools is iterable }} {{ absent | length }} {{ none }}":        "True False 0 None",
 		"{{ messages | tojson(separators=(',', ':'), sort_keys=true) }}":                      `[{"content":"who was","role":"user"}]`,
-		"{{ messages[0] | tojson }} {{ 'é' | tojson(ensure_ascii=true) }}":                    `{"role": "user", "content": "who was"} "\u00e9"`,
+		"{{ messages[0] | tojson }}":                                                          `{"role": "user", "content": "who was"}`,
+		"{{ 'é' | tojson(ensure_ascii=true) }}":                                               `"\u00e9"`,
 		"{% for i in range(3) %}\r\n{{ i }}{% break %}{% endfor %}\r\nz\r\n":                  "0z",
 	} {
 		if got, err := tok.render(source, question); err != nil || got != want {
