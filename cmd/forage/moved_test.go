@@ -10,7 +10,7 @@ import (
 
 func TestALoRARunFindsItsOwnBaseAndNoOther(t *testing.T) {
 	enterReleased(t)
-	check(t, os.WriteFile("text.jsonl", []byte(`{"text": "Bath"}`), 0o600))
+	check(t, os.WriteFile("text.jsonl", []byte(`{"text": "the birthplace of Dula Diro is Dumo Zavi ."}`), 0o600))
 	check(t, os.CopyFS("here/model", os.DirFS("model")))
 	check(t, os.Link("questions.jsonl", "here/questions.jsonl"))
 	const train = "train --config runs/search-r1/config.yaml --steps 1 --set lora.rank=2 --data here/questions.jsonl"

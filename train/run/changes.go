@@ -67,7 +67,7 @@ func (t Trainer) changeSettings(
 	if err != nil {
 		return recipe.Settings{}, err
 	}
-	t.followMoves(folder.Dir, &now)
+	t.followMoves(folder.Dir, &now, changes)
 	var refused []string
 	for _, c := range slices.DeleteFunc(now.Changes(before), rule.allows) {
 		if c.Key == "chat.model" && c.To != "" && folder.Manifest.Chat != nil {
@@ -88,20 +88,27 @@ func (t Trainer) changeSettings(
 	return now, nil
 }
 
-// followMoves finds the inputs that have moved along with a run.
-func (t Trainer) followMoves(dir string, s *recipe.Settings) {
-	paths := []*string{&s.Model, &s.Base, &s.Index, &s.Eval.Index, &s.Chat.Model}
-	for _, list := range [][]string{s.Data, s.Eval.Data} {
-		for i := range list {
-			paths = append(paths, &list[i])
-		}
-	}
-	for _, path := range paths {
-		isOnAServer := path == &s.Chat.Model && s.Chat.URL != ""
-		if moved := rundir.MovedAlong(dir, *path); moved != *path && !isOnAServer {
+// followMoves finds the inputs that have moved along with a run. One that the changes name is taken as it is.
+func (t Trainer) followMoves(dir string, s *recipe.Settings, changes []recipe.Override) {
+	follow := func(key string, path *string) {
+		moved := rundir.MovedAlong(dir, *path)
+		if moved != *path && len(recipe.Within(changes, key)) == 0 {
 			t.note("%s is gone, so %s is taken for it.", *path, moved)
 			*path = moved
 		}
+	}
+	follow("model", &s.Model)
+	follow("base", &s.Base)
+	follow("index", &s.Index)
+	follow("eval.index", &s.Eval.Index)
+	if s.Chat.URL == "" {
+		follow("chat.model", &s.Chat.Model)
+	}
+	for i := range s.Data {
+		follow("data", &s.Data[i])
+	}
+	for i := range s.Eval.Data {
+		follow("eval.data", &s.Eval.Data[i])
 	}
 }
 

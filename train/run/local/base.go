@@ -18,11 +18,13 @@ func findModel[T any](ctx context.Context, m *Machine, name, base string, find f
 	if name, err = rundir.ResolveModel(name); err != nil {
 		return found, err
 	}
-	if base != "" && !isAdapter(name) {
-		return found, usage.Errorf("--base names the base model of a LoRA adapter, and %s is no adapter: leave it out", name)
-	}
-	if base, err = rundir.ResolveModel(base); err != nil {
-		return found, err
+	if base != "" { // which would otherwise name the working folder, and that may be a run
+		if !isAdapter(name) {
+			return found, usage.Errorf("--base names the base model of a LoRA adapter, and %s is no adapter: leave it out", name)
+		}
+		if base, err = rundir.ResolveModel(base); err != nil {
+			return found, err
+		}
 	}
 	b := &bases{machine: m, given: base}
 	return find(model.Finder{Progress: m.options.Log, Base: b.of}, ctx, name)
