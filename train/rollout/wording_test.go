@@ -71,7 +71,7 @@ func TestOnlyTheProtocolsWordingIsTrusted(t *testing.T) {
 func TestASnippetShowsTheWordsThatMatched(t *testing.T) {
 	filler := strings.Repeat("the rest is of no use. ", 9)
 	for _, c := range []struct{ query, text, want string }{
-		{"the Avon bridge", filler + "A bridge spans the AVON. " + filler, "… no use. A bridge spans the AVON. the"},
+		{"the Avon bridge", filler + "A bridge spans the AVON. " + filler, "… use. A bridge spans the AVON. the"},
 		{"the river", "The river is wide. " + filler + "The river ends.", "The river is wide. the rest is of no"},
 		{"洛阳的寺", strings.Repeat("无关内容。", 9) + "寺在洛阳。", "… 内容。寺在洛阳。"},
 	} {

@@ -50,7 +50,9 @@ func (c Companions) Write(to string, weights dtypes.DType) error {
 	if err := writeJSON(filepath.Join(to, ConfigFile), config); err != nil {
 		return err
 	}
-	generation := map[string]any{"eos_token_id": c.EndTokens, "bos_token_id": config["bos_token_id"], "pad_token_id": config["pad_token_id"]}
+	generation := map[string]any{
+		"eos_token_id": c.EndTokens, "bos_token_id": config["bos_token_id"], "pad_token_id": config["pad_token_id"],
+	}
 	maps.DeleteFunc(generation, func(_ string, id any) bool { return id == nil })
 	return writeJSON(filepath.Join(to, generationFile), generation)
 }
