@@ -3,6 +3,7 @@ package dataset
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,17 +18,18 @@ type answerList records.Texts
 const answerSplit = "<|answer_split|>"
 
 func (a *answerList) UnmarshalJSON(raw []byte) error {
-	if bytes.HasPrefix(raw, []byte(`"[`)) {
-		raw = records.Literal(raw)
+	if bytes.HasPrefix(raw, []byte(`"[`)) || bytes.HasPrefix(raw, []byte(`"{`)) {
+		if literal := records.Literal(raw); literal[0] != '"' {
+			if err := a.UnmarshalJSON(literal); err == nil { // and otherwise the text is the answer
+				return nil
+			}
+		}
 	}
 	switch raw[0] {
 	case 'n':
 		return nil
 	case '[':
-		var parts []answerList
-		err := json.Unmarshal(raw, &parts)
-		*a = append(answerList{}, slices.Concat(parts...)...)
-		return err
+		return a.readList(raw)
 	case '{':
 		var object struct{ Text, Value, Answer, Aliases answerList }
 		err := json.Unmarshal(raw, &object)
@@ -37,6 +39,29 @@ func (a *answerList) UnmarshalJSON(raw []byte) error {
 		}
 	}
 	return a.readOne(raw) // which refuses any other object
+}
+
+// quotedList matches a list of strings that is written out as text. Inside a list, other text such as "[0, 1]" is one answer.
+var quotedList = regexp.MustCompile(`^"\[[\s[]*('|\\")`)
+
+func (a *answerList) readList(raw []byte) error {
+	var items []json.RawMessage
+	if err := json.Unmarshal(raw, &items); err != nil {
+		return err
+	}
+	*a = answerList{}
+	for _, item := range items {
+		var part answerList
+		read := part.UnmarshalJSON
+		if item[0] == '"' && !quotedList.Match(item) {
+			read = part.readOne
+		}
+		if err := read(item); err != nil {
+			return err
+		}
+		*a = append(*a, part...)
+	}
+	return nil
 }
 
 func (a *answerList) readOne(raw []byte) error {

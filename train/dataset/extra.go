@@ -18,12 +18,18 @@ func (r *row) UnmarshalJSON(raw []byte) error {
 	if err != nil {
 		return err
 	}
-	r.raw = raw
 	err = json.Unmarshal(read, (*fields)(r))
-	if err != nil && (r.Question != "" || nestedRows(raw, nil) == nil) { // SQuAD's paragraphs are not MuSiQue's
-		return err
+	if err != nil { // text that looks like a list or an object may be mere text
+		*r = row{}
+		err = json.Unmarshal(raw, (*fields)(r))
 	}
-	r.extra = unread(raw, "metadata", "extra_info")
+	if err != nil {
+		if r.Question != "" || nestedRows(raw, nil) == nil {
+			return err
+		}
+		*r = row{} // SQuAD's paragraphs are not MuSiQue's
+	}
+	r.raw, r.extra = raw, unread(raw, "metadata", "extra_info")
 	return nil
 }
 

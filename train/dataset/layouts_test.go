@@ -45,6 +45,20 @@ func TestOtherListsWrittenAsText(t *testing.T) {
 	}
 }
 
+func TestTextThatOnlyLooksLikeAListOrAnObject(t *testing.T) {
+	for content, want := range map[string]string{
+		`{"question":"q","answer":["[0, 1]"]}`:                              "[0, 1]",
+		`{"question":"q","answer":"{}"}`:                                    "{}",
+		`{"question":"q","answer":"[true]"}`:                                "[true]",
+		`{"question":"q","answer":"a","context":"[{\"year\": 1755}]"}`:      "a",
+		`{"question":"q","answer":"['a']","metadata":"{'context': [[1]]}"}`: "a",
+	} {
+		if got := mustRead(t, write(t, content)).Questions[0].Answers; !slices.Equal(got, []string{want}) {
+			t.Errorf("%s gave %q, want %q", content, got, want)
+		}
+	}
+}
+
 func TestNamedColumns(t *testing.T) {
 	o := Options{Columns: Columns{Question: "Die Frage", Answer: "gold.text"}}
 	for content, want := range map[string]string{
@@ -71,7 +85,8 @@ func TestSQuADInEachOfItsShapes(t *testing.T) {
 	flat := `{"id":"x","title":"Bath","context":"Bath is on the Avon.","question":"q",` + answers + `}`
 	for _, content := range []string{`{"version":"1.1","data":[` + article + `]}`, article, flat} {
 		file := mustRead(t, write(t, content))
-		if q := file.Questions[0]; file.Format != "squad" || q.ID != "x" || q.Answers[0] != "Avon" || !slices.Equal(q.Gold, documents{bath}) {
+		q := file.Questions[0]
+		if file.Format != "squad" || q.ID != "x" || q.Answers[0] != "Avon" || !slices.Equal(q.Gold, documents{bath}) {
 			t.Errorf("%s gave %+v", content, file)
 		}
 	}
