@@ -15,10 +15,9 @@ var (
 	prose    = regexp.MustCompile(`(?i)\.(txt|md|markdown)$`)
 	dataFile = regexp.MustCompile(`(?i)\.(jsonl?|csv|tsv)(\.gz|\.zst)?$`)
 	// numbered matches a shard as the hub, Spark and the hub's own conversion name one, and holds what its fellows share.
-	numbered = regexp.MustCompile(`^(?:(.*-)\d{3,}-of-\d{3,}|((?:.*/)?part-)\d{5}|((?:.*/)?)\d{4,}\b)[^/]*\.parquet$`)
+	numbered = regexp.MustCompile(`^(?:(.*-)\d{3,}-of-\d{3,}[^/]*|((?:.*/)?part-)\d{5}[^/]*|((?:.*/)?)0\d{3,})\.parquet$`)
 	counted  = regexp.MustCompile(`-of-(\d{3,})[^/]*$`)
-	// firstNumber matches from the first digit of a file's own name on.
-	firstNumber = regexp.MustCompile(`\d[^/]*$`)
+	number   = regexp.MustCompile(`\d+(-of-\d+)?`)
 )
 
 func isPattern(name string) bool { return strings.ContainsAny(name, "*?[") }
@@ -33,7 +32,8 @@ func patternOf(file string) string {
 	if numbered.MatchString(file) {
 		return numbered.ReplaceAllString(file, "${1}${2}${3}*.parquet")
 	}
-	return firstNumber.ReplaceAllLiteralString(file, "*"+path.Ext(file))
+	folder, name := path.Split(file)
+	return folder + number.ReplaceAllLiteralString(name, "*")
 }
 
 // chooseInFolder takes the Parquet files, or else those in any other format. They must differ only in their numbers,
@@ -46,7 +46,8 @@ func chooseInFolder(name string, files []string) ([]string, error) {
 	files = slices.DeleteFunc(files, func(file string) bool { return !isData(file) })
 	for _, file := range files {
 		if first, other := patternOf(files[0]), patternOf(file); other != first {
-			return nil, fmt.Errorf("%s holds several data sets, such as %s and %s: name one by such a pattern, in quotes", name, first, other)
+			return nil, fmt.Errorf("%s holds several data sets, such as %s and %s: name one by such a pattern, in quotes",
+				name, first, other)
 		}
 	}
 	return checked(name, files)

@@ -147,6 +147,9 @@ func findManyOnHub(ctx context.Context, name string, progress io.Writer) (Set, e
 		return Set{}, err
 	}
 	set := Set{Name: name, Pinned: []string{listing.Root + listing.Path}}
+	if strings.HasSuffix(name, "/") && listing.Path != "" {
+		set.Pinned[0] += "/" // or a folder with a dot in its name would be taken for a file
+	}
 	for _, file := range files {
 		path, pinned, err := hub.Data(ctx, listing.Root+file, progress)
 		if err != nil {

@@ -16,7 +16,7 @@ func TestFind(t *testing.T) {
 	const a, b, test = "d/train-00000-of-00002-1f.parquet", "d/train-00001-of-00002-e3.parquet", "d/test-00000-of-00001.parquet"
 	for _, file := range []string{
 		a, b, test, "duck/data_0.parquet", "duck/data_1.parquet", "duck/README.md", "duck/info.json", "duck/.old/x.parquet",
-		"torn/train-00001-of-00003.parquet", "q[1].jsonl",
+		"torn/train-00001-of-00003.parquet", "q[1].jsonl", "hops/2wiki_dev.jsonl", "hops/2wiki_train.jsonl",
 	} {
 		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
 			t.Fatal(err)
@@ -30,10 +30,12 @@ func TestFind(t *testing.T) {
 		"d/train-*":              "d/train-* [" + a + " " + b + "]; ",
 		"duck":                   "duck [duck/data_0.parquet duck/data_1.parquet]; ",
 		"duck/data_0.parquet duck/data_1.parquet": "duck/data_0.parquet [duck/data_0.parquet]; duck/data_1.parquet [duck/data_1.parquet]; ",
-		"q[1].jsonl": "q[1].jsonl [q[1].jsonl]; ",
-		"d":          "d holds several data sets, such as d/test-*.parquet and d/train-*.parquet",
-		"torn":       "torn has only 1 of its 3 shards",
-		"d/dev*":     "d/dev* stands for no data file",
+		"q[1].jsonl":                "q[1].jsonl [q[1].jsonl]; ",
+		"d":                         "d holds several data sets, such as d/test-*.parquet and d/train-*.parquet",
+		"torn":                      "torn has only 1 of its 3 shards",
+		"hops":                      "hops holds several data sets, such as hops/*wiki_dev.jsonl and hops/*wiki_train.jsonl",
+		"2024.parquet 2025.parquet": "2024.parquet [2024.parquet]; 2025.parquet [2025.parquet]; ",
+		"d/dev*":                    "d/dev* stands for no data file",
 	} {
 		sets, err := Find(t.Context(), io.Discard, strings.Fields(names)...)
 		got := ""
