@@ -13,6 +13,7 @@ import (
 	"os"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -129,9 +130,9 @@ func TestAnUnusedParquetColumnIsNotRead(t *testing.T) {
 		ID    string `parquet:"id"`
 		Image []byte `parquet:"image,plain,uncompressed"`
 	}
-	const size = 4 << 20
+	const size, rows = 4 << 20, 1024 // many, since the footer holds a column's least and greatest values
 	var content bytes.Buffer
-	if err := parquet.Write(&content, []wide{{"1", make([]byte, size)}}); err != nil {
+	if err := parquet.Write(&content, slices.Repeat([]wide{{"1", make([]byte, size/rows)}}, rows)); err != nil {
 		t.Fatal(err)
 	}
 	var ids []records.Text
@@ -140,8 +141,8 @@ func TestAnUnusedParquetColumnIsNotRead(t *testing.T) {
 		ids = append(ids, r.ID)
 		return nil
 	})
-	if err != nil || len(ids) != 1 || ids[0] != "1" || read > size/4 || content.Len() < size {
-		t.Errorf("got %q and %v, from %d bytes of %d", ids, err, read, content.Len())
+	if err != nil || len(ids) != rows || ids[0] != "1" || read > size/4 || content.Len() < size {
+		t.Errorf("got %d rows and %v, from %d bytes of %d", len(ids), err, read, content.Len())
 	}
 }
 
