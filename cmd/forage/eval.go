@@ -85,10 +85,10 @@ func readModes(c *cli.Context) (modes []eval.Mode, err error) {
 // rescore is eval --rollouts.
 func rescore(c *cli.Context, m *local.Machine) error {
 	isOther := func(flag string) bool {
-		return !slices.Contains([]string{"rollouts", "data", "config", "set", "json", "device"}, flag)
+		return !slices.Contains([]string{"rollouts", "data", "skip-bad-rows", "config", "set", "json", "device"}, flag)
 	}
 	if c.Args().Present() || slices.ContainsFunc(c.LocalFlagNames(), isOther) {
-		return usagef(c, "--rollouts plays nothing, and takes only --data, --config, --set and --json")
+		return usagef(c, "--rollouts plays nothing, and takes only --data, --config, --set, --json and --skip-bad-rows")
 	}
 	user, err := overrides(c)
 	if err != nil {

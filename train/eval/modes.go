@@ -153,5 +153,5 @@ func (g *gatherer) write(ctx context.Context, prompt, question string) (string, 
 	if err != nil {
 		return "", err
 	}
-	return strings.TrimSpace(turns[0].Text), nil
+	return strings.TrimSpace(writer.Tokenizer.Decode(turns[0].Action.Tokens)), nil
 }

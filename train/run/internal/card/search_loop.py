@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import sys
 from typing import Any
 from urllib.request import Request, urlopen
@@ -11,6 +12,12 @@ from transformers import AutoTokenizer
 P: dict[str, Any] = {}
 model, server, retriever, *questions = sys.argv[1:]
 tokenizer = AutoTokenizer.from_pretrained(model)
+
+# A special token in the protocol's wording is sealed, and only then is it encoded as one.
+SEAL = secrets.token_hex()
+special = "|".join(re.escape(token.content) for token in tokenizer.added_tokens_decoder.values() if token.special)
+for key in ("observation", "passage", "reminder", "forced_answer") if special else ():
+    P[key] = re.sub(special, lambda token: SEAL + token[0] + SEAL, P[key])
 
 
 def post(url: str, **body: Any) -> Any:
@@ -22,7 +29,10 @@ def fill(template: str, **values: object) -> str:
 
 
 def encode(text: str) -> list[int]:
-    return list(tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True))
+    tokens: list[int] = []
+    for i, part in enumerate(text.split(SEAL)):
+        tokens += tokenizer.encode(part, add_special_tokens=False, split_special_tokens=i % 2 == 0)
+    return tokens
 
 
 def cut(text: bytes, limit: int) -> bytes:
@@ -62,7 +72,8 @@ def act(tokens: list[int], most: int, opened: str = "") -> tuple[str, str]:
 
 
 def answer(question: str) -> str:
-    prompt = fill(P["prompt"], question=question, passages=search(question) if "{passages}" in P["prompt"] else "")
+    passages = search(question).replace(SEAL, "") if "{passages}" in P["prompt"] else ""
+    prompt = fill(P["prompt"], question=question, passages=passages)
     messages = [{"role": "system", "content": P["system"]}] * bool(P["system"]) + [{"role": "user", "content": prompt}]
     tokens = list(tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False))
     forced = encode(P["forced_answer"]) if P["on_full_context"] == "answer" else []
