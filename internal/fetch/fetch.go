@@ -108,7 +108,8 @@ func (f File) fill(ctx context.Context, partial *os.File, progress io.Writer) er
 		if refusal.wait > 0 {
 			fmt.Fprintf(progress, "Waiting %v, since %v\n", refusal.wait, refusal)
 		}
-		if err := Sleep(ctx, cmp.Or(refusal.wait, retryDelay*time.Duration(failures*failures))); err != nil {
+		usual := retryDelay * time.Duration(failures*failures)
+		if err := Sleep(ctx, cmp.Or(refusal.wait, usual)); err != nil {
 			return err
 		}
 		failure = f.resume(ctx, partial, have, bar)

@@ -63,7 +63,8 @@ func location(variable, name string) (string, error) {
 	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), "~/.cache")
 	defaultHome := filepath.Join(cache, "huggingface")
 	inHome := filepath.Join(cmp.Or(os.Getenv("HF_HOME"), defaultHome), name)
-	path := cmp.Or(setting(variable), inHome)
+	given := setting(variable)
+	path := cmp.Or(given, inHome)
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		user, err := os.UserHomeDir()
 		if err != nil {

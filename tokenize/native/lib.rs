@@ -1,4 +1,4 @@
 //! The root of libtokenizers.a. third_party/tokenizers/build.sh puts the Go binding's own source beside it, as binding.rs.
 
-mod binding;
+pub mod binding;
 mod chat_template;

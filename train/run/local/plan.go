@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/train/recipe"
