@@ -22,13 +22,16 @@ type Valuation struct {
 
 func (l *Loop) value(ctx context.Context, examples []*example) error {
 	values, err := l.Critic.Values(ctx, sequencesOf(examples))
-	for i, row := range values {
+	if err != nil {
+		return err
+	}
+	for i, row := range byExample(examples, values) {
 		for j, value := range row {
 			examples[i].Targets[j].OldValue = value
 			examples[i].trace.Values = append(examples[i].trace.Values, float64(value))
 		}
 	}
-	return err
+	return nil
 }
 
 func (l *Loop) updateCritic(ctx context.Context, step *Step, batches []miniBatch) error {

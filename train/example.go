@@ -10,9 +10,10 @@ import (
 )
 
 // An example is an attempt laid out for the learner. Its targets are the sampled tokens,
-// and the other slices have an entry for each.
+// and the slices after them have an entry for each.
 type example struct {
-	lm.Sequence
+	paths    []path
+	Targets  []lm.Target
 	attempt  *rollout.Attempt
 	trace    credit.Trace
 	turns    []int     // the number of each one's turn, from 0
@@ -20,6 +21,13 @@ type example struct {
 	rejected []bool    // for their importance weights
 
 	lacksLogProbs bool // for one of its actions
+}
+
+// A path is a sequence that holds some of an example's targets. An end token that was left out of the
+// context is a dead end, so it closes a path of its own. The learner computes what the paths share once.
+type path struct {
+	tokens     []int32
+	start, end int // among the targets
 }
 
 // examplesOf leaves out trunks, excluded attempts, and groups that have no other.
@@ -39,11 +47,12 @@ func examplesOf(groups []rollout.Group, withObservations bool) (examples [][]*ex
 }
 
 func newExample(a *rollout.Attempt, withObservations bool) *example {
-	e := &example{Sequence: lm.Sequence{Tokens: a.First.Parent.Tokens()}, attempt: a}
+	e := &example{attempt: a}
+	context := a.First.Parent.Tokens()
 	train := func(tokens []int32, logProbs []float32) {
 		for _, token := range tokens {
-			e.Targets = append(e.Targets, lm.Target{Position: len(e.Tokens)})
-			e.Tokens = append(e.Tokens, token)
+			e.Targets = append(e.Targets, lm.Target{Position: len(context)})
+			context = append(context, token)
 			e.trace.Rewards = append(e.trace.Rewards, 0)
 		}
 		if len(logProbs) != len(tokens) {
@@ -55,29 +64,49 @@ func newExample(a *rollout.Attempt, withObservations bool) *example {
 		train(turn.Action.Tokens, turn.Action.LogProbs)
 		e.lacksLogProbs = e.lacksLogProbs || len(turn.Action.LogProbs) != len(turn.Action.Tokens)
 		e.trace.Rewards[len(e.Targets)-1] += turn.Reward
+		if turn.EndLeftOut {
+			e.closePath(context)
+			context = slices.Clone(context[:len(context)-1])
+		}
 		if withObservations && turn != a.Last {
 			train(turn.Observation, nil)
 		} else {
-			e.Tokens = append(e.Tokens, turn.Observation...)
+			context = append(context, turn.Observation...)
 		}
 		e.turns = append(e.turns, slices.Repeat([]int{number}, len(e.Targets)-len(e.turns))...)
 	}
+	e.closePath(context)
 	e.trace.Rewards[len(e.Targets)-1] += a.Outcome()
 	e.rejected = make([]bool, len(e.Targets))
 	return e
 }
 
+// closePath gives a path the targets that have none yet, if there are any.
+func (e *example) closePath(tokens []int32) {
+	start := 0
+	if len(e.paths) > 0 {
+		start = e.paths[len(e.paths)-1].end
+	}
+	if start < len(e.Targets) {
+		e.paths = append(e.paths, path{tokens, start, len(e.Targets)})
+	}
+}
+
 // takeAdvantages gives the targets the estimator's advantages, or the attempt's own, and notes them on the attempt.
 func (e *example) takeAdvantages() {
 	e.attempt.Advantages = make(map[int]float32, len(e.Targets))
+	endsLeftOut := 0
 	for i := range e.trace.Advantages {
+		if i == e.paths[endsLeftOut].end {
+			endsLeftOut++
+		}
 		if own := e.attempt.TurnAdvantages; own != nil {
 			e.trace.Advantages[i] = own[e.turns[i]]
 		}
 		t := &e.Targets[i]
 		t.Advantage = float32(e.trace.Advantages[i])
 		if math.Abs(float64(t.Advantage)) <= math.MaxFloat32 { // or it could not be saved
-			e.attempt.Advantages[t.Position] = t.Advantage
+			e.attempt.Advantages[t.Position+endsLeftOut] = t.Advantage
 		}
 	}
 }
@@ -110,10 +139,21 @@ func earnTheSame(examples []*example) bool {
 	return credit.AreEqual(totals)
 }
 
-func sequencesOf(examples []*example) []lm.Sequence {
-	sequences := make([]lm.Sequence, len(examples))
-	for i, e := range examples {
-		sequences[i] = e.Sequence
+func sequencesOf(examples []*example) (sequences []lm.Sequence) {
+	for _, e := range examples {
+		for _, p := range e.paths {
+			sequences = append(sequences, lm.Sequence{Tokens: p.tokens, Targets: e.Targets[p.start:p.end]})
+		}
 	}
 	return sequences
+}
+
+// byExample joins the rows that a learner gave for sequencesOf(examples), so that each example has one.
+func byExample(examples []*example, rows [][]float32) (joined [][]float32) {
+	for i := 0; len(rows) > 0; i++ {
+		paths := len(examples[i].paths)
+		joined = append(joined, slices.Concat(rows[:paths]...))
+		rows = rows[paths:]
+	}
+	return joined
 }

@@ -120,7 +120,7 @@ func (l *Loop) score(ctx context.Context, examples []*example, under lm.Weights)
 	if err != nil {
 		return err
 	}
-	for i, row := range logProbs {
+	for i, row := range byExample(examples, logProbs) {
 		if under == lm.Reference {
 			examples[i].setReferenceLogProbs(row)
 		} else {

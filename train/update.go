@@ -66,7 +66,7 @@ func (l *Loop) updatePolicy(ctx context.Context, step *Step, batches []miniBatch
 			continue // the weights have moved since sampling, which is no gap
 		}
 		if o.OnPolicy || l.SamplerLogProbs {
-			for j, logProbs := range u.LogProbs {
+			for j, logProbs := range byExample(b.trained, u.LogProbs) {
 				b.trained[j].setOldLogProbs(logProbs)
 			}
 		}

@@ -94,15 +94,17 @@ func (r *reply) finish(a rollout.Attempt, tokenizer lm.Tokenizer, asked request)
 	if !isGiven {
 		finish = "length"
 	}
-	all := a.Last.Tokens()
+	var episode []int32 // as it is streamed
 	sampled := 0
 	for _, turn := range a.Turns() {
+		episode = slices.Concat(episode, turn.Action.Tokens, turn.Observation)
 		sampled += len(turn.Action.Tokens)
 	}
-	usage := object{"prompt_tokens": len(all) - sampled, "completion_tokens": sampled, "total_tokens": len(all)}
+	total := len(a.First.Parent.Observation) + len(episode)
+	usage := object{"prompt_tokens": total - sampled, "completion_tokens": sampled, "total_tokens": total}
 	r.heading["citations"] = citationsOf(a)
 	if !asked.Stream {
-		reasoning := tokenizer.Decode(all[len(a.First.Parent.Observation):])
+		reasoning := tokenizer.Decode(episode)
 		message := object{"role": "assistant", "content": answer, "reasoning_content": reasoning}
 		choice := object{"index": 0, "message": message, "finish_reason": finish}
 		webserve.Write(r.w, http.StatusOK, r.with(object{"object": "chat.completion", "usage": usage, "choices": []object{choice}}))

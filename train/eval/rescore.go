@@ -91,6 +91,7 @@ func restoreHistory(a *rollout.Attempt, episodes []rollout.Episode) {
 	t := a.First
 	t.Hits, t.Uncut, t.Observation = nil, nil, nil
 	t.End = ""
+	t.EndLeftOut = false
 	a.Continued = false
 }
 

@@ -124,6 +124,7 @@ func (e *Env) Execute(ctx context.Context, t *Turn) error {
 	default:
 		err = e.replyWithin(ctx, t, room)
 	}
+	t.EndLeftOut = t.Action.Finish == lm.EndToken && t.End == ""
 	if err == nil && e.Watch != nil {
 		e.Watch(t.Observation)
 	}

@@ -68,8 +68,32 @@ func TestAnEpisode(t *testing.T) {
 		[]int32{scripted.User}, scripted.Tokens("Q: Why?"),
 		[]int32{scripted.Assistant},
 	)
+	watched = slices.DeleteFunc(watched, func(token int32) bool { return token == scripted.End })
 	if got := a.Last.Tokens(); !slices.Equal(got, append(prompt, watched...)) {
 		t.Errorf("the episode is %v, want the prompt %v and then what was watched, %v", got, prompt, watched)
+	}
+}
+
+func TestNothingFollowsAnEndToken(t *testing.T) {
+	for name, c := range map[string]struct {
+		context int
+		follows string
+	}{"a reminder": {4096, " Again."}, "a forced answer": {34, " <answer>"}} {
+		sampler := scripted.Says("Hm.")
+		env := scripted.Env(sampler, nil)
+		env.Turns = 1
+		env.Context = c.context
+		a := play(t, env)
+
+		want := slices.Concat(sampler.Requests[0].Context, scripted.Tokens("Hm."+c.follows))
+		if got := sampler.Requests[1].Context; !slices.Equal(got, want) {
+			t.Errorf("%s: went on from %v, want %v", name, got, want)
+		}
+		want = slices.Concat(want, scripted.Tokens("Hm."), []int32{scripted.End})
+		restored, err := a.Record().Attempt(nil)
+		if err != nil || !slices.Equal(a.Last.Tokens(), want) || !slices.Equal(restored.Last.Tokens(), want) {
+			t.Errorf("%s: the episode is %v, and from its record %v (%v), want %v", name, a.Last.Tokens(), restored.Last.Tokens(), err, want)
+		}
 	}
 }
 

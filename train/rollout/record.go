@@ -42,6 +42,7 @@ type TurnRecord struct {
 
 	GoldHits     []int `json:"gold_hits,omitempty"` // places among Hits
 	ForcesAnswer bool  `json:"forces_answer,omitempty"`
+	EndLeftOut   bool  `json:"end_left_out,omitempty"` // the last of ActionTokens is not in the context of later turns
 	// Advantages has one for each token that was trained, or one for them all if they are equal.
 	Advantages            []float32 `json:"advantages,omitempty"`
 	ObservationAdvantages []float32 `json:"observation_advantages,omitempty"`
@@ -75,6 +76,7 @@ func (a Attempt) Record() Record {
 			ObservationTokens:     t.Observation,
 			Parts:                 t.Parts,
 			ForcesAnswer:          t.forcesAnswer,
+			EndLeftOut:            t.EndLeftOut,
 			Advantages:            a.advantagesBetween(position, observationStart),
 			ObservationAdvantages: a.advantagesBetween(observationStart, end),
 		})
@@ -113,7 +115,8 @@ func (r Record) Attempt(task *Task) (Attempt, error) {
 	for _, t := range r.Turns {
 		last = &Turn{
 			Parent: last, Action: lm.Completion{Tokens: t.ActionTokens, Finish: t.Finish}, Text: t.Action, Call: t.Call,
-			Hits: t.Hits, Uncut: t.Hits, Observation: t.ObservationTokens, Reward: t.Reward, Parts: t.Parts, forcesAnswer: t.ForcesAnswer,
+			Hits: t.Hits, Uncut: t.Hits, Observation: t.ObservationTokens, Reward: t.Reward, Parts: t.Parts,
+			EndLeftOut: t.EndLeftOut && len(t.ActionTokens) > 0, forcesAnswer: t.ForcesAnswer,
 		}
 	}
 	last.End = r.End

@@ -22,6 +22,9 @@ type Turn struct {
 	Action lm.Completion // as sampled: the only tokens ever trained
 	Text   string        // of the action, after any <think> that its context ends with
 	Call   Call
+	// EndLeftOut says that the action's end token, though it is trained, is no part of the context
+	// that follows: a model reads what comes after that token as another document.
+	EndLeftOut bool
 
 	Hits        []search.Hit // what the policy really saw
 	Uncut       []search.Hit // the passages behind Hits, whole; after a search, one for each
@@ -83,18 +86,25 @@ func (t *Turn) Path() []*Turn {
 	return path
 }
 
-// Tokens returns everything from the prompt to the end of t's observation.
+// Tokens returns the context from the prompt to the end of t's observation.
 func (t *Turn) Tokens() []int32 {
 	tokens := make([]int32, 0, t.length())
 	for _, turn := range t.Path() {
-		tokens = append(append(tokens, turn.Action.Tokens...), turn.Observation...)
+		tokens = append(append(tokens, turn.actionInContext()...), turn.Observation...)
 	}
 	return tokens
 }
 
+func (t *Turn) actionInContext() []int32 {
+	if t.EndLeftOut {
+		return t.Action.Tokens[:len(t.Action.Tokens)-1]
+	}
+	return t.Action.Tokens
+}
+
 func (t *Turn) length() (n int) {
 	for ; t != nil; t = t.Parent {
-		n += len(t.Action.Tokens) + len(t.Observation)
+		n += len(t.actionInContext()) + len(t.Observation)
 	}
 	return n
 }
