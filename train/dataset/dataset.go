@@ -35,6 +35,8 @@ type Question struct {
 	Keys       [][]string        // StepSearch's reference queries, for each sub-question that has any
 	Paragraphs []search.Document // all that the row holds, gold or not
 
+	GoldSentences map[string][]string // the supporting sentences, by their paragraph's title, where the row names them
+
 	Source       string                     // verl's data_source
 	MissingGold  int                        // paragraphs that the row relies on, but does not hold
 	Unanswerable bool                       // by the row's own word

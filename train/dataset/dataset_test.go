@@ -91,6 +91,7 @@ func TestFormats(t *testing.T) {
 		name, format, row string
 		paragraphs, gold  documents
 		hops              []Hop
+		sentences         map[string][]string
 		missing           int
 	}{
 		{
@@ -122,6 +123,7 @@ func TestFormats(t *testing.T) {
 				"supporting_facts":[["Ada",0],["Ada",1],["Bath",0]],"context":[["Cork",["Cork is a city."]],
 				["Bath",["Bath is on the Avon."]],["Ada",["Ada wrote."," She was born in Bath."]]]}]`,
 			paragraphs: documents{cork, bath, ada}, gold: documents{ada, bath},
+			sentences: map[string][]string{"Ada": {"Ada wrote.", "She was born in Bath."}, "Bath": {bath.Text}},
 		},
 		{
 			name: "2Wiki with partial evidence", format: "2wiki",
@@ -142,6 +144,7 @@ func TestFormats(t *testing.T) {
 				"supporting_facts":{"title":["Bath"],"sent_id":[0]},
 				"context":{"title":["Cork","Bath"],"sentences":[["Cork is a city."],["Bath is on the Avon."]]}}}`,
 			paragraphs: documents{cork, bath}, gold: documents{bath},
+			sentences: map[string][]string{"Bath": {bath.Text}},
 		},
 		{
 			name: "FlashRAG without metadata", format: "flashrag",
@@ -191,7 +194,7 @@ func TestFormats(t *testing.T) {
 			}
 			want := &File{Path: path, Format: c.format, Paragraphs: c.paragraphs, Questions: []Question{{
 				ID: "x", Text: "q", Answers: []string{"Avon", "River Avon"}, Line: 2,
-				Gold: c.gold, Hops: c.hops, Paragraphs: c.paragraphs, MissingGold: c.missing,
+				Gold: c.gold, Hops: c.hops, Paragraphs: c.paragraphs, GoldSentences: c.sentences, MissingGold: c.missing,
 			}}}
 			if got := mustRead(t, path); !reflect.DeepEqual(got, want) {
 				t.Errorf("got  %+v\nwant %+v", got, want)

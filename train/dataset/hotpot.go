@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/forage/forage/internal/passage"
@@ -13,7 +14,16 @@ import (
 
 // A hotpotContext is the paragraphs of a HotpotQA or 2Wiki row. The official
 // files list [title, sentences] pairs, and FlashRAG keeps parallel lists.
-type hotpotContext []search.Document
+type hotpotContext []hotpotParagraph
+
+type hotpotParagraph struct {
+	search.Document
+	sentences records.Texts // nil unless the row splits the text
+}
+
+func joinParagraph(title records.Text, sentences records.Texts) hotpotParagraph {
+	return hotpotParagraph{newParagraph(string(title), joinSentences(sentences)), sentences}
+}
 
 var errContext = errors.New(`"context" should be a list of [title, sentences] pairs, or "title" and "sentences" lists of one length`)
 
@@ -23,7 +33,7 @@ func (c *hotpotContext) UnmarshalJSON(raw []byte) error {
 	}
 	if texts := (records.Texts{}); json.Unmarshal(raw, &texts) == nil { // a table's column of plain text
 		for _, text := range distinct(texts) {
-			*c = append(*c, newParagraph("", text))
+			*c = append(*c, hotpotParagraph{Document: newParagraph("", text)})
 		}
 		return nil
 	}
@@ -33,7 +43,7 @@ func (c *hotpotContext) UnmarshalJSON(raw []byte) error {
 			if err != nil {
 				return errContext
 			}
-			*c = append(*c, newParagraph(title, text))
+			*c = append(*c, hotpotParagraph{Document: newParagraph(title, text)})
 		}
 		return nil
 	}
@@ -45,7 +55,7 @@ func (c *hotpotContext) UnmarshalJSON(raw []byte) error {
 		if len(pair) != 2 || len(pair[0]) != 1 {
 			return errContext
 		}
-		*c = append(*c, newParagraph(string(pair[0][0]), joinSentences(pair[1])))
+		*c = append(*c, joinParagraph(pair[0][0], pair[1]))
 	}
 	return nil
 }
@@ -64,36 +74,58 @@ func (c *hotpotContext) readColumns(raw []byte) error {
 		return errContext
 	}
 	for i, title := range columns.Titles {
-		*c = append(*c, newParagraph(string(title), joinSentences(sentences[i])))
+		*c = append(*c, joinParagraph(title, sentences[i]))
 	}
 	return nil
 }
 
-// titled returns the paragraphs that have one of the titles, in the titles' order.
-func (c hotpotContext) titled(titles supportingTitles) []search.Document {
+func (c hotpotContext) documents() (documents []search.Document) {
+	for _, paragraph := range c {
+		documents = append(documents, paragraph.Document)
+	}
+	return documents
+}
+
+// named returns the paragraphs that the facts name, in the facts' order.
+func (c hotpotContext) named(facts supportingFacts) []search.Document {
 	var paragraphs []search.Document
-	for _, title := range titles {
+	for _, fact := range facts {
 		for _, paragraph := range c {
-			if paragraph.Title == string(title) {
-				paragraphs = append(paragraphs, paragraph)
+			if paragraph.Title == fact.title {
+				paragraphs = append(paragraphs, paragraph.Document)
 			}
 		}
 	}
 	return paragraphs
 }
 
-// lacks counts the distinct titles that no paragraph has.
-func (c hotpotContext) lacks(titles supportingTitles) (count int) {
-	for _, title := range distinct(records.Texts(titles)) {
-		if !c.has(func(t string) bool { return t == title }) {
-			count++
+// sentences returns those that the facts name, by title. HotpotQA has a few numbers that name none.
+func (c hotpotContext) sentences(facts supportingFacts) map[string][]string {
+	named := map[string][]string{}
+	for _, fact := range facts {
+		number, err := strconv.Atoi(fact.sentence)
+		for _, paragraph := range c {
+			if err == nil && paragraph.Title == fact.title && number >= 0 && number < len(paragraph.sentences) {
+				named[fact.title] = append(named[fact.title], strings.TrimSpace(string(paragraph.sentences[number])))
+			}
 		}
 	}
-	return count
+	return named
+}
+
+// lacks counts the distinct titles that the facts name and no paragraph has.
+func (c hotpotContext) lacks(facts supportingFacts) int {
+	missing := map[string]bool{}
+	for _, fact := range facts {
+		if !isBlank(fact.title) && !c.has(func(title string) bool { return title == fact.title }) {
+			missing[fact.title] = true
+		}
+	}
+	return len(missing)
 }
 
 func (c hotpotContext) has(isTitle func(string) bool) bool {
-	return slices.ContainsFunc(c, func(paragraph search.Document) bool { return isTitle(paragraph.Title) })
+	return slices.ContainsFunc(c, func(paragraph hotpotParagraph) bool { return isTitle(paragraph.Title) })
 }
 
 // joinSentences restores a paragraph. HotpotQA's sentences bring the spaces
@@ -110,22 +142,19 @@ func joinSentences(sentences records.Texts) string {
 	return strings.Join(parts, separator)
 }
 
-// supportingTitles are the titles that a row's supporting facts name. Evidence
-// is kept by the paragraph, so the sentence numbers are not needed.
-type supportingTitles []records.Text
+// supportingFacts name the sentences that an answer rests on.
+type supportingFacts []fact
+
+type fact struct {
+	title    string
+	sentence string // its number from 0, if the row gives one
+}
 
 var errFacts = errors.New(`"supporting_facts" should be a list of [title, sentence number] pairs, or have a "title" list`)
 
-func (s *supportingTitles) UnmarshalJSON(raw []byte) error {
+func (s *supportingFacts) UnmarshalJSON(raw []byte) error {
 	if raw[0] == '{' {
-		var columns struct {
-			Titles []records.Text `json:"title"`
-		}
-		if json.Unmarshal(raw, &columns) != nil {
-			return errFacts
-		}
-		*s = columns.Titles
-		return nil
+		return s.readColumns(raw)
 	}
 	var pairs [][]records.Text
 	if json.Unmarshal(raw, &pairs) != nil {
@@ -135,7 +164,25 @@ func (s *supportingTitles) UnmarshalJSON(raw []byte) error {
 		if len(pair) != 2 {
 			return errFacts
 		}
-		*s = append(*s, pair[0])
+		*s = append(*s, fact{string(pair[0]), string(pair[1])})
+	}
+	return nil
+}
+
+func (s *supportingFacts) readColumns(raw []byte) error {
+	var columns struct {
+		Titles    []records.Text        `json:"title"`
+		Sentences loose[[]records.Text] `json:"sent_id"`
+	}
+	if json.Unmarshal(raw, &columns) != nil {
+		return errFacts
+	}
+	*s = make(supportingFacts, len(columns.Titles))
+	for i, title := range columns.Titles {
+		(*s)[i].title = string(title)
+		if i < len(columns.Sentences.value) {
+			(*s)[i].sentence = string(columns.Sentences.value[i])
+		}
 	}
 	return nil
 }

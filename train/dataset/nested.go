@@ -65,5 +65,5 @@ func (r *row) liftSQuAD() {
 	}
 	title := r.Context[0].Title
 	_ = json.Unmarshal(r.extra["title"], &title) // which need not be there
-	r.Context[0] = newParagraph(strings.ReplaceAll(title, "_", " "), r.Context[0].Text)
+	r.Context[0].Document = newParagraph(strings.ReplaceAll(title, "_", " "), r.Context[0].Text)
 }

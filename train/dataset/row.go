@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -30,9 +31,11 @@ type row struct {
 	Paragraphs    []musiqueParagraph `json:"paragraphs"`
 	Decomposition []musiqueHop       `json:"question_decomposition"`
 
-	Context   hotpotContext    `json:"context"`
-	Facts     supportingTitles `json:"supporting_facts"`
-	Evidences any              `json:"evidences"` // only 2Wiki has these
+	Context   hotpotContext   `json:"context"`
+	Facts     supportingFacts `json:"supporting_facts"`
+	Evidences any             `json:"evidences"` // only 2Wiki has these
+
+	Sentences map[string][]string `json:"gold_sentences_by_title"` // as a Row keeps the supporting facts
 
 	Answerable any `json:"answerable"` // a table has it as text
 
@@ -55,10 +58,10 @@ type row struct {
 
 // FlashRAG moves a data set's own fields to "metadata". Other files may have mere text there.
 type flashRAGMetadata struct {
-	Decomposition []musiqueHop     `json:"question_decomposition"`
-	Context       hotpotContext    `json:"context"`
-	Facts         supportingTitles `json:"supporting_facts"`
-	Answerable    any              `json:"answerable"`
+	Decomposition []musiqueHop    `json:"question_decomposition"`
+	Context       hotpotContext   `json:"context"`
+	Facts         supportingFacts `json:"supporting_facts"`
+	Answerable    any             `json:"answerable"`
 }
 
 func (m *flashRAGMetadata) UnmarshalJSON(raw []byte) error {
@@ -111,6 +114,8 @@ func (r *row) question(columns Columns, position, line int) (Question, error) {
 		Hops:    hops,
 		Line:    line,
 		Keys:    r.keys(),
+
+		GoldSentences: r.goldSentences(),
 
 		Source:       string(r.Source.value),
 		MissingGold:  missing,
@@ -183,12 +188,23 @@ func (r *row) gold(hops []Hop) []search.Document {
 		gold.add(paragraph.document())
 	}
 	if r.isSQuAD() {
-		gold.add(r.Context...)
+		gold.add(r.Context.documents()...)
 	}
-	gold.add(r.Context.titled(r.Facts)...)
-	gold.add(r.Metadata.Context.titled(r.Metadata.Facts)...)
+	gold.add(r.Context.named(r.Facts)...)
+	gold.add(r.Metadata.Context.named(r.Metadata.Facts)...)
 	gold.add(documentsOf(r.EvidenceDocs, r.GoldDocs)...)
 	return gold.documents
+}
+
+// goldSentences is nil if the row names none.
+func (r *row) goldSentences() map[string][]string {
+	sentences := r.Context.sentences(r.Facts)
+	maps.Copy(sentences, r.Metadata.Context.sentences(r.Metadata.Facts))
+	maps.Copy(sentences, r.Sentences)
+	if len(sentences) == 0 {
+		return nil
+	}
+	return sentences
 }
 
 func (r *row) paragraphs() []search.Document {
@@ -201,7 +217,8 @@ func (r *row) paragraphs() []search.Document {
 			paragraphs = append(paragraphs, hop.Paragraph.document())
 		}
 	}
-	return slices.Concat(paragraphs, r.Context, r.Metadata.Context, documentsOf(r.EvidenceDocs, r.GoldDocs, r.NegativeDocs))
+	context := slices.Concat(r.Context, r.Metadata.Context)
+	return slices.Concat(paragraphs, context.documents(), documentsOf(r.EvidenceDocs, r.GoldDocs, r.NegativeDocs))
 }
 
 const formatPlain = "plain"

@@ -16,6 +16,8 @@ type Row struct {
 	Paragraphs []RowParagraph `json:"paragraphs"`
 	Hops       []RowHop       `json:"question_decomposition,omitempty"`
 
+	GoldSentences map[string][]string `json:"gold_sentences_by_title,omitempty"`
+
 	FinalAnswer string         `json:"final_answer,omitempty"`
 	Keys        [][]string     `json:"sub_searchs,omitempty"`
 	Support     []RowParagraph `json:"sub_support_docs,omitempty"`
@@ -38,7 +40,7 @@ type RowHop struct {
 
 // Row lays the question out for writing.
 func (q Question) Row() Row {
-	row := Row{ID: q.ID, Question: q.Text, Answer: q.Answers[0], Aliases: q.Answers[1:], Keys: q.Keys}
+	row := Row{ID: q.ID, Question: q.Text, Answer: q.Answers[0], Aliases: q.Answers[1:], Keys: q.Keys, GoldSentences: q.GoldSentences}
 	distractors := slices.DeleteFunc(slices.Clone(q.Paragraphs), func(d search.Document) bool { return slices.Contains(q.Gold, d) })
 	documents := slices.Concat(q.Gold, distractors)
 	for i, d := range documents {

@@ -78,13 +78,29 @@ func (r rehearsal) expect(t *testing.T, want string) {
 				got += "untrained\n"
 				continue
 			}
-			got += fmt.Sprintf("; A %.4f; %s\n", batch[0].Targets[0].Advantage, masked(t, batch[0]))
-			batch = batch[1:]
+			paths := 1
+			for _, turn := range a.Turns() {
+				if turn.EndLeftOut && turn != a.Last {
+					paths++
+				}
+			}
+			got += fmt.Sprintf("; A %.4f; %s\n", batch[0].Targets[0].Advantage, masked(t, joined(batch[:paths])))
+			batch = batch[paths:]
 		}
 	}
 	if got != want || len(batch) > 0 || len(r.updates) != 1 {
 		t.Errorf("got%swant%s", got, want)
 	}
+}
+
+// joined gives an episode's last path the targets of all its paths, but for the end tokens that close the others.
+func joined(paths []lm.Sequence) lm.Sequence {
+	last := paths[len(paths)-1]
+	var targets []lm.Target
+	for _, path := range paths[:len(paths)-1] {
+		targets = append(targets, path.Targets[:len(path.Targets)-1]...)
+	}
+	return lm.Sequence{Tokens: last.Tokens, Targets: append(targets, last.Targets...)}
 }
 
 func masked(t *testing.T, s lm.Sequence) (text string) {

@@ -17,8 +17,8 @@ func Holds(hits []search.Hit, document search.Document) bool {
 	return slices.ContainsFunc(hits, func(hit search.Hit) bool { return Normalize(hit.Title) == title && Normalize(hit.Text) == text })
 }
 
-// Recall is the share of the task's gold documents that the policy was shown, whole or
-// shortened. It is 0 if there are none.
+// Recall is the share of the task's gold documents whose evidence was in a passage that the policy
+// was shown, whole or shortened. It is 0 if there are none.
 func Recall(a rollout.Attempt) float64 {
 	return float64(len(goldShown(a))) / float64(max(len(a.Task.Gold), 1))
 }
@@ -29,7 +29,7 @@ func goldShown(a rollout.Attempt) (places []int) {
 		shown = append(shown, turn.Uncut...)
 	}
 	for i, gold := range a.Task.Gold {
-		if Holds(shown, gold) {
+		if HoldsEvidence(shown, a.Task.Question, gold) {
 			places = append(places, i)
 		}
 	}
@@ -46,7 +46,8 @@ func Record(a rollout.Attempt) rollout.Record {
 			if turn.Call.Tool == rollout.Search {
 				behind = behind[j : j+1]
 			}
-			if slices.ContainsFunc(r.GoldShown, func(place int) bool { return Holds(behind, a.Task.Gold[place]) }) {
+			isBehind := func(place int) bool { return HoldsEvidence(behind, a.Task.Question, a.Task.Gold[place]) }
+			if slices.ContainsFunc(r.GoldShown, isBehind) {
 				r.Turns[i].GoldHits = append(r.Turns[i].GoldHits, j)
 			}
 		}

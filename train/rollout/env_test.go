@@ -92,7 +92,7 @@ func TestNothingFollowsAnEndToken(t *testing.T) {
 		want = slices.Concat(want, scripted.Tokens("Hm."), []int32{scripted.End})
 		restored, err := a.Record().Attempt(nil)
 		if err != nil || !slices.Equal(a.Last.Tokens(), want) || !slices.Equal(restored.Last.Tokens(), want) {
-			t.Errorf("%s: the episode is %v, and from its record %v (%v), want %v", name, a.Last.Tokens(), restored.Last.Tokens(), err, want)
+			t.Errorf("%s: got %v, and from its record %v (%v), want %v", name, a.Last.Tokens(), restored.Last.Tokens(), err, want)
 		}
 	}
 }

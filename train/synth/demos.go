@@ -41,13 +41,13 @@ func Demonstrate(
 		if err != nil {
 			return d, "", err
 		}
-		if !reward.Holds(hits, *hop.Gold) {
+		if !reward.HoldsEvidence(hits, q, *hop.Gold) {
 			return d, EvidenceNotFound, nil
 		}
 		action := fmt.Sprintf("<think>%sI need to search.</think>\n<search>%s</search>", learned, hop.Question)
 		d.Turns = append(d.Turns, rollout.Move{Action: action, Hits: hits})
 		if p.Offers(rollout.Open) {
-			d.Turns = append(d.Turns, opening(hits, *hop.Gold, p))
+			d.Turns = append(d.Turns, opening(hits, q, *hop.Gold, p))
 		}
 		if hop.Answer != "" {
 			learned = fmt.Sprintf("That gives %s. ", hop.Answer)
@@ -59,8 +59,8 @@ func Demonstrate(
 }
 
 // opening reads the gold paragraph among the hits, as a document of one page.
-func opening(hits []search.Hit, gold search.Document, p rollout.Protocol) rollout.Move {
-	i := slices.IndexFunc(hits, func(hit search.Hit) bool { return reward.Holds([]search.Hit{hit}, gold) })
+func opening(hits []search.Hit, q dataset.Question, gold search.Document, p rollout.Protocol) rollout.Move {
+	i := slices.IndexFunc(hits, func(hit search.Hit) bool { return reward.HoldsEvidence([]search.Hit{hit}, q, gold) })
 	page := hits[i]
 	page.Title = template.Fill(p.PageTitle, "title", page.Title, "page", "1", "pages", "1")
 	return rollout.Move{Action: fmt.Sprintf("<think>I need to read it.</think>\n<open>%d</open>", i+1), Hits: []search.Hit{page}}

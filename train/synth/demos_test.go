@@ -87,7 +87,7 @@ func TestDemonstrationsOfRealQuestions(t *testing.T) {
 				q, shown := questions[i], scripted.Text(a.Last.Tokens())
 				answer, _ := a.Answer()
 				unseen := slices.ContainsFunc(q.Gold, func(gold search.Document) bool {
-					return !strings.Contains(shown, strings.TrimSpace(gold.Text))
+					return !strings.Contains(shown, strings.TrimSpace(gold.Text)) && !showsItsAnswer(a, q, gold)
 				})
 				if a.Task.ID != q.ID || answer != q.Answers[0] || !reward.WellFormed(a) || unseen {
 					t.Errorf("%s should be well formed, show its gold paragraphs and answer %q:\n%s", q.ID, q.Answers[0], shown)
@@ -100,6 +100,18 @@ func TestDemonstrationsOfRealQuestions(t *testing.T) {
 			}
 		})
 	}
+}
+
+// showsItsAnswer reports that another passage of a gold paragraph's page gave the answer of its hop.
+func showsItsAnswer(a rollout.Attempt, q dataset.Question, gold search.Document) bool {
+	for i, hop := range q.Hops {
+		for _, hit := range a.Turns()[i].Hits {
+			if *hop.Gold == gold && hit.Title == gold.Title && strings.Contains(hit.Text, hop.Answer) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func indexOf(t *testing.T, documents []search.Document) *bm25.Index {

@@ -111,7 +111,7 @@ func (p Pipeline) validQueries(
 				return nil, err
 			}
 			_, showsSnippets := searcher.(search.Snippets)
-			if reward.Holds(hits, *hop.Gold) || showsSnippets && reward.Mentions(hits, hop.Answer) {
+			if reward.HoldsEvidence(hits, t.Question, *hop.Gold) || showsSnippets && reward.Mentions(hits, hop.Answer) {
 				votes++
 			}
 		}

@@ -3,27 +3,24 @@ package audit
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/forage/forage/search"
-	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/internal/coverage"
 	"github.com/forage/forage/train/reward"
 )
 
 // Coverage counts the questions for which an index holds what they need.
 type Coverage struct {
-	Gold       int `json:"holds_gold_documents"` // all of them
-	GoldTitles int `json:"holds_gold_titles"`    // in passages that may be cut another way
+	Gold       int `json:"holds_gold_documents"` // all of them, as recall counts them
+	GoldTitles int `json:"holds_gold_titles"`    // whatever the passages under them hold
 	Answer     int `json:"holds_answer"`         // in a passage that the question and the answer together find
 	FirstTry   int `json:"question_finds_answer"`
 	// Unfolded counts those with a word that the index more often spells with other accents or apostrophes.
 	Unfolded int `json:"helped_by_folding,omitempty"`
 }
-
-const depth = 20 // of a search for what is known
 
 // Cover fills the Coverage, and calls done after each question. A question alone is searched for top hits.
 func (r *Report) Cover(ctx context.Context, searcher search.Searcher, top int, done func()) error {
@@ -45,7 +42,7 @@ func (r *Report) Cover(ctx context.Context, searcher search.Searcher, top int, d
 	for _, q := range r.questions {
 		workers.Go(func() error {
 			defer done()
-			gold, titles, err := findGold(ctx, searcher, q)
+			gold, err := coverage.Of(ctx, searcher, q)
 			if err != nil {
 				return err
 			}
@@ -53,9 +50,9 @@ func (r *Report) Cover(ctx context.Context, searcher search.Searcher, top int, d
 			if err != nil {
 				return err
 			}
-			told, err := searcher.Search(ctx, opening(q.Answers[0])+" "+opening(q.Text), depth)
-			tally(&r.Coverage.Gold, gold)
-			tally(&r.Coverage.GoldTitles, titles)
+			told, err := searcher.Search(ctx, coverage.Opening(q.Answers[0])+" "+coverage.Opening(q.Text), coverage.Depth)
+			tally(&r.Coverage.Gold, gold.Sought > 0 && gold.Held == gold.Sought)
+			tally(&r.Coverage.GoldTitles, gold.Sought > 0 && gold.Titled == gold.Sought)
 			tally(&r.Coverage.FirstTry, reward.Mentions(first, q.Answers...))
 			tally(&r.Coverage.Answer, reward.Mentions(slices.Concat(first, told), q.Answers...))
 			return err
@@ -77,35 +74,3 @@ func (r *Report) helpedByFolding(ctx context.Context, searcher search.Searcher) 
 	}
 	return index.HelpedByFolding(ctx, queries)
 }
-
-func findGold(ctx context.Context, searcher search.Searcher, q dataset.Question) (hasAll, hasTitles bool, err error) {
-	hasAll, hasTitles = len(q.Gold) > 0, len(q.Gold) > 0
-	for _, gold := range q.Gold {
-		hits, err := candidates(ctx, searcher, gold)
-		if err != nil {
-			return false, false, err
-		}
-		isHeld := reward.Holds(hits, gold)
-		sharesTitle := func(hit search.Hit) bool { return reward.Normalize(hit.Title) == reward.Normalize(gold.Title) }
-		isTitled := gold.Title != "" && slices.ContainsFunc(hits, sharesTitle)
-		hasAll = hasAll && isHeld
-		hasTitles = hasTitles && (isHeld || isTitled)
-	}
-	return hasAll, hasTitles, nil
-}
-
-// candidates looks a document up by its title if it can, which is much faster than a long query.
-func candidates(ctx context.Context, searcher search.Searcher, gold search.Document) (hits []search.Hit, err error) {
-	if library, isLibrary := searcher.(search.Library); isLibrary {
-		titled, err := library.Titled(ctx, gold.Title)
-		for _, document := range titled {
-			hits = append(hits, search.Hit{Document: document})
-		}
-		if err != nil || hits != nil {
-			return hits, err
-		}
-	}
-	return searcher.Search(ctx, opening(gold.Title+" "+gold.Text), depth)
-}
-
-func opening(text string) string { return strings.ToValidUTF8(text[:min(len(text), 400)], "") }

@@ -98,8 +98,11 @@ func (m *Machine) corpusToEvaluate(ctx context.Context, e Evaluation, files []*d
 		return Corpus{Searcher: eval.Empty{}, Name: "an empty retriever", identity: e.Control}, nil
 	}
 	corpus, err := m.Corpus(ctx, e.Settings, e.Settings.Index, files...)
-	if err != nil || e.Control == "" {
-		return corpus, err
+	if err != nil {
+		return Corpus{}, err
+	}
+	if e.Control == "" {
+		return corpus, m.checkRecall(ctx, corpus, files, false)
 	}
 	library, isLibrary := corpus.Searcher.(search.Library)
 	if !isLibrary {

@@ -142,6 +142,11 @@ func (m *Machine) readTrainingData(ctx context.Context, s recipe.Settings) (data
 	if corpus.showsSnippets() && s.Reward.Recall != 0 {
 		return data{}, usage.Errorf("the web never shows a gold paragraph: set reward.recall=0")
 	}
+	if s.Reward.Recall != 0 {
+		if err := m.checkRecall(ctx, corpus, files, true); err != nil {
+			return data{}, err
+		}
+	}
 	tasks := rollout.Tasks(files...)
 	switch {
 	case needs.Questions && needs.Corpus:
@@ -174,6 +179,9 @@ func (m *Machine) readHeldOut(ctx context.Context, s recipe.Settings, p prompter
 		if corpus, err = m.Corpus(ctx, s, s.Eval.Index, files...); err != nil {
 			return nil, err
 		}
+	}
+	if err := m.checkRecall(ctx, corpus, files, false); err != nil {
+		return nil, err
 	}
 	tasks := rollout.Tasks(files...)
 	m.note("Held out: %d questions, searching %s", len(tasks), corpus)
