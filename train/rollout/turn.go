@@ -1,7 +1,7 @@
 // Package rollout plays episodes in which a model thinks, searches and answers.
 //
-// Episodes form a tree of turns, so a fork costs nothing. Tokens are only ever appended:
-// what was sampled is never decoded and encoded again, and whether a token is trained
+// Episodes form a tree of turns, so a fork costs nothing.
+// What was sampled is never decoded and encoded again, and whether a token is trained
 // follows from the field that holds it, not from what it spells.
 package rollout
 

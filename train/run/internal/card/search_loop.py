@@ -15,7 +15,8 @@ tokenizer = AutoTokenizer.from_pretrained(model)
 
 # A special token in the protocol's wording is sealed, and only then is it encoded as one.
 SEAL = secrets.token_hex()
-special = "|".join(re.escape(token.content) for token in tokenizer.added_tokens_decoder.values() if token.special)
+SPECIAL = {number: token.content for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+special = "|".join(map(re.escape, SPECIAL.values()))
 for key in ("observation", "passage", "reminder", "forced_answer") if special else ():
     P[key] = re.sub(special, lambda token: SEAL + token[0] + SEAL, P[key])
 
@@ -66,8 +67,11 @@ def act(tokens: list[int], most: int, opened: str = "") -> tuple[str, str]:
     """Sample an action onto tokens, and return its tool and argument."""
     ends = {"stop": ["</search>", "</answer>"], "include_stop_str_in_output": True, "return_token_ids": True}
     reply = post(server + "/v1/completions", model=model, prompt=tokens, max_tokens=most, temperature=0, **ends)
-    tokens += reply["choices"][0].get("token_ids") or encode(reply["choices"][0]["text"])
-    call = re.search(r"<(search|answer)>((?:(?!<\1>).)*?)</\1>", opened + reply["choices"][0]["text"], re.DOTALL)
+    choice = reply["choices"][0]
+    sampled = choice.get("token_ids") or encode(choice["text"])
+    has_ended = choice["finish_reason"] == "stop" and sampled and sampled[-1] in SPECIAL
+    tokens += sampled[:-1] if has_ended else sampled  # nothing follows an end token
+    call = re.search(r"<(search|answer)>((?:(?!<\1>).)*?)</\1>", opened + choice["text"], re.DOTALL)
     return (call[1], call[2].strip()) if call else ("", "")
 
 
