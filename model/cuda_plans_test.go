@@ -119,6 +119,14 @@ func qwenFolder(t *testing.T, name string) string {
 	return dir
 }
 
+func TestThePlansNeedNothingFromOutsideTheProject(t *testing.T) {
+	t.Chdir(t.TempDir()) // from where a search for the shared data fails, and does not skip
+	for _, name := range []string{small, large} {
+		_, err := readArchitecture(qwenFolder(t, name))
+		check(t, err)
+	}
+}
+
 func TestThePlannedShapesAreQwensOwn(t *testing.T) {
 	for _, name := range []string{small, large} {
 		ours, err := readArchitecture(qwenFolder(t, name))

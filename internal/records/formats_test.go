@@ -301,3 +301,21 @@ func TestAParquetDateIsNotTakenForANumber(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAHugeParquetColumnIsPassedOverEvenAmongAllColumns(t *testing.T) {
+	type wide struct {
+		ID    string `parquet:"id"`
+		Image []byte `parquet:"image,plain,zstd"`
+	}
+	const size = 256 << 10
+	var content bytes.Buffer
+	if err := parquet.Write(&content, slices.Repeat([]wide{{"1", make([]byte, size)}}, records.MaxBytes/size+1)); err != nil {
+		t.Fatal(err)
+	}
+	note := ""
+	o := records.Options{AllColumns: true, Note: func(text string) { note = text }}
+	err := records.ReadWith(write(t, content.String()), o, func(struct{ ID, Other records.Text }, int) error { return nil })
+	if err != nil || !strings.Contains(note, `"image" is not used, and is passed over`) {
+		t.Errorf("got the note %q and %v", note, err)
+	}
+}

@@ -69,3 +69,27 @@ func TestChoosingOnTheHub(t *testing.T) {
 		}
 	}
 }
+
+func TestShardsOnTheHubAreOneSet(t *testing.T) {
+	cache := t.TempDir()
+	t.Setenv("HF_HOME", t.TempDir())
+	t.Setenv("HF_HUB_CACHE", cache)
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	commit := strings.Repeat("1", 40)
+	dev := "snapshots/" + commit + "/dev/"
+	for file, text := range map[string]string{"refs/main": commit, dev + "0000.parquet": "a", dev + "0001.parquet": "b"} {
+		path := filepath.Join(cache, "datasets--acme--quiz", file)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, ending := range []string{"", "/dev", "/dev/", "/dev/*.parquet"} {
+		sets, err := Find(t.Context(), io.Discard, "hf://datasets/acme/quiz"+ending)
+		if err != nil || len(sets) != 1 || len(sets[0].Files) != 2 {
+			t.Errorf("%q gave %v and %v", ending, sets, err)
+		}
+	}
+}
