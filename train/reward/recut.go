@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/dataset"
 )
@@ -74,7 +76,8 @@ func squeeze(text string) string { return strings.Join(plainWords(text), "") }
 // plainWords takes each character of a script without spaces for a word. HotpotQA's titles have HTML's escapes.
 func plainWords(text string) (words []string) {
 	isBetweenWords := func(r rune) bool { return !unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) }
-	for run := range strings.FieldsFuncSeq(strings.ToLower(html.UnescapeString(text)), isBetweenWords) {
+	text = strings.ToLower(norm.NFC.String(html.UnescapeString(text)))
+	for run := range strings.FieldsFuncSeq(text, isBetweenWords) {
 		start := 0
 		for at := range run {
 			if at > 0 && !isInsideAWord(run, at) {

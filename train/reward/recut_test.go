@@ -13,7 +13,7 @@ func TestEvidenceInACorpusThatIsCutAnotherWay(t *testing.T) {
 		born  = "Ada Quill (1901–1980) was born in Bath."
 		wrote = "She wrote nine novels about the river and the people who worked on its barges."
 	)
-	gold := search.Document{ID: "gold", Title: "Quill &amp; Co", Text: born + " " + wrote}
+	gold := search.Document{ID: "gold", Title: "Quill &amp; C\u00f3", Text: born + " " + wrote}
 	other := search.Document{ID: "other", Title: "Bath", Text: "Bath is on the Avon."}
 	bare := dataset.Question{Answers: []string{"Avon"}, Gold: []search.Document{gold, other}}
 	withSentence, withHops, alone := bare, bare, bare
@@ -22,7 +22,7 @@ func TestEvidenceInACorpusThatIsCutAnotherWay(t *testing.T) {
 	withSentence.GoldSentences = map[string][]string{gold.Title: {born, "."}}
 	alone.Gold = bare.Gold[:1]
 
-	const title = `"Quill & Co"`
+	const title = "\"Quill & Co\u0301\""
 	for _, c := range []struct {
 		name        string
 		question    dataset.Question

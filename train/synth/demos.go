@@ -41,13 +41,14 @@ func Demonstrate(
 		if err != nil {
 			return d, "", err
 		}
-		if !reward.HoldsEvidence(hits, q, *hop.Gold) {
+		place := slices.IndexFunc(hits, func(hit search.Hit) bool { return settles(hit, q, hop) })
+		if place < 0 {
 			return d, EvidenceNotFound, nil
 		}
 		action := fmt.Sprintf("<think>%sI need to search.</think>\n<search>%s</search>", learned, hop.Question)
 		d.Turns = append(d.Turns, rollout.Move{Action: action, Hits: hits})
 		if p.Offers(rollout.Open) {
-			d.Turns = append(d.Turns, opening(hits, q, *hop.Gold, p))
+			d.Turns = append(d.Turns, opening(hits, place, p))
 		}
 		if hop.Answer != "" {
 			learned = fmt.Sprintf("That gives %s. ", hop.Answer)
@@ -58,9 +59,15 @@ func Demonstrate(
 	return d, "", nil
 }
 
-// opening reads the gold paragraph among the hits, as a document of one page.
-func opening(hits []search.Hit, q dataset.Question, gold search.Document, p rollout.Protocol) rollout.Move {
-	i := slices.IndexFunc(hits, func(hit search.Hit) bool { return reward.HoldsEvidence([]search.Hit{hit}, q, gold) })
+// settles reports that a hit is a hop's gold paragraph, or stands for it and shows the answer that the demonstration will state.
+func settles(hit search.Hit, q dataset.Question, hop dataset.Hop) bool {
+	hits := []search.Hit{hit}
+	showsAnswer := hop.Answer == "" || reward.Mentions(hits, hop.Answer)
+	return reward.Holds(hits, *hop.Gold) || showsAnswer && reward.HoldsEvidence(hits, q, *hop.Gold)
+}
+
+// opening reads one of the hits, as a document of one page.
+func opening(hits []search.Hit, i int, p rollout.Protocol) rollout.Move {
 	page := hits[i]
 	page.Title = template.Fill(p.PageTitle, "title", page.Title, "page", "1", "pages", "1")
 	return rollout.Move{Action: fmt.Sprintf("<think>I need to read it.</think>\n<open>%d</open>", i+1), Hits: []search.Hit{page}}

@@ -102,6 +102,20 @@ func TestDemonstrationsOfRealQuestions(t *testing.T) {
 	}
 }
 
+func TestADemonstrationStatesNoAnswerThatItWasNotShown(t *testing.T) {
+	gold := search.Document{ID: "gold", Title: "Ada", Text: "She wrote nine long novels about boats. She lived in Bath."}
+	q := dataset.Question{Answers: []string{"Bath"}, Hops: []dataset.Hop{{Question: "Ada", Answer: "Bath", Gold: &gold}}}
+	for text, want := range map[string]synth.Reason{
+		"She wrote nine long novels about boats.": synth.EvidenceNotFound,
+		"She lived in Bath.":                      "",
+	} {
+		env := scripted.Env(nil, scripted.Shelf{{ID: "7", Title: "Ada", Text: text}})
+		if _, reason, err := synth.Demonstrate(t.Context(), q, env.Searcher, env.Protocol); reason != want || err != nil {
+			t.Errorf("%q gave the reason %q and %v", text, reason, err)
+		}
+	}
+}
+
 // showsItsAnswer reports that another passage of a gold paragraph's page gave the answer of its hop.
 func showsItsAnswer(a rollout.Attempt, q dataset.Question, gold search.Document) bool {
 	for i, hop := range q.Hops {

@@ -23,6 +23,13 @@ type Count struct {
 	Titled int // those, and the others whose title a passage has
 }
 
+// Add takes another count in.
+func (c *Count) Add(other Count) {
+	c.Sought += other.Sought
+	c.Held += other.Held
+	c.Titled += other.Titled
+}
+
 // Of counts one question's gold paragraphs.
 func Of(ctx context.Context, searcher search.Searcher, q dataset.Question) (Count, error) {
 	count := Count{Sought: len(q.Gold)}
@@ -57,9 +64,7 @@ func Sample(ctx context.Context, searcher search.Searcher, questions []dataset.Q
 		return Count{}, err
 	}
 	for _, count := range counts {
-		total.Sought += count.Sought
-		total.Held += count.Held
-		total.Titled += count.Titled
+		total.Add(count)
 	}
 	return total, nil
 }

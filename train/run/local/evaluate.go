@@ -71,7 +71,7 @@ func (m *Machine) Evaluate(ctx context.Context, e Evaluation, report func(Evalua
 		return err
 	}
 	e.Settings.Episode = a.protocol
-	sheets, err := m.openSheets(e, sets, a, corpus)
+	sheets, err := m.openSheets(ctx, e, sets, a, corpus)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,12 @@ func (m *Machine) corpusToEvaluate(ctx context.Context, e Evaluation, files []*d
 		return Corpus{}, err
 	}
 	if e.Control == "" {
-		return corpus, m.checkRecall(ctx, corpus, files, false)
+		var scored []*dataset.File
+		for _, file := range files {
+			scored = append(scored, &dataset.File{Path: file.Path, Questions: firstOf(file.Questions, e.Limit)})
+		}
+		_, err := m.sampleGold(ctx, corpus, scored)
+		return corpus, err
 	}
 	library, isLibrary := corpus.Searcher.(search.Library)
 	if !isLibrary {
@@ -146,7 +151,9 @@ type sheetKey struct {
 }
 
 // openSheets checks every file and mode against the results that e.Out holds, before any is played.
-func (m *Machine) openSheets(e Evaluation, sets []shards.Set, a agent, corpus Corpus) (map[sheetKey]*eval.Sheet, error) {
+func (m *Machine) openSheets(
+	ctx context.Context, e Evaluation, sets []shards.Set, a agent, corpus Corpus,
+) (map[sheetKey]*eval.Sheet, error) {
 	if e.Out == "" {
 		return nil, nil
 	}
@@ -163,7 +170,7 @@ func (m *Machine) openSheets(e Evaluation, sets []shards.Set, a agent, corpus Co
 	sampled, _ := s.Eval.Env(rollout.Env{}, eval.Agent) // whose mode is known
 	sheets := map[sheetKey]*eval.Sheet{}
 	for _, set := range sets {
-		dataHash, err := hashOf(set)
+		dataHash, err := hashOf(ctx, set)
 		if err != nil {
 			return nil, err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/tokenize"
 	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/internal/coverage"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/run"
@@ -27,7 +28,7 @@ func (m *Machine) Open(ctx context.Context, settings recipe.Settings) (_ *run.Se
 	if err != nil {
 		return nil, err
 	}
-	manifest, err := m.manifestOf(in)
+	manifest, err := m.manifestOf(ctx, in)
 	if err != nil {
 		return nil, err
 	}
@@ -35,12 +36,18 @@ func (m *Machine) Open(ctx context.Context, settings recipe.Settings) (_ *run.Se
 	if err != nil {
 		return nil, err
 	}
+	load := func(ctx context.Context, from string) (*run.Models, error) {
+		if err := in.data.checkRecallEarnable(); err != nil && from == "" {
+			return nil, err
+		}
+		return m.loadRun(ctx, in, stored, from)
+	}
 	return &run.Setup{
 		Settings:        stored,
 		Manifest:        manifest,
 		Spellings:       spellingsOf(in.checkpoint.Tokenizer),
 		CheckpointBytes: in.plan.SavedBytes,
-		Load:            func(ctx context.Context, from string) (*run.Models, error) { return m.loadRun(ctx, in, stored, from) },
+		Load:            load,
 		Close:           closeAll,
 	}, nil
 }
@@ -65,6 +72,8 @@ type data struct {
 	files  []*dataset.File
 	tasks  []*rollout.Task
 	corpus Corpus
+
+	rewardedGold coverage.Count // of a sample, if recall is rewarded
 }
 
 func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder) (*inputs, error) {
@@ -142,8 +151,9 @@ func (m *Machine) readTrainingData(ctx context.Context, s recipe.Settings) (data
 	if corpus.showsSnippets() && s.Reward.Recall != 0 {
 		return data{}, usage.Errorf("the web never shows a gold paragraph: set reward.recall=0")
 	}
+	var gold coverage.Count
 	if s.Reward.Recall != 0 {
-		if err := m.checkRecall(ctx, corpus, files, true); err != nil {
+		if gold, err = m.sampleGold(ctx, corpus, files); err != nil {
 			return data{}, err
 		}
 	}
@@ -156,7 +166,7 @@ func (m *Machine) readTrainingData(ctx context.Context, s recipe.Settings) (data
 	case needs.SelfPlay:
 		m.note("Data: questions of its own, from %s", corpus)
 	}
-	return data{sets, files, tasks, corpus}, nil
+	return data{sets, files, tasks, corpus, gold}, nil
 }
 
 // readHeldOut takes the corpus of training, which the held-out questions search unless the settings give them their own.
@@ -180,7 +190,7 @@ func (m *Machine) readHeldOut(ctx context.Context, s recipe.Settings, p prompter
 			return nil, err
 		}
 	}
-	if err := m.checkRecall(ctx, corpus, files, false); err != nil {
+	if _, err := m.sampleGold(ctx, corpus, files); err != nil {
 		return nil, err
 	}
 	tasks := rollout.Tasks(files...)
@@ -191,7 +201,7 @@ func (m *Machine) readHeldOut(ctx context.Context, s recipe.Settings, p prompter
 			return nil, err
 		}
 	}
-	return &data{sets, files, tasks, corpus}, nil
+	return &data{sets: sets, files: files, tasks: tasks, corpus: corpus}, nil
 }
 
 // firstOf takes all the items for a limit of 0.

@@ -2,6 +2,7 @@ package local
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"io"
@@ -17,16 +18,16 @@ import (
 )
 
 // manifestOf hashes a run's inputs.
-func (m *Machine) manifestOf(in *inputs) (run.Manifest, error) {
+func (m *Machine) manifestOf(ctx context.Context, in *inputs) (run.Manifest, error) {
 	policyHash, err := in.checkpoint.Fingerprint()
 	if err != nil {
 		return run.Manifest{}, err
 	}
-	files, err := describeFiles(in.data.sets...)
+	files, err := describeFiles(ctx, in.data.sets...)
 	if err != nil {
 		return run.Manifest{}, err
 	}
-	heldOut, err := in.describeHeldOut()
+	heldOut, err := in.describeHeldOut(ctx)
 	if err != nil {
 		return run.Manifest{}, err
 	}
@@ -46,11 +47,11 @@ func (m *Machine) manifestOf(in *inputs) (run.Manifest, error) {
 }
 
 // describeHeldOut lists the files, and then the corpus.
-func (in *inputs) describeHeldOut() ([]run.Input, error) {
+func (in *inputs) describeHeldOut(ctx context.Context) ([]run.Input, error) {
 	if in.heldOut == nil {
 		return nil, nil
 	}
-	files, err := describeFiles(in.heldOut.sets...)
+	files, err := describeFiles(ctx, in.heldOut.sets...)
 	return append(files, in.heldOut.corpus.input()), err
 }
 
@@ -64,10 +65,10 @@ func (in *inputs) describeSecond() (*run.Input, error) {
 }
 
 // describeFiles gives names that hold from any folder.
-func describeFiles(sets ...shards.Set) (inputs []run.Input, err error) {
+func describeFiles(ctx context.Context, sets ...shards.Set) (inputs []run.Input, err error) {
 	for _, set := range sets {
 		for _, file := range set.Files {
-			hash, err := hashFile(file.Path)
+			hash, err := hashFile(ctx, file.Path)
 			if err != nil {
 				return nil, err
 			}
@@ -77,14 +78,19 @@ func describeFiles(sets ...shards.Set) (inputs []run.Input, err error) {
 	return inputs, nil
 }
 
-func hashFile(path string) (string, error) {
+func hashFile(ctx context.Context, path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
+	stop := context.AfterFunc(ctx, func() { _ = file.Close() }) // which ends the copy
+	defer stop()
 	hash := sha256.New()
 	_, err = io.Copy(hash, file)
+	if ctx.Err() != nil {
+		return "", ctx.Err()
+	}
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
 

@@ -139,6 +139,9 @@ func (m *Machine) DryRun(ctx context.Context, dir string, settings recipe.Settin
 	if err != nil {
 		return DryRun{}, err
 	}
+	if err := in.data.checkRecallEarnable(); err != nil {
+		return DryRun{}, err
+	}
 	if err := preflight.CheckDisk(dir, preflight.CheckpointsAtOnce(settings, 0, 0), in.plan.SavedBytes); err != nil {
 		return DryRun{}, err
 	}

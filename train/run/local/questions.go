@@ -161,8 +161,8 @@ func (m *Machine) progressIfMany(title string, questions int) (done, end func())
 }
 
 // hashOf is that of the file, for a set that has only one.
-func hashOf(set shards.Set) (string, error) {
-	files, err := describeFiles(set)
+func hashOf(ctx context.Context, set shards.Set) (string, error) {
+	files, err := describeFiles(ctx, set)
 	if err != nil {
 		return "", err
 	}
