@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/records"
@@ -76,18 +77,19 @@ func (r *corpusReader) read(path string) error {
 		return err
 	}
 	first := r.position
+	isNested := sync.OnceValue(func() bool { return r.Paragraphs != nil && info.Mode().IsRegular() && nestsQuestions(path) })
 	switch {
 	case info.IsDir():
 		err = r.readFolder(path)
 	case isProse(path) && !startsWithARow(path):
 		err = r.readProse(path, filepath.Base(path))
 	default:
-		err = r.readRows(path)
+		err = r.readRows(path, isNested)
 	}
 	switch {
 	case r.position > first:
 		return err
-	case r.Paragraphs != nil && (errors.Is(err, errQuestions) || info.Mode().IsRegular() && nestsQuestions(path)):
+	case r.Paragraphs != nil && errors.Is(err, errQuestions) || isNested():
 		return r.readParagraphs(path)
 	case err != nil:
 		return err
@@ -112,7 +114,7 @@ type corpusRow struct {
 	Prompt   any `json:"prompt"`
 }
 
-func (r *corpusReader) readRows(path string) error {
+func (r *corpusReader) readRows(path string, isNested func() bool) error {
 	o := records.Options{Headerless: true, Progress: r.Progress}
 	if r.Note != nil {
 		o.Note = func(text string) { r.Note(path, text) }
@@ -126,7 +128,7 @@ func (r *corpusReader) readRows(path string) error {
 		switch asks := row.Question != nil || row.Query != nil || row.Prompt != nil; {
 		case err == nil:
 			return r.give(Document{cmp.Or(id, strconv.Itoa(r.position)), title, text})
-		case asks && r.position == first:
+		case r.position == first && (asks || isNested()):
 			return records.Fatal(errQuestions)
 		case asks:
 			return errQuestions
