@@ -83,6 +83,7 @@ func TestTablesWithNoHeader(t *testing.T) {
 		"1\tT\ta long text\n":                       `{"ID":"1","Title":"T","Text":"a long text"}`,
 		"D1\thttp://a.example\tT\tbody\n":           `{"ID":"D1","Title":"T","Text":"body"}`,
 		"q1\twho\t['a']":                            `{"ID":"q1","Question":"who","Answers":["a"]}`,
+		"q1 \t who \t ['a'] ":                       `{"ID":"q1","Question":"who","Answers":["a"]}`,
 		"Frage\tAntwort\nwer\tich\n":                "",
 	} {
 		var got, notes []string

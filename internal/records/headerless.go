@@ -46,7 +46,7 @@ func firstRows(start string) (rows [][]string) {
 
 func namesFor(rows [][]string) []string {
 	all := func(column int, pattern *regexp.Regexp) bool {
-		return !slices.ContainsFunc(rows, func(cells []string) bool { return !pattern.MatchString(cells[column]) })
+		return !slices.ContainsFunc(rows, func(cells []string) bool { return !pattern.MatchString(strings.TrimSpace(cells[column])) })
 	}
 	bytesIn := func(column int) (sum int) {
 		for _, cells := range rows {
