@@ -26,7 +26,11 @@ An action stops at %s, or at an end token, whose ids are %v: %q
 // dryRun shows what a run would do, and what is wrong with its data even if it could not start.
 func dryRun(c *cli.Context, m *local.Machine, settings recipe.Settings) error {
 	changed := showSettings(m, settings)
-	audits, err := m.Audit(c.Context, settings, slices.Concat(settings.Data, settings.Eval.Data)...)
+	questionFiles := settings.Eval.Data
+	if !settings.Needs().Demonstrations {
+		questionFiles = slices.Concat(settings.Data, settings.Eval.Data)
+	}
+	audits, err := m.Audit(c.Context, settings, questionFiles...)
 	if err != nil {
 		return err
 	}
