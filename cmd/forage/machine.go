@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 
 	"github.com/urfave/cli/v2"
@@ -44,8 +45,9 @@ func onMachine(c *cli.Context, options local.Options, action machineAction) erro
 	if err != nil {
 		return err
 	}
-	defer m.Close()
-	return action(c, m)
+	err = action(c, m)
+	m.Close()
+	return errors.Join(err, m.Err())
 }
 
 // deviceOptions reads --device and --devices. A command without the second uses one device.

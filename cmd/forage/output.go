@@ -50,15 +50,21 @@ func newBar(title string, total int, options ...progressbar.Option) *progressbar
 	)...)
 }
 
-// progress returns a function to call after each item, and one for the end. Away from a terminal it notes each tenth.
+// progress returns a function to call after each item, and one for the end. Away from a terminal it notes each tenth,
+// and more often if those are slow.
 func progress(title string, total int) (done, end func()) {
 	bar, isDrawn := newBar(title, total), isTerminal()
 	var count atomic.Int64
+	var isOverdue atomic.Bool
+	const longestSilence = 15 * time.Second
+	silence := time.AfterFunc(longestSilence, func() { isOverdue.Store(true) })
 	done = func() {
 		_ = bar.Add(1)
 		n := int(count.Add(1))
-		if !isDrawn && n*10/total > (n-1)*10/total {
+		wasOverdue := isOverdue.Swap(false)
+		if !isDrawn && (wasOverdue || n*10/total > (n-1)*10/total) {
 			note("%s: %d of %d", title, n, total)
+			silence.Reset(longestSilence)
 		}
 	}
 	return done, func() { _ = bar.Close() }

@@ -246,12 +246,17 @@ func Complaint(body []byte) string {
 	if list, _ := value.([]any); len(list) == 1 { // as Gemini sends
 		value = list[0]
 	}
+	var subject string
 	for _, name := range []string{"error", "message", "detail"} {
-		if object, _ := value.(map[string]any); object[name] != nil {
+		object, _ := value.(map[string]any)
+		if field, _ := object["param"].(string); field != "" { // where OpenAI names the field that it refuses
+			subject = field + ": "
+		}
+		if object[name] != nil {
 			value = object[name]
 		}
 	}
-	return fmt.Sprint(value)
+	return subject + fmt.Sprint(value)
 }
 
 // retryAfter reads seconds or a date. Anything else asks for no wait.

@@ -99,9 +99,16 @@ func Verify(dir string, modelOnly bool) error {
 	return nil
 }
 
-// Of returns the run that a checkpoint's folder lies in, unopened, and its step.
+// Of returns the run that a checkpoint's folder lies in, unopened, and its step. dir may be a link to that folder.
 func Of(dir string) (r *Run, step int, isCheckpoint bool) {
-	dir = filepath.Clean(dir)
+	r, step, isCheckpoint = ofPath(filepath.Clean(dir))
+	if target, err := filepath.EvalSymlinks(dir); !isCheckpoint && err == nil {
+		return ofPath(target)
+	}
+	return r, step, isCheckpoint
+}
+
+func ofPath(dir string) (r *Run, step int, isCheckpoint bool) {
 	r = &Run{Dir: filepath.Dir(filepath.Dir(dir))}
 	_, err := fmt.Sscanf(filepath.Base(dir), "step-%d", &step)
 	return r, step, err == nil && r.checkpointDir(step) == dir && Is(r.Dir)

@@ -22,13 +22,17 @@ func (r *Run) FallBack(upTo int) (to Checkpoint, err error) {
 		candidates := slices.DeleteFunc(slices.Clone(list), func(c Checkpoint) bool { return c.Step > upTo })
 		to = Best(candidates)
 	}
+	return to, errors.Join(err, r.checkNonePinnedAfter(to, list))
+}
+
+func (r *Run) checkNonePinnedAfter(to Checkpoint, list []Checkpoint) error {
 	for _, c := range list {
 		if c.Step > to.Step && c.isPinned() {
-			return to, fmt.Errorf("a rollback would remove %s, and another run starts from it: continue with --fork %s@%d instead",
+			return fmt.Errorf("going back would remove %s, and another run starts from it: continue with --fork %s@%d instead",
 				c.Dir, r.Dir, to.Step)
 		}
 	}
-	return to, err
+	return nil
 }
 
 // sweep removes what a process that was killed left half written. It names the run's own files,
@@ -46,6 +50,9 @@ func (r *Run) sweep() (err error) {
 func (r *Run) Rewind(to Checkpoint) error {
 	list, err := r.Checkpoints()
 	if err != nil {
+		return err
+	}
+	if err := r.checkNonePinnedAfter(to, list); err != nil {
 		return err
 	}
 	later := slices.DeleteFunc(list, func(c Checkpoint) bool { return c.Step <= to.Step })

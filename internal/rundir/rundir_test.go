@@ -303,3 +303,11 @@ func TestARollbackNeedsASoundCheckpointAndUndoesNoPinnedOne(t *testing.T) {
 	check(t, rundir.Pin("run/checkpoints/step-000004"))
 	expect(3, 3, "another run starts from it: continue with --fork run@3")
 }
+
+func TestALinkToACheckpointIsOfItsRun(t *testing.T) {
+	save(t, create(t), 3, 9, 0)
+	check(t, os.Symlink("run/checkpoints/step-000003", "latest"))
+	if run, step, isCheckpoint := rundir.Of("latest"); !isCheckpoint || step != 3 || run.Dir != "run" {
+		t.Errorf("got %v, step %d and %v", run, step, isCheckpoint)
+	}
+}

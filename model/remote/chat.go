@@ -44,7 +44,7 @@ var azureURL = regexp.MustCompile(`^([^?]*?)(?:/chat/completions)?\?api-version=
 
 func (o Options) client() (*httpcall.Client, error) {
 	call := httpcall.Options{
-		URL: o.URL, Key: o.Key, Timeout: o.Timeout, Retries: o.Retries, Concurrency: o.Concurrency,
+		URL: strings.TrimSuffix(o.URL, "/chat/completions"), Key: o.Key, Timeout: o.Timeout, Retries: o.Retries, Concurrency: o.Concurrency,
 		LargestBody: 16 << 20, NoAnswer: lm.ErrNoReply, Check: "the URL, the model's name and the key",
 	}
 	if parts := azureURL.FindStringSubmatch(o.URL); parts != nil {
@@ -87,8 +87,8 @@ const oldLimit, newLimit = "max_tokens", "max_completion_tokens"
 var refusals = map[string]*regexp.Regexp{
 	// The new name alone is no sign, since vLLM gives both when a prompt is too long.
 	oldLimit:      regexp.MustCompile(`(?i)(unsupported|not supported).*` + newLimit),
-	"seed":        regexp.MustCompile(`\bseed\b`),
-	"temperature": regexp.MustCompile(`\btemperature\b`),
+	"seed":        regexp.MustCompile(`(?i)\bseed\b`),
+	"temperature": regexp.MustCompile(`(?i)\btemperature\b`),
 }
 
 func (c *chat) Reply(ctx context.Context, r lm.ChatRequest) (lm.Reply, error) {

@@ -267,6 +267,15 @@ func TestAFieldThatTheServerRefusesIsLeftOutFromThenOn(t *testing.T) {
 	}
 }
 
+func TestAFieldMayBeNamedApartOrWithACapital(t *testing.T) {
+	for _, complaint := range []string{`{"message":"Unsupported value.","param":"temperature"}`, `"Temperature must be above 0"`} {
+		m := newMock(t, sends(400, `{"error":`+complaint+`}`), finishes("stop"))
+		if _, err := m.Reply(t.Context(), question); err != nil || strings.Contains(m.bodies[1], "temperature") {
+			t.Error(m.bodies, err)
+		}
+	}
+}
+
 func TestAComplaintThatOnlyQuotesAFieldChangesNothing(t *testing.T) {
 	tooLong := sends(422, `{"detail":"too long: {seed: 1}"}`)
 	m := newMock(t, tooLong, tooLong, finishes("stop"))
@@ -274,6 +283,17 @@ func TestAComplaintThatOnlyQuotesAFieldChangesNothing(t *testing.T) {
 	expectFailure(t, err, false, "too long")
 	if _, err := m.Reply(t.Context(), question); err != nil || len(m.bodies) != 3 || m.bodies[2] != m.bodies[0] {
 		t.Error(m.bodies, err)
+	}
+}
+
+func TestAURLMayEndInTheRoute(t *testing.T) {
+	url := newMock(t, finishes("stop")).listener.URL + "/v1/chat/completions"
+	c, err := NewChat(Options{URL: url, Model: "m", Timeout: time.Minute, Concurrency: 1})
+	if err == nil {
+		_, err = c.Reply(t.Context(), question)
+	}
+	if err != nil {
+		t.Error(err)
 	}
 }
 

@@ -110,6 +110,10 @@ func TestAnEvaluationGoesOnWhereItStopped(t *testing.T) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
+	tasks[0].Answers = []string{"0"} // as another columns.answer gives
+	if _, _, err := evaluate(eval.Setup{}); !strings.Contains(fmt.Sprint(err), "results for other answers") {
+		t.Errorf("with another answer, got %v", err)
+	}
 }
 
 func TestDifferencesArePaired(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/gofrs/flock"
@@ -166,6 +167,10 @@ func (s *Sheet) saved(number int, task *rollout.Task) (group rollout.Group, err 
 	if wasDone && row.Question != task.Text {
 		return nil, fmt.Errorf("%s holds results of other questions: its number %d is %.60q, and not %.60q; choose another name",
 			s.log.file.Name(), number, row.Question, task.Text)
+	}
+	if wasDone && !slices.Equal(row.Gold, task.Answers) {
+		return nil, fmt.Errorf("%s holds results for other answers: its number %d has %.60q, and not %.60q; choose another name",
+			s.log.file.Name(), number, row.Gold, task.Answers)
 	}
 	for _, record := range row.Episodes {
 		a, err := record.Attempt(task)

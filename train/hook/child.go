@@ -47,6 +47,9 @@ type child struct {
 }
 
 func (c *child) start() error {
+	if _, err := os.Stat(c.settings.Folder); c.settings.Folder != "" && err != nil { // or exec would blame the shell
+		return fmt.Errorf("set hooks.folder to the folder in which it should run: %w", err)
+	}
 	process := exec.Command("sh", "-c", c.command)
 	process.Dir = c.settings.Folder
 	process.Stderr = c
@@ -118,7 +121,8 @@ func (c *child) exchange(ctx context.Context, request any, read func([]byte) err
 		return nil
 	}
 	process := c.process
-	c.stop()
+	c.end()
+	c.release()
 	if errors.Is(err, errEnded) {
 		err = fmt.Errorf("%w (%v)", err, process.ProcessState)
 	}
@@ -127,8 +131,8 @@ func (c *child) exchange(ctx context.Context, request any, read func([]byte) err
 
 var (
 	errEnded   = errors.New("it ended without a reply")
-	errSurplus = errors.New("it printed more than one line for a request, so its replies would go to the wrong requests: " +
-		"print each reply once, and anything else to standard error")
+	errSurplus = errors.New("it printed more than one line for a request, so its replies go to the wrong requests, " +
+		"and earlier ones may have: print each reply once, and anything else to standard error")
 )
 
 // ask also looks for a line too many, which is the only sign of a fault in a hook that does not echo ids.
@@ -198,11 +202,30 @@ func (c *child) withErrorOutput(err error) error {
 
 func (c *child) signal(signal syscall.Signal) { _ = syscall.Kill(-c.process.Process.Pid, signal) } // it may have ended
 
-// stop lets the process end by itself at the end of its input, but not for long.
-func (c *child) stop() {
+// finish stops a process that has answered every request. A reply that is left over shows that they were out of step.
+func (c *child) finish() error {
 	if c.process == nil {
-		return
+		return nil
 	}
+	c.end()
+	defer c.release()
+	_ = c.output.SetReadDeadline(time.Now().Add(watchingTime)) // a process outside its group may hold the pipe open
+	for c.replies.Scan() {
+		var line struct{ Episodes, Text json.RawMessage }
+		if json.Unmarshal(c.replies.Bytes(), &line) == nil && (line.Episodes != nil || line.Text != nil) {
+			return errSurplus
+		}
+	}
+	return nil
+}
+
+func (c *child) release() {
+	_ = c.output.Close()
+	c.process = nil
+}
+
+// end lets the process end by itself at the end of its input, but not for long.
+func (c *child) end() {
 	_ = c.input.Close()
 	select {
 	case <-c.exited:
@@ -210,6 +233,4 @@ func (c *child) stop() {
 	}
 	c.signal(syscall.SIGKILL)
 	<-c.exited
-	_ = c.output.Close()
-	c.process = nil
 }

@@ -49,6 +49,7 @@ type Hook struct {
 	server   *httpcall.Client // or else
 	children chan *child
 	requests atomic.Int64
+	leftOver error // found by Close
 }
 
 // Open takes a shell command or a URL, and names errors after the setting that gave it. Commands start when they are first
@@ -80,9 +81,14 @@ func Open(setting, command, url string, s Settings, log io.Writer) (h *Hook, err
 // Close waits for the calls under way, and ends the processes.
 func (h *Hook) Close() {
 	for range cap(h.children) {
-		(<-h.children).stop()
+		if err := (<-h.children).finish(); err != nil {
+			h.leftOver = fmt.Errorf("%s: %w", h.name, err)
+		}
 	}
 }
+
+// Err reports, after Close, that a process left a reply that no request had asked for.
+func (h *Hook) Err() error { return h.leftOver }
 
 // An echo is the part of any reply that may repeat its request's id.
 type echo struct {

@@ -180,3 +180,29 @@ func TestANoteIsKeptWhenNoPartIsNew(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAReplyThatIsLeftOverIsFoundAtTheEnd(t *testing.T) {
+	for lastWords, want := range map[string]error{`{"text":"stray"}`: errSurplus, `{"calls":1}`: nil, "done": nil} {
+		script := `while read l; do echo '{"text":"right"}'; done; echo '` + lastWords + `'`
+		h, err := Open("reward", script, "", Settings{Timeout: 60, Concurrency: 2}, io.Discard)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = h.Tool(t.Context(), rollout.Call{Tool: "echo"})
+		h.Close()
+		if err != nil || !errors.Is(h.Err(), want) {
+			t.Errorf("with %s, the call gave %v, and closing %v", lastWords, err, h.Err())
+		}
+	}
+}
+
+func TestAFolderThatIsGoneIsNamed(t *testing.T) {
+	h, err := Open("reward", "cat", "", Settings{Folder: "gone", Timeout: 60, Concurrency: 1}, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer h.Close()
+	if _, err := h.Tool(t.Context(), rollout.Call{Tool: "echo"}); err == nil || !strings.Contains(err.Error(), "set hooks.folder") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/internal/probe"
 	"github.com/forage/forage/train/recipe"
 )
 
@@ -50,24 +51,31 @@ func mayChangeOnForking(c recipe.Change) bool {
 // formerDefaults give a key that an old run's config lacks the behaviour of that day, where today's default differs.
 var formerDefaults = []recipe.Override{recipe.Set("engine.kernels", "portable")}
 
+// changedSettings are those under which a run goes on.
+type changedSettings struct {
+	recipe.Settings
+	followed   []string // the keys of the inputs that were found at a new place
+	hasOwnRate bool
+}
+
 // changeSettings applies changes to a run's config, and refuses the result if it breaks the rule.
 // It compares with the checkpoint's own settings, so it also sees a config that has been edited.
 func (t Trainer) changeSettings(
 	folder *rundir.Run, from rundir.Checkpoint, changes []recipe.Override, rule changeRule,
-) (recipe.Settings, error) {
+) (changedSettings, error) {
 	trainedUnder := from.SettingsPath()
 	if trainedUnder == "" {
 		trainedUnder = folder.ConfigPath()
 	}
 	before, err := t.readSettings(trainedUnder, nil)
 	if err != nil {
-		return recipe.Settings{}, err
+		return changedSettings{}, err
 	}
 	now, err := t.readSettings(folder.ConfigPath(), changes)
 	if err != nil {
-		return recipe.Settings{}, err
+		return changedSettings{}, err
 	}
-	t.followMoves(folder.Dir, &now, changes)
+	followed := t.followMoves(folder.Dir, &now, changes)
 	var refused []string
 	for _, c := range slices.DeleteFunc(now.Changes(before), rule.allows) {
 		if c.Key == "chat.model" && c.To != "" && folder.Manifest.Chat != nil {
@@ -76,7 +84,7 @@ func (t Trainer) changeSettings(
 		refused = append(refused, fmt.Sprintf("%s was %.60q, and is now %.60q", c.Key, c.From, c.To))
 	}
 	if refused != nil {
-		return recipe.Settings{}, usage.Errorf("%s: %s", rule.explanation, strings.Join(refused, "; "))
+		return changedSettings{}, usage.Errorf("%s: %s", rule.explanation, strings.Join(refused, "; "))
 	}
 	for _, note := range describeStretching(before, now, from.Step) {
 		t.note("%s", note)
@@ -85,16 +93,18 @@ func (t Trainer) changeSettings(
 		t.note("Warning: loss.aggregation.mode=%s now also divides by a mini-batch's episodes, which it did not when this run was saved. "+
 			"To keep the loss as it was, divide loss.aggregation.constant by their number.", now.Loss.Aggregation.Mode)
 	}
-	return now, nil
+	isRateGiven := len(recipe.Within(changes, "optimizer.learning_rate")) > 0
+	return changedSettings{now, followed, isRateGiven || now.Optimizer.LearningRate != before.Optimizer.LearningRate}, nil
 }
 
 // followMoves finds the inputs that have moved along with a run. One that the changes name is taken as it is.
-func (t Trainer) followMoves(dir string, s *recipe.Settings, changes []recipe.Override) {
+func (t Trainer) followMoves(dir string, s *recipe.Settings, changes []recipe.Override) (keys []string) {
 	follow := func(key string, path *string) {
 		moved := rundir.MovedAlong(dir, *path)
 		if moved != *path && len(recipe.Within(changes, key)) == 0 {
 			t.note("%s is gone, so %s is taken for it.", *path, moved)
 			*path = moved
+			keys = append(keys, key)
 		}
 	}
 	follow("model", &s.Model)
@@ -110,6 +120,35 @@ func (t Trainer) followMoves(dir string, s *recipe.Settings, changes []recipe.Ov
 	for i := range s.Eval.Data {
 		follow("eval.data", &s.Eval.Data[i])
 	}
+	return keys
+}
+
+// checkFollowed keeps a fork, which may have other inputs than its parent, from taking one that only has the same name.
+func checkFollowed(keys []string, then, now Manifest) error {
+	for _, key := range keys {
+		if !slices.EqualFunc(hashesUnder(key, then), hashesUnder(key, now), probe.AreSame) {
+			return usage.Errorf("what was taken for %s is not what the run started with: name it with --set %[1]s=PATH", key)
+		}
+	}
+	return nil
+}
+
+func hashesUnder(key string, m Manifest) (hashes []string) {
+	var inputs []Input
+	switch {
+	case key == "data":
+		inputs = m.Data
+	case strings.HasPrefix(key, "eval."):
+		inputs = m.HeldOut
+	case key == "index" && m.Index != nil:
+		inputs = []Input{*m.Index}
+	case key == "chat.model" && m.Chat != nil:
+		inputs = []Input{*m.Chat}
+	}
+	for _, input := range inputs {
+		hashes = append(hashes, input.SHA256)
+	}
+	return hashes
 }
 
 // hadNoMeanOverEpisodes knows such a config by its lack of reward.match, which came with the present formula.

@@ -29,6 +29,7 @@ type Setup struct {
 	Manifest        Manifest
 	Spellings       [][]byte // of each token, with which episodes can be viewed without the model
 	CheckpointBytes int64
+	Unfit           error // why no new run or fork may start so, though one that is under way may be resumed
 
 	// Load loads the models as they were saved in a checkpoint's folder or, for "", as they start.
 	Load func(ctx context.Context, checkpoint string) (*Models, error)

@@ -38,6 +38,7 @@ func wantError(t *testing.T, err error, part string) {
 type script struct {
 	dataHash string
 	loadErr  error
+	unfit    error
 	reward   func(step int) (float64, error) // is added to each episode's
 	heldOut  func(updates int) (float64, error)
 	isSilent bool // every episode gives the same answer
@@ -74,6 +75,7 @@ func (m *script) Open(ctx context.Context, s recipe.Settings) (*run.Setup, error
 		Manifest: run.Manifest{
 			Model: run.Input{Name: "model", SHA256: s.Model}, Data: []run.Input{{Name: "data", SHA256: m.dataHash}}, Chat: second,
 		},
+		Unfit: m.unfit,
 		Load:  func(_ context.Context, checkpoint string) (*run.Models, error) { return m.load(in, env, checkpoint) },
 		Close: func() { m.open-- },
 	}, nil

@@ -79,6 +79,9 @@ func (t Trainer) start(ctx context.Context, dir string, settings recipe.Settings
 		return nil, err
 	}
 	defer setup.Close()
+	if setup.Unfit != nil {
+		return nil, setup.Unfit
+	}
 	models, config, err := setup.load(ctx, dir, rundir.Checkpoint{}, 0)
 	if err != nil {
 		return nil, err
@@ -107,16 +110,16 @@ func (t Trainer) resume(ctx context.Context, dir string, changes []recipe.Overri
 	if err != nil {
 		return nil, err
 	}
-	settings, err := t.changeSettings(folder, from, changes, onResuming)
+	changed, err := t.changeSettings(folder, from, changes, onResuming)
 	if err != nil {
 		return nil, err
 	}
-	if reason := whyFinished(settings, folder, from); reason != "" {
+	if reason := whyFinished(changed.Settings, folder, from); reason != "" {
 		t.note("%s %s.", dir, reason)
 		return lastMetrics(folder, from)
 	}
 
-	setup, err := t.open(ctx, settings)
+	setup, err := t.open(ctx, changed.Settings)
 	if err != nil {
 		return nil, err
 	}
@@ -149,10 +152,15 @@ func (t Trainer) resume(ctx context.Context, dir string, changes []recipe.Overri
 }
 
 func remedyForIndex(then, now Manifest) string {
-	if then.Index == nil || now.Index == nil {
-		return ""
+	for _, key := range []string{"index", "eval.index"} {
+		before, after := hashesUnder(key, then), hashesUnder(key, now)
+		for i := range min(len(before), len(after)) {
+			if !probe.AreSame(before[i], after[i]) {
+				return probe.Remedy(before[i], after[i])
+			}
+		}
 	}
-	return probe.Remedy(then.Index.SHA256, now.Index.SHA256)
+	return ""
 }
 
 func (t Trainer) fork(ctx context.Context, name, dir string, changes []recipe.Override) (train.Metrics, error) {
@@ -163,15 +171,15 @@ func (t Trainer) fork(ctx context.Context, name, dir string, changes []recipe.Ov
 	if err := whole.CheckUnused(dir); err != nil {
 		return nil, err
 	}
-	settings, err := t.changeSettings(parent, from, changes, onForking)
+	changed, err := t.changeSettings(parent, from, changes, onForking)
 	if err != nil {
 		return nil, err
 	}
-	if reason := whyFinished(settings, parent, from); reason != "" {
+	if reason := whyFinished(changed.Settings, parent, from); reason != "" {
 		return nil, usage.Errorf("%s %s", name, reason)
 	}
 
-	setup, err := t.open(ctx, settings)
+	setup, err := t.open(ctx, changed.Settings)
 	if err != nil {
 		return nil, err
 	}
@@ -180,6 +188,12 @@ func (t Trainer) fork(ctx context.Context, name, dir string, changes []recipe.Ov
 		return nil, fmt.Errorf("%s is not the model that %s started from: leave the setting model as it was",
 			setup.Settings.Model, parent.Dir)
 	}
+	if err := checkFollowed(changed.followed, parent.Manifest, setup.Manifest); err != nil {
+		return nil, err
+	}
+	if setup.Unfit != nil {
+		return nil, setup.Unfit
+	}
 	models, config, err := setup.load(ctx, dir, from, 0)
 	if err != nil {
 		return nil, err
@@ -187,8 +201,7 @@ func (t Trainer) fork(ctx context.Context, name, dir string, changes []recipe.Ov
 	if err := pin(setup.Settings.Chat.Model); err != nil {
 		return nil, err
 	}
-	hasOwnRate := len(recipe.Within(changes, "optimizer.learning_rate")) > 0
-	folder, err := parent.Fork(dir, config, setup.Manifest, from, hasOwnRate)
+	folder, err := parent.Fork(dir, config, setup.Manifest, from, changed.hasOwnRate)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/run"
 )
 
@@ -265,6 +266,14 @@ func TestAForkAfterRollbacksTrainsAtTheRateThatItIsGiven(t *testing.T) {
 		}
 	}
 	b.wantSaid("lowered the learning rate from 0.4 to 0.1")
+
+	edited := strings.Replace(b.files("a")["config.yaml"], "learning_rate: 0.4", "learning_rate: 0.2", 1)
+	check(t, os.WriteFile(b.path("a/config.yaml"), []byte(edited), 0o644))
+	_, err := b.Fork(t.Context(), b.path("a"), b.path("edited"), recipe.Set("steps", 3))
+	check(t, err)
+	if rate := b.log("edited")[2]["learning_rate"]; rate != 0.2 {
+		t.Errorf("with a rate written into its parent's config, the fork trained at %v", rate)
+	}
 }
 
 func TestALongerRunSaysHowToKeepItsWarmUp(t *testing.T) {
@@ -278,4 +287,42 @@ func TestALongerRunSaysHowToKeepItsWarmUp(t *testing.T) {
 	if stretched, kept := b.log("stretched")[4]["learning_rate"], b.log("kept")[4]["learning_rate"]; stretched != 0.5 || kept != 1 {
 		t.Errorf("step 5 has the rates %v and %v", stretched, kept)
 	}
+}
+
+func TestWhatIsUnfitToStartMayStillBeResumed(t *testing.T) {
+	m := &script{}
+	b := newBench(t, m)
+	check(t, b.start(t.Context(), "a", "steps=1"))
+	m.unfit = errors.New("unfit")
+	check(t, b.start(t.Context(), "a", "steps=2"))
+	wantError(t, b.start(t.Context(), "b", "steps=2"), "unfit")
+	_, err := b.Fork(t.Context(), b.path("a"), b.path("b"), b.sets("steps=3")...)
+	wantError(t, err, "unfit")
+}
+
+func TestResumingUndoesNoCheckpointThatAnotherRunStartsFrom(t *testing.T) {
+	b := newBench(t, &script{})
+	check(t, b.start(t.Context(), "a", "steps=4 save.every=2"))
+	check(t, rundir.Pin(b.path("a/checkpoints/step-000004")))
+	check(t, os.Remove(b.path("a/checkpoints/step-000004/optimizer")))
+	before := b.files("a")
+	wantError(t, b.start(t.Context(), "a", "steps=6"), "--fork "+b.path("a@2"))
+	if !reflect.DeepEqual(b.files("a"), before) {
+		t.Error("the run has changed")
+	}
+}
+
+func TestAForkTakesNoFileThatOnlyHasTheNameOfOneThatIsGone(t *testing.T) {
+	m := &script{}
+	b := newBench(t, m)
+	check(t, b.start(t.Context(), "a", "steps=1 data="+b.path("gone/train.jsonl")))
+	check(t, os.WriteFile(b.path("train.jsonl"), nil, 0o644))
+	fork := func(dir string, overrides ...recipe.Override) error {
+		_, err := b.Fork(t.Context(), b.path("a"), b.path(dir), append(overrides, recipe.Set("steps", 2))...)
+		return err
+	}
+	check(t, fork("same"))
+	m.dataHash = "other"
+	wantError(t, fork("other"), "name it with --set data=PATH")
+	check(t, fork("other", recipe.Set("data", b.path("train.jsonl"))))
 }

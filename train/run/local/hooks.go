@@ -3,6 +3,7 @@ package local
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -20,7 +21,10 @@ func (m *Machine) openHook(setting, command, url string, settings hook.Settings)
 	if err != nil {
 		return nil, usage.Mark(err)
 	}
-	m.onClose(h.Close)
+	m.onClose(func() {
+		h.Close()
+		m.hookFault = errors.Join(m.hookFault, h.Err())
+	})
 	return h, nil
 }
 

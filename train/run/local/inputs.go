@@ -36,17 +36,13 @@ func (m *Machine) Open(ctx context.Context, settings recipe.Settings) (_ *run.Se
 	if err != nil {
 		return nil, err
 	}
-	load := func(ctx context.Context, from string) (*run.Models, error) {
-		if err := in.data.checkRecallEarnable(); err != nil && from == "" {
-			return nil, err
-		}
-		return m.loadRun(ctx, in, stored, from)
-	}
+	load := func(ctx context.Context, from string) (*run.Models, error) { return m.loadRun(ctx, in, stored, from) }
 	return &run.Setup{
 		Settings:        stored,
 		Manifest:        manifest,
 		Spellings:       spellingsOf(in.checkpoint.Tokenizer),
 		CheckpointBytes: in.plan.SavedBytes,
+		Unfit:           in.data.checkRecallEarnable(),
 		Load:            load,
 		Close:           closeAll,
 	}, nil

@@ -44,6 +44,8 @@ type Machine struct {
 	second   *devices // those that a second model has to itself, if any
 	cleanups []func()
 	pipes    map[string]string // the file that keeps what each gave
+
+	hookFault error // found as a hook was closed
 }
 
 // New chooses the devices, and opens none yet.
@@ -103,6 +105,9 @@ func (m *Machine) Close() {
 	}
 	m.pipes = nil
 }
+
+// Err reports, after Close, that a hook's replies were out of step with its requests, so that the results cannot be trusted.
+func (m *Machine) Err() error { return m.hookFault }
 
 func (m *Machine) closeAllBut(kept int) {
 	for len(m.cleanups) > kept {
