@@ -51,6 +51,13 @@ func (c *Checkpoint) openAdapterWeights(dir string, a *checkpoint.Adapter) (*che
 			present = append(present, pair...)
 		}
 	}
+	for _, module := range []string{"lm_head", "model.embed_tokens"} {
+		prefix := checkpoint.AdapterPrefix + module
+		if tensors.Has(prefix+".lora_A.weight") || tensors.Has(prefix+".lora_embedding_A") {
+			return tensors, fmt.Errorf("%s: LoRA is supported on the layers' projections, and not on %s: "+
+				"merge the adapter with PEFT's merge_and_unload, and give the merged model", dir, module)
+		}
+	}
 	return tensors, tensors.Match(present, nil)
 }
 

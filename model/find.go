@@ -140,6 +140,9 @@ func (f finder) openFolder(dir string, adapters []os.FileInfo) (*Checkpoint, err
 		return openWhole(dir, true)
 	}
 	base, fingerprint := f.baseOf(dir, described)
+	if base == "" {
+		return nil, fmt.Errorf("the adapter %s names no base model: give one by --base", dir)
+	}
 	c, err := f.find(base, adapters)
 	if err != nil {
 		return nil, fmt.Errorf("the base model of the adapter %s, which --base can name if it has moved: %w", dir, err)

@@ -109,6 +109,7 @@ func TestAdaptersOfOtherTrainers(t *testing.T) {
 		{"rank_pattern", map[string]int{"v_proj": 2}, "not rank_pattern="},
 		{"modules_to_save", []string{"lm_head"}, "not modules_to_save="},
 		{"next_years_variant", 0.5, "not next_years_variant=0.5"},
+		{"base_model_name_or_path", nil, "names no base model"},
 		{"lora_alpha", 0, "has a lora_alpha of 0"},
 		{"next_years_variant", false, ""},
 		{"init_lora_weights", "gaussian", ""},
@@ -125,6 +126,21 @@ func TestAdaptersOfOtherTrainers(t *testing.T) {
 		}
 		if !strings.Contains(said.String(), c.want) || c.want == "" && said.Len() > 0 {
 			t.Errorf("%s=%v gave %q, want %q", c.key, c.value, &said, c.want)
+		}
+	}
+}
+
+func TestAnAdapterOfTheHeadOrTheEmbeddingIsRefused(t *testing.T) {
+	for _, name := range []string{"lm_head.lora_A.weight", "model.embed_tokens.lora_embedding_A"} {
+		dir := copyOf(t, "lora")
+		specs := []checkpoint.Spec{{Name: "base_model.model." + name, Dims: []int{1}}}
+		path := filepath.Join(dir, checkpoint.AdapterWeightsFile)
+		check(t, checkpoint.WriteTensors(path, specs, dtypes.Float32, nil, func(file io.Writer) error {
+			_, err := file.Write(make([]byte, 4))
+			return err
+		}))
+		if _, err := Find(t.Context(), dir, io.Discard); err == nil || !strings.Contains(err.Error(), "merge_and_unload") {
+			t.Errorf("%s gave %v", name, err)
 		}
 	}
 }

@@ -137,10 +137,13 @@ func (r *corpusReader) readRows(path string, isNested func() bool) error {
 	})
 }
 
-// nestsQuestions tells a file of SQuAD's kind by its first record.
+// nestsQuestions tells a file of SQuAD's kind by its first record, or by the one after MRQA's header.
 func nestsQuestions(path string) (does bool) {
-	_ = records.Read(path, func(record json.RawMessage, _ int) error { // the corpus's own read has said what is wrong
+	_ = records.Read(path, func(record json.RawMessage, line int) error { // the corpus's own read has said what is wrong
 		does = bytes.Contains(record, []byte(`"qas"`))
+		if !does && line == 1 && bytes.Contains(record, []byte(`"header"`)) {
+			return nil
+		}
 		return errStopped
 	})
 	return does

@@ -15,6 +15,9 @@ type config struct {
 	EOS         spelling             `json:"eos_token"`
 	Pad         spelling             `json:"pad_token"`
 	Unknown     spelling             `json:"unk_token"`
+	Separator   spelling             `json:"sep_token"`
+	Class       spelling             `json:"cls_token"`
+	Mask        spelling             `json:"mask_token"`
 	AddedTokens map[int32]addedToken `json:"added_tokens_decoder"`
 	Template    templateSource       `json:"chat_template"`
 }

@@ -24,7 +24,10 @@ func (t *Tokenizer) render(source string, messages []lm.Message) (string, error)
 	source = generationTag.ReplaceAllString(source, "${1}${2}with${3}")
 	variables := map[string]any{"messages": messages, "add_generation_prompt": true, "tools": nil, "documents": nil}
 	c := t.config
-	for name, token := range map[string]spelling{"bos_token": c.BOS, "eos_token": c.EOS, "pad_token": c.Pad, "unk_token": c.Unknown} {
+	for name, token := range map[string]spelling{
+		"bos_token": c.BOS, "eos_token": c.EOS, "pad_token": c.Pad, "unk_token": c.Unknown,
+		"sep_token": c.Separator, "cls_token": c.Class, "mask_token": c.Mask,
+	} {
 		if token != "" {
 			variables[name] = token
 		}

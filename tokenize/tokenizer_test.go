@@ -133,6 +133,7 @@ func TestTemplatesRenderAsInPython(t *testing.T) {
 		"{{ ('a' if messages else 'b') + messages[0].content.replace('who', 'it').upper() }}": "aIT WAS",
 		"{{ tools is none }} {{ tools is iterable }} {{ absent | length }} {{ none }}":        "True False 0 None",
 		"{{ messages | tojson(separators=(',', ':'), sort_keys=true) }}":                      `[{"content":"who was","role":"user"}]`,
+		"{{ 'Où est'.find('est') }} {{ 'éaéa'.rfind('a') }} {{ 'é'.find('a') }}":              "3 3 -1",
 		"{{ messages[0] | tojson }}":                                                          `{"role": "user", "content": "who was"}`,
 		"{{ 'é' | tojson(ensure_ascii=true) }}":                                               `"\u00e9"`,
 		"{% for i in range(3) %}\r\n{{ i }}{% break %}{% endfor %}\r\nz\r\n":                  "0z",
@@ -218,6 +219,14 @@ func TestNamedTemplateWithTheDate(t *testing.T) {
 	before := today()
 	if got, err := tok.render(string(tok.config.Template), question); err != nil || got != before && got != today() {
 		t.Errorf("render = %q, %v; want %q", got, err, before)
+	}
+}
+
+func TestATemplateKnowsEveryNamedToken(t *testing.T) {
+	const config = `{"sep_token": "a", "cls_token": {"content": "b"}, "mask_token": "c"}`
+	tok := load(t, writeFolder(t, files{"tokenizer.json": wordLevel, "tokenizer_config.json": config}))
+	if got, err := tok.render("{{ sep_token }}{{ cls_token }}{{ mask_token }}", question); err != nil || got != "abc" {
+		t.Errorf("got %q and %v", got, err)
 	}
 }
 

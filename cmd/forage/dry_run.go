@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"os"
 	"slices"
 	"strings"
@@ -38,6 +39,11 @@ func dryRun(c *cli.Context, m *local.Machine, settings recipe.Settings) error {
 	for _, r := range audits {
 		problems += "\n\n" + describeAudit(r, local.Corpus{}, 0)
 	}
+	// The reports hold every question, which the dry run is about to read again.
+	data, err := json.Marshal(append([]*audit.Report{}, audits...))
+	if err != nil {
+		return err
+	}
 	d, err := m.DryRun(c.Context, cmp.Or(c.String("out"), "."), settings)
 	if err != nil {
 		note("%s", display.Printable(strings.TrimSpace(problems)))
@@ -46,7 +52,7 @@ func dryRun(c *cli.Context, m *local.Machine, settings recipe.Settings) error {
 	plan, planText := describeEstimated(d.Plan, d.Estimate)
 	value := map[string]any{
 		"prompt": d.Prompt, "prompt_tokens": d.PromptTokens, "stops": d.Stops, "end_tokens": d.EndTokens,
-		"plan": plan, "data": append([]*audit.Report{}, audits...), "changed_settings": changed,
+		"plan": plan, "data": json.RawMessage(data), "changed_settings": changed,
 	}
 	stops := strings.Join(d.Stops, " or ")
 	return report(c, value, dryRunText, len(d.PromptTokens), d.Prompt, stops, d.EndTokens, d.EndSpellings, planText, problems)

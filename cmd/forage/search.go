@@ -13,7 +13,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/internal/shards"
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/run/local"
 )
 
@@ -47,13 +49,13 @@ func searchIndex(c *cli.Context, m *local.Machine) error {
 	case c.IsSet("ignore-identical-ids") && !c.IsSet("qrels"):
 		return usagef(c, "--ignore-identical-ids needs --qrels")
 	}
-	paths, _, err := hub.Files(c.Context, os.Stderr, c.String("queries"), c.String("qrels"))
+	qrels, _, err := hub.Files(c.Context, os.Stderr, c.String("qrels"))
 	if err != nil {
 		return err
 	}
 	queries := []search.Query{{ID: "0", Text: strings.Join(c.Args().Slice(), " ")}}
 	if c.IsSet("queries") {
-		if queries, err = search.ReadQueriesWith(paths[0], func(text string) { noteOn(paths[0], text) }); err != nil {
+		if queries, err = readQueries(c.Context, m, settings, c.String("queries")); err != nil {
 			return err
 		}
 	}
@@ -63,9 +65,43 @@ func searchIndex(c *cli.Context, m *local.Machine) error {
 	}
 	top := cmp.Or(c.Int("top"), 10)
 	if c.IsSet("qrels") {
-		return measureSearch(c, corpus, queries, paths[1], top)
+		return measureSearch(c, corpus, queries, qrels[0], top)
 	}
 	return showHits(c, corpus, queries, top)
+}
+
+// readQueries takes a file of queries, or else questions in any form that training takes.
+func readQueries(ctx context.Context, m *local.Machine, s recipe.Settings, name string) ([]search.Query, error) {
+	if s.Columns.Question != "" {
+		return questionsAsQueries(ctx, m, s, name)
+	}
+	sets, err := shards.Find(ctx, os.Stderr, name)
+	if err != nil {
+		return nil, err
+	}
+	paths := shards.Paths(sets...)
+	if len(paths) > 1 {
+		return questionsAsQueries(ctx, m, s, name)
+	}
+	queries, notQueries := search.ReadQueriesWith(paths[0], func(text string) { noteOn(name, text) })
+	if notQueries == nil {
+		return queries, nil
+	}
+	if queries, err = questionsAsQueries(ctx, m, s, name); err != nil {
+		return nil, notQueries
+	}
+	return queries, nil
+}
+
+func questionsAsQueries(ctx context.Context, m *local.Machine, s recipe.Settings, name string) (queries []search.Query, err error) {
+	files, err := m.QuestionsBy(ctx, s, name)
+	if err != nil {
+		return nil, err
+	}
+	for _, q := range files[0].Questions {
+		queries = append(queries, search.Query{ID: q.ID, Text: q.Text})
+	}
+	return queries, nil
 }
 
 func showHits(c *cli.Context, corpus local.Corpus, queries []search.Query, top int) error {

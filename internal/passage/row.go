@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/forage/forage/internal/records"
 )
 
@@ -47,10 +49,10 @@ func (r Row) Read() (id, title, text string, err error) {
 
 var (
 	frontMatter = regexp.MustCompile(`\A---\r?\n((?:.*\n){1,50}?)---\r?(?:\n|\z)`)
-	titleLine   = regexp.MustCompile(`(?mi)^title:(.*)$`)
+	titleLine   = regexp.MustCompile(`(?mi)^title:(.*(?:\n[ \t]+.*)*)`)
 )
 
-// titleInFrontMatter reads one line and not YAML, since crawlers write a title that holds a colon without quotes.
+// titleInFrontMatter takes a title for YAML only if it is marked as such, since crawlers write a title that holds a colon without quotes.
 func titleInFrontMatter(text string) string {
 	block := frontMatter.FindStringSubmatch(text)
 	if block == nil {
@@ -60,8 +62,13 @@ func titleInFrontMatter(text string) string {
 	if line == nil {
 		return ""
 	}
-	title, _ := withoutQuotes(strings.TrimSpace(line[1]))
-	return title
+	written := strings.TrimSpace(line[1])
+	var entry struct{ Title string }
+	isMarked := strings.IndexAny(written, `'">|`) == 0
+	if !isMarked || yaml.Unmarshal([]byte("title: "+written), &entry) != nil {
+		entry.Title, _ = withoutQuotes(written)
+	}
+	return strings.Join(strings.Fields(entry.Title), " ")
 }
 
 func withoutQuotes(text string) (_ string, hadThem bool) {

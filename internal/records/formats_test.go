@@ -68,6 +68,7 @@ func TestTables(t *testing.T) {
 
 func TestAStrayQuoteInATSVSwallowsNoRow(t *testing.T) {
 	expect(t, "id\tanswers\n1\ta\n2\t\"Help\n3\tb\n4\t7\"\n5\tc\n", "2: 1", "3: stopped: a quote on this line is closed on line 5")
+	expect(t, "id\tanswers\n1\t\"Help\t\n2\tb\t\n \n3\n4\t7\"\n", "2: stopped: a quote on this line is closed on line 6")
 	expect(t, "id\tanswers\n1\t\"two\nlines\"\n", `2: 1 ["two\nlines"]`)
 }
 
@@ -84,6 +85,7 @@ func TestTablesWithNoHeader(t *testing.T) {
 		"D1\thttp://a.example\tT\tbody\n":           `{"ID":"D1","Title":"T","Text":"body"}`,
 		"q1\twho\t['a']":                            `{"ID":"q1","Question":"who","Answers":["a"]}`,
 		"q1 \t who \t ['a'] ":                       `{"ID":"q1","Question":"who","Answers":["a"]}`,
+		"a\t['a']\nb\t[7]\nc\t[]":                   `{"Question":"a","Answers":["a"]} {"Question":"b","Answers":["7"]} {"Question":"c"}`,
 		"Frage\tAntwort\nwer\tich\n":                "",
 	} {
 		var got, notes []string

@@ -13,7 +13,7 @@ import (
 var (
 	anID  = regexp.MustCompile(`^\S{0,63}\d\S{0,63}$`)
 	aURL  = regexp.MustCompile(`^https?://`)
-	aList = regexp.MustCompile(`^\[\s*['"].*\]$`)
+	aList = regexp.MustCompile(`^\[\s*(['"].*|[\d., ]*)\]$`)
 )
 
 // layoutOf names the columns of a TSV that has no header, as DPR, MS MARCO and KILT publish theirs.

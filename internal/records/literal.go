@@ -9,7 +9,8 @@ import (
 	"strings"
 )
 
-var literalToken = regexp.MustCompile(`^\s*(array\(|(?:,\s*dtype=[^()]*)?\)|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.+-]+|[][{},:])`)
+var literalToken = regexp.MustCompile(`^\s*((?:array|np\.\w+)\(|(?:,\s*dtype=[^()]*)?\)|` +
+	`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.+-]+|[][{},:])`)
 
 var pythonWords = map[string]string{"True": "true", "False": "false", "None": "null"}
 
@@ -26,8 +27,18 @@ func Literal(value json.RawMessage) json.RawMessage {
 }
 
 func startsAsList(text string) bool {
-	opening := strings.ReplaceAll(text[:min(len(text), 4)], " ", "")
-	return strings.HasPrefix(opening, `["`) || strings.HasPrefix(opening, `['`)
+	return listOpening.MatchString(text)
+}
+
+var listOpening = regexp.MustCompile(`^\s*(array\()?\[\s*(['"]|np\.)`)
+
+// CheckNoBrokenList refuses a JSON string that starts as a list of strings, and that Literal cannot read.
+func CheckNoBrokenList(value json.RawMessage) error {
+	var text string
+	if json.Unmarshal(value, &text) == nil && startsAsList(text) && Literal(value)[0] == '"' {
+		return brokenList(text)
+	}
+	return nil
 }
 
 func brokenList(text string) error {
@@ -37,7 +48,7 @@ func brokenList(text string) error {
 // literalToJSON reads a list or an object as JSON writes it, or as pandas does: in Python's
 // notation, or in NumPy's, which has no commas.
 func literalToJSON(text string) (json.RawMessage, bool) {
-	if text == "" || text[0] != '[' && text[0] != '{' {
+	if text == "" || text[0] != '[' && text[0] != '{' && !strings.HasPrefix(text, "array([") {
 		return nil, false
 	}
 	if json.Valid([]byte(text)) {
@@ -51,8 +62,11 @@ func literalToJSON(text string) (json.RawMessage, bool) {
 		}
 		token := found[1]
 		text = text[len(found[0]):]
-		if token == "array(" || strings.HasSuffix(token, ")") { // around a NumPy array inside an object
+		if strings.HasSuffix(token, "(") || strings.HasSuffix(token, ")") { // around an array or a scalar of NumPy's
 			continue
+		}
+		if token == "]" {
+			out = bytes.TrimSuffix(out, []byte(","))
 		}
 		if afterValue && !strings.Contains("]},:", token) {
 			out = append(out, ',')

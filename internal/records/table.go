@@ -132,17 +132,21 @@ func (t *table) cells() ([]string, error) {
 	}
 }
 
-// checkOneReading refuses a row of a TSV whose lines would each be a whole row, if its quotes were plain text as many writers mean them.
+// checkOneReading refuses a row of a TSV whose first and last lines would each be a whole row,
+// if its quotes were plain text as many writers mean them.
 func (t *table) checkOneReading(raw []byte, cells int) error {
 	raw = bytes.Trim(raw, "\r\n")
 	more := bytes.Count(raw, []byte("\n"))
 	if t.separator != '\t' || more == 0 || cells < 2 {
 		return nil
 	}
-	for line := range bytes.Lines(raw) {
-		if len(bytes.TrimRight(line, "\r\n")) > 0 && bytes.Count(line, []byte("\t")) != len(t.header)-1 {
-			return nil
-		}
+	isWholeRow := func(line []byte) bool {
+		tabs := len(t.header) - 1
+		return bytes.Count(line, []byte("\t")) >= tabs && bytes.Count(bytes.TrimRight(line, "\t\r "), []byte("\t")) <= tabs
+	}
+	first, last := raw[:bytes.IndexByte(raw, '\n')], raw[bytes.LastIndexByte(raw, '\n')+1:]
+	if !isWholeRow(first) || !isWholeRow(last) {
+		return nil
 	}
 	return fmt.Errorf(`a quote on this line is closed on line %d, so these lines may be one row or several: `+
 		`for several, put that cell in quotes and double its own (""); for one, save the file as CSV or JSON`, t.line+more)

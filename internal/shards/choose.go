@@ -46,8 +46,7 @@ func chooseInFolder(name string, files []string) ([]string, error) {
 	files = slices.DeleteFunc(files, func(file string) bool { return !isData(file) })
 	for _, file := range files {
 		if first, other := patternOf(files[0]), patternOf(file); other != first {
-			return nil, fmt.Errorf("%s holds several data sets, such as %s and %s: name one by such a pattern, in quotes",
-				name, first, other)
+			return nil, severalSets(name, first, other)
 		}
 	}
 	return checked(name, files)
@@ -68,17 +67,38 @@ func chooseInListing(name string, listing hub.Listing) ([]string, error) {
 	return chooseInFolder(name, slices.DeleteFunc(listing.Files, func(file string) bool { return !strings.HasPrefix(file, folder) }))
 }
 
-// checked puts the files in order. A folder, or a pattern for all of a set, must have as many shards as their names say.
+// checked puts the files in order, and refuses the shards of several splits. A folder, or a pattern that picks no numbers,
+// must have as many shards as their names say.
 func checked(name string, files []string) ([]string, error) {
 	if len(files) == 0 {
 		return nil, fmt.Errorf("%s stands for no data file", name)
 	}
 	slices.Sort(files)
-	isWhole := !isPattern(name) || path.Base(name) == path.Base(patternOf(files[0]))
-	if count := counted.FindStringSubmatch(files[0]); count != nil && isWhole {
-		if all, _ := strconv.Atoi(count[1]); len(files) < all {
-			return nil, fmt.Errorf("%s has only %d of its %d shards: fetch the others, or name these one by one", name, len(files), all)
+	found := map[string]int{}
+	for _, file := range files {
+		found[patternOf(file)]++
+	}
+	base := path.Base(name)
+	isWhole := !isPattern(name) || !strings.ContainsAny(base, "0123456789[?") || base == path.Base(patternOf(files[0]))
+	for _, file := range files {
+		first, other := patternOf(files[0]), patternOf(file)
+		if numbered.MatchString(files[0]) && numbered.MatchString(file) && path.Base(first) != path.Base(other) {
+			return nil, severalSets(name, first, other)
+		}
+		count := counted.FindStringSubmatch(file)
+		if count == nil || !isWhole {
+			continue
+		}
+		switch all, _ := strconv.Atoi(count[1]); {
+		case found[other] < all:
+			return nil, fmt.Errorf("%s has only %d of its %d shards: fetch the others, or name these one by one", name, found[other], all)
+		case found[other] > all:
+			return nil, fmt.Errorf("%s has %d shards, but %s is one of %d: remove those of another version", name, found[other], file, all)
 		}
 	}
 	return files, nil
+}
+
+func severalSets(name, first, other string) error {
+	return fmt.Errorf("%s holds several data sets, such as %s and %s: name one by such a pattern, in quotes", name, first, other)
 }

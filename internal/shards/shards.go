@@ -116,7 +116,7 @@ func filesIn(dir string) (files []string, err error) {
 	return files, err
 }
 
-// IsFolderOfProse reports a folder that has text or Markdown besides a README, or has no shards.
+// IsFolderOfProse reports a folder that has text or Markdown besides a README, or has no shards in Parquet or JSON Lines.
 func IsFolderOfProse(name string) bool {
 	if info, err := os.Stat(name); err != nil || !info.IsDir() {
 		return false
@@ -125,7 +125,8 @@ func IsFolderOfProse(name string) bool {
 	isProse := func(file string) bool {
 		return prose.MatchString(file) && !strings.HasPrefix(filepath.Base(file), "README")
 	}
-	return slices.ContainsFunc(files, isProse) || !slices.ContainsFunc(files, isParquet)
+	isShard := func(file string) bool { return isParquet(file) || strings.Contains(filepath.Base(file), ".jsonl") }
+	return slices.ContainsFunc(files, isProse) || !slices.ContainsFunc(files, isShard)
 }
 
 func findOnHub(ctx context.Context, name string, progress io.Writer) (Set, error) {

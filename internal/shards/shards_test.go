@@ -17,6 +17,7 @@ func TestFind(t *testing.T) {
 	for _, file := range []string{
 		a, b, test, "duck/data_0.parquet", "duck/data_1.parquet", "duck/README.md", "duck/info.json", "duck/.old/x.parquet",
 		"torn/train-00001-of-00003.parquet", "q[1].jsonl", "hops/2wiki_dev.jsonl", "hops/2wiki_train.jsonl",
+		"stale/a-000-of-001.parquet", "stale/a-000-of-002.parquet", "stale/a-001-of-002.parquet",
 	} {
 		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
 			t.Fatal(err)
@@ -32,6 +33,10 @@ func TestFind(t *testing.T) {
 		"duck/data_0.parquet duck/data_1.parquet": "duck/data_0.parquet [duck/data_0.parquet]; duck/data_1.parquet [duck/data_1.parquet]; ",
 		"q[1].jsonl":                "q[1].jsonl [q[1].jsonl]; ",
 		"d":                         "d holds several data sets, such as d/test-*.parquet and d/train-*.parquet",
+		"torn/*.parquet":            "torn/*.parquet has only 1 of its 3 shards",
+		"torn/*001-of*":             "torn/*001-of* [torn/train-00001-of-00003.parquet]; ",
+		"d/*.parquet":               "d/*.parquet holds several data sets",
+		"stale":                     "stale has 3 shards, but stale/a-000-of-001.parquet is one of 1",
 		"torn":                      "torn has only 1 of its 3 shards",
 		"hops":                      "hops holds several data sets, such as hops/*wiki_dev.jsonl and hops/*wiki_train.jsonl",
 		"2024.parquet 2025.parquet": "2024.parquet [2024.parquet]; 2025.parquet [2025.parquet]; ",
@@ -50,8 +55,8 @@ func TestFind(t *testing.T) {
 			t.Errorf("%s gave %q and %v, want %q", names, got, err, want)
 		}
 	}
-	if IsFolderOfProse("duck") {
-		t.Error("a README makes a folder one of prose")
+	if IsFolderOfProse("duck") || IsFolderOfProse("hops") {
+		t.Error("a folder of shards is taken for one of prose")
 	}
 }
 

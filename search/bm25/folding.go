@@ -14,9 +14,20 @@ import (
 )
 
 // fold gives Latin letters and typographic punctuation their nearest ASCII, as Lucene's ASCIIFoldingFilter does.
-// That leaves U+02BC, the apostrophe that counts as a letter.
 func fold(word []byte) []byte {
-	return asciifolding.New().Filter(bytes.ReplaceAll(norm.NFC.Bytes(word), []byte("\u02bc"), []byte("'")))
+	folded := asciifolding.New().Filter(norm.NFC.Bytes(word))
+	var last rune
+	// That filter leaves the apostrophes that count as letters or accents, and the accents for which a letter has no composed form.
+	return bytes.Map(func(r rune) rune {
+		switch {
+		case strings.ContainsRune("ʻʼʾʿ´", r):
+			r = '\''
+		case last <= unicode.MaxASCII && unicode.Is(unicode.Mn, r):
+			return -1
+		}
+		last = r
+		return r
+	}, folded)
 }
 
 // HelpedByFolding counts the queries with a word that the corpus more often spells with other accents or apostrophes,
@@ -30,14 +41,18 @@ func (x *Index) HelpedByFolding(ctx context.Context, queries []string) (helped i
 	if x.Analyzer() != "english" {
 		return 0, nil
 	}
-	byQuery := make([][]string, len(queries))
 	commonest := map[string]int{} // the documents of the commonest spelling, by its folded form
-	for i, query := range queries {
+	termsOf := func(query string) (terms []string) {
 		for word := range strings.FieldsSeq(query) {
 			for _, token := range x.analyzer.terms(word) {
-				byQuery[i] = append(byQuery[i], string(token.Term))
-				commonest[foldTerm(token.Term)] = 0
+				terms = append(terms, string(token.Term))
 			}
+		}
+		return terms
+	}
+	for _, query := range queries {
+		for _, term := range termsOf(query) {
+			commonest[foldTerm([]byte(term))] = 0
 		}
 	}
 	if err := x.countSpellings(ctx, commonest); err != nil {
@@ -47,8 +62,8 @@ func (x *Index) HelpedByFolding(ctx context.Context, queries []string) (helped i
 		l, _ := x.list(term) // from a dictionary that has just been read whole
 		return l.count < commonest[foldTerm([]byte(term))]
 	}
-	for _, terms := range byQuery {
-		if slices.ContainsFunc(terms, isRarer) {
+	for _, query := range queries {
+		if slices.ContainsFunc(termsOf(query), isRarer) {
 			helped++
 		}
 	}

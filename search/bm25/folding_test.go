@@ -11,6 +11,7 @@ func TestFoldingFindsOtherSpellingsAndIsAdvisedWhereItWould(t *testing.T) {
 	texts := map[string]string{ // by the query that should find them
 		"Zoe Nunez": "Zoë Núñez sings", "O'Neill": "a play by O’Neill", "d’Arcy": "d'Arcy", "Lodz": "Łódź", "Strasse": "Straße",
 		"Dvořák": "Dvorak", "Bronte": "Bronte\u0308", "Hawai'i": "Hawai\u02bci",
+		"O'ahu": "Oʻahu", "Ali": "ʿAlī", "O'Brien": "O´Brien", "Oyo": "Ọ̀yọ́",
 	}
 	open := func(analyzer string) *Index {
 		dir := filepath.Join(t.TempDir(), "index")
@@ -37,6 +38,9 @@ func TestFoldingFindsOtherSpellingsAndIsAdvisedWhereItWould(t *testing.T) {
 			hits, err := x.Search(t.Context(), query, 3)
 			if isFound := len(hits) == 1 && hits[0].ID == query; err != nil || isFound != folds {
 				t.Errorf("%s: %s finds %v (%v)", analyzer, query, hits, err)
+			}
+			if query == "O'Brien" { // whose accent parts two words, so that the index has no other spelling of it
+				continue
 			}
 			helped, err := x.HelpedByFolding(t.Context(), []string{query, "sings", "Zoë", "absent"})
 			if err != nil || helped > 1 || (helped == 0) != folds {

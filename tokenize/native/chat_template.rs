@@ -94,6 +94,11 @@ fn method(state: &State, value: &Value, name: &str, arguments: &[Value]) -> Resu
         (Some(text), "strip", []) => Ok(text.trim_matches(is_space).into()),
         (Some(text), "lstrip", []) => Ok(text.trim_start_matches(is_space).into()),
         (Some(text), "rstrip", []) => Ok(text.trim_end_matches(is_space).into()),
+        (Some(text), "find" | "rfind", _) => {
+            // pycompat counts bytes, where Python and slices count characters.
+            let offset = pycompat::unknown_method_callback(state, value, name, arguments)?;
+            Ok(offset.as_usize().map_or(offset, |bytes| text[..bytes].chars().count().into()))
+        }
         _ => pycompat::unknown_method_callback(state, value, name, arguments),
     }
 }

@@ -3,6 +3,7 @@ package dataset
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,7 +19,10 @@ type answerList records.Texts
 const answerSplit = "<|answer_split|>"
 
 func (a *answerList) UnmarshalJSON(raw []byte) error {
-	if bytes.HasPrefix(raw, []byte(`"[`)) || bytes.HasPrefix(raw, []byte(`"{`)) {
+	if raw[0] == '"' && bytes.ContainsAny(raw, "[{") {
+		if err := records.CheckNoBrokenList(raw); err != nil {
+			return fmt.Errorf("%w; if it is one answer, put it inside a list", err)
+		}
 		if literal := records.Literal(raw); literal[0] != '"' {
 			if err := a.UnmarshalJSON(literal); err == nil { // and otherwise the text is the answer
 				return nil
@@ -53,7 +57,7 @@ func (a *answerList) readList(raw []byte) error {
 	for _, item := range items {
 		var part answerList
 		read := part.UnmarshalJSON
-		if item[0] == '"' && !quotedList.Match(item) {
+		if item[0] == '"' && (!quotedList.Match(item) || records.CheckNoBrokenList(item) != nil) {
 			read = part.readOne
 		}
 		if err := read(item); err != nil {

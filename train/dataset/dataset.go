@@ -120,6 +120,9 @@ func (r *reader) read(ctx context.Context, path string) error {
 		if nested := nestedRows(record.raw, nil); nested != nil {
 			return r.addNested(ctx, nested)
 		}
+		if line == 1 && isMRQAHeader(record.raw) {
+			return nil
+		}
 		return err
 	})
 }

@@ -17,6 +17,10 @@ func TestWaysToWriteAnswers(t *testing.T) {
 		`{"question":"q","golden_answers":"['Avon', 'River Avon']"}`,
 		`{"question":"q","answer":"[\"Avon\", \"River Avon\"]"}`,
 		`{"question":"q","answer":["['Avon' 'River Avon']"]}`,
+		`{"question":"q","answer":" ['Avon', 'River Avon',]"}`,
+		`{"question":"q","answer":"array(['Avon', 'River Avon'], dtype=object)"}`,
+		"question,answer\nq,\"[np.str_('Avon'), np.str_('River Avon')]\"",
+		`{"header":{"dataset":"NQ"}}` + "\n" + `{"context":"c","qas":[{"question":"q","answers":["Avon","River Avon"]}]}`,
 		`{"question":"q","answers":[["Avon"],["River Avon"]]}`,
 		`{"question":"q","answers":{"text":["Avon","River Avon"],"answer_start":[0,0]}}`,
 		`{"question":"q","answer":{"aliases":["River Avon"],"value":"Avon"}}`,
@@ -45,9 +49,23 @@ func TestOtherListsWrittenAsText(t *testing.T) {
 	}
 }
 
+func TestABrokenListIsNeverOneAnswer(t *testing.T) {
+	for _, content := range []string{
+		`{"question":"q","answer":"['Avon', nan]"}`,
+		`{"question":"q","golden_answers":"['Avon', 'River"}`,
+		`{"prompt":"q","reward_model":{"ground_truth":"['Avon', 'River"}}`,
+		"question\tpossible_answers\nq\t['O'Brien', 'Pat']",
+	} {
+		if file, err := Read(write(t, content)); err == nil {
+			t.Errorf("%s gave %q", content, file.Questions[0].Answers)
+		}
+	}
+}
+
 func TestTextThatOnlyLooksLikeAListOrAnObject(t *testing.T) {
 	for content, want := range map[string]string{
 		`{"question":"q","answer":["[0, 1]"]}`:                              "[0, 1]",
+		`{"question":"q","answer":["['Til Tuesday]"]}`:                      "['Til Tuesday]",
 		`{"question":"q","answer":"{}"}`:                                    "{}",
 		`{"question":"q","answer":"[true]"}`:                                "[true]",
 		`{"question":"q","answer":"a","context":"[{\"year\": 1755}]"}`:      "a",

@@ -39,6 +39,11 @@ func nestedRows(raw, title json.RawMessage) (rows []json.RawMessage) {
 	return rows
 }
 
+func isMRQAHeader(raw json.RawMessage) bool {
+	var fields map[string]json.RawMessage
+	return json.Unmarshal(raw, &fields) == nil && len(fields) == 1 && fields["header"] != nil
+}
+
 func under(title, context, question json.RawMessage) json.RawMessage {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(question, &fields) != nil || fields == nil {

@@ -109,6 +109,7 @@ func TestAnAnswerIsMentionedOnlyWhereItCutsNoWord(t *testing.T) {
 		{"모두 127개였다.", "127", true},
 		{"그것은 NHK(1925년)였다.", "NHK", true},
 		{"寺はカメラで撮った。", "カメラ", true},
+		{"ユーザーID番号", "ID", true},
 	} {
 		if got := reward.Mentions([]search.Hit{{Document: search.Document{Text: c.text}}}, c.answer); got != c.want {
 			t.Errorf("%q in %q: got %v", c.answer, c.text, got)

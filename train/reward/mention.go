@@ -46,5 +46,6 @@ func isInsideAWord(text string, at int) bool {
 
 func isOfASpacedWord(r rune) bool {
 	isUnspaced := unicode.In(r, unicode.Han, unicode.Hangul, unicode.Hiragana, unicode.Katakana, unicode.Thai)
-	return unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) && !isUnspaced
+	const longVowel = 'ー' // which Unicode puts in no script
+	return unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) && !isUnspaced && r != longVowel
 }

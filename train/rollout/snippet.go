@@ -3,25 +3,39 @@ package rollout
 import (
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // A word is a run of letters and digits, or one character of a script that has no spaces.
 type word struct {
-	text       string // in lower case
+	stem       string
 	start, end int
+}
+
+// stemOf stands in for the analyzer of any retriever: it drops case, accents, a plural's s, and all after a word's fifth letter.
+func stemOf(text string) string {
+	const most = 5
+	var stem []rune
+	for _, r := range norm.NFD.String(strings.TrimSuffix(strings.ToLower(text), "s")) {
+		if !unicode.Is(unicode.Mn, r) && (len(stem) < most || unicode.IsNumber(r)) {
+			stem = append(stem, r)
+		}
+	}
+	return string(stem)
 }
 
 func wordsOf(text string) (words []word) {
 	start := -1
 	finish := func(end int) {
 		if start >= 0 {
-			words = append(words, word{strings.ToLower(text[start:end]), start, end})
+			words = append(words, word{stemOf(text[start:end]), start, end})
 		}
 		start = -1
 	}
 	isAlone := false
 	for at, r := range text {
-		isPart := unicode.IsLetter(r) || unicode.IsNumber(r)
+		isPart := unicode.In(r, unicode.Letter, unicode.Number, unicode.Mn)
 		wasAlone := isAlone
 		isAlone = r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hangul, unicode.Hiragana, unicode.Katakana, unicode.Thai)
 		if !isPart || isAlone || wasAlone {
@@ -43,9 +57,9 @@ func snippetFor(query, text string, limit int) string {
 	if len(text) <= limit || room < 1 {
 		return snippet(text, limit)
 	}
-	isAsked := map[string]bool{}
+	asked := map[string]int{} // the length of the query's word, by its stem
 	for _, w := range wordsOf(query) {
-		isAsked[w.text] = true
+		asked[w.stem] = w.end - w.start
 	}
 	words := wordsOf(text)
 	worth := func(from, end int) (bytes int) {
@@ -54,9 +68,9 @@ func snippetFor(query, text string, limit int) string {
 			if w.end > end {
 				break
 			}
-			if isAsked[w.text] && !isShown[w.text] {
-				isShown[w.text] = true
-				bytes += len(w.text)
+			if asked[w.stem] > 0 && !isShown[w.stem] {
+				isShown[w.stem] = true
+				bytes += asked[w.stem]
 			}
 		}
 		return bytes
@@ -68,7 +82,7 @@ func snippetFor(query, text string, limit int) string {
 			lead++
 		}
 		start := words[lead].start
-		if !isAsked[w.text] || lead == 0 {
+		if asked[w.stem] == 0 || lead == 0 {
 			continue
 		}
 		if shown := worth(lead, start+room); shown > most {

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"os"
@@ -27,10 +28,34 @@ func (m *Machine) Settings(overrides ...recipe.Override) (recipe.Settings, error
 	if err := bm25.CheckAnalyzer(settings.Retriever.Analyzer); err != nil {
 		return settings, usage.Errorf("retriever.analyzer: %w", err)
 	}
+	if len(recipe.Within(overrides, "episode.template")) == 0 {
+		if settings.Episode.Template, err = templateOfRun(settings.Model); err != nil {
+			return settings, err
+		}
+	}
 	if err := readTemplate(&settings.Episode.Template); err != nil {
 		return settings, usage.Errorf("episode.template: %w", err)
 	}
 	return settings, m.checkURLs(settings)
+}
+
+// templateOfRun returns the episode.template of a model that is a run or one of its checkpoints, since that belongs to the weights.
+func templateOfRun(model string) (string, error) {
+	if model == "" {
+		return "", nil
+	}
+	folder, _, isOfARun := rundir.Of(model)
+	if dir, _, isRun := rundir.Split(model); isRun {
+		folder = &rundir.Run{Dir: dir}
+	} else if !isOfARun {
+		return "", nil
+	}
+	stored, err := recipe.ReadConfig(folder.ConfigPath())
+	if err != nil {
+		return "", err
+	}
+	trained, err := recipe.Load(false, recipe.Within(stored, "episode.template")...)
+	return trained.Episode.Template, err
 }
 
 // readTemplate puts a file's text in place of its name, so that a run keeps the template that it was trained with.
@@ -42,6 +67,12 @@ func readTemplate(template *string) error {
 	text, err := records.ReadText(*template, nil)
 	if err != nil {
 		return err
+	}
+	var config struct {
+		Template string `json:"chat_template"`
+	}
+	if json.Unmarshal([]byte(text), &config) == nil { // such as tokenizer_config.json
+		text = config.Template
 	}
 	if !isJinja(text) {
 		return fmt.Errorf("%s is no chat template, since it shows no message", *template)
