@@ -110,7 +110,10 @@ func completions(env *rollout.Env) http.HandlerFunc {
 			webserve.Refuse(w, http.StatusBadRequest, err)
 			return
 		}
-		choice := map[string]any{"text": env.Tokenizer.Decode(sampled[0].Tokens), "token_ids": sampled[0].Tokens}
+		choice := map[string]any{"text": env.Tokenizer.Decode(sampled[0].Tokens), "token_ids": sampled[0].Tokens, "finish_reason": "stop"}
+		if sampled[0].Finish == lm.TokenLimit {
+			choice["finish_reason"] = "length"
+		}
 		webserve.Write(w, http.StatusOK, map[string]any{"choices": []any{choice}})
 	}
 }
