@@ -1,7 +1,6 @@
 package reward
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -135,16 +134,23 @@ func dropPunctuation(r rune) rune {
 	return r
 }
 
-// wordPattern is Python's \w+. Go's own \w and \b know only ASCII.
-var wordPattern = regexp.MustCompile(`[\pL\pN]+`)
+// isOutsideWords is Python's \W, once underscores have gone with the punctuation.
+func isOutsideWords(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) }
 
 func blankArticles(text string) string {
-	return wordPattern.ReplaceAllStringFunc(text, func(word string) string {
+	var kept strings.Builder
+	kept.Grow(len(text))
+	for word := range strings.FieldsFuncSeq(text, isOutsideWords) {
+		between, rest, _ := strings.Cut(text, word)
 		if word == "a" || word == "an" || word == "the" {
-			return " "
+			word = " "
 		}
-		return word
-	})
+		kept.WriteString(between)
+		kept.WriteString(word)
+		text = rest
+	}
+	kept.WriteString(text)
+	return kept.String()
 }
 
 // isSpace is Python's str.isspace, which counts the four ASCII separators.

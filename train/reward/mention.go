@@ -1,7 +1,6 @@
 package reward
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -19,10 +18,10 @@ func Mentions(hits []search.Hit, answers ...string) bool {
 	})
 }
 
-var brackets = regexp.MustCompile(`[][(){}<>"]`)
+var blankBrackets = strings.NewReplacer("[", " ", "]", " ", "(", " ", ")", " ", "{", " ", "}", " ", "<", " ", ">", " ", `"`, " ")
 
 // normalizeApart keeps apart what only a bracket or a quotation mark parts, as in NHK(1925).
-func normalizeApart(text string) string { return Normalize(brackets.ReplaceAllString(text, " ")) }
+func normalizeApart(text string) string { return Normalize(blankBrackets.Replace(text)) }
 
 func holdsWhole(text, part string) bool {
 	for from := 0; part != ""; from++ {

@@ -3,6 +3,7 @@ package reward
 import (
 	"math"
 	"slices"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -12,7 +13,7 @@ type bag []string
 
 // bagOf takes terms as scikit-learn's TfidfVectorizer would from the normalised text.
 func bagOf(text string) bag {
-	terms := wordPattern.FindAllString(Normalize(text), -1)
+	terms := strings.FieldsFunc(Normalize(text), isOutsideWords)
 	terms = slices.DeleteFunc(terms, func(term string) bool { return utf8.RuneCountInString(term) < 2 })
 	slices.Sort(terms)
 	return terms

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -40,6 +39,10 @@ func (r *Report) Cover(ctx context.Context, searcher search.Searcher, top int, d
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(256) // enough to fill a remote retriever's batches
 	for _, q := range r.questions {
+		if ctx.Err() != nil {
+			workers.Go(ctx.Err)
+			break
+		}
 		workers.Go(func() error {
 			defer done()
 			gold, err := coverage.Of(ctx, searcher, q)
@@ -53,8 +56,9 @@ func (r *Report) Cover(ctx context.Context, searcher search.Searcher, top int, d
 			told, err := searcher.Search(ctx, coverage.Opening(q.Answers[0])+" "+coverage.Opening(q.Text), coverage.Depth)
 			tally(&r.Coverage.Gold, gold.Sought > 0 && gold.Held == gold.Sought)
 			tally(&r.Coverage.GoldTitles, gold.Sought > 0 && gold.Titled == gold.Sought)
-			tally(&r.Coverage.FirstTry, reward.Mentions(first, q.Answers...))
-			tally(&r.Coverage.Answer, reward.Mentions(slices.Concat(first, told), q.Answers...))
+			isFoundAtOnce := reward.Mentions(first, q.Answers...)
+			tally(&r.Coverage.FirstTry, isFoundAtOnce)
+			tally(&r.Coverage.Answer, isFoundAtOnce || reward.Mentions(told, q.Answers...))
 			return err
 		})
 	}

@@ -51,12 +51,17 @@ func Of(ctx context.Context, searcher search.Searcher, q dataset.Question) (Coun
 
 // Sample counts those of up to 100 questions, spread evenly over all that have any.
 func Sample(ctx context.Context, searcher search.Searcher, questions []dataset.Question) (total Count, _ error) {
-	withGold := slices.DeleteFunc(slices.Clone(questions), func(q dataset.Question) bool { return len(q.Gold) == 0 })
+	var withGold []*dataset.Question
+	for i := range questions {
+		if len(questions[i].Gold) > 0 {
+			withGold = append(withGold, &questions[i])
+		}
+	}
 	counts := make([]Count, min(len(withGold), 100))
 	workers, ctx := errgroup.WithContext(ctx)
 	for i := range counts {
 		workers.Go(func() (err error) {
-			counts[i], err = Of(ctx, searcher, withGold[i*len(withGold)/len(counts)])
+			counts[i], err = Of(ctx, searcher, *withGold[i*len(withGold)/len(counts)])
 			return err
 		})
 	}

@@ -123,7 +123,7 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 		servers: servers, second: second, rewardHook: hook, plan: plan, prepared: prepared,
 	}
 	m.warnOf(in)
-	in.data.files = nil // the tasks have their own copies of the questions
+	in.data.dropFiles()
 	return in, nil
 }
 

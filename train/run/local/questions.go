@@ -46,6 +46,7 @@ func (m *Machine) Audit(ctx context.Context, s recipe.Settings, names ...string)
 		if err != nil {
 			return nil, err
 		}
+		m.limitGarbage(r.Questions)
 		reports = append(reports, r)
 	}
 	return reports, nil
@@ -105,6 +106,7 @@ func (m *Machine) readQuestions(ctx context.Context, s recipe.Settings, sets []s
 		if err != nil {
 			return nil, records.OfferSkipping(err)
 		}
+		m.limitGarbage(len(file.Questions))
 		file.Path = set.Name
 		files = append(files, file)
 	}

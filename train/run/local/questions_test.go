@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime/metrics"
 	"strings"
 	"testing"
 
@@ -34,6 +35,29 @@ func TestManyQuestionsShowProgressAndCanBeInterrupted(t *testing.T) {
 		m.Close()
 		if !errors.Is(err, context.Canceled) || items != 1 {
 			t.Errorf("%s: got %v after %d items", stage, err, items)
+		}
+	}
+}
+
+func TestGarbageIsLimitedWhileManyQuestionsAreHeld(t *testing.T) {
+	t.Setenv("GOGC", "")
+	headroom := func() uint64 {
+		sample := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	usual := headroom()
+	for rows, want := range map[int]uint64{100: usual, 50_000: 20} {
+		path := filepath.Join(t.TempDir(), "questions.csv")
+		check(t, os.WriteFile(path, []byte("question,answer\n"+strings.Repeat("Where is Bath?,Somerset\n", rows)), 0o644))
+		m, err := local.New(local.Options{Device: "cpu"})
+		check(t, err)
+		_, err = m.Questions(t.Context(), path)
+		check(t, err)
+		held := headroom()
+		m.Close()
+		if held != want || headroom() != usual {
+			t.Errorf("with %d questions, garbage may reach %d%%, and %d%% afterwards; want %d%% and %d%%", rows, held, headroom(), want, usual)
 		}
 	}
 }
