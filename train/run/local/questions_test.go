@@ -57,7 +57,7 @@ func TestGarbageIsLimitedWhileManyQuestionsAreHeld(t *testing.T) {
 		held := headroom()
 		m.Close()
 		if held != want || headroom() != usual {
-			t.Errorf("with %d questions, garbage may reach %d%%, and %d%% afterwards; want %d%% and %d%%", rows, held, headroom(), want, usual)
+			t.Errorf("%d questions: GOGC is %d and then %d, want %d and %d", rows, held, headroom(), want, usual)
 		}
 	}
 }
