@@ -27,29 +27,65 @@ func FindArchitecture(ctx context.Context, name string, progress io.Writer) (a A
 }
 
 // Architecture is FindArchitecture.
-func (f Finder) Architecture(ctx context.Context, name string) (a Architecture, err error) {
+func (f Finder) Architecture(ctx context.Context, name string) (Architecture, error) {
+	a, adapters, err := f.baseArchitecture(ctx, name)
+	if err != nil {
+		return a, err
+	}
+	for _, adapter := range adapters {
+		if err := a.stretchAsTrained(adapter); err != nil {
+			return a, err
+		}
+	}
+	err = a.stretch(name, f.YaRN)
+	return a, err
+}
+
+func (a *Architecture) stretch(name string, factor float64) error {
+	if err := a.config.Stretch(factor); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func (a *Architecture) stretchAsTrained(adapter string) error {
+	factor, err := checkpoint.ReadYaRN(adapter)
+	if err != nil {
+		return err
+	}
+	return a.stretch(adapter, factor)
+}
+
+// baseArchitecture also returns the folders of the adapters on the way.
+func (f Finder) baseArchitecture(ctx context.Context, name string) (a Architecture, adapters []string, err error) {
 	for range mostStacked {
-		info, err := locate(name)
+		dir, err := f.configFolder(ctx, name)
 		if err != nil {
-			return a, err
+			return a, nil, err
 		}
-		if info == nil {
-			path, err := hub.Config(ctx, name, f.progress())
-			if err != nil {
-				return a, notOnHub(name, err)
-			}
-			return readArchitecture(filepath.Dir(path))
-		}
-		adapter, err := checkpoint.ReadAdapter(name)
+		adapter, err := checkpoint.ReadAdapter(dir)
 		if err != nil {
-			return a, err
+			return a, nil, err
 		}
 		if adapter == nil {
-			return readArchitecture(name)
+			a, err = readArchitecture(dir)
+			return a, adapters, err
 		}
-		name, _ = f.baseOf(name, adapter)
+		adapters = append(adapters, dir)
+		name, _ = f.baseOf(dir, adapter)
 	}
-	return a, ownBaseError(name)
+	return a, nil, ownBaseError(name)
+}
+
+func (f Finder) configFolder(ctx context.Context, name string) (string, error) {
+	if info, err := locate(name); err != nil || info != nil {
+		return name, err
+	}
+	path, err := hub.Config(ctx, name, f.progress())
+	if err != nil {
+		return "", notOnHub(name, err)
+	}
+	return filepath.Dir(path), nil
 }
 
 func ownBaseError(adapter string) error {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/arch"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/tokenize"
@@ -44,10 +45,12 @@ func (c *Checkpoint) openAdapterWeights(dir string, a *checkpoint.Adapter) (*che
 	if err != nil {
 		return nil, err
 	}
-	specs := transformer.Specs(c.layout().WithAdapter(a.Rank, a.Alpha).Adapters...)
 	var present []checkpoint.Spec
-	for pair := range slices.Chunk(specs, 2) {
-		if tensors.Has(pair[0].Name) {
+	for _, spec := range transformer.Specs(c.layout().Layers...) {
+		if len(spec.Dims) != 2 {
+			continue
+		}
+		if pair := arch.Factors(spec.Prefixed(checkpoint.AdapterPrefix), a.Rank); tensors.Has(pair[0].Name) {
 			present = append(present, pair...)
 		}
 	}
@@ -102,14 +105,22 @@ func (c *Checkpoint) openWeights() (err error) {
 	if err := c.tensors.SettleHead(&c.config); err != nil {
 		return err
 	}
-	isRedundant := func(name string) bool {
-		return strings.HasSuffix(name, "rotary_emb.inv_freq") || name == checkpoint.HeadName
+	isUnused := func(name string) bool {
+		return strings.HasSuffix(name, "rotary_emb.inv_freq") || name == checkpoint.HeadName || checkpoint.IsCarried(name)
 	}
-	return c.tensors.Match(transformer.Specs(transformer.New(c.config, 0).Base()...), isRedundant)
+	return c.tensors.Match(transformer.Specs(transformer.New(c.config, 0).Base()...), isUnused)
 }
 
 func (c *Checkpoint) companions() checkpoint.Companions {
-	return checkpoint.Companions{ConfigDir: c.dir, TokenizerDir: c.tokenizerDir, TiedHead: c.config.TiedHead, EndTokens: c.EndTokens}
+	return checkpoint.Companions{ConfigDir: c.dir, TokenizerDir: c.tokenizerDir, Config: c.config, EndTokens: c.EndTokens}
+}
+
+// storedLayout is that of the whole weights as they came.
+func (c *Checkpoint) storedLayout() checkpoint.Layout {
+	if c.tensors == nil {
+		return checkpoint.Layout{IsNested: c.config.IsNested}
+	}
+	return c.tensors.Layout()
 }
 
 func pinned(name, revision string) string {

@@ -32,7 +32,7 @@ func TestDamagedCheckpointsAreRefusedByName(t *testing.T) {
 		{"config.json", replace(`"hidden_size": 24`, `"hidden_size": 32`), "has shape [288 24], not [288 32]"},
 		{"config.json", replace(`"num_hidden_layers": 2`, `"num_hidden_layers": 3`), "model.layers.2.input_layernorm.weight is missing"},
 		{"config.json", replace(`"num_hidden_layers": 2`, `"num_hidden_layers": 1`), "unexpected tensor model.layers.1."},
-		{"config.json", replace(`"rope_type": "default"`, `"rope_type": "yarn"`), `RoPE scaling "yarn" is not supported`},
+		{"config.json", replace(`"rope_type": "default"`, `"rope_type": "longrope"`), `RoPE scaling "longrope" is not supported`},
 		{"config.json", replace(`"use_sliding_window": false`, `"use_sliding_window": true`), "sliding-window"},
 		{shard, nil, shard},
 		{shard, func(text string) string { return text[:len(text)-1] }, shard + " is cut off"},

@@ -20,6 +20,7 @@ const (
 	backwardElementwise = 2.4 // by XLA's cost model
 	backwardAttention   = 2.5 // five products for two
 	backwardGathers     = 4
+	backwardRecurrence  = 3 // with its forward pass, which is never kept
 )
 
 // product is the time to multiply some tokens by so many weights, while so many bytes go through memory for each weight.
@@ -43,8 +44,8 @@ func (c costs) addingProduct(tokens int, weights float64) float64 {
 // A stack is all the layers together.
 type stack struct {
 	arch.Work
-	count, stateBytes float64
-	weights, adapters float64
+	count, tokenBytes, sequenceBytes float64 // the last two are of the sampler's state
+	weights, adapters                float64
 }
 
 func (c costs) stack() (s stack) {
@@ -52,7 +53,9 @@ func (c costs) stack() (s stack) {
 		work := layer.Kind.Work(c.precision())
 		s.count++
 		s.weights += float64(layer.Size())
-		s.stateBytes += float64(int64(arch.StateSize(layer.Kind)) * c.narrow)
+		s.tokenBytes += float64(layer.Kind.State().TokenSize() * c.narrow)
+		s.sequenceBytes += float64(layer.Kind.State().SequenceSize() * 4)
+		s.RecurrentFLOPs += work.RecurrentFLOPs
 		s.TokenBytes += work.TokenBytes
 		s.PairFLOPs += work.PairFLOPs
 		s.PlaceBytes += work.PlaceBytes
@@ -73,19 +76,33 @@ func (c costs) forward(s stack, tokens int) float64 {
 	return c.readingProduct(tokens, s.weights+s.adapters) + float64(tokens)*s.TokenBytes/c.Memory
 }
 
+// statePasses counts how often decoding a token reads or writes a recurrent state. The portable form goes through a copy.
+func (c costs) statePasses() float64 {
+	if c.engine.Kernels.IsTuned() {
+		return 2
+	}
+	return 5
+}
+
+// recurring is the time of the recurrent layers' own arithmetic, which is in float32, for some tokens of a prefill or a pack.
+func (c costs) recurring(s stack, tokens int) float64 {
+	return float64(tokens) * s.RecurrentFLOPs / c.Recurrence
+}
+
 func (c costs) decode(w engine.Work) (seconds float64) {
 	s := c.stack()
 	for rows, steps := range w.Steps {
 		head := c.readingProduct(rows, c.headWeights()) + 3*c.logitsPass(rows)
-		seconds += float64(steps) * (c.forward(s, rows) + s.count*c.Layer + head)
+		states := float64(rows) * c.statePasses() * s.sequenceBytes / c.Memory
+		seconds += float64(steps) * (c.forward(s, rows) + states + s.count*c.Layer + head)
 	}
-	return seconds + float64(w.KeysRead)*s.stateBytes/c.Streaming + 2*float64(w.Rounds)*c.Wait
+	return seconds + float64(w.KeysRead)*s.tokenBytes/c.Streaming + 2*float64(w.Rounds)*c.Wait
 }
 
 func (c costs) prefill(w engine.Work) (seconds float64) {
 	s := c.stack()
 	for tokens, calls := range w.Prefills {
-		seconds += float64(calls) * (c.forward(s, tokens) + s.count*c.Call)
+		seconds += float64(calls) * (c.forward(s, tokens) + c.recurring(s, tokens) + s.count*c.Call)
 	}
 	return seconds + float64(w.PrefillPairs)*s.PairFLOPs/c.BlockAttention
 }
@@ -100,7 +117,7 @@ func (c costs) attending(s stack, w learner.Work) (arithmetic, gathers float64) 
 func (c costs) layersForward(w learner.Work) (seconds float64) {
 	s := c.stack()
 	for tokens, packs := range w.Packs {
-		seconds += float64(packs) * (c.forward(s, tokens) + s.count*c.Call)
+		seconds += float64(packs) * (c.forward(s, tokens) + c.recurring(s, tokens) + s.count*c.Call)
 	}
 	arithmetic, gathers := c.attending(s, w)
 	return seconds + arithmetic + gathers
@@ -128,6 +145,7 @@ func (c costs) train(w learner.Work) float64 {
 	for tokens, packs := range w.Packs {
 		products := c.readingProduct(tokens, s.weights+s.adapters) + c.addingProduct(tokens, trainedInLayers)
 		seconds += float64(packs) * (products + backwardElementwise*float64(tokens)*s.TokenBytes/c.Memory + s.count*c.Call)
+		seconds += float64(packs) * (backwardRecurrence*c.recurring(s, tokens) + c.offloadInputs(tokens))
 		allPacks += packs
 	}
 	for targets, chunks := range w.Chunks {
@@ -161,4 +179,12 @@ func (c costs) offloadIdle() float64 {
 	}
 	n := c.count()
 	return float64((n.all-n.policy+3*n.critic)*c.narrow) / c.Host
+}
+
+// offloadInputs is the time that a pack's inputs to the layers spend on their way out and back.
+func (c costs) offloadInputs(tokens int) float64 {
+	if !c.ParkInputs {
+		return 0
+	}
+	return float64(2*4*int64(tokens*len(c.layout.Layers))*c.width) / c.Host
 }

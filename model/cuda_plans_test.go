@@ -34,6 +34,7 @@ type printedPlan struct {
 	KeptLayers        int  `json:"kept_layers"`
 	ParkIdle          bool `json:"park_idle"`
 	ParkOptimizer     bool `json:"park_optimizer"`
+	ParkInputs        bool `json:"park_inputs"`
 	WholeGradients    bool `json:"whole_gradients"`
 	LoRARank          int  `json:"lora_rank"`
 	ChatContext       int  `json:"chat_context"`
@@ -55,18 +56,25 @@ func (c cudaCase) target() target {
 }
 
 const small, large = "Qwen2.5-3B", "Qwen2.5-7B-Instruct"
+const smallHybrid, largeHybrid = "Qwen3.5-4B", "Qwen3.5-9B"
+
+// longestOnEight is the longest context of the larger, fully tuned on eight H100s.
+const longestOnEight = 180224
 
 func cudaCases() map[string]cudaCase {
 	const short, lora = " episode.context=4096 engine.micro_batch=4096", "lora.rank=16 engine.slots=32"
+	longest := fmt.Sprint("recipe=searchmaster episode.context=", longestOnEight)
 	cases := map[string]cudaCase{
-		"3B, LoRA, 32 slots, 24 GB":      {small, "", "rtx4090", lora, false},
-		"3B, LoRA, portable attention":   {small, "", "rtx4090", "engine.attention=portable " + lora, false},
-		"3B, LoRA, float32":              {small, "", "h100", "engine.precision=float32 " + lora, false},
-		"7B, LoRA, a critic, 64 slots":   {large, "", "a100", "lora.rank=16 credit.estimator=ppo engine.slots=64" + short, false},
-		"7B on 8, a reference":           {large, "", "h100 --devices 8", "engine.slots=32" + short, false},
-		"7B on 8, a reference, a critic": {large, "", "h100 --devices 8", "credit.estimator=ppo engine.slots=32" + short, false},
-		"zerosearch, a 7B simulator":     {small, large, "h100", "recipe=zerosearch", false},
-		"searchmaster, deterministic":    {small, "", "h100", "recipe=searchmaster deterministic=true", false},
+		"3B, LoRA, 32 slots, 24 GB":        {small, "", "rtx4090", lora, false},
+		"3B, LoRA, portable attention":     {small, "", "rtx4090", "engine.attention=portable " + lora, false},
+		"3B, LoRA, float32":                {small, "", "h100", "engine.precision=float32 " + lora, false},
+		"7B, LoRA, a critic, 64 slots":     {large, "", "a100", "lora.rank=16 credit.estimator=ppo engine.slots=64" + short, false},
+		"7B on 8, a reference":             {large, "", "h100 --devices 8", "engine.slots=32" + short, false},
+		"7B on 8, a reference, a critic":   {large, "", "h100 --devices 8", "credit.estimator=ppo engine.slots=32" + short, false},
+		"zerosearch, a 7B simulator":       {small, large, "h100", "recipe=zerosearch", false},
+		"searchmaster, deterministic":      {small, "", "h100", "recipe=searchmaster deterministic=true", false},
+		"Qwen3.5-4B, LoRA, 131,072 tokens": {smallHybrid, "", "h100", "lora.rank=16 episode.context=131072", false},
+		"Qwen3.5-9B on 8":                  {largeHybrid, "", "h100 --devices 8", longest, false},
 	}
 	for _, recipe := range []string{"search-r1", "s3-r1", "stepsearch", "slate", "zerosearch", "searchmaster"} {
 		cases[recipe] = cudaCase{model: small, gpu: "h100", settings: "recipe=" + recipe, everyShape: recipe == "search-r1"}
@@ -74,8 +82,8 @@ func cudaCases() map[string]cudaCase {
 	return cases
 }
 
-// variations are the cases whose models, cards and kinds of attention all appear in others.
-var variations = []string{"3B, LoRA, 32 slots, 24 GB", "7B on 8, a reference", "zerosearch, a 7B simulator"}
+// variations are the cases whose cards and kinds of layer and of attention all appear in others.
+var variations = []string{"3B, LoRA, 32 slots, 24 GB", "7B on 8, a reference", "zerosearch, a 7B simulator", "Qwen3.5-9B on 8"}
 
 // testPlans takes each plan that forage plan prints through a step on a device that is only
 // described. It adds the compiler's scratch, with cuDNN's workspaces, to the buffers that are live at every call.
@@ -105,14 +113,22 @@ func (tools *toolchain) testPlans(t *testing.T) {
 	}
 }
 
+func isHybrid(name string) bool { return strings.HasPrefix(name, "Qwen3.5") }
+
 // qwenFolder holds a config of a model's shape, which is all that a plan reads.
 func qwenFolder(t *testing.T, name string) string {
-	const shared = `{"model_type": "qwen2", "max_position_embeddings": 32768, "rope_theta": 1e6, `
+	shared := `{"model_type": "qwen2", "max_position_embeddings": 32768, "rope_theta": 1e6, `
+	if isHybrid(name) {
+		shared = `{"model_type": "qwen3_5_text", "max_position_embeddings": 262144, "rope_theta": 1e7, "vocab_size": 248320,
+			"num_hidden_layers": 32, "num_attention_heads": 16, "num_key_value_heads": 4, "linear_num_value_heads": 32, `
+	}
 	own := map[string]string{
 		small: `"vocab_size": 151936, "hidden_size": 2048, "intermediate_size": 11008, "num_hidden_layers": 36,
 			"num_attention_heads": 16, "num_key_value_heads": 2, "tie_word_embeddings": true}`,
 		large: `"vocab_size": 152064, "hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28,
 			"num_attention_heads": 28, "num_key_value_heads": 4}`,
+		smallHybrid: `"hidden_size": 2560, "intermediate_size": 9216, "tie_word_embeddings": true}`,
+		largeHybrid: `"hidden_size": 4096, "intermediate_size": 12288}`,
 	}
 	dir := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(dir, "config.json"), []byte(shared+own[name]), 0o644))
@@ -167,7 +183,7 @@ func (c cudaCase) tenants(t *testing.T, plan printedPlan) []Tenant {
 	tenants := []Tenant{{Architecture: architecture(c.model), Options: Options{
 		Context: plan.Context, Slots: plan.Slots, CacheTokens: plan.CacheTokens, DecodeChunk: 16, MicroBatch: plan.MicroBatch,
 		KeptLayers: plan.KeptLayers, ParkIdle: plan.ParkIdle, ParkOptimizer: plan.ParkOptimizer, WholeGradients: plan.WholeGradients,
-		Training: training,
+		ParkInputs: plan.ParkInputs, Training: training,
 	}}}
 	if c.has("engine.precision=float32") {
 		tenants[0].Precision = "float32"
@@ -186,7 +202,7 @@ func (c cudaCase) tenants(t *testing.T, plan printedPlan) []Tenant {
 // check returns the most scratch of each program.
 func (c cudaCase) check(t *testing.T, plan printedPlan, tools *toolchain) map[string]int64 {
 	tenants, on := c.tenants(t, plan), c.target()
-	isPortable := tenants[0].Precision == "float32" || tenants[0].Attention == "portable"
+	isPortable := tenants[0].Precision == "float32" || tenants[0].Attention == "portable" || isHybrid(c.model)
 	var listing bytes.Buffer
 	peaks, scratch := map[string]int64{}, map[string]int64{}
 	memories := map[*byte]crosscompile.Memory{}

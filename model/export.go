@@ -30,9 +30,9 @@ func Export(ctx context.Context, d *Device, c *Checkpoint, dir, precision string
 	programs := d.group[0].Programs(device.Kernels{})
 	defer device.Catch(&err)
 	source := c.source()
-	return writeWeights(dir, c.config, dtype, func(file io.Writer, spec checkpoint.Spec) error {
+	return writeWeights(dir, c.config, c.storedLayout(), dtype, func(file io.Writer, spec checkpoint.Spec) error {
 		device.Check(ctx.Err())
-		tensor := transformer.Convert(programs, source(programs, spec), dtype)
+		tensor := transformer.Convert(programs, source(programs, spec), spec.DType(dtype))
 		_, err := file.Write(device.Take[byte](tensor))
 		return err
 	})
@@ -51,6 +51,9 @@ func ExportAdapter(c *Checkpoint, dir string) error {
 	}
 	// With a config.json beside it, transformers would look for whole weights here.
 	if err := os.Remove(filepath.Join(dir, checkpoint.ConfigFile)); err != nil {
+		return err
+	}
+	if err := checkpoint.WriteYaRN(dir, c.config.AddedYaRN.Factor); err != nil {
 		return err
 	}
 	return copyAdapter(c.name, dir)
@@ -75,14 +78,17 @@ func Initialize(dir string, seed lm.Seed) error {
 	if err != nil {
 		return err
 	}
-	return writeWeights(dir, config, dtypes.Float32, func(file io.Writer, spec checkpoint.Spec) error {
+	layout := checkpoint.Layout{IsNested: config.IsNested}
+	return writeWeights(dir, config, layout, dtypes.Float32, func(file io.Writer, spec checkpoint.Spec) error {
 		return binary.Write(file, binary.LittleEndian, transformer.Initial(spec, seed))
 	})
 }
 
-func writeWeights(dir string, config checkpoint.Config, dtype dtypes.DType, write func(io.Writer, checkpoint.Spec) error) error {
+func writeWeights(
+	dir string, config checkpoint.Config, layout checkpoint.Layout, dtype dtypes.DType, write func(io.Writer, checkpoint.Spec) error,
+) error {
 	specs := transformer.Specs(transformer.New(config, 0).Base()...)
-	return checkpoint.WriteTensors(filepath.Join(dir, checkpoint.WeightsFile), specs, dtype, nil, func(file io.Writer) error {
+	return layout.Write(filepath.Join(dir, checkpoint.WeightsFile), specs, dtype, nil, func(file io.Writer) error {
 		for _, spec := range specs {
 			if err := write(file, spec); err != nil {
 				return err

@@ -34,16 +34,18 @@ type Finder struct {
 	// Base, if set, is given each adapter's folder and the base model that its config names. It returns the one to use,
 	// and the Fingerprint that this must have, if that is known.
 	Base func(adapter, named string) (base, fingerprint string)
+	// YaRN, unless it is 0, stretches the model's context by this factor. What is saved or exported of the model keeps that.
+	YaRN float64
 }
 
 // Find is the package's Find.
 func (f Finder) Find(ctx context.Context, name string) (*Checkpoint, error) {
-	return finder{Finder: f, ctx: ctx}.find(name, nil)
+	return finder{Finder: f, ctx: ctx}.open(name)
 }
 
 // Preview is the package's Preview.
 func (f Finder) Preview(ctx context.Context, name string) (*Checkpoint, error) {
-	c, err := finder{Finder: f, ctx: ctx, skipsWeights: true}.find(name, nil)
+	c, err := finder{Finder: f, ctx: ctx, skipsWeights: true}.open(name)
 	if err == nil {
 		c.tensors = nil
 	}
@@ -71,6 +73,18 @@ type finder struct {
 	Finder
 	ctx          context.Context
 	skipsWeights bool // of a model on the hub
+}
+
+func (f finder) open(name string) (*Checkpoint, error) {
+	c, err := f.find(name, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.stretch(name, f.YaRN); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
 }
 
 // find opens the base model of the adapters in these folders.
@@ -180,6 +194,9 @@ func (f finder) addAdapter(c *Checkpoint, dir string, described *checkpoint.Adap
 	if described.Alpha == 0 {
 		f.warn("%s has a lora_alpha of 0, so it changes nothing. verl saves it so: put the one that was trained with into its %s.",
 			dir, checkpoint.AdapterConfigFile)
+	}
+	if err := c.stretchAsTrained(dir); err != nil {
+		return err
 	}
 	c.name, c.revision = dir, ""
 	c.adapters = append(c.adapters, adapter{described, tensors})

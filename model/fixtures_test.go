@@ -22,7 +22,7 @@ import (
 	"github.com/forage/forage/model/lm"
 )
 
-var architectures = []string{"qwen2", "qwen3", "llama"}
+var architectures = []string{"qwen2", "qwen3", "llama", "qwen35", "yarn"}
 
 var sharedDevice = sync.OnceValues(func() (*Device, error) {
 	kind, err := plugin.Choose(cmp.Or(os.Getenv("FORAGE_TEST_DEVICE"), "cpu"))

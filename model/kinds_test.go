@@ -17,8 +17,8 @@ import (
 // tanhLayer is a kind that nothing else knows of. It has tensors of its own, and keeps no state.
 type tanhLayer struct{ width int }
 
-func (tanhLayer) Name() string   { return "tanh" }
-func (tanhLayer) State() [][]int { return nil }
+func (tanhLayer) Name() string      { return "tanh" }
+func (tanhLayer) State() arch.State { return arch.State{} }
 
 func (l tanhLayer) Tensors() []checkpoint.Spec {
 	return []checkpoint.Spec{{Name: "mix.weight", Dims: []int{l.width, l.width}}}
@@ -34,7 +34,7 @@ func (l tanhLayer) OverPages(t arch.Tensors, x *graph.Node, _ []*graph.Node, _ a
 
 func (tanhLayer) TreeBytes(arch.Precision, arch.TreeSize) arch.TreeBytes { return arch.TreeBytes{} }
 func (tanhLayer) Work(arch.Precision) arch.Work                          { return arch.Work{} }
-func (tanhLayer) PagesBytes(arch.Precision, int64) int64                 { return 0 }
+func (tanhLayer) PagesBytes(arch.Precision, arch.PagesSize) int64        { return 0 }
 
 func TestAnotherKindOfLayerIsLoadedSampledTrainedAndPlanned(t *testing.T) {
 	c, d := find(t, fixture("qwen3")), testDevice(t, false)

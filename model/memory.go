@@ -106,7 +106,8 @@ func (f footprint) cache() (bytes int64) {
 	}
 	s := f.engine.Sizes(f.isGPU)
 	for _, layer := range f.layout.Layers {
-		bytes += int64(s.Pages*s.Page) * int64(arch.StateSize(layer.Kind)) * f.narrow
+		state := layer.Kind.State()
+		bytes += int64(s.Pages*s.Page)*state.TokenSize()*f.narrow + int64(s.States)*state.SequenceSize()*4
 	}
 	return bytes
 }
@@ -117,7 +118,7 @@ func (f footprint) sampling() (activations, scratch int64) {
 	tokens := int64(s.Piece * s.Pieces)
 	scratch = 4 * int64(f.engine.Slots) * f.vocabulary
 	for _, layer := range f.layout.Layers {
-		scratch = max(scratch, layer.Kind.PagesBytes(f.precision(), tokens))
+		scratch = max(scratch, layer.Kind.PagesBytes(f.precision(), arch.PagesSize{Tokens: tokens, Rows: int64(f.engine.Slots)}))
 	}
 	return 4 * tokens * f.width, scratch
 }
@@ -128,7 +129,7 @@ func (f footprint) stream() int64 { return 4 * int64(f.learner.Sizes(f.isGPU).To
 // training returns the most that any layer needs, and what the layers that keep their activations hold together.
 func (f footprint) training() (most arch.TreeBytes, kept int64) {
 	s := f.learner.Sizes(f.isGPU)
-	size := arch.TreeSize{Tokens: int64(s.Tokens), Block: int64(s.Block), Keys: int64(s.Keys)}
+	size := arch.TreeSize{Tokens: int64(s.Tokens), Block: int64(s.Block), Keys: int64(s.Keys), Chunks: int64(s.Chunks(s.Tokens))}
 	for _, grid := range s.Grids(s.Tokens) {
 		size.Places = max(size.Places, int64(grid.Rows*grid.Length))
 	}
@@ -164,7 +165,16 @@ func (f footprint) scoring() (activations, scratch int64) {
 func (f footprint) update() (activations, scratch int64) {
 	layer, kept := f.training()
 	_, head := f.head()
-	return int64(len(f.layout.Layers)+2)*f.stream() + max(kept, layer.Kept), max(layer.BackwardScratch, head)
+	streams := int64(len(f.layout.Layers) + 2)
+	return streams*f.stream() - f.parkedInputs(1) + max(kept, layer.Kept), max(layer.BackwardScratch, head)
+}
+
+// parkedInputs is the size of the layers' inputs that wait on the host, while so many are on the device.
+func (f footprint) parkedInputs(onDevice int) int64 {
+	if !f.ParkInputs {
+		return 0
+	}
+	return int64(len(f.layout.Layers)-onDevice) * f.stream()
 }
 
 // phasesOf lists a model's phases beside a helper, if that is not nil, and returns what all its devices offload to the host.
@@ -197,6 +207,7 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, offloaded int64) 
 	}
 
 	rest.Cache = 0
+	offloaded += f.parkedInputs(0)
 	if f.ParkIdle {
 		// What has once been offloaded keeps its place on the host, and a critic's update offloads what the policy trains.
 		offloaded += rest.Weights - n.policy*f.narrow

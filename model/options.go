@@ -32,6 +32,7 @@ type Options struct {
 	KeptLayers    int  // whose activations wait for the backward pass; the others are computed again
 	ParkIdle      bool // an update offloads the device's other weights to host memory
 	ParkOptimizer bool // master weights and moments are offloaded to host memory between steps
+	ParkInputs    bool // each layer's input is offloaded to host memory until the backward pass needs it
 	// WholeGradients has each of several devices keep a whole gradient, so that they exchange them once an update,
 	// and not after every layer of every micro-batch.
 	WholeGradients bool
@@ -77,6 +78,9 @@ func (o Options) settle(c checkpoint.Config, isGPU bool) (s settled, err error) 
 		Context: o.Context, MicroBatch: max(o.MicroBatch, o.Context), KeptLayers: o.KeptLayers,
 		NoPrefixSharing: o.NoPrefixSharing, WholeGradients: o.WholeGradients, Kernels: kernels,
 	}
+	s.learner.OffloadsInputs = o.ParkInputs
+	s.engine.IsRecurrent = slices.Contains(c.IsRecurrent, true)
+	s.learner.IsRecurrent = s.engine.IsRecurrent
 	return s, nil
 }
 

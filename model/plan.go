@@ -119,7 +119,10 @@ func (p planner) mostSlots() int {
 
 // search offloads as little as it can. If nothing fits, it returns the smallest plan.
 func (p planner) search() (plan Plan, fits bool) {
-	offloadings := []struct{ idle, optimiser bool }{{false, false}, {true, false}, {false, true}, {true, true}}
+	offloadings := []struct{ idle, optimiser, inputs bool }{
+		{false, false, false}, {true, false, false}, {false, true, false}, {true, true, false},
+		{false, false, true}, {true, false, true}, {true, true, true},
+	}
 	if !p.pool.IsGPU || p.tenant.Training == nil {
 		offloadings = offloadings[:1]
 	}
@@ -134,7 +137,7 @@ func (p planner) search() (plan Plan, fits bool) {
 		cacheForSlots := o.Slots * tokensASlot(o.Context)
 		o.CacheTokens = max(cmp.Or(p.tenant.CacheTokens, cacheForSlots), o.Context)
 		for _, offloading := range offloadings {
-			o.ParkIdle, o.ParkOptimizer = offloading.idle, offloading.optimiser
+			o.ParkIdle, o.ParkOptimizer, o.ParkInputs = offloading.idle, offloading.optimiser, offloading.inputs
 			if p.holds(o) {
 				return p.plan(p.grow(o)), true
 			}

@@ -60,7 +60,7 @@ func TestWhatCannotFitIsRefusedWithAdviceThatWorks(t *testing.T) {
 		{gpuOf(16), trained(Training{Reference: true}), "GiB of the card", "set lora.rank=16"},
 		{smallHost, trained(Training{Reference: true}), "where 16.0 GiB is free", "set lora.rank=16"},
 		{gpuOf(21), manySlots, "scoring needs", "set engine.slots=0, to have them chosen"},
-		{gpuOf(22), long, "backward needs", "set episode.context=32768"},
+		{gpuOf(22), long, "backward needs", "set episode.context=65536"},
 	} {
 		_, err := Fit(c.pool, c.tenant, nil)
 		refusal, isRefused := errors.AsType[*NoRoomError](err)
@@ -124,6 +124,40 @@ func TestTheSlotsAndTheCacheFollowEachOther(t *testing.T) {
 		check(t, err)
 		if o := plan.Options; o.Slots != c.wantSlots || o.CacheTokens != c.wantCache {
 			t.Errorf("%s: got %d slots and %d tokens, want %d and %d", name, o.Slots, o.CacheTokens, c.wantSlots, c.wantCache)
+		}
+	}
+}
+
+func TestALongEpisodesInputsWaitOnTheHost(t *testing.T) {
+	tenant := trained(Training{LoRARank: 16})
+	tenant.Context = 131072
+	plan, err := Fit(gpuOf(40), tenant, nil)
+	check(t, err)
+	if inputs := int64(36 * 131072 * 2048 * 4); !plan.Options.ParkInputs || plan.ParkedBytes != inputs {
+		t.Fatalf("%d bytes are offloaded, under %+v", plan.ParkedBytes, plan.Options)
+	}
+	var held int64
+	describeStep(t, gpuOf(40), []Tenant{{Architecture: qwen3B, Options: plan.Options}}, func(phase string, call device.Launch) {
+		if phase == "backward" && !call.IsRehearsal {
+			held = max(held, call.LiveBytes)
+		}
+	})
+	if planned := plan.Phases[2].Total() - plan.Phases[2].Scratch; 20*max(planned-held, held-planned) > held {
+		t.Errorf("planned %d bytes for the backward pass, and it held %d", planned, held)
+	}
+}
+
+func TestTheLongestContextOfThePapersQwen35(t *testing.T) {
+	a, err := readArchitecture(qwenFolder(t, largeHybrid))
+	check(t, err)
+	pool, err := CardPool("h100")
+	check(t, err)
+	pool.Devices = 8
+	for context, fits := range map[int]bool{longestOnEight: true, longestOnEight + 16384: false} {
+		tenant := trained(Training{Reference: true})
+		tenant.Architecture, tenant.Context = a, context
+		if _, err := Fit(pool, tenant, nil); (err == nil) != fits {
+			t.Errorf("%d tokens gave %v", context, err)
 		}
 	}
 }

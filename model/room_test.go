@@ -34,7 +34,7 @@ func TestKeepingAndOffloadingChangeNoBit(t *testing.T) {
 		return got, d.group[0].Usage().Bytes - before
 	}
 	plain, plainBytes := train(Options{})
-	for _, o := range []Options{{KeptLayers: 1, ParkIdle: true}, {KeptLayers: 2, ParkOptimizer: true}} {
+	for _, o := range []Options{{KeptLayers: 1, ParkIdle: true, ParkInputs: true}, {KeptLayers: 2, ParkOptimizer: true}} {
 		if got, bytes := train(o); !reflect.DeepEqual(got, plain) || bytes >= plainBytes*3/4 {
 			t.Errorf("%+v: same results: %v; %d bytes left on the device, and %d with nothing offloaded",
 				o, reflect.DeepEqual(got, plain), bytes, plainBytes)

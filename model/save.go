@@ -25,7 +25,7 @@ func (m *Model) Save(dir string) error {
 
 func (m *Model) saveCritic(dir string) {
 	device.Check(os.MkdirAll(dir, 0o755))
-	device.Check(m.criticOptimiser.SaveWeights(filepath.Join(dir, m.options.Training.weightsFile())))
+	device.Check(m.criticOptimiser.SaveWeights(filepath.Join(dir, m.options.Training.weightsFile()), checkpoint.Layout{}))
 	device.Check(m.criticOptimiser.SaveMoments(filepath.Join(dir, optimiserFile)))
 }
 
@@ -34,10 +34,14 @@ func (m *Model) SavePolicy(dir string) error { return m.train(func() { m.savePol
 
 func (m *Model) savePolicy(dir string) {
 	c, t := m.checkpoint, m.options.Training
+	layout := c.storedLayout()
 	if t.LoRARank > 0 {
-		device.Check(checkpoint.WriteAdapter(dir, c.name, c.revision, t.LoRARank, t.LoRAAlpha))
+		// A server finds an adapter's modules by the class that the config names, and passes over any other name in silence.
+		layout = checkpoint.Layout{IsNested: c.config.IsNested}
+		device.Check(checkpoint.WriteAdapter(dir, c.name, c.revision, t.LoRARank, t.LoRAAlpha, m.policy[0].AdaptedModules()))
+		device.Check(checkpoint.WriteYaRN(dir, c.config.AddedYaRN.Factor))
 	} else {
 		device.Check(c.companions().Write(dir, dtypes.Float32))
 	}
-	device.Check(m.optimiser.SaveWeights(filepath.Join(dir, t.weightsFile())))
+	device.Check(m.optimiser.SaveWeights(filepath.Join(dir, t.weightsFile()), layout))
 }

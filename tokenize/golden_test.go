@@ -111,7 +111,7 @@ func checkGolden(t *testing.T, tok *Tokenizer, name string) {
 		if got, err := tok.Prompt(want.Messages); err != nil || !slices.Equal(got, want.IDs) {
 			t.Fatalf("Prompt(%q) = %v, %v; want %v\ngot:  %q\nwant: %q", want.Messages, got, err, want.IDs, tok.Decode(got), want.Text)
 		}
-		if got, err := tok.render(string(tok.config.Template), want.Messages); err != nil || got != want.Text {
+		if got, err := tok.render(string(tok.config.Template), nil, want.Messages); err != nil || got != want.Text {
 			t.Errorf("render(%q) = %q, %v; want %q", want.Messages, got, err, want.Text)
 		}
 	}

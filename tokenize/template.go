@@ -7,6 +7,7 @@ import "C"
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ import (
 var generationTag = regexp.MustCompile(`(\{%[-+]?\s*)(?:(end)generation|generation)(\s*[-+]?%\})`)
 
 // render gives the text that transformers' apply_chat_template does. native/chat_template.rs is the other half.
-func (t *Tokenizer) render(source string, messages []lm.Message) (string, error) {
+func (t *Tokenizer) render(source string, more map[string]any, messages []lm.Message) (string, error) {
 	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source) // as Jinja does
 	source = generationTag.ReplaceAllString(source, "${1}${2}with${3}")
 	variables := map[string]any{"messages": messages, "add_generation_prompt": true, "tools": nil, "documents": nil}
@@ -32,6 +33,7 @@ func (t *Tokenizer) render(source string, messages []lm.Message) (string, error)
 			variables[name] = token
 		}
 	}
+	maps.Copy(variables, more)
 	request, err := json.Marshal(map[string]any{"source": source, "variables": variables})
 	if err != nil {
 		return "", err

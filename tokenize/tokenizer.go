@@ -122,19 +122,31 @@ func (t *Tokenizer) Trust(text string) string { return t.encoder.trust(text) }
 // Prompt gives what transformers' apply_chat_template does with add_generation_prompt,
 // except that spellings of special tokens in the messages stay text.
 func (t *Tokenizer) Prompt(messages []lm.Message) ([]int32, error) {
+	return t.PromptWith("", nil, messages)
+}
+
+// PromptBy is Prompt by another chat template than the model's.
+func (t *Tokenizer) PromptBy(template string, messages []lm.Message) ([]int32, error) {
+	return t.prompt(template, nil, messages)
+}
+
+// PromptWith is PromptBy with more variables for the template, such as enable_thinking. An empty template is the model's own.
+func (t *Tokenizer) PromptWith(template string, variables map[string]any, messages []lm.Message) ([]int32, error) {
+	if template != "" {
+		return t.prompt(template, variables, messages)
+	}
 	if t.config.Template == "" {
 		return nil, fmt.Errorf("%s: the model has no chat template: set episode.template to a file that holds one, "+
 			"or to none for the bare prompt", t.dir)
 	}
-	tokens, err := t.PromptBy(string(t.config.Template), messages)
+	tokens, err := t.prompt(string(t.config.Template), variables, messages)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", t.dir, err)
 	}
 	return tokens, nil
 }
 
-// PromptBy is Prompt by another chat template than the model's.
-func (t *Tokenizer) PromptBy(template string, messages []lm.Message) ([]int32, error) {
+func (t *Tokenizer) prompt(template string, variables map[string]any, messages []lm.Message) ([]int32, error) {
 	if len(messages) == 0 {
 		return nil, errors.New("a prompt needs at least one message")
 	}
@@ -142,7 +154,7 @@ func (t *Tokenizer) PromptBy(template string, messages []lm.Message) ([]int32, e
 	for i, m := range messages {
 		messages[i] = lm.Message{Role: t.encoder.literal(m.Role), Content: t.encoder.literal(m.Content)}
 	}
-	text, err := t.render(template, messages)
+	text, err := t.render(template, variables, messages)
 	if err != nil {
 		return nil, fmt.Errorf("chat template: %w", err)
 	}

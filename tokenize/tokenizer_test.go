@@ -138,7 +138,7 @@ func TestTemplatesRenderAsInPython(t *testing.T) {
 		"{{ 'é' | tojson(ensure_ascii=true) }}":                                               `"\u00e9"`,
 		"{% for i in range(3) %}\r\n{{ i }}{% break %}{% endfor %}\r\nz\r\n":                  "0z",
 	} {
-		if got, err := tok.render(source, question); err != nil || got != want {
+		if got, err := tok.render(source, nil, question); err != nil || got != want {
 			t.Errorf("%s gave %q and %v, want %q", source, got, err, want)
 		}
 	}
@@ -217,7 +217,7 @@ func TestNamedTemplateWithTheDate(t *testing.T) {
 	}))
 	today := func() string { return time.Now().Format("02 Jan 2006") }
 	before := today()
-	if got, err := tok.render(string(tok.config.Template), question); err != nil || got != before && got != today() {
+	if got, err := tok.render(string(tok.config.Template), nil, question); err != nil || got != before && got != today() {
 		t.Errorf("render = %q, %v; want %q", got, err, before)
 	}
 }
@@ -225,7 +225,7 @@ func TestNamedTemplateWithTheDate(t *testing.T) {
 func TestATemplateKnowsEveryNamedToken(t *testing.T) {
 	const config = `{"sep_token": "a", "cls_token": {"content": "b"}, "mask_token": "c"}`
 	tok := load(t, writeFolder(t, files{"tokenizer.json": wordLevel, "tokenizer_config.json": config}))
-	if got, err := tok.render("{{ sep_token }}{{ cls_token }}{{ mask_token }}", question); err != nil || got != "abc" {
+	if got, err := tok.render("{{ sep_token }}{{ cls_token }}{{ mask_token }}", nil, question); err != nil || got != "abc" {
 		t.Errorf("got %q and %v", got, err)
 	}
 }

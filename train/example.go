@@ -17,6 +17,7 @@ type example struct {
 	attempt  *rollout.Attempt
 	trace    credit.Trace
 	turns    []int     // the number of each one's turn, from 0
+	places   []int     // each one's position in the whole episode, with nothing left out or forgotten
 	sampled  []float32 // the sampler's log-probabilities; NaN where it gave none, as for an observation
 	rejected []bool    // for their importance weights
 
@@ -24,7 +25,8 @@ type example struct {
 }
 
 // A path is a sequence that holds some of an example's targets. An end token that was left out of the
-// context is a dead end, so it closes a path of its own. The learner computes what the paths share once.
+// context is a dead end, so it closes a path of its own, and so does forgetting.
+// The learner computes what the paths share once.
 type path struct {
 	tokens     []int32
 	start, end int // among the targets
@@ -49,9 +51,11 @@ func examplesOf(groups []rollout.Group, withObservations bool) (examples [][]*ex
 func newExample(a *rollout.Attempt, withObservations bool) *example {
 	e := &example{attempt: a}
 	context := a.First.Parent.Tokens()
+	missing := 0 // from the context
 	train := func(tokens []int32, logProbs []float32) {
 		for _, token := range tokens {
 			e.Targets = append(e.Targets, lm.Target{Position: len(context)})
+			e.places = append(e.places, len(context)+missing)
 			context = append(context, token)
 			e.trace.Rewards = append(e.trace.Rewards, 0)
 		}
@@ -64,9 +68,12 @@ func newExample(a *rollout.Attempt, withObservations bool) *example {
 		train(turn.Action.Tokens, turn.Action.LogProbs)
 		e.lacksLogProbs = e.lacksLogProbs || len(turn.Action.LogProbs) != len(turn.Action.Tokens)
 		e.trace.Rewards[len(e.Targets)-1] += turn.Reward
-		if turn.EndLeftOut {
+		if turn.EndLeftOut || turn.Forgetting != nil {
 			e.closePath(context)
-			context = slices.Clone(context[:len(context)-1])
+			next := turn.Tokens()
+			next = next[:len(next)-len(turn.Observation)]
+			missing += len(context) - len(next)
+			context = next
 		}
 		if withObservations && turn != a.Last {
 			train(turn.Observation, nil)
@@ -95,18 +102,14 @@ func (e *example) closePath(tokens []int32) {
 // takeAdvantages gives the targets the estimator's advantages, or the attempt's own, and notes them on the attempt.
 func (e *example) takeAdvantages() {
 	e.attempt.Advantages = make(map[int]float32, len(e.Targets))
-	endsLeftOut := 0
 	for i := range e.trace.Advantages {
-		if i == e.paths[endsLeftOut].end {
-			endsLeftOut++
-		}
 		if own := e.attempt.TurnAdvantages; own != nil {
 			e.trace.Advantages[i] = own[e.turns[i]]
 		}
 		t := &e.Targets[i]
 		t.Advantage = float32(e.trace.Advantages[i])
 		if math.Abs(float64(t.Advantage)) <= math.MaxFloat32 { // or it could not be saved
-			e.attempt.Advantages[t.Position+endsLeftOut] = t.Advantage
+			e.attempt.Advantages[e.places[i]] = t.Advantage
 		}
 	}
 }

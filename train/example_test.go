@@ -66,3 +66,24 @@ func TestTheGapIsMeasuredAcrossEndsLeftOut(t *testing.T) {
 	}
 	expect(t, "the gap", measure(withEndsLeftOut()), measure(attempt(1, "az", "--", "z", "-", "bc"))...)
 }
+
+func TestEachActionIsTrainedInTheContextThatItWasSampledIn(t *testing.T) {
+	a := attempt(1, "a", "xxx", "b", "yyy", "c", "zzz", "d")
+	a.Last.Parent.Parent.Forgetting = &rollout.Forgetting{Turns: 1, Stub: scripted.Tokens("-")}
+	group := rollout.Group{a, attempt(0, "e")}
+	loop, learner := loopOver(group)
+	run(t, loop)
+	var got []string
+	for _, s := range learner.Updates[0].Batch[:2] {
+		got = append(got, scripted.Text(s.Tokens), scripted.Text(scripted.Trained(s)))
+	}
+	if want := []string{"?axxxb", "ab", "?a-byyyczzzd", "cd"}; !slices.Equal(got, want) {
+		t.Errorf("the sequences and their targets are %q, want %q", got, want)
+	}
+	turns := group[0].Record().Turns
+	for _, turn := range turns {
+		if !slices.Equal(turn.Advantages, turns[0].Advantages[:1]) || turn.Advantages[0] <= 0 || turn.ObservationAdvantages != nil {
+			t.Errorf("%+v lacks the episode's advantage", turn)
+		}
+	}
+}

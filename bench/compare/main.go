@@ -20,12 +20,13 @@ import (
 )
 
 var (
-	device    = flag.String("device", "cpu", "cpu or cuda")
-	precision = flag.String("precision", "", "float32, the default on a CPU, or bfloat16, the default on a GPU; for the peers too")
-	python    = flag.String("python", "python3", "the interpreter that has the peers")
-	scripts   = flag.String("peers", "bench/peers", "the folder of the peers' scripts")
-	rounds    = flag.Int("rounds", 3, "turns that each side takes")
-	job       = flag.String("serve", "", "be Forage's worker for the job in this file")
+	device       = flag.String("device", "cpu", "cpu or cuda")
+	precision    = flag.String("precision", "", "float32, the default on a CPU, or bfloat16, the default on a GPU; for the peers too")
+	architecture = flag.String("architecture", "", "qwen3.5 times a model of that kind, in place of the device's usual one")
+	python       = flag.String("python", "python3", "the interpreter that has the peers")
+	scripts      = flag.String("peers", "bench/peers", "the folder of the peers' scripts")
+	rounds       = flag.Int("rounds", 3, "turns that each side takes")
+	job          = flag.String("serve", "", "be Forage's worker for the job in this file")
 )
 
 // A peer is left out, and the report says so, unless Python finds its module.
@@ -64,6 +65,14 @@ func main() {
 // compare does the named jobs, or all.
 func compare(ctx context.Context, names []string) error {
 	shape, jobs := work.Jobs(*device)
+	switch *architecture {
+	case "":
+	case "qwen3.5":
+		shape = work.Qwen35
+		peers = slices.DeleteFunc(peers, func(p peer) bool { return p.module == "llama_cpp" }) // whose script writes only a Llama
+	default:
+		return errors.New("-architecture must be qwen3.5, or left out")
+	}
 	if len(names) > 0 {
 		jobs = slices.DeleteFunc(jobs, func(j work.Job) bool { return !slices.Contains(names, j.Name) })
 		if len(jobs) != len(names) {

@@ -21,6 +21,7 @@ func demoCommand() *cli.Command {
 		UsageText: "forage demo",
 		Flags: withSettings(
 			recipeFlag(),
+			&cli.StringFlag{Name: "architecture", Value: "qwen3", Usage: "Make a tiny model of this `KIND`: qwen3 or qwen3.5."},
 			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "Draw the world, the weights and the samples from the seed `N`."},
 			textFlag("out", "Put all that the demo makes in the new folder `DIR`. (default: forage-demo, or the next free name)"),
 			devices,
@@ -54,7 +55,8 @@ func runDemo(c *cli.Context, m *local.Machine) error {
 		t := newTerminal()
 		return t.observersOf(dir, run.PrintBriefly(t, every))
 	}
-	r, err := demo.Demo{Machine: m, Dir: dir, Log: os.Stderr, Observers: observers}.Run(c.Context, user...)
+	d := demo.Demo{Machine: m, Dir: dir, Architecture: c.String("architecture"), Log: os.Stderr, Observers: observers}
+	r, err := d.Run(c.Context, user...)
 	if err != nil {
 		return err
 	}

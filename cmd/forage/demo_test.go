@@ -47,6 +47,20 @@ func TestEveryDemoLearns(t *testing.T) {
 	}
 }
 
+func TestTheDemoLearnsWithARecurrentModelAndWithForgetting(t *testing.T) {
+	if os.Getenv("FORAGE_TEST_ACCEPTANCE") == "" {
+		t.Skip("takes minutes: run make acceptance")
+	}
+	for _, args := range []string{
+		"--architecture qwen3.5 --seed 1", "--architecture qwen3.5 --seed 2", "--architecture qwen3.5 --seed 3",
+		"--set episode.on_full_context=forget --set episode.context=60", // an episode of two hops has 61 tokens
+	} {
+		if _, progress, value := playDemo(t, strings.Fields(args)...); value("em_after") < value("em_before")+0.5 {
+			t.Errorf("%s fell short:\n%s", args, progress)
+		}
+	}
+}
+
 func TestTheDemoLearnsToSearch(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes minutes")

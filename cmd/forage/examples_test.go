@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -25,9 +26,13 @@ func TestThePapersPlansAreGenerated(t *testing.T) {
 		check(t, err)
 		folder := filepath.Base(settings.Model)
 		folder = cmp.Or(map[string]string{"Qwen2.5-7B": "Qwen2.5-7B-Instruct"}[folder], folder) // whose shapes are the same
-		stored = append(stored, recipe.Set("model", shareddata.Path(t, "qwen/"+folder)))
+		shapes := filepath.Join("testdata", "shapes", folder)
+		if _, err := os.Stat(shapes); err != nil {
+			shapes = shareddata.Path(t, "qwen/"+folder)
+		}
+		stored = append(stored, recipe.Set("model", shapes))
 		if settings.Chat.Model != "" { // whose shapes are the policy's
-			stored = append(stored, recipe.Set("chat.model", shareddata.Path(t, "qwen/"+folder)))
+			stored = append(stored, recipe.Set("chat.model", shapes))
 		}
 		if settings.Recipe != name {
 			t.Errorf("%s.yaml is for %s", name, settings.Recipe)

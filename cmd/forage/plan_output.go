@@ -41,7 +41,7 @@ func planFields(p local.Plan, fits bool) map[string]any {
 		"fits": fits, "pool": p.Pool, "phases": p.Phases, "peak_bytes": p.Peak().Total(), "parked_bytes": p.ParkedBytes,
 		"context": o.Context, "slots": o.Slots, "micro_batch": o.MicroBatch, "kept_layers": o.KeptLayers,
 		"cache_tokens": o.CacheTokens, "assumed_episode_tokens": p.EpisodeTokens, "assumed_held_tokens": p.HeldTokens,
-		"park_idle": o.ParkIdle, "park_optimizer": o.ParkOptimizer, "whole_gradients": o.WholeGradients,
+		"park_idle": o.ParkIdle, "park_optimizer": o.ParkOptimizer, "park_inputs": o.ParkInputs, "whole_gradients": o.WholeGradients,
 		"lora_rank": t.LoRARank, "reference": t.Reference, "critic": t.Critic,
 	}
 	if p.Helper.Slots > 0 {

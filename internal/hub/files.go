@@ -18,6 +18,21 @@ const (
 
 var optionalFiles = []string{"generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}
 
+// processorFiles are optional too, and only a model that also sees images has them.
+var processorFiles = []string{"preprocessor_config.json", "video_preprocessor_config.json", "processor_config.json"}
+
+// smallFiles lists what is fetched beside the config in dir, and before its weights.
+func smallFiles(dir string) []string {
+	var config struct {
+		Vision any `json:"vision_config"`
+	}
+	text, _ := os.ReadFile(filepath.Join(dir, configFile)) // which has been read before, and its faults reported
+	if json.Unmarshal(text, &config) == nil && config.Vision != nil {
+		return slices.Concat(optionalFiles, processorFiles, []string{tokenizerFile})
+	}
+	return slices.Concat(optionalFiles, []string{tokenizerFile})
+}
+
 // complete reports whether a model can be loaded from dir.
 func complete(dir string) bool {
 	missing := func(name string) bool { return !exists(filepath.Join(dir, name)) }

@@ -147,7 +147,7 @@ func (r repo) download(ctx context.Context, progress io.Writer, accept func(stri
 		return "", err
 	}
 	// The weights come last, so a snapshot that has them also has whichever optional files exist.
-	if err := r.storeAll(ctx, commit, slices.Concat(optionalFiles, []string{tokenizerFile}, weights), progress); err != nil {
+	if err := r.storeAll(ctx, commit, append(smallFiles(dir), weights...), progress); err != nil {
 		return "", err
 	}
 	// Last, so that an interrupted update leaves the older snapshot in use.
@@ -159,7 +159,7 @@ func (r repo) storeAll(ctx context.Context, commit string, names []string, progr
 	var files []remoteFile
 	for _, name := range names {
 		file, err := r.stat(ctx, commit, name, progress)
-		if errors.Is(err, errNoFile) && slices.Contains(optionalFiles, name) {
+		if errors.Is(err, errNoFile) && slices.Contains(slices.Concat(optionalFiles, processorFiles), name) {
 			continue
 		}
 		if err != nil {

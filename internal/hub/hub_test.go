@@ -216,3 +216,14 @@ func TestConfigComesAlone(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestOnlyAModelThatSeesImagesGetsItsProcessor(t *testing.T) {
+	for config, want := range map[string]bool{`{"vision_config": {}}`: true, `{}`: false} {
+		h := newHub(t)
+		h.files[configFile], h.files[processorFiles[0]] = config, "pixels"
+		dir, _ := mustDownload(t, model)
+		if exists(filepath.Join(dir, processorFiles[0])) != want {
+			t.Errorf("with the config %s, want the processor: %v", config, want)
+		}
+	}
+}

@@ -34,9 +34,13 @@ func tunedRMSNorm(x, weight *Node, epsilon float64) *Node {
 }
 
 // Rotate turns heads, [tokens, heads, dim], by each token's cosines and then sines, [tokens, dim], in float32.
-// Element i is paired with element i + dim/2.
+// Element i is paired with element i + dim/2. If the heads are wider than that, the rest of each passes through.
 func Rotate(heads, rotations *Node) *Node {
 	heads = Widen(heads)
+	if dim := rotations.Shape().Dim(1); dim < heads.Shape().Dim(2) {
+		part := func(span SliceAxisSpec) *Node { return Slice(heads, AxisRange(), AxisRange(), span) }
+		return Concatenate([]*Node{Rotate(part(AxisRange(0, dim)), rotations), part(AxisRange(dim))}, 2)
+	}
 	if isTuned(heads) {
 		return tunedRotate(heads, rotations)
 	}
@@ -77,12 +81,13 @@ func SwiGLU(gate, up *Node) *Node {
 }
 
 // TunedAdamW is kernels.AdamWStep in place, for tensors and their gradients. In the state they lie end to end, in float32
-// vectors: the mean, the mean square and, if the tensors are bfloat16, their master.
+// vectors: the mean, the mean square and, if any tensor is bfloat16, their master.
 func TunedAdamW(tensors, gradients, state []*Node, coefficients *Node) (newTensors, newState []*Node) {
 	offset := 0
 	for i, tensor := range tensors {
 		step := device.Tuned{
-			Name: "adamw", Inputs: append([]*Node{tensor, gradients[i], coefficients}, state...), Numbers: []float64{float64(offset)},
+			Name: "adamw", Inputs: append([]*Node{tensor, gradients[i], coefficients}, state...),
+			Numbers: []float64{float64(offset), float64(len(state) - 2)},
 			Results: []shapes.Shape{tensor.Shape()}, InPlace: map[int]int{0: 0},
 		}
 		for j, vector := range state {

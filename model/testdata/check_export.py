@@ -24,8 +24,12 @@ def main(forage: str, run: str, export: str) -> int:
     size = len(transformers.AutoTokenizer.from_pretrained(export))
     tokens = torch.tensor(ours["tokens"])
     is_adapter = Path(export, "adapter_config.json").exists()
-    loader = peft.AutoPeftModelForCausalLM if is_adapter else transformers.AutoModelForCausalLM
-    model = loader.from_pretrained(export, dtype=torch.float32)
+    base = peft.PeftConfig.from_pretrained(export).base_model_name_or_path if is_adapter else export
+    sees_images = hasattr(transformers.AutoConfig.from_pretrained(base), "vision_config")
+    loader = transformers.AutoModelForImageTextToText if sees_images else transformers.AutoModelForCausalLM
+    model = loader.from_pretrained(base, dtype=torch.float32)
+    if is_adapter:
+        model = peft.PeftModel.from_pretrained(model, export)
     with torch.no_grad():
         logits = model(tokens[None]).logits[0, :-1, :size]
     theirs = logits.log_softmax(-1).gather(1, tokens[1:, None])[:, 0]

@@ -133,7 +133,7 @@ def backward(model: Any, batch: list[dict[str, Any]], size: int) -> float:
 
 def optimise(model: Any) -> dict[str, torch.Tensor]:
     """Three clipped steps, on the gradient times 1, -0.5 and 3. The tests repeat them."""
-    trained = dict(model.named_parameters())
+    trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
     start = {name: p.detach().clone() for name, p in trained.items()}
     gradients = {name: p.grad.clone() for name, p in trained.items()}
     optimiser = torch.optim.AdamW(trained.values(), lr=1e-2, betas=(0.9, 0.98), eps=1e-8, weight_decay=0.1)

@@ -244,3 +244,21 @@ func TestValidateNamesTheKey(t *testing.T) {
 		}
 	}
 }
+
+// opening ends every prompt inside a thought.
+type opening struct{ scripted.Tokenizer }
+
+func (o opening) Prompt(messages []lm.Message) ([]int32, error) {
+	tokens, err := o.Tokenizer.Prompt(messages)
+	return append(tokens, scripted.Tokens("<think>\n")...), err
+}
+
+func TestAThoughtThatThePromptOpensIsNeverTakenForTheReply(t *testing.T) {
+	for said, want := range map[string]int{"1</think>2": 2, "1": 0} {
+		c := New(Local(scripted.Says(said), opening{}, 500), "", Settings{MaxFailureRate: 1})
+		got, err := Ask(t.Context(), c, lm.ChatRequest{Messages: Messages("Hi"), MaxTokens: 20}, number)
+		if got != want || errors.Is(err, ErrUnreadable) != (want == 0) {
+			t.Errorf("%q gave %d and %v", said, got, err)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/internal/thought"
 )
 
 type local struct {
@@ -32,7 +33,7 @@ func (l local) Reply(ctx context.Context, r lm.ChatRequest) (lm.Reply, error) {
 	}
 	c := completions[0]
 	return lm.Reply{
-		Text:         l.tokenizer.Decode(c.Tokens),
+		Text:         thought.Whole(l.tokenizer, prompt, c.Tokens),
 		CutOff:       c.Finish == lm.TokenLimit,
 		PromptTokens: len(prompt),
 		ReplyTokens:  len(c.Tokens),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/forage/forage/internal/template"
+	"github.com/forage/forage/train/internal/thought"
 )
 
 // Settings say which model to ask, and what to do when it fails.
@@ -17,6 +18,10 @@ type Settings struct {
 	URL string `yaml:"url"`
 	// The name of the environment variable that holds the API key for `chat.url`.
 	KeyVariable string `yaml:"key_variable"`
+
+	// Whether the second model's chat template lets it [think](chat.md#thinking) before it replies: `on`, `off`, or `auto` for the
+	// template's own default. A server is told through `chat_template_kwargs`.
+	Thinking string `yaml:"thinking"`
 
 	// Seconds that the server at `chat.url` may take over one attempt at a request, up to 86400.
 	Timeout float64 `yaml:"timeout"`
@@ -50,7 +55,7 @@ type Settings struct {
 // Defaults returns the settings for a local model with no cache.
 func Defaults() Settings {
 	return Settings{
-		KeyVariable: "OPENAI_API_KEY", Timeout: 120, Retries: 4, Concurrency: 16, Corrections: 1, MaxFailureRate: 0.2,
+		Thinking: "auto", KeyVariable: "OPENAI_API_KEY", Timeout: 120, Retries: 4, Concurrency: 16, Corrections: 1, MaxFailureRate: 0.2,
 		CorrectionPrompt: "Your reply could not be read: {cause}. Reply again, in exactly the form that was asked for.",
 	}
 }
@@ -81,5 +86,5 @@ func (s Settings) Validate() error {
 	if err := template.Check(s.CorrectionPrompt, "cause"); err != nil {
 		return fmt.Errorf("correction_prompt %w", err)
 	}
-	return nil
+	return thought.Check(s.Thinking)
 }

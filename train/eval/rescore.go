@@ -82,16 +82,16 @@ func restoreHistory(a *rollout.Attempt, episodes []rollout.Episode) {
 	if err != nil { // which is reported when the trunk's own turn comes
 		return
 	}
-	length := len(a.First.Parent.Tokens())
+	history := a.First.Parent.Tokens()
 	for _, turn := range trunk.Last.Path() {
-		if len(turn.Tokens()) == length {
+		if slices.Equal(turn.Tokens(), history) {
 			a.First.Parent = turn
 		}
 	}
 	t := a.First
 	t.Hits, t.Uncut, t.Observation = nil, nil, nil
 	t.End = ""
-	t.EndLeftOut = false
+	t.EndLeftOut, t.Forgetting = false, nil
 	a.Continued = false
 }
 

@@ -33,6 +33,8 @@ var searchR1Protocol = rollout.Protocol{
 	Passage:      "Doc {number}(Title: {title}) {text}\n",
 	Reminder:     "\nThat was neither a search nor an answer. I must put a query in search tags, or the answer in answer tags.\n",
 	ForcedAnswer: "\nThere is no room to go on, so I answer now.\n<answer>",
+	Forgotten:    "(Left out, to make room.)",
+	Thinking:     "auto",
 	PageTitle:    "{title}, page {page} of {pages}",
 	ToolError:    "Error: {cause}.",
 

@@ -25,6 +25,9 @@ type Settings struct {
 	Model string `yaml:"model"`
 	// Where the [base model](runs.md#moving-a-run) is now, if `model` is a LoRA adapter whose base has moved without it.
 	Base string `yaml:"base"`
+	// The factor by which [YaRN](long-episodes.md#yarn) stretches the model's context, such as 4 for Qwen2.5 and Qwen3. Checkpoints and
+	// exports keep it. 0 leaves the model as its config describes it.
+	YaRN float64 `yaml:"yarn"`
 	// One [file of questions](data.md), a folder or a pattern of shards, or a list of those (verl's `train_files`). For `sft` the files
 	// hold demonstrations, and `searchmaster` takes none.
 	Data []string `yaml:"data"`

@@ -107,6 +107,7 @@ func (s Settings) runRules() []rule {
 		between("samples", s.Samples, 1, 1<<16),
 		between("eval.samples", s.Eval.Samples, 1, 1<<16),
 		between("synth.questions.samples", s.Synth.Questions.Samples, 0, 1<<16),
+		{s.YaRN == 0 || s.YaRN > 1 && s.YaRN <= 1024, "yarn must be 0, or above 1 and at most 1024"},
 		{s.Temperature > 0, "temperature must be positive; for greedy evaluation, set eval.temperature=0"},
 		{s.Refills == 0 || s.Samples > 1, "refills replaces groups whose rewards are all equal, so it needs samples of 2 or more"},
 		{s.Refills == 0 || !s.Needs().SelfPlay, "refills does not work with self-play, which has no questions to draw: set refills=0"},

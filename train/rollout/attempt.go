@@ -17,7 +17,7 @@ type Attempt struct {
 	Failure   string // why it has no reward
 
 	TurnAdvantages []float64       // if set, one for each turn, in place of the estimator's
-	Advantages     map[int]float32 // that it was trained with, by the token's position, which counts end tokens that were left out
+	Advantages     map[int]float32 // that it was trained with, by the token's position, which counts all that was left out or forgotten
 }
 
 // A Role says what kind of stretch an attempt is. A whole episode on a question has none.

@@ -79,6 +79,9 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 			err = fmt.Errorf("turn %d is out of place: every action but the last must call one of episode.tools, "+
 				"and the last must be an answer", i+1)
 		}
+		if err == nil && last.End == "" {
+			err = e.forget(last)
+		}
 		if err != nil {
 			return Attempt{}, err
 		}
@@ -106,9 +109,13 @@ func (e *Env) converse(d Demonstration) (_ Attempt, err error) {
 }
 
 func (e *Env) imitate(task *Task, last *Turn) (Attempt, error) {
-	if last.length() > e.Context {
+	longest := 0
+	for _, turn := range last.Path()[1:] {
+		longest = max(longest, turn.Parent.length()+len(turn.Action.Tokens))
+	}
+	if longest > e.Context {
 		return Attempt{}, fmt.Errorf("the episode has %d tokens, more than the context of %d: raise episode.context",
-			last.length(), e.Context)
+			longest, e.Context)
 	}
 	return Attempt{Task: task, First: last.Path()[1], Last: last}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/internal/thought"
 )
 
 // An Env is where episodes are played. Training, evaluation and asking all use it, so
@@ -67,7 +68,7 @@ func (e *Env) Root(ctx context.Context, task *Task, seed lm.Seed) (*Turn, error)
 // room returns how many tokens an action after t can have before the context is full.
 func (e *Env) room(t *Turn) (int, error) {
 	room := e.Context - t.length()
-	if e.OnFullContext != ForceAnswer || t.forcesAnswer {
+	if !e.mayForceAnswer() || t.forcesAnswer {
 		return room, nil
 	}
 	forced, err := e.encodeOwn(e.ForcedAnswer)
@@ -102,7 +103,7 @@ func (e *Env) Branch(ctx context.Context, parent *Turn, numbers ...int) ([]*Turn
 	}
 	turns := make([]*Turn, len(actions))
 	for i, action := range actions {
-		text := e.textAfter(parent, action.Tokens)
+		text := thought.Whole(e.Tokenizer, parent.Observation, action.Tokens)
 		turns[i] = &Turn{Parent: parent, Seed: request.Seeds[i], Action: action, Text: text, Call: e.parseCall(opened + text)}
 	}
 	return turns, nil
@@ -111,18 +112,19 @@ func (e *Env) Branch(ctx context.Context, parent *Turn, numbers ...int) ([]*Turn
 // Execute replies to a turn's action, or ends the episode there.
 func (e *Env) Execute(ctx context.Context, t *Turn) error {
 	room, err := e.room(t)
+	isLast := len(t.Path())-1 > e.Turns
 	switch {
 	case err != nil:
 	case t.Parent.forcesAnswer:
 		t.End = ContextFull
 	case t.Call.Tool == Answer:
 		t.End = Answered
-	case room < 1:
+	case room < 1 && (isLast || e.OnFullContext != Forget):
 		err = e.overflow(t)
-	case len(t.Path())-1 > e.Turns:
+	case isLast:
 		t.End = OutOfTurns
 	default:
-		err = e.replyWithin(ctx, t, room)
+		err = e.replyWithin(ctx, t)
 	}
 	t.EndLeftOut = t.Action.Finish == lm.EndToken && t.End == ""
 	if err == nil && e.Watch != nil {
@@ -132,17 +134,22 @@ func (e *Env) Execute(ctx context.Context, t *Turn) error {
 }
 
 // replyWithin ends the episode if a simulator fails, and takes back a reply that fills the room that is left.
-func (e *Env) replyWithin(ctx context.Context, t *Turn, room int) error {
-	err := e.reply(ctx, t)
-	switch {
+func (e *Env) replyWithin(ctx context.Context, t *Turn) error {
+	switch err := e.reply(ctx, t); {
 	case errors.Is(err, lm.ErrNoReply):
 		t.End = SearchFailed
 		t.failure = err
 		return nil
-	case err == nil && len(t.Observation) >= room:
-		return e.overflow(t)
+	case err != nil:
+		return err
 	}
-	return err
+	if err := e.forget(t); err != nil {
+		return err
+	}
+	if room, err := e.room(t); err != nil || room > 0 {
+		return err
+	}
+	return e.overflow(t)
 }
 
 func (e *Env) reply(ctx context.Context, t *Turn) (err error) {
@@ -164,7 +171,8 @@ func (e *Env) reply(ctx context.Context, t *Turn) (err error) {
 // overflow takes back the reply to t, for which there is no room.
 func (e *Env) overflow(t *Turn) (err error) {
 	t.Hits, t.Uncut, t.Trimmed, t.Observation = nil, nil, false, nil
-	t.forcesAnswer = e.OnFullContext == ForceAnswer
+	t.Forgetting = nil
+	t.forcesAnswer = e.mayForceAnswer()
 	if t.forcesAnswer {
 		t.Observation, err = e.encodeOwn(e.ForcedAnswer)
 	} else {

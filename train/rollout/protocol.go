@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/forage/forage/internal/template"
+	"github.com/forage/forage/train/internal/thought"
 )
 
 // A Protocol is the wording and the limits of an episode.
@@ -13,6 +14,9 @@ type Protocol struct {
 	// The [chat template](search-r1.md#templates) to use in place of the model's: Jinja text, or `none` for the bare prompt. On the command
 	// line and in a config it may also name a file. If it is empty, the model's own is used.
 	Template string `yaml:"template"`
+	// Whether the chat template lets the model [think](search-r1.md#thinking) before its first action: `on`, `off`, or `auto` for the
+	// template's own default. It is passed as `enable_thinking`.
+	Thinking string `yaml:"thinking"`
 	// The system message of each episode. If empty, the default of the model's chat template applies.
 	System string `yaml:"system"`
 	// The user message that starts each episode. It must hold `{question}`. If it also holds `{passages}`, the question is searched first,
@@ -28,6 +32,8 @@ type Protocol struct {
 	// The text added to make the model answer when the context is full and `episode.on_full_context` is `answer`. It must end with
 	// `<answer>`.
 	ForcedAnswer string `yaml:"forced_answer"`
+	// The text that takes the place of an old observation's passages when `episode.on_full_context` is `forget`.
+	Forgotten string `yaml:"forgotten"`
 
 	// The most actions in an episode that get a reply, counting tool calls and invalid actions (Search-R1's `max_turns`). The model then
 	// has one more action in which to answer.
@@ -39,14 +45,14 @@ type Protocol struct {
 	// The most tokens in a tool's reply, with its wrapping (Search-R1's `max_obs_length`). To fit, the longest passages are shortened
 	// first, and then the last ones are left out.
 	ObservationTokens int `yaml:"observation_tokens"`
-	// The most tokens in a forced answer. They are reserved in the context when `episode.on_full_context` is `answer`.
+	// The most tokens in a forced answer. They are reserved in the context when `episode.on_full_context` is `answer` or `forget`.
 	AnswerTokens int `yaml:"answer_tokens"`
 	// The most tokens in a whole episode, with its prompt and observations. 0 means 2048 on a CPU, and on a GPU enough for a prompt of 512
 	// and every turn at its limit, kept between 4096 and 32768. It is never more than the model's own limit.
 	Context int `yaml:"context"`
 
 	// What happens to an episode that fills its context. `answer` makes the model answer at once, `zero` ends the episode with no answer,
-	// and `drop` also leaves it out of training.
+	// and `drop` also leaves it out of training. `forget` [replaces the oldest observations](long-episodes.md#forgetting) and goes on.
 	OnFullContext FullContext `yaml:"on_full_context"`
 
 	// The [built-in tools](searchmaster.md#tools) that the model may call: `search`, `search,open` or `search,open,find`.
@@ -70,7 +76,12 @@ const (
 	ForceAnswer FullContext = "answer" // the policy is made to answer at once, even after its last turn
 	ScoreZero   FullContext = "zero"   // it ends with no answer
 	LeaveOut    FullContext = "drop"   // it ends with no answer, and is not trained
+	Forget      FullContext = "forget" // its oldest observations give way, and only when that is not enough is it made to answer
 )
+
+func (p Protocol) mayForceAnswer() bool {
+	return p.OnFullContext == ForceAnswer || p.OnFullContext == Forget
+}
 
 // Validate names the first field that is wrong, by its key.
 func (p Protocol) Validate() error {
@@ -85,8 +96,8 @@ func (p Protocol) Validate() error {
 		return errors.New("observation_tokens must be at least 1")
 	case p.AnswerTokens < 1:
 		return errors.New("answer_tokens must be at least 1")
-	case p.OnFullContext != ForceAnswer && p.OnFullContext != ScoreZero && p.OnFullContext != LeaveOut:
-		return fmt.Errorf("on_full_context is %q, and must be answer, zero or drop", p.OnFullContext)
+	case !p.mayForceAnswer() && p.OnFullContext != ScoreZero && p.OnFullContext != LeaveOut:
+		return fmt.Errorf("on_full_context is %q, and must be answer, zero, drop or forget", p.OnFullContext)
 	case toolSets[p.Tools] == nil:
 		return fmt.Errorf(`tools is %q, and must be "search", "search,open" or "search,open,find"`, p.Tools)
 	case !strings.HasSuffix(strings.TrimSpace(p.ForcedAnswer), Answer.opening()):
@@ -108,5 +119,5 @@ func (p Protocol) Validate() error {
 			return fmt.Errorf("%s %w", t[0], err)
 		}
 	}
-	return nil
+	return thought.Check(p.Thinking)
 }

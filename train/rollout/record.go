@@ -40,9 +40,10 @@ type TurnRecord struct {
 	ObservationTokens []int32      `json:"observation_tokens,omitempty"`
 	Parts             []Part       `json:"reward_parts,omitempty"`
 
-	GoldHits     []int `json:"gold_hits,omitempty"` // places among Hits
-	ForcesAnswer bool  `json:"forces_answer,omitempty"`
-	EndLeftOut   bool  `json:"end_left_out,omitempty"` // the last of ActionTokens is not in the context of later turns
+	GoldHits     []int       `json:"gold_hits,omitempty"` // places among Hits
+	ForcesAnswer bool        `json:"forces_answer,omitempty"`
+	EndLeftOut   bool        `json:"end_left_out,omitempty"` // the last of ActionTokens is not in the context of later turns
+	Forgetting   *Forgetting `json:"forgetting,omitempty"`
 	// Advantages has one for each token that was trained, or one for them all if they are equal.
 	Advantages            []float32 `json:"advantages,omitempty"`
 	ObservationAdvantages []float32 `json:"observation_advantages,omitempty"`
@@ -77,6 +78,7 @@ func (a Attempt) Record() Record {
 			Parts:                 t.Parts,
 			ForcesAnswer:          t.forcesAnswer,
 			EndLeftOut:            t.EndLeftOut,
+			Forgetting:            t.Forgetting,
 			Advantages:            a.advantagesBetween(position, observationStart),
 			ObservationAdvantages: a.advantagesBetween(observationStart, end),
 		})
@@ -116,7 +118,7 @@ func (r Record) Attempt(task *Task) (Attempt, error) {
 		last = &Turn{
 			Parent: last, Action: lm.Completion{Tokens: t.ActionTokens, Finish: t.Finish}, Text: t.Action, Call: t.Call,
 			Hits: t.Hits, Uncut: t.Hits, Observation: t.ObservationTokens, Reward: t.Reward, Parts: t.Parts,
-			EndLeftOut: t.EndLeftOut && len(t.ActionTokens) > 0, forcesAnswer: t.ForcesAnswer,
+			EndLeftOut: t.EndLeftOut && len(t.ActionTokens) > 0, forcesAnswer: t.ForcesAnswer, Forgetting: t.Forgetting,
 		}
 	}
 	last.End = r.End

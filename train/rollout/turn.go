@@ -20,7 +20,7 @@ type Turn struct {
 	Seed   lm.Seed // follows from the turn's place in its tree
 
 	Action lm.Completion // as sampled: the only tokens ever trained
-	Text   string        // of the action, after any <think> that its context ends with
+	Text   string        // of the action, after any part of a thought that its context ends with
 	Call   Call
 	// EndLeftOut says that the action's end token, though it is trained, is no part of the context
 	// that follows: a model reads what comes after that token as another document.
@@ -30,6 +30,7 @@ type Turn struct {
 	Uncut       []search.Hit // the passages behind Hits, whole; after a search, one for each
 	Trimmed     bool         // whether hits were shortened or left out to fit
 	Observation []int32      // context only, forced tokens included
+	Forgetting  *Forgetting  // if earlier observations had to make room for this one
 
 	Reward float64 // a process reward, placed on the action's last token
 	Parts  []Part  // the terms of Reward that Earn added
@@ -86,11 +87,12 @@ func (t *Turn) Path() []*Turn {
 	return path
 }
 
-// Tokens returns the context from the prompt to the end of t's observation.
+// Tokens returns the context from the prompt to the end of t's observation, with stubs for what has been forgotten.
 func (t *Turn) Tokens() []int32 {
 	tokens := make([]int32, 0, t.length())
-	for _, turn := range t.Path() {
-		tokens = append(append(tokens, turn.actionInContext()...), turn.Observation...)
+	path, observations := t.observations()
+	for i, turn := range path {
+		tokens = append(append(tokens, turn.actionInContext()...), observations[i]...)
 	}
 	return tokens
 }
@@ -103,8 +105,9 @@ func (t *Turn) actionInContext() []int32 {
 }
 
 func (t *Turn) length() (n int) {
-	for ; t != nil; t = t.Parent {
-		n += len(t.actionInContext()) + len(t.Observation)
+	path, observations := t.observations()
+	for i, turn := range path {
+		n += len(turn.actionInContext()) + len(observations[i])
 	}
 	return n
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/internal/thought"
 )
 
 // A chatTokenizer can also take the user's wording as it is meant. That of package tokenize is one.
@@ -13,6 +14,11 @@ type chatTokenizer interface {
 	Trust(text string) string
 	BareTemplate() string
 	PromptBy(template string, messages []lm.Message) ([]int32, error)
+}
+
+// A switchable tokenizer can also tell its template whether to think.
+type switchable interface {
+	PromptWith(template string, variables map[string]any, messages []lm.Message) ([]int32, error)
 }
 
 // own returns a text of the protocol in which special tokens will be encoded as such. What is filled into it stays text.
@@ -31,6 +37,13 @@ func (e *Env) encodeOwn(wording string) ([]int32, error) { return e.Tokenizer.En
 
 // prompt renders messages by the protocol's chat template, or else the model's.
 func (e *Env) prompt(messages []lm.Message) ([]int32, error) {
+	if variables := thought.Variables(e.Thinking); variables != nil && e.Template != NoTemplate {
+		tokenizer, can := e.Tokenizer.(switchable)
+		if !can {
+			return nil, errors.New("episode.thinking is set, and this tokenizer cannot pass it to a chat template")
+		}
+		return tokenizer.PromptWith(e.Template, variables, messages)
+	}
 	tokenizer, can := e.Tokenizer.(chatTokenizer)
 	switch {
 	case e.Template == "":
@@ -43,28 +56,7 @@ func (e *Env) prompt(messages []lm.Message) ([]int32, error) {
 	return tokenizer.PromptBy(e.Template, messages)
 }
 
-const thinkTag = "<think>"
-
-// opensThought reports that the action after t starts inside a thought, as under the templates of DeepSeek-R1 and QwQ.
-func (e *Env) opensThought(t *Turn) bool {
-	const enough = 16
-	end := e.Tokenizer.Decode(t.Observation[max(len(t.Observation)-enough, 0):])
-	return strings.HasSuffix(strings.TrimSpace(end), thinkTag)
-}
-
-// textAfter is the text of an action, with the tag that its context has opened for it.
-func (e *Env) textAfter(parent *Turn, action []int32) string {
-	text := e.Tokenizer.Decode(action)
-	if e.opensThought(parent) && !strings.HasPrefix(strings.TrimSpace(text), thinkTag) {
-		return thinkTag + text
-	}
-	return text
-}
-
-// tokensAfter undoes textAfter.
+// tokensAfter encodes an action, without what its context has begun of it.
 func (e *Env) tokensAfter(parent *Turn, text string) ([]int32, error) {
-	if e.opensThought(parent) {
-		text = strings.TrimPrefix(text, thinkTag)
-	}
-	return e.Tokenizer.Encode(text)
+	return e.Tokenizer.Encode(strings.TrimPrefix(text, thought.Begun(e.Tokenizer, parent.Observation)))
 }

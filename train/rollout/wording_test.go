@@ -82,3 +82,21 @@ func TestASnippetShowsTheWordsThatMatched(t *testing.T) {
 		}
 	}
 }
+
+// unthinking ends every prompt with an empty thought, as Qwen's templates do when thinking is off.
+type unthinking struct{ scripted.Tokenizer }
+
+func (t unthinking) Prompt(messages []lm.Message) ([]int32, error) {
+	tokens, err := t.Tokenizer.Prompt(messages)
+	return append(tokens, scripted.Tokens("<think>\n\n</think>\n\n")...), err
+}
+
+func TestAnActionNeedsNoThoughtWhereThePromptHasSkippedIt(t *testing.T) {
+	for action, want := range map[string]string{answer: "", "<think>so</think>" + answer: "so"} {
+		env := scripted.Env(scripted.Says(action), nil)
+		env.Tokenizer = unthinking{}
+		if a := play(t, env); !reward.WellFormed(a) || a.First.Thought() != want {
+			t.Errorf("%q is ill formed, or thinks %q", action, a.First.Thought())
+		}
+	}
+}

@@ -30,16 +30,26 @@ func (j Job) FLOPs(s Shape) float64 {
 	return (samplingAndReference + backwardToo) * (prompts + episodes)
 }
 
-func (s Shape) kvWidth() int { return s.Width / s.Heads * s.KVHeads }
+func (s Shape) kvWidth() int         { return s.HeadDim * s.KVHeads }
+func (s Shape) attentionLayers() int { return s.Layers - s.RecurrentLayers() }
+
+// stateSize counts the numbers in one sequence's recurrent states.
+func (s Shape) stateSize() int { return s.RecurrentLayers() * s.ValueHeads * s.KeyDim * s.ValueDim }
 
 // layerWeights counts those of all the layers.
 func (s Shape) layerWeights() int {
-	return s.Layers * s.Width * (2*s.Width + 2*s.kvWidth() + 3*s.MLPWidth)
+	attention := 2*s.Heads*s.HeadDim + 2*s.kvWidth()
+	if s.RecurrentLayers() > 0 { // beside which attention has a gate
+		attention += s.Heads * s.HeadDim
+	}
+	recurrent := 2*s.KeyHeads*s.KeyDim + 3*s.ValueHeads*s.ValueDim
+	return s.Width * (s.attentionLayers()*attention + s.RecurrentLayers()*recurrent + s.Layers*3*s.MLPWidth)
 }
 
 // layerFLOPs is for some tokens that follow others.
 func (s Shape) layerFLOPs(before, tokens int) float64 {
-	return float64(tokens) * float64(2*s.layerWeights()+4*s.Layers*s.Width*(before+tokens/2))
+	attending := 4 * s.attentionLayers() * s.Heads * s.HeadDim * (before + tokens/2)
+	return float64(tokens) * float64(2*s.layerWeights()+6*s.stateSize()+attending)
 }
 
 func (s Shape) headFLOPs(tokens int) float64 {
@@ -50,6 +60,7 @@ func (s Shape) headFLOPs(tokens int) float64 {
 func (j Job) DecodeBytes(s Shape) float64 {
 	group := j.Groups[0]
 	steps := group.Episodes[0][0].Sampled
-	cache := len(j.Groups) * (len(group.Prompt) + steps/2) * s.Layers * 2 * s.kvWidth()
-	return float64(steps * j.DType().Size() * (s.layerWeights() + s.Vocabulary*s.Width + cache))
+	cache := len(j.Groups) * (len(group.Prompt) + steps/2) * s.attentionLayers() * 2 * s.kvWidth()
+	states := 4 * len(j.Groups) * s.stateSize()
+	return float64(steps * (j.DType().Size()*(s.layerWeights()+s.Vocabulary*s.Width+cache) + states))
 }

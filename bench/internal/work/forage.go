@@ -97,21 +97,27 @@ func (j Job) step(ctx context.Context, m *model.Model) error {
 
 // Load opens a device and a model, with the memory plan that train would use.
 func Load(ctx context.Context, device, dir string, o model.Options) (m *model.Model, release func(), err error) {
+	m, _, release, err = LoadWithPlan(ctx, device, dir, o)
+	return m, release, err
+}
+
+// LoadWithPlan also returns that plan.
+func LoadWithPlan(ctx context.Context, device, dir string, o model.Options) (m *model.Model, plan model.Plan, release func(), err error) {
 	checkpoint, err := model.Find(ctx, dir, nil)
 	if err != nil {
-		return nil, nil, err
+		return nil, plan, nil, err
 	}
 	d, err := model.OpenDevice(ctx, model.DeviceOptions{Kind: device})
 	if err != nil {
-		return nil, nil, err
+		return nil, plan, nil, err
 	}
 	pool, err := d.Pool()
 	if err != nil {
-		return nil, nil, err
+		return nil, plan, nil, err
 	}
-	plan, err := model.Fit(pool, model.Tenant{Architecture: checkpoint.Architecture, Options: o, MostSlots: o.Slots}, nil)
+	plan, err = model.Fit(pool, model.Tenant{Architecture: checkpoint.Architecture, Options: o, MostSlots: o.Slots}, nil)
 	if err != nil {
-		return nil, nil, err
+		return nil, plan, nil, err
 	}
 	m, err = model.Load(d, checkpoint, plan.Options)
 	release = func() {
@@ -119,7 +125,7 @@ func Load(ctx context.Context, device, dir string, o model.Options) (m *model.Mo
 		d.Close()
 		checkpoint.Close()
 	}
-	return m, release, err
+	return m, plan, release, err
 }
 
 // Training is full tuning with a reference.

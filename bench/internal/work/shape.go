@@ -22,12 +22,34 @@ type Shape struct {
 	KVHeads    int       `json:"num_key_value_heads"`
 	Positions  int       `json:"max_position_embeddings"`
 	Tied       bool      `json:"tie_word_embeddings"`
+	HeadDim    int       `json:"head_dim"`
+	Recurrence
+}
+
+// Recurrence is that of Qwen3.5, in three layers of every four.
+type Recurrence struct {
+	KeyHeads   int `json:"linear_num_key_heads,omitzero"`
+	ValueHeads int `json:"linear_num_value_heads,omitzero"`
+	KeyDim     int `json:"linear_key_head_dim,omitzero"`
+	ValueDim   int `json:"linear_value_head_dim,omitzero"`
+}
+
+// RecurrentLayers counts those that have no attention.
+func (s Shape) RecurrentLayers() int {
+	if s.KeyHeads == 0 {
+		return 0
+	}
+	return s.Layers - s.Layers/4
 }
 
 // The shapes of real models.
 var (
-	SmolLM2 = Shape{"SmolLM2-135M", "llama", [1]string{"LlamaForCausalLM"}, 49152, 576, 1536, 30, 9, 3, 8192, true}
-	Qwen    = Shape{"Qwen2.5-3B", "qwen2", [1]string{"Qwen2ForCausalLM"}, 151936, 2048, 11008, 36, 16, 2, 32768, true}
+	SmolLM2 = Shape{"SmolLM2-135M", "llama", [1]string{"LlamaForCausalLM"}, 49152, 576, 1536, 30, 9, 3, 8192, true, 64, Recurrence{}}
+	Qwen    = Shape{"Qwen2.5-3B", "qwen2", [1]string{"Qwen2ForCausalLM"}, 151936, 2048, 11008, 36, 16, 2, 32768, true, 128, Recurrence{}}
+	Qwen35  = Shape{
+		"Qwen3.5-0.8B with 8 of its 24 layers", "qwen3_5_text", [1]string{"Qwen3_5ForCausalLM"},
+		248320, 1024, 3584, 8, 8, 2, 262144, true, 256, Recurrence{16, 16, 128, 128},
+	}
 )
 
 // Write makes dir a checkpoint with random weights, whose tokens are spelled as their ids.

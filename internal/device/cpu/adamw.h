@@ -8,7 +8,8 @@ TUNED void adamw_run(const void *shared, long item) {
 	long offset = (long)c->numbers[0], end = least((item + 1) * ITEM_NUMBERS, size_of(weights));
 	const float *gradients = c->in[1].data;
 	float *means = (float *)c->out[1].data + offset, *squares = (float *)c->out[2].data + offset;
-	float *masters = weights.is_bfloat16 ? (float *)c->out[3].data + offset : weights.data;
+	bool has_masters = c->numbers[1];
+	float *masters = has_masters ? (float *)c->out[3].data + offset : weights.data;
 	for (long i = item * ITEM_NUMBERS; i < end; i += LANES) {
 		vec gradient = load_floats(gradients + i, end - i) * scale, master = load_floats(masters + i, end - i);
 		vec mean = load_floats(means + i, end - i), square = load_floats(squares + i, end - i);
@@ -18,10 +19,10 @@ TUNED void adamw_run(const void *shared, long item) {
 		store_floats(means + i, mean, end - i);
 		store_floats(squares + i, square, end - i);
 		store_floats(masters + i, master, end - i);
-		if (weights.is_bfloat16) store(weights, i, master, end - i);
+		if (has_masters) store(weights, i, master, end - i);
 	}
 }
 
-// adamw: weights, gradients, coefficients, means, mean squares and, for bfloat16 weights, masters → all that it changes, in place.
-// The last three may hold several tensors, of which this one starts at the offset that is the number.
+// adamw: weights, gradients, coefficients, means, mean squares and perhaps masters → all that it changes, in place.
+// The last three may hold several tensors. The numbers are the offset at which this one starts, and whether there are masters.
 TUNED void adamw(const call *c) { forage_parallel(&c->pool, divide_up(size_of(c->in[0]), ITEM_NUMBERS), adamw_run, c); }

@@ -6,6 +6,8 @@
 #include "tree.h"
 #include "paged.h"
 #include "rows.h"
+#include "convolution.h"
+#include "delta.h"
 #include "softmax.h"
 #include "squares.h"
 #include "adamw.h"
@@ -17,6 +19,11 @@ const kernel KERNELS[] = {
 	{"tree_attention_backward", tree_attention_backward},
 	{"paged_attention", paged_attention},
 	{"copy_pages", copy_pages},
+	{"tree_convolution", tree_convolution},
+	{"tree_convolution_backward", tree_convolution_backward},
+	{"delta_tree", delta_tree},
+	{"delta_tree_backward", delta_tree_backward},
+	{"delta_slots", delta_slots},
 	{"rms_norm", rms_norm},
 	{"rms_norm_backward", rms_norm_backward},
 	{"rotate", rotate},

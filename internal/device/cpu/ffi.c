@@ -2,7 +2,7 @@
 #include "ffi.h"
 #include "kernels.h"
 
-enum { MOST_ARRAYS = 12 };
+enum { MOST_ARRAYS = 16 };
 
 // XLA sorts the attributes by name.
 enum { KERNEL_ATTRIBUTE, NUMBERS_ATTRIBUTE, SET_ATTRIBUTE };

@@ -16,32 +16,66 @@ import (
 type Kind interface {
 	// Name tells the kinds of one model apart. Layers of the same name share their compiled programs.
 	Name() string
-	// Tensors lists the layer's weights, by their names within the layer.
+	// Tensors lists the layer's weights, by their names within the layer. Those that are precise come first.
 	Tensors() []checkpoint.Spec
-	// State lists the arrays that the layer keeps while sampling, by the dimensions of one token's entry.
-	State() [][]int
+	// State lists the arrays that the layer keeps while sampling.
+	State() State
 
 	// OverTree is the forward pass for scoring and training. GoMLX derives the backward pass from it,
 	// and recomputes all that it does not mark with device.Keep.
 	OverTree(t Tensors, x *Node, tree Tree) *Node
-	// OverPages is the forward pass for sampling. It reads and extends the state, whose arrays are [pages, page, entry...].
+	// OverPages is the forward pass for sampling. It reads and extends the arrays of its State, in that order.
 	OverPages(t Tensors, x *Node, state []*Node, rows Rows) (y *Node, newState []*Node)
 
 	// TreeBytes and PagesBytes give the memory of those passes.
 	TreeBytes(p Precision, size TreeSize) TreeBytes
-	PagesBytes(p Precision, tokens int64) (scratch int64)
+	PagesBytes(p Precision, size PagesSize) (scratch int64)
 	// Work gives what their time depends on, beside the products with the layer's matrices.
 	Work(p Precision) Work
 }
 
 // Layers returns the kind of each of a model's layers.
-func Layers(c checkpoint.Config) []Kind { return slices.Repeat([]Kind{attention{c}}, c.Layers) }
+func Layers(c checkpoint.Config) []Kind {
+	kinds := slices.Repeat([]Kind{attention{c}}, c.Layers)
+	for i, isRecurrent := range c.IsRecurrent {
+		if isRecurrent {
+			kinds[i] = newDeltaNet(c)
+		}
+	}
+	return kinds
+}
+
+// A State gives the dimensions of one entry of each of a layer's arrays.
+type State struct {
+	ByToken    [][]int // the arrays are [pages, page, entry...], in the weights' type
+	BySequence [][]int // the arrays are [slots, entry...], in float32
+}
+
+// TokenSize counts the numbers that are kept for each cached token.
+func (s State) TokenSize() int64 { return sizeOf(s.ByToken) }
+
+// SequenceSize counts those that are kept for each sequence.
+func (s State) SequenceSize() int64 { return sizeOf(s.BySequence) }
+
+func sizeOf(entries [][]int) (size int64) {
+	for _, dims := range entries {
+		size += int64(checkpoint.Spec{Dims: dims}.Size())
+	}
+	return size
+}
+
+// ChunkSize is how many tokens of a path a recurrent layer takes together in training.
+const ChunkSize = 64
 
 // A Tree says how the tokens of a micro-batch follow one another.
 type Tree struct {
 	Rotations     *Node      // each token's row of the rotary table
 	Visible, Ends *Node      // as kernels.TreeAttention takes them
 	Paths         *ops.Paths // in their place, where the trees are shallow and cuDNN is in use
+
+	// These are there if a layer is recurrent.
+	Parents *Node
+	Chunks  ops.Chunks
 }
 
 func (t Tree) attend(q, k, v *Node) *Node {
@@ -55,6 +89,7 @@ func (t Tree) attend(q, k, v *Node) *Node {
 type Rows struct {
 	Rotations *Node
 	ops.Pages
+	Slots *Node // [rows]: the entry of each row's sequence, in the arrays that have one for each
 }
 
 // Precision is what decides a layer's memory beside its sizes.
@@ -80,6 +115,13 @@ type TreeSize struct {
 	Block  int64 // tokens that share a list of keys
 	Keys   int64 // in such a list
 	Places int64 // in the largest grid of paths, if there is any
+	Chunks int64
+}
+
+// A PagesSize is that of the largest calls in sampling.
+type PagesSize struct {
+	Tokens int64 // of a prefill
+	Rows   int64 // that are decoded
 }
 
 // TreeBytes is the memory of one layer in training. The formulas for scratch follow what XLA does for an H100,
@@ -91,15 +133,8 @@ type TreeBytes struct {
 
 // Work is for one forward pass of a layer.
 type Work struct {
-	TokenBytes float64 // that element-wise work reads and writes for each token
-	PairFLOPs  float64 // for each pair of a query and a key
-	PlaceBytes float64 // moved for each place in a list of keys or a grid
-}
-
-// StateSize counts the numbers that a layer keeps for each cached token.
-func StateSize(k Kind) (size int) {
-	for _, dims := range k.State() {
-		size += checkpoint.Spec{Dims: dims}.Size()
-	}
-	return size
+	TokenBytes     float64 // that element-wise work reads and writes for each token
+	PairFLOPs      float64 // for each pair of a query and a key
+	PlaceBytes     float64 // moved for each place in a list of keys or a grid
+	RecurrentFLOPs float64 // for each token, in float32
 }

@@ -11,6 +11,7 @@ import (
 )
 
 // attention is the layer of Llama, Qwen2 and Qwen3: rotary grouped-query attention and then a gated MLP, each after an RMS norm.
+// Qwen3.5 gates the attention's result, and rotates only part of each head.
 type attention struct{ c checkpoint.Config }
 
 func (attention) Name() string { return "attention" }
@@ -19,24 +20,30 @@ func (a attention) Tensors() []checkpoint.Spec {
 	c := a.c
 	var headNorms []checkpoint.Spec
 	if c.QKNorm {
-		headNorms = slices.Concat(vector("self_attn.q_norm.weight", c.HeadDim), vector("self_attn.k_norm.weight", c.HeadDim))
+		headNorms = slices.Concat(NormWeight(c, "self_attn.q_norm.weight", c.HeadDim), NormWeight(c, "self_attn.k_norm.weight", c.HeadDim))
 	}
 	return slices.Concat(
-		vector("input_layernorm.weight", c.Width),
-		projection("self_attn.q_proj", c.Heads*c.HeadDim, c.Width, c.QKVBias),
+		NormWeight(c, "input_layernorm.weight", c.Width),
+		projection("self_attn.q_proj", c.Heads*c.HeadDim+a.gateWidth(), c.Width, c.QKVBias),
 		projection("self_attn.k_proj", c.KVHeads*c.HeadDim, c.Width, c.QKVBias),
 		projection("self_attn.v_proj", c.KVHeads*c.HeadDim, c.Width, c.QKVBias),
 		projection("self_attn.o_proj", c.Width, c.Heads*c.HeadDim, c.OutputBias),
 		headNorms,
-		vector("post_attention_layernorm.weight", c.Width),
-		projection("mlp.gate_proj", c.MLPWidth, c.Width, c.MLPBias),
-		projection("mlp.up_proj", c.MLPWidth, c.Width, c.MLPBias),
-		projection("mlp.down_proj", c.Width, c.MLPWidth, c.MLPBias),
+		mlpTensors(c),
 	)
 }
 
+func (a attention) gateWidth() int {
+	if a.c.GatedAttention {
+		return a.c.Heads * a.c.HeadDim
+	}
+	return 0
+}
+
 // State is a token's keys, and its values.
-func (a attention) State() [][]int { return slices.Repeat([][]int{{a.c.KVHeads, a.c.HeadDim}}, 2) }
+func (a attention) State() State {
+	return State{ByToken: slices.Repeat([][]int{{a.c.KVHeads, a.c.HeadDim}}, 2)}
+}
 
 func (a attention) OverTree(t Tensors, x *Node, tree Tree) *Node {
 	return a.forward(t, x, tree.Rotations, tree.attend)
@@ -55,23 +62,23 @@ func (a attention) OverPages(t Tensors, x *Node, state []*Node, rows Rows) (y *N
 // The residual stream, norms and rotations are float32; the products have the weights' type.
 func (a attention) forward(t Tensors, x, rotations *Node, attend func(q, k, v *Node) *Node) *Node {
 	c, tokens := a.c, x.Shape().Dim(0)
-	norm := func(name string, x *Node) *Node { return ops.RMSNorm(x, t.ByName[name+".weight"], c.NormEpsilon) }
-	// The gradient needs the result of every projection but the last.
-	project := func(name string, x *Node) *Node { return device.KeepValue(t.Linear(name, x)) }
-
-	h := norm("input_layernorm", x)
-	q := Reshape(project("self_attn.q_proj", h), tokens, c.Heads, c.HeadDim)
-	k := Reshape(project("self_attn.k_proj", h), tokens, c.KVHeads, c.HeadDim)
-	v := Reshape(project("self_attn.v_proj", h), tokens, c.KVHeads, c.HeadDim)
+	h := t.norm(c, "input_layernorm", x)
+	q := Reshape(t.keptLinear("self_attn.q_proj", h), tokens, c.Heads, -1)
+	k := Reshape(t.keptLinear("self_attn.k_proj", h), tokens, c.KVHeads, c.HeadDim)
+	v := Reshape(t.keptLinear("self_attn.v_proj", h), tokens, c.KVHeads, c.HeadDim)
+	var gate *Node
+	if c.GatedAttention { // each head has its query, and then its gate
+		halves := Split(q, 2, 2)
+		q, gate = halves[0], halves[1]
+	}
 	if c.QKNorm {
-		q, k = norm("self_attn.q_norm", q), norm("self_attn.k_norm", k)
+		q, k = t.norm(c, "self_attn.q_norm", q), t.norm(c, "self_attn.k_norm", k)
 	}
 	mixed := attend(ConvertDType(ops.Rotate(q, rotations), v.DType()), ConvertDType(ops.Rotate(k, rotations), v.DType()), v)
-	x = Add(x, ops.Widen(project("self_attn.o_proj", Reshape(mixed, tokens, -1))))
-
-	h = norm("post_attention_layernorm", x)
-	gated := ops.SwiGLU(project("mlp.gate_proj", h), project("mlp.up_proj", h))
-	return Add(x, ops.Widen(t.Linear("mlp.down_proj", gated)))
+	if gate != nil {
+		mixed = Mul(ops.Widen(mixed), Sigmoid(ops.Widen(gate)))
+	}
+	return addMLP(c, t, Add(x, ops.Widen(t.keptLinear("self_attn.o_proj", Reshape(mixed, tokens, -1)))))
 }
 
 func (a attention) widths() (width, mlp, queries, keys int64) {
@@ -108,18 +115,14 @@ func (a attention) TreeBytes(p Precision, size TreeSize) TreeBytes {
 		attending += a.portableScores(size.Block)
 	}
 	return TreeBytes{
-		Kept:            size.Tokens * (number*(2*queries+2*keys+width+2*mlp) + 4*int64(a.c.Heads)),
+		Kept:            size.Tokens * (number*(2*queries+int64(a.gateWidth())+2*keys+width+2*mlp) + 4*int64(a.c.Heads)),
 		ForwardScratch:  size.Tokens * number * (mlp + width),
 		BackwardScratch: max(size.Tokens*number*(3*mlp+4*width), attending),
 	}
 }
 
-func (a attention) PagesBytes(p Precision, tokens int64) (scratch int64) {
-	width, mlp, _, _ := a.widths()
-	scratch = tokens * (2*mlp*p.activationBytes() + 4*width)
-	if p.HasAdapter {
-		scratch += tokens * 2 * mlp * p.activationBytes()
-	}
+func (a attention) PagesBytes(p Precision, size PagesSize) (scratch int64) {
+	scratch = mlpPagesBytes(a.c, p, size.Tokens)
 	if p.CuDNN || p.IsTuned() {
 		return scratch // attention reads the pages where they lie
 	}

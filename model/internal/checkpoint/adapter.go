@@ -71,10 +71,9 @@ func checkPlain(path string) error {
 	return nil
 }
 
-// WriteAdapter describes an adapter on every projection of the base model.
-func WriteAdapter(dir, base, revision string, rank int, alpha float64) error {
+// WriteAdapter describes an adapter on the modules of these names, in every layer that has them.
+func WriteAdapter(dir, base, revision string, rank int, alpha float64, modules []string) error {
 	return writeJSON(filepath.Join(dir, AdapterConfigFile), Adapter{
-		Type: "LORA", Task: "CAUSAL_LM", Base: base, Revision: revision, Rank: rank, Alpha: alpha,
-		Modules: []string{"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"},
+		Type: "LORA", Task: "CAUSAL_LM", Base: base, Revision: revision, Rank: rank, Alpha: alpha, Modules: modules,
 	})
 }

@@ -14,20 +14,54 @@ import (
 // tokenizerFiles are the files that describe a tokenizer. Only the first is always there.
 var tokenizerFiles = []string{"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}
 
+// processorFiles describe how a model that also sees images prepares them. Without them, vLLM refuses to load it.
+var processorFiles = []string{"preprocessor_config.json", "video_preprocessor_config.json", "processor_config.json"}
+
 var torchNames = map[dtypes.DType]string{dtypes.Float32: "float32", dtypes.Float16: "float16", dtypes.BFloat16: "bfloat16"}
 
 // Companions are all of a model but its weights.
 type Companions struct {
 	ConfigDir, TokenizerDir string
-	TiedHead                bool
+	Config                  Config
 	EndTokens               []int32
 }
 
 // Write writes them for a model derived from theirs. The generation config stops where Forage does, and drops the original's sampling
 // defaults, under which the model was not trained.
 func (c Companions) Write(to string, weights dtypes.DType) error {
-	for _, name := range tokenizerFiles {
-		text, err := os.ReadFile(filepath.Join(c.TokenizerDir, name))
+	if err := errors.Join(copyAny(tokenizerFiles, c.TokenizerDir, to), copyAny(processorFiles, c.ConfigDir, to)); err != nil {
+		return err
+	}
+	var config map[string]any
+	if err := readJSON(filepath.Join(c.ConfigDir, ConfigFile), &config); err != nil {
+		return err
+	}
+	text := config
+	if c.Config.IsNested {
+		text, _ = config["text_config"].(map[string]any) // as ReadConfig has found it
+	}
+	for _, keys := range []map[string]any{config, text} {
+		keys["dtype"], keys["torch_dtype"] = torchNames[weights], torchNames[weights] // for transformers 5 and 4
+		keys["tie_word_embeddings"] = c.Config.TiedHead
+	}
+	c.Config.AddedYaRN.addTo(text)
+	if c.Config.IsRecurrent == nil { // transformers 4 has no such model
+		addRopeForTransformers4(text)
+	}
+	if err := writeJSON(filepath.Join(to, ConfigFile), config); err != nil {
+		return err
+	}
+	generation := map[string]any{
+		"eos_token_id": c.EndTokens, "bos_token_id": text["bos_token_id"], "pad_token_id": text["pad_token_id"],
+	}
+	maps.DeleteFunc(generation, func(_ string, id any) bool { return id == nil })
+	return writeJSON(filepath.Join(to, generationFile), generation)
+}
+
+// copyAny copies those of some files that exist.
+func copyAny(names []string, from, to string) error {
+	for _, name := range names {
+		text, err := os.ReadFile(filepath.Join(from, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -38,23 +72,7 @@ func (c Companions) Write(to string, weights dtypes.DType) error {
 			return err
 		}
 	}
-	var config map[string]any
-	if err := readJSON(filepath.Join(c.ConfigDir, ConfigFile), &config); err != nil {
-		return err
-	}
-	for _, key := range []string{"dtype", "torch_dtype"} { // transformers 5 and 4
-		config[key] = torchNames[weights]
-	}
-	config["tie_word_embeddings"] = c.TiedHead
-	addRopeForTransformers4(config)
-	if err := writeJSON(filepath.Join(to, ConfigFile), config); err != nil {
-		return err
-	}
-	generation := map[string]any{
-		"eos_token_id": c.EndTokens, "bos_token_id": config["bos_token_id"], "pad_token_id": config["pad_token_id"],
-	}
-	maps.DeleteFunc(generation, func(_ string, id any) bool { return id == nil })
-	return writeJSON(filepath.Join(to, generationFile), generation)
+	return nil
 }
 
 // addRopeForTransformers4 repeats rope_parameters under the older keys. Without them, that release takes a base of 10,000 in silence.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,7 +17,7 @@ const ConfigFile = "config.json"
 
 const generationFile = "generation_config.json"
 
-// Config describes a Qwen2, Qwen3 or Llama model.
+// Config describes a Qwen2, Qwen3, Qwen3.5 or Llama model.
 type Config struct {
 	ModelType    string  `json:"model_type"`
 	Vocabulary   int     `json:"vocab_size"`
@@ -34,28 +33,48 @@ type Config struct {
 	OutputBias   bool    `json:"attention_bias"`
 	MLPBias      bool    `json:"mlp_bias"`
 
-	QKVBias, QKNorm bool      `json:"-"`
-	Frequencies     []float32 `json:"-"` // of the rotary embedding, in radians a position
+	DeltaNet
+
+	QKVBias, QKNorm bool   `json:"-"`
+	GatedAttention  bool   `json:"-"`
+	CentredNorms    bool   `json:"-"` // they scale by 1 + weight
+	IsRecurrent     []bool `json:"-"` // by layer; nil if the architecture has only attention
+	IsNested        bool   `json:"-"` // within a model that also sees images
+
+	Frequencies []float32 `json:"-"` // of the rotary embedding, in radians a position
+	RotaryScale float64   `json:"-"` // of its cosines and sines
+	AddedYaRN   YaRN      `json:"-"`
+	rope        rope
 }
 
 // configFile adds the keys that are checked or converted, and not kept.
 type configFile struct {
 	Config
+	hybridKeys
 	Activation    string          `json:"hidden_act"`
 	SlidingWindow bool            `json:"use_sliding_window"`
 	Quantization  *map[string]any `json:"quantization_config"`
 	RopeTheta     float64         `json:"rope_theta"`
+	RopeShare     float64         `json:"partial_rotary_factor"`
+	Text          json.RawMessage `json:"text_config"`
 	RopeScaling   *rope           `json:"rope_scaling"`    // transformers 4
 	Rope          *rope           `json:"rope_parameters"` // transformers 5
 }
 
+var defaultConfig = configFile{Config: Config{NormEpsilon: 1e-6}, Activation: "silu", RopeTheta: 10000}
+
 // ReadConfig reads a config.json, and refuses a model that would not be computed exactly.
 func ReadConfig(path string) (Config, error) {
-	file := configFile{Config: Config{NormEpsilon: 1e-6}, Activation: "silu", RopeTheta: 10000}
+	file := defaultConfig
 	err := readJSON(path, &file)
 	// Another architecture's keys may have other types, and its name is the better message.
 	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && (!mistyped || file.isSupported()) {
 		return Config{}, err
+	}
+	if file.ModelType == qwen35 {
+		if file, err = file.textModel(path); err != nil {
+			return Config{}, err
+		}
 	}
 	config, err := file.resolve()
 	if err != nil {
@@ -64,15 +83,35 @@ func ReadConfig(path string) (Config, error) {
 	return config, nil
 }
 
+// textModel returns the keys under text_config. The outer ones decide on quantisation and, if they speak of it, on tying the head.
+func (f configFile) textModel(path string) (configFile, error) {
+	text := defaultConfig
+	if f.Text == nil {
+		return text, fmt.Errorf("%s has no text_config", path)
+	}
+	if err := json.Unmarshal(f.Text, &text); err != nil {
+		return text, fmt.Errorf("%s: text_config: %w", path, err)
+	}
+	text.ModelType = cmp.Or(text.ModelType, qwen35Text)
+	text.Quantization = cmp.Or(f.Quantization, text.Quantization)
+	text.IsNested = true
+	outer := struct {
+		TiedHead *bool `json:"tie_word_embeddings"`
+	}{&text.TiedHead}
+	err := readJSON(path, &outer)
+	return text, err
+}
+
 func (f configFile) isSupported() bool {
-	return slices.Contains([]string{"qwen2", "qwen3", "llama"}, f.ModelType)
+	return slices.Contains([]string{"qwen2", "qwen3", qwen35, qwen35Text, "llama"}, f.ModelType)
 }
 
 func (f configFile) resolve() (Config, error) {
 	c := f.Config
 	switch {
 	case !f.isSupported():
-		return c, fmt.Errorf("the architecture %q is not supported: Forage runs qwen2 (Qwen2 and Qwen2.5), qwen3 and llama", c.ModelType)
+		return c, fmt.Errorf("the architecture %q is not supported: "+
+			"Forage runs the dense models qwen2 (Qwen2 and Qwen2.5), qwen3, qwen3_5 and llama", c.ModelType)
 	case f.Activation != "silu":
 		return c, fmt.Errorf("the activation %q is not supported, only silu", f.Activation)
 	case f.SlidingWindow:
@@ -90,6 +129,10 @@ func (f configFile) resolve() (Config, error) {
 	case "qwen3":
 		c.QKNorm, c.MLPBias = true, false
 		c.HeadDim = cmp.Or(c.HeadDim, 128)
+	case qwen35Text:
+		if err := c.resolveHybrid(f.hybridKeys); err != nil {
+			return c, err
+		}
 	}
 	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
 	c.HeadDim = cmp.Or(c.HeadDim, c.Width/c.Heads)
@@ -97,48 +140,20 @@ func (f configFile) resolve() (Config, error) {
 		return c, fmt.Errorf("num_attention_heads (%d) must be a multiple of num_key_value_heads (%d), "+
 			"and head_dim (%d) positive and even", c.Heads, c.KVHeads, c.HeadDim)
 	}
-	rotation := cmp.Or(f.RopeScaling, f.Rope, &rope{})
-	if rotation.Theta == 0 {
-		rotation.Theta = f.RopeTheta
-	}
-	var err error
-	c.Frequencies, err = rotation.frequencies(c.HeadDim)
+	err := c.setRotation(f.rotation())
 	return c, err
 }
 
-type rope struct {
-	Type       string  `json:"rope_type"`
-	OldType    string  `json:"type"`
-	Theta      float64 `json:"rope_theta"`
-	Factor     float64 `json:"factor"`
-	LowFactor  float64 `json:"low_freq_factor"`
-	HighFactor float64 `json:"high_freq_factor"`
-	Original   float64 `json:"original_max_position_embeddings"`
-}
-
-func (r *rope) frequencies(headDim int) ([]float32, error) {
-	kind := cmp.Or(r.Type, r.OldType, "default")
-	frequencies := make([]float32, headDim/2)
-	for i := range frequencies {
-		frequency := math.Pow(r.Theta, -float64(2*i)/float64(headDim))
-		switch kind {
-		case "default":
-		case "linear":
-			frequency /= r.Factor
-		case "llama3":
-			// Slow rotations are stretched, fast ones kept, and those between blended.
-			turns := r.Original * frequency / (2 * math.Pi)
-			kept := min(max((turns-r.LowFactor)/(r.HighFactor-r.LowFactor), 0), 1)
-			frequency *= kept + (1-kept)/r.Factor
-		default:
-			return nil, fmt.Errorf("the RoPE scaling %q is not supported, only linear and llama3", kind)
-		}
-		if math.IsNaN(frequency) || math.IsInf(frequency, 0) {
-			return nil, fmt.Errorf("the parameters of the RoPE scaling %q are incomplete", kind)
-		}
-		frequencies[i] = float32(frequency)
+// rotation gathers the keys of the rotary embedding, which releases of transformers put in different places.
+func (f configFile) rotation() rope {
+	newer := cmp.Or(f.Rope, &rope{})
+	r := *cmp.Or(f.RopeScaling, newer)
+	r.Theta = cmp.Or(r.Theta, f.RopeTheta)
+	r.Share = cmp.Or(r.Share, newer.Share, f.RopeShare, 0.25)
+	if f.ModelType != qwen35Text { // the others rotate whole heads, whatever their configs say
+		r.Share = 1
 	}
-	return frequencies, nil
+	return r
 }
 
 // ReadEndTokens returns every end token that the config files in some folders name. They often disagree.
@@ -147,12 +162,15 @@ func ReadEndTokens(dirs ...string) ([]int32, error) {
 	for _, dir := range dirs {
 		for _, name := range []string{ConfigFile, generationFile} {
 			var file struct {
-				End oneOrMany `json:"eos_token_id"`
+				End  oneOrMany `json:"eos_token_id"`
+				Text struct {
+					End oneOrMany `json:"eos_token_id"`
+				} `json:"text_config"`
 			}
 			if err := readJSON(filepath.Join(dir, name), &file); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return nil, err
 			}
-			tokens = append(tokens, file.End...)
+			tokens = slices.Concat(tokens, file.End, file.Text.End)
 		}
 	}
 	return tokens, nil

@@ -25,8 +25,8 @@ func (t *Tensors) SettleHead(c *Config) error {
 	}
 	dims := []int{c.Vocabulary, c.Width}
 	var headErr error
-	err := t.Read(Spec{embeddingName, dims}, func(embedding []byte, _ shapes.Shape) {
-		headErr = t.Read(Spec{HeadName, dims}, func(head []byte, _ shapes.Shape) { c.TiedHead = bytes.Equal(head, embedding) })
+	err := t.Read(Spec{Name: embeddingName, Dims: dims}, func(embedding []byte, _ shapes.Shape) {
+		headErr = t.Read(Spec{Name: HeadName, Dims: dims}, func(head []byte, _ shapes.Shape) { c.TiedHead = bytes.Equal(head, embedding) })
 	})
 	return errors.Join(err, headErr)
 }

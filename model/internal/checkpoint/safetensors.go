@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,6 +33,28 @@ var storedTypes = map[string]dtypes.DType{"F32": dtypes.Float32, "F16": dtypes.F
 type Spec struct {
 	Name string
 	Dims []int
+
+	IsPrecise    bool // it stays in float32, whatever the type of the other weights
+	IsNotAdapted bool // a new adapter leaves this projection out
+	// Draw gives each number before any training. If it is nil, they are drawn as a projection's are.
+	Draw func(*rand.Rand) float64
+}
+
+// DType returns the tensor's type, among weights of the usual one.
+func (s Spec) DType(usual dtypes.DType) dtypes.DType {
+	if s.IsPrecise {
+		return dtypes.Float32
+	}
+	return usual
+}
+
+// IsAdapted reports whether a new adapter adds to a layer's tensor.
+func (s Spec) IsAdapted() bool { return len(s.Dims) == 2 && !s.IsNotAdapted }
+
+// Prefixed returns the spec with a longer name.
+func (s Spec) Prefixed(prefix string) Spec {
+	s.Name = prefix + s.Name
+	return s
 }
 
 // Size returns the number of elements.
@@ -43,6 +66,7 @@ type Tensors struct {
 	Metadata map[string]string
 	origin   string
 	entries  map[string]entry
+	isNested bool
 }
 
 type entry struct {
@@ -51,6 +75,8 @@ type entry struct {
 	Offsets [2]int64 `json:"data_offsets"`
 	path    string
 }
+
+func (e entry) bytes() int64 { return e.Offsets[1] - e.Offsets[0] }
 
 // OpenWeights reads the headers of the weights in dir, sharded or not.
 func OpenWeights(dir string) (*Tensors, error) {
@@ -101,7 +127,8 @@ func (t *Tensors) add(path string) error {
 			return fmt.Errorf("%s is cut off after %d bytes: fetch or copy it again", path, fileSize)
 		}
 		e.Offsets = [2]int64{dataStart + e.Offsets[0], dataStart + e.Offsets[1]}
-		t.entries[strings.ReplaceAll(name, "_orig_mod.", "")] = e // which torch.compile puts into names
+		t.entries[plainName(name)] = e
+		t.isNested = t.isNested || strings.Contains(name, nestedPrefix)
 	}
 	t.Files = append(t.Files, path)
 	return nil
@@ -148,16 +175,17 @@ func (t *Tensors) Match(specs []Spec, ignore func(name string) bool) error {
 func (t *Tensors) find(spec Spec) (entry, shapes.Shape, error) {
 	e, found := t.entries[spec.Name]
 	dtype, readable := storedTypes[e.Type]
+	name := Layout{IsNested: t.isNested}.storedName(spec.Name)
 	var err error
 	switch {
 	case !found:
-		err = fmt.Errorf("%s does not match its config: the tensor %s is missing", t.origin, spec.Name)
+		err = fmt.Errorf("%s does not match its config: the tensor %s is missing", t.origin, name)
 	case !slices.Equal(e.Dims, spec.Dims):
-		err = fmt.Errorf("%s does not match its config: %s has shape %v, not %v", e.path, spec.Name, e.Dims, spec.Dims)
+		err = fmt.Errorf("%s does not match its config: %s has shape %v, not %v", e.path, name, e.Dims, spec.Dims)
 	case !readable:
-		err = fmt.Errorf("%s: %s is stored as %s; only BF16, F16 and F32 can be read", e.path, spec.Name, e.Type)
-	case e.Offsets[1]-e.Offsets[0] != int64(spec.Size()*dtype.Size()):
-		err = fmt.Errorf("%s: the header's entry for %s is damaged", e.path, spec.Name)
+		err = fmt.Errorf("%s: %s is stored as %s; only BF16, F16 and F32 can be read", e.path, name, e.Type)
+	case e.bytes() != int64(spec.Size()*dtype.Size()):
+		err = fmt.Errorf("%s: the header's entry for %s is damaged", e.path, name)
 	default:
 		return e, shapes.Make(dtype, spec.Dims...), nil
 	}
@@ -184,44 +212,4 @@ func (t *Tensors) Read(spec Spec, use func(raw []byte, shape shapes.Shape)) (err
 	defer func() { err = errors.Join(err, syscall.Munmap(mapped)) }()
 	use(mapped[e.Offsets[0]-page:], shape)
 	return nil
-}
-
-// WriteTensors writes a safetensors file. The contents function writes the tensors'
-// bytes in order, in pieces of any size.
-func WriteTensors(path string, specs []Spec, dtype dtypes.DType, metadata map[string]string, contents func(io.Writer) error) (err error) {
-	labels := map[string]string{"format": "pt"} // transformers insists on it
-	maps.Copy(labels, metadata)
-	header := map[string]any{metadataKey: labels}
-	var typeName string
-	for name, stored := range storedTypes {
-		if stored == dtype {
-			typeName = name
-		}
-	}
-	var end int64
-	for _, spec := range specs {
-		start := end
-		end += int64(spec.Size() * dtype.Size())
-		header[spec.Name] = entry{Type: typeName, Dims: spec.Dims, Offsets: [2]int64{start, end}}
-	}
-	text, err := json.Marshal(header)
-	if err != nil {
-		return err
-	}
-	for len(text)%8 != 0 {
-		text = append(text, ' ')
-	}
-
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-	if _, err := file.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)); err != nil {
-		return err
-	}
-	if err := contents(file); err != nil {
-		return err
-	}
-	return file.Sync()
 }

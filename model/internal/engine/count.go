@@ -24,7 +24,7 @@ type Work struct {
 // A wave of episodes starts when the one before has ended.
 func Count(o Options, isGPU bool, waves [][]lm.Sequence) Work {
 	c := counter{Sizes: o.Sizes(isGPU), options: o, players: map[*job]player{}, work: Work{Prefills: map[int]int{}, Steps: map[int]int{}}}
-	c.scheduler = newScheduler(o.Slots, o.DecodeChunk, c.Pages, c.Page)
+	c.scheduler = newScheduler(o.Slots, o.DecodeChunk, c.Sizes)
 	for _, wave := range waves {
 		for _, episode := range wave {
 			c.nextTurn(player{episode, make(chan struct{})})

@@ -20,6 +20,7 @@ import (
 // A decoding is what the device is told of a row. The zero value is padding.
 type decoding struct {
 	table       []int32
+	slot        int32
 	token       int32 // the last, which is not cached yet
 	position    int
 	stopState   int8
@@ -35,6 +36,7 @@ const (
 	stopStateField
 	budgetField
 	temperatureField
+	slotField
 	seedField // and the next
 	fields    = seedField + 2
 )
@@ -52,6 +54,7 @@ func (r *runner) decode(w *transformer.Weights, active []decoding, stops *stopTa
 		f[tokenField], f[positionField] = row.token, int32(row.position)
 		f[stopStateField], f[budgetField] = int32(row.stopState), int32(row.budget)
 		f[temperatureField] = int32(math.Float32bits(float32(row.temperature)))
+		f[slotField] = row.slot
 		f[seedField], f[seedField+1] = int32(row.seed), int32(row.seed>>32)
 	}
 	matrix := device.Upload(d, values, rows, fields)
@@ -118,7 +121,7 @@ func (r *runner) decodeAtOnce(w *transformer.Weights, matrix, tables *device.Buf
 // overPages takes x through the layers. Their state lies end to end, and each entry is replaced by its new value.
 func overPages(layers []transformer.Layer, x *Node, state []*Node, where arch.Rows) *Node {
 	for _, layer := range layers {
-		count := len(layer.Kind.State())
+		count := len(layer.Kind.State().ByToken) + len(layer.Kind.State().BySequence)
 		y, newState := layer.Kind.OverPages(layer.Tensors(), x, state[:count], where)
 		copy(state, newState)
 		state = state[count:]
@@ -134,9 +137,9 @@ func (r *runner) decodeByLayer(w *transformer.Weights, matrix, tables *device.Bu
 		rows, pageTables, embedder := start.Read(matrix), start.Read(tables), w.ReadEmbedder(start)
 		inputs := start.Run(func(*Graph) []*Node {
 			x, where := batch{rows.Node}.embed(embedder, pageTables.Node)
-			return []*Node{x, where.Rotations, where.Starts, where.Counts}
+			return []*Node{x, where.Rotations, where.Starts, where.Counts, where.Slots}
 		})
-		at := placement{rotations: inputs[1], tables: tables, starts: inputs[2], counts: inputs[3]}
+		at := placement{rotations: inputs[1], tables: tables, starts: inputs[2], counts: inputs[3], slots: inputs[4]}
 		r.throughLayers("decode", w, w.EveryLayer(), inputs[0], at)
 
 		end := r.programs.Call("decode end")
@@ -175,7 +178,7 @@ func (b batch) embed(embedder transformer.Embedder, tables *Node) (x *Node, wher
 	positions := b.ifLive(b.field(positionField), 0)
 	x, rotations := embedder.Embed(b.field(tokenField), positions)
 	pages := ops.Pages{Tables: tables, Starts: positions, Counts: ConvertDType(b.isLive(), dtypes.Int32)}
-	return x, arch.Rows{Rotations: rotations, Pages: pages}
+	return x, arch.Rows{Rotations: rotations, Pages: pages, Slots: b.field(slotField)}
 }
 
 // A drawer is all that comes after the last layer, as the arguments of a call.
@@ -190,7 +193,7 @@ func (r *runner) readDrawer(call *device.Call, w *transformer.Weights) drawer {
 
 // draw samples from the last layer's output, and moves each row on.
 func (d drawer) draw(b batch, x *Node) (matrix, token, logProb *Node) {
-	logits := ops.Logits(ops.RMSNorm(x, d.norm.Node, d.w.Config.NormEpsilon), d.head.Node, d.w.Tokens)
+	logits := ops.Logits(arch.Norm(d.w.Config, x, d.norm.Node), d.head.Node, d.w.Tokens)
 	temperatures, seeds := Bitcast(b.field(temperatureField), dtypes.Float32), Slice(b.matrix, AxisRange(), AxisRange(seedField))
 	token, logProb = kernels.Sample(logits, temperatures, seeds, b.field(positionField))
 

@@ -31,6 +31,7 @@ type Options struct {
 	// by seed. Rounding depends on a batch's shape and order, which then do not depend on timing.
 	Deterministic bool
 	Kernels       device.Kernels
+	IsRecurrent   bool // some layer keeps a state for each sequence
 }
 
 // An Engine samples under a policy and its reference, with one cache.
@@ -98,7 +99,7 @@ func New(d *device.Device, policy, reference *transformer.Weights, vocabulary Vo
 }
 
 func (e *Engine) forget() {
-	e.scheduler = newScheduler(e.options.Slots, e.options.DecodeChunk, e.runner.Pages, e.runner.Page)
+	e.scheduler = newScheduler(e.options.Slots, e.options.DecodeChunk, e.runner.Sizes)
 }
 
 // Close stops the engine and frees its cache. Call it once, with no Sample in progress.

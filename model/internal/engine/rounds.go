@@ -139,7 +139,7 @@ func (e *Engine) decode(under lm.Weights) {
 		last := len(r.tokens) - 1
 		rows = append(rows, r)
 		batch = append(batch, decoding{
-			table: r.sequence.Table(), token: r.tokens[last], position: last, stopState: r.stopState,
+			table: r.sequence.Table(), slot: r.sequence.Slot(), token: r.tokens[last], position: last, stopState: r.stopState,
 			budget: e.scheduler.budget(r), temperature: r.job.Temperature, seed: r.job.Seeds[r.index],
 		})
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
 
 	"github.com/forage/forage/internal/device"
@@ -21,7 +22,7 @@ type runner struct {
 
 	Sizes
 	pieces, rows device.Buckets
-	state        [][]*device.Buffer // by layer, what its kind keeps: [pages, page, entry...]
+	state        [][]*device.Buffer // by layer, the arrays of its kind's State
 	stopTable    *device.Buffer
 }
 
@@ -33,6 +34,7 @@ type Sizes struct {
 	Piece      int // tokens in one row of a prefill
 	Pieces     int
 	Copies     int // of pages, in one call
+	States     int // sequences whose recurrent states are kept; 0 if no layer has any
 }
 
 // Sizes returns what follows from the options on a GPU or a CPU.
@@ -45,6 +47,10 @@ func (o Options) Sizes(isGPU bool) Sizes {
 	s.Pages = max((o.CacheTokens+s.Page-1)/s.Page, s.TableWidth)
 	if o.CacheTokens == 0 {
 		s.Pages = o.Slots * s.TableWidth
+	}
+	if o.IsRecurrent {
+		// Beside those of the rows, there are the states of episodes that are searching, and of prompts that may be forked.
+		s.States = 2 * o.Slots
 	}
 	return s
 }
@@ -67,8 +73,11 @@ func (r *runner) allocate() {
 	w := r.weights[lm.Policy]
 	for _, layer := range w.Layers[len(r.state):] {
 		var arrays []*device.Buffer
-		for _, entry := range layer.Kind.State() {
+		for _, entry := range layer.Kind.State().ByToken {
 			arrays = append(arrays, r.programs.Zeros(shapes.Make(w.DType(), append([]int{r.Pages, r.Page}, entry...)...)))
+		}
+		for _, entry := range layer.Kind.State().BySequence {
+			arrays = append(arrays, r.programs.Zeros(shapes.Make(dtypes.Float32, append([]int{r.States}, entry...)...)))
 		}
 		r.state = append(r.state, arrays)
 	}
@@ -89,6 +98,7 @@ func (r *runner) warmUp(under lm.Weights, stops *stopTable) {
 			defer r.release()
 		}
 		r.copyPages(nil)
+		r.copyStates(nil)
 		for _, count := range r.pieces {
 			r.prefill(w, w.EveryLayer(), make([]piece, count))
 		}
@@ -102,9 +112,9 @@ func (r *runner) warmUp(under lm.Weights, stops *stopTable) {
 }
 
 // A placement is arch.Rows on the device.
-type placement struct{ rotations, tables, starts, counts *device.Buffer }
+type placement struct{ rotations, tables, starts, counts, slots *device.Buffer }
 
-func (p placement) free() { device.Free(p.rotations, p.tables, p.starts, p.counts) }
+func (p placement) free() { device.Free(p.rotations, p.tables, p.starts, p.counts, p.slots) }
 
 // uploadTables pads the tables to this many, each as wide as a whole context.
 func (r *runner) uploadTables(count int, table func(i int) []int32) *device.Buffer {
@@ -121,8 +131,10 @@ func (r *runner) throughLayers(name string, w *transformer.Weights, layers []int
 		call := r.programs.Call(name + ", " + w.Layers[i].Kind.Name())
 		layer, state, x := w.ReadLayer(call, i), call.UpdateAll(r.state[i]), call.Update(x)
 		rotations, tables, starts, counts := call.Read(at.rotations), call.Read(at.tables), call.Read(at.starts), call.Read(at.counts)
+		slots := call.Read(at.slots)
 		call.Do(func() {
-			rows := arch.Rows{Rotations: rotations.Node, Pages: ops.Pages{Tables: tables.Node, Starts: starts.Node, Counts: counts.Node}}
+			pages := ops.Pages{Tables: tables.Node, Starts: starts.Node, Counts: counts.Node}
+			rows := arch.Rows{Rotations: rotations.Node, Pages: pages, Slots: slots.Node}
 			y, newState := layer.Kind.OverPages(layer.Tensors(), x.Node, state.Nodes(), rows)
 			x.Set(y)
 			state.Set(newState)

@@ -46,9 +46,10 @@ func (a rank) compare(b rank) int {
 
 func byRank(a, b *row) int { return a.rank.compare(b.rank) }
 
-func newScheduler(slots, chunk, pages, pageSize int) *scheduler {
+func newScheduler(slots, chunk int, sizes Sizes) *scheduler {
 	return &scheduler{
-		cache: state.NewCache(pages, pageSize), slots: slots, chunk: chunk, headroom: pages / HeadroomShare,
+		cache: state.NewCache(sizes.Pages, sizes.Page).WithSlots(sizes.States),
+		slots: slots, chunk: chunk, headroom: sizes.Pages / HeadroomShare,
 		bySignal: map[<-chan struct{}]*episode{},
 	}
 }
@@ -130,12 +131,13 @@ func (s *scheduler) admit(r *row, outranksAll bool) bool {
 	for {
 		match := s.match(r)
 		spare := s.cache.Available() - match.Cost(s.room(r))
-		if spare < headroom {
+		lacksRoom := spare < 0 || !s.cache.HasSlot()
+		if lacksRoom || spare < headroom {
 			if youngest := s.youngestHolder(); youngest != nil {
 				if !outranksAll && youngest.rank.compare(r.rank) < 0 {
 					return false
 				}
-				if spare < 0 {
+				if lacksRoom {
 					youngest.pause()
 					continue
 				}

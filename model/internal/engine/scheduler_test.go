@@ -18,6 +18,7 @@ type world struct {
 	random         *rand.Rand
 	page, context  int
 	device         [][]uint64
+	states         []uint64 // by slot: the hash of a whole sequence, in place of its recurrent state
 	callers        []*caller
 	finished       map[*state.Sequence]*row // whose sequences an episode may be keeping
 	idleRounds     int
@@ -37,10 +38,12 @@ type caller struct {
 	isJudged  bool   // that request is a judge's
 }
 
+func hashOn(hash uint64, token int32) uint64 { return (hash ^ uint64(token+1)) * 0x9e3779b97f4a7c15 }
+
 func hashes(under lm.Weights, tokens []int32) (list []uint64) {
 	hash := uint64(under) + 1
 	for _, token := range tokens {
-		hash = (hash ^ uint64(token+1)) * 0x9e3779b97f4a7c15
+		hash = hashOn(hash, token)
 		list = append(list, hash)
 	}
 	return list
@@ -54,13 +57,17 @@ func (w *world) text(length int) (tokens []int32) {
 	return tokens
 }
 
-func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
+func newWorld(t *testing.T, seed uint64, isRecurrent bool, seen map[string]int) *world {
 	random := rand.New(rand.NewPCG(seed, 0))
 	w := &world{T: t, random: random, page: 1 << random.IntN(4), context: 24 + random.IntN(40), seen: seen}
 	w.finished, w.hasBeenStarted = map[*state.Sequence]*row{}, map[*row]bool{}
 	oneContext := (w.context + w.page - 1) / w.page
 	pages := oneContext + random.IntN(1+oneContext*random.IntN(6))
-	w.scheduler = newScheduler(1+random.IntN(8), 1+random.IntN(6), pages, w.page)
+	rows := 1 + random.IntN(8)
+	if isRecurrent {
+		w.states = make([]uint64, 2*rows)
+	}
+	w.scheduler = newScheduler(rows, 1+random.IntN(6), Sizes{Pages: pages, Page: w.page, States: len(w.states)})
 	for range pages {
 		w.device = append(w.device, make([]uint64, w.page))
 	}
@@ -185,7 +192,9 @@ func (w *world) prepare(work state.Work, older map[int32]int) {
 		}
 	}
 	copyAll(work.EarlyCopies, "an early copy")
+	w.copyStates(work.EarlySlotCopies, "an early copy of a state")
 	for _, fill := range work.Fills {
+		w.advanceState(fill.Under, fill.Slot, fill.Start, fill.Tokens)
 		hash := uint64(fill.Under) + 1
 		if fill.Start > 0 {
 			hash = *w.at(fill.Table, fill.Start-1)
@@ -194,11 +203,32 @@ func (w *world) prepare(work state.Work, older map[int32]int) {
 			if page := fill.Table[(fill.Start+i)/w.page]; older[page] > 0 {
 				w.Fatalf("page %d is filled while it is held", page)
 			}
-			hash = (hash ^ uint64(token+1)) * 0x9e3779b97f4a7c15
+			hash = hashOn(hash, token)
 			*w.at(fill.Table, fill.Start+i) = hash
 		}
 	}
 	copyAll(work.LateCopies, "a late copy")
+	w.copyStates(work.LateSlotCopies, "a late copy of a state")
+}
+
+func (w *world) copyStates(copies []state.Copy, event string) {
+	read := slices.Clone(w.states)
+	for _, c := range copies {
+		w.states[c.To] = read[c.From]
+		w.seen[event]++
+	}
+}
+
+func (w *world) advanceState(under lm.Weights, slot int32, start int, tokens []int32) {
+	if w.states == nil {
+		return
+	}
+	if start == 0 {
+		w.states[slot] = uint64(under) + 1
+	}
+	for _, token := range tokens {
+		w.states[slot] = hashOn(w.states[slot], token)
+	}
 }
 
 func (w *world) decode(r *row, holdings map[int32]int) {
@@ -210,6 +240,8 @@ func (w *world) decode(r *row, holdings map[int32]int) {
 		}
 		*w.at(table, position) = all[position]
 	}
+	last := len(r.tokens) - 1
+	w.advanceState(r.job.under, r.sequence.Slot(), last, slices.Concat(r.tokens[last:], sampled[:len(sampled)-1]))
 	hasStopped := len(sampled) < w.budget(r)
 	w.extend(r, sampled)
 	if hasStopped || w.budget(r) == 0 {
@@ -225,7 +257,13 @@ func (w *world) audit() {
 	if len(holdings)+w.cache.Available() != len(w.device) {
 		w.Fatalf("%d pages are held and %d available, of %d", len(holdings), w.cache.Available(), len(w.device))
 	}
+	if held := len(w.holders()); w.states != nil && held+w.cache.AvailableSlots() != len(w.states) {
+		w.Fatalf("%d states are held and %d available, of %d", held, w.cache.AvailableSlots(), len(w.states))
+	}
 	for sequence, r := range w.holders() {
+		if last := len(r.tokens) - 2; w.states != nil && last >= 0 && w.states[sequence.Slot()] != hashes(r.job.under, r.tokens)[last] {
+			w.Fatalf("%v has another sequence's state", r.tokens)
+		}
 		for position, want := range hashes(r.job.under, r.tokens[:len(r.tokens)-1]) {
 			if *w.at(sequence.Table(), position) != want {
 				w.Fatalf("position %d of %v holds another token's state", position, r.tokens)
@@ -271,9 +309,9 @@ func (w *world) round() {
 
 func TestTheSchedulerEndsEveryEpisodeAndHarmsNoPage(t *testing.T) {
 	seen := map[string]int{}
-	for seed := range uint64(400) {
+	for seed := range uint64(800) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w := newWorld(t, seed, seen)
+			w := newWorld(t, seed, seed >= 400, seen)
 			for rounds := 0; len(w.callers) > 0; rounds++ {
 				if rounds > 20000 {
 					t.Fatalf("%d episodes never end", len(w.callers))
@@ -290,6 +328,7 @@ func TestTheSchedulerEndsEveryEpisodeAndHarmsNoPage(t *testing.T) {
 	t.Log(seen)
 	for _, event := range []string{
 		"a cancellation", "an early copy", "a late copy", "a row that was paused", "a row that waits for pages", "a shared page",
+		"an early copy of a state", "a late copy of a state",
 	} {
 		if seen[event] < 100 {
 			t.Errorf("the worlds had %s only %d times", event, seen[event])
@@ -298,7 +337,7 @@ func TestTheSchedulerEndsEveryEpisodeAndHarmsNoPage(t *testing.T) {
 }
 
 func TestASearchingEpisodeKeepsItsPagesAndGivesUpItsRow(t *testing.T) {
-	s, searching := newScheduler(1, 4, 4, 4), make(chan struct{})
+	s, searching := newScheduler(1, 4, Sizes{Pages: 4, Page: 4}), make(chan struct{})
 	start := func(over chan struct{}, tokens ...int32) *row {
 		rows := (&job{Request: lm.Request{Context: tokens, Seeds: []lm.Seed{0}, MaxTokens: 1, KeepUntil: over}}).rows()
 		s.add(rows)
@@ -333,7 +372,7 @@ func TestASearchingEpisodeKeepsItsPagesAndGivesUpItsRow(t *testing.T) {
 
 func TestAFullCacheKeepsThePromptsOfRowsThatAreWaiting(t *testing.T) {
 	const prompts = 4
-	s := newScheduler(prompts, 8, 4*prompts, 4)
+	s := newScheduler(prompts, 8, Sizes{Pages: 4 * prompts, Page: 4})
 	sampleAll := func(order ...int32) state.Work {
 		for _, i := range order {
 			s.add((&job{Request: lm.Request{Context: slices.Repeat([]int32{i}, 9), Seeds: []lm.Seed{0}, MaxTokens: 8}}).rows())
@@ -350,5 +389,30 @@ func TestAFullCacheKeepsThePromptsOfRowsThatAreWaiting(t *testing.T) {
 	}
 	if work := sampleAll(3, 2, 1, 0); len(work.Fills) != 0 {
 		t.Errorf("prefilled %+v again", work.Fills)
+	}
+}
+
+func TestARecurrentStateIsReusedOnlyWhereOneWasLeft(t *testing.T) {
+	s, prompt := newScheduler(2, 4, Sizes{Pages: 32, Page: 4, States: 8}), []int32{1, 2, 3, 4, 5, 6, 7}
+	prefilled := func(siblings int, tokens ...int32) (count int) {
+		s.add((&job{Request: lm.Request{Context: tokens, Seeds: make([]lm.Seed, siblings), MaxTokens: 2}}).rows())
+		for len(s.waiting) > 0 {
+			for _, fill := range s.plan(false).Fills {
+				count += len(fill.Tokens)
+			}
+			for _, r := range slices.Clone(s.running) {
+				s.extend(r, []int32{9, 9})
+				s.finish(r)
+			}
+		}
+		return count
+	}
+	got := []int{
+		prefilled(3, prompt...),                        // once, though the third sibling starts a round later
+		prefilled(1, append(prompt, 9, 9, 8, 8, 8)...), // only an observation
+		prefilled(1, 1, 2, 3, 4, 5, 8, 8),              // all, since it parts from the others before any state
+	}
+	if want := []int{6, 3, 6}; !slices.Equal(got, want) {
+		t.Errorf("prefilled %v, want %v", got, want)
 	}
 }

@@ -20,7 +20,7 @@ func Count(o Options, isGPU bool, devices int, batch []lm.Sequence) Work {
 	s := o.Sizes(isGPU)
 	work := Work{Packs: map[int]int{}, Chunks: map[int]int{}}
 	for _, share := range balance(pathsOf(batch, !o.NoPrefixSharing), devices) {
-		for _, p := range split(batch, share, s.packBuckets()) {
+		for _, p := range split(batch, share, s) {
 			work.add(s, p)
 		}
 		if len(share) > 0 {

@@ -4,7 +4,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/arch"
+	"github.com/forage/forage/model/internal/forest"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -12,11 +13,11 @@ import (
 const lookAhead = 256
 
 // split packs some of a batch's paths by best fit.
-func split(batch []lm.Sequence, paths []path, sizes device.Buckets) (packs []*pack) {
+func split(batch []lm.Sequence, paths []path, s Sizes) (packs []*pack) {
 	for len(paths) > 0 {
 		paths[0].shared = 0
 		var taken []path
-		taken, paths = part(paths, bestFit(paths, sizes))
+		taken, paths = part(paths, bestFit(paths, s))
 		packs = append(packs, newPack(batch, taken))
 	}
 	return packs
@@ -52,19 +53,26 @@ func part(paths []path, c choice) (chosen, rest []path) {
 
 // bestFit chooses the next pack. It does the most of the work that is left for each token that it computes, and so wastes
 // the least on padding and on prefixes that a later pack must compute again.
-func bestFit(paths []path, sizes device.Buckets) (best choice) {
-	used, bestWorth := 0, -1.0
+func bestFit(paths []path, s Sizes) (best choice) {
+	sizes := s.packBuckets()
+	used, chunks, bestWorth := 0, 0, -1.0
 	for run := 1; run <= len(paths); run++ {
-		used += len(paths[run-1].tokens) - paths[run-1].shared
-		if used > sizes.Top() {
+		last := paths[run-1]
+		used += len(last.tokens) - last.shared
+		chunks += forest.ChunksOf(len(last.tokens), last.shared, arch.ChunkSize)
+		room := s.roomFor(used, chunks)
+		if room > sizes.Top() {
 			break
 		}
-		if run == len(paths) && 4*used >= 3*sizes.Fit(used) {
+		if run == len(paths) && 4*room >= 3*sizes.Fit(room) {
 			return choice{run: run}
 		}
 		fillers := fillersAfter(paths, run)
-		for _, size := range sizes[slices.Index(sizes, sizes.Fit(used)):] {
+		for _, size := range sizes[slices.Index(sizes, sizes.Fit(room)):] {
 			chosen, filled := fill(fillers, size-used)
+			if s.roomFor(0, chunks+chunksOf(fillers, chosen)) > size {
+				chosen, filled = nil, 0
+			}
 			done := used - sharedAt(paths, run) + filled
 			// A call has its own cost, which keeps small packs from winning on a perfect fit.
 			if worth := float64(done) / float64(size+sizes[0]/2); worth >= bestWorth {
@@ -77,9 +85,19 @@ func bestFit(paths []path, sizes device.Buckets) (best choice) {
 
 // A filler is a later path that may join a run.
 type filler struct {
-	index int
-	cost  int // the tokens that it adds to the run's
-	own   int // those of them that no other path has, and that are then done
+	index  int
+	cost   int // the tokens that it adds to the run's
+	own    int // those of them that no other path has, and that are then done
+	chunks int // that it adds, at most
+}
+
+func chunksOf(fillers []filler, chosen []int) (chunks int) {
+	for _, f := range fillers {
+		if slices.Contains(chosen, f.index) {
+			chunks += f.chunks
+		}
+	}
+	return chunks
 }
 
 // fillersAfter lists them by rising cost.
@@ -88,7 +106,10 @@ func fillersAfter(paths []path, run int) (fillers []filler) {
 	for i := run; i < min(len(paths), run+lookAhead); i++ {
 		shared = min(shared, paths[i].shared)
 		length := len(paths[i].tokens)
-		fillers = append(fillers, filler{index: i, cost: length - shared, own: length - max(paths[i].shared, sharedAt(paths, i+1))})
+		fillers = append(fillers, filler{
+			index: i, cost: length - shared, own: length - max(paths[i].shared, sharedAt(paths, i+1)),
+			chunks: forest.ChunksOf(length, shared, arch.ChunkSize),
+		})
 	}
 	slices.SortStableFunc(fillers, func(a, b filler) int { return a.cost - b.cost })
 	return fillers

@@ -10,6 +10,7 @@ import (
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/ops"
 	"github.com/forage/forage/kernels"
+	"github.com/forage/forage/model/internal/arch"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
 )
@@ -82,7 +83,7 @@ func (l *worker) readHead(call *device.Call, w *transformer.Weights, states *dev
 type prediction struct{ normed, logits, logProbs, entropy *Node }
 
 func (h head) predict() (p prediction) {
-	p.normed = ops.RMSNorm(h.states.Node, h.norm.Node, h.w.Config.NormEpsilon)
+	p.normed = arch.Norm(h.w.Config, h.states.Node, h.norm.Node)
 	p.logits = ops.SlicedLogits(p.normed, h.weight.Node, h.w.Tokens)
 	p.logProbs, p.entropy = ops.LogProbs(p.logits, h.tokens.Node, Reshape(h.temperature.Node))
 	return p

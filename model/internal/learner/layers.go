@@ -14,6 +14,7 @@ type tree struct {
 	tokens, rotations           *device.Buffer
 	visible, ends               *device.Buffer
 	pathTokens, lengths, places *device.Buffer
+	chunks                      *chunks // nil unless a layer is recurrent
 }
 
 // embed pads and uploads a pack, and returns the input of the first layer too.
@@ -31,6 +32,9 @@ func (l *worker) embed(w *transformer.Weights, p *pack) (t tree, x *device.Buffe
 		t.visible = device.Upload(d, visible, blocks, keys)
 		t.ends = device.Upload(d, ends, blocks, keys)
 	}
+	if room := l.Chunks(p.Len()); room > 0 {
+		t.chunks = uploadChunks(d, &p.Forest, room)
+	}
 	t.tokens = device.Upload(d, p.tokens)
 	x, t.rotations = w.Embed(l.programs, t.tokens, device.Upload(d, p.Positions).Once())
 	return t, x
@@ -38,10 +42,20 @@ func (l *worker) embed(w *transformer.Weights, p *pack) (t tree, x *device.Buffe
 
 func (t tree) free() {
 	device.Free(t.tokens, t.rotations, t.visible, t.ends, t.pathTokens, t.lengths, t.places)
+	t.chunks.free()
 }
 
 // read declares the tree, and returns the function that gives it in the graph.
 func (t tree) read(call *device.Call) func() arch.Tree {
+	forAttention := t.readForAttention(call)
+	if t.chunks == nil {
+		return forAttention
+	}
+	addChunks := t.chunks.read(call)
+	return func() arch.Tree { return addChunks(forAttention()) }
+}
+
+func (t tree) readForAttention(call *device.Call) func() arch.Tree {
 	rotations := call.Read(t.rotations)
 	if t.places == nil {
 		visible, ends := call.Read(t.visible), call.Read(t.ends)

@@ -23,6 +23,8 @@ type Options struct {
 	WholeGradients  bool // each device keeps its own whole gradient, so that they are summed only once an update
 	Deterministic   bool // XLA was told to be
 	Kernels         device.Kernels
+	IsRecurrent     bool // some layer takes the tokens in chunks
+	OffloadsInputs  bool // each layer's input waits for the backward pass in host memory
 }
 
 // A Learner spreads a batch over devices, each of which has a copy of the weights. It panics as
@@ -75,7 +77,7 @@ type teacher func(l *worker, w *transformer.Weights, states *device.Buffer, chun
 func (l *Learner) deal(w *transformer.Weights, batch []lm.Sequence) (packs [][]*pack) {
 	l.validate(w, batch)
 	for _, share := range balance(pathsOf(batch, !l.options.NoPrefixSharing), len(l.workers)) {
-		packs = append(packs, split(batch, share, l.workers[0].sizes))
+		packs = append(packs, split(batch, share, l.workers[0].Sizes))
 	}
 	return packs
 }

@@ -88,8 +88,7 @@ func (o *Optimiser) zeros(s *shard) *device.Buffer {
 func (o *Optimiser) read(s *shard, source transformer.Source, prefix string) *device.Buffer {
 	var tensors []*device.Buffer
 	for _, spec := range transformer.Specs(s.part) {
-		spec.Name = prefix + spec.Name
-		tensors = append(tensors, source(s.programs, spec).Once())
+		tensors = append(tensors, source(s.programs, spec.Prefixed(prefix)).Once())
 	}
 	call := s.programs.Call("join")
 	inputs, rank := call.ReadAll(tensors), call.Read(o.ranks[s.rank])
@@ -177,14 +176,29 @@ func (o *Optimiser) step(tensors, vectors, gradient []*Node, coefficients, rank 
 		old = vectors[2]
 	}
 	master, mean, meanSquare := kernels.AdamWStep(old, vectors[0], vectors[1], ops.Flatten(gradient...), coefficients)
-	whole := o.team.AllGather(ConvertDType(master, tensors[0].DType()))
+	return o.gather(master, tensors), []*Node{mean, meanSquare, master}[:len(vectors)]
+}
+
+// gather returns tensors like the given ones, from every device's share of their master. The few that are
+// more precise than the rest come first, so only the start of each share need be sent in float32.
+func (o *Optimiser) gather(share *Node, like []*Node) (tensors []*Node) {
+	usual, precise := like[len(like)-1].DType(), 0
+	for _, tensor := range like {
+		if tensor.DType() != usual {
+			precise += tensor.Shape().Size()
+		}
+	}
+	wholes := map[dtypes.DType]*Node{usual: o.team.AllGather(ConvertDType(share, usual))}
+	if precise > 0 {
+		wholes[dtypes.Float32] = o.team.AllGather(Slice(share, AxisRange(0, min(precise, share.Shape().Size()))))
+	}
 	start := 0
-	for _, tensor := range tensors {
+	for _, tensor := range like {
 		end := start + tensor.Shape().Size()
-		newTensors = append(newTensors, ReshapeWithShape(Slice(whole, AxisRange(start, end)), tensor.Shape()))
+		tensors = append(tensors, ReshapeWithShape(Slice(wholes[tensor.DType()], AxisRange(start, end)), tensor.Shape()))
 		start = end
 	}
-	return newTensors, []*Node{mean, meanSquare, master}[:len(vectors)]
+	return tensors
 }
 
 // rehearse compiles the step.

@@ -77,6 +77,9 @@ func (p *pass) toTheLoss(head teacher) {
 		if !p.keeps(depth) {
 			device.Free(p.kept[depth]...)
 		}
+		if p.options.OffloadsInputs {
+			p.programs.Device.Offload(p.inputs[depth])
+		}
 	}
 	p.dx = p.programs.Zeros(x.Shape)
 	for chunk := range device.Chunks(p.chunks, p.report.pack.targets) {

@@ -58,25 +58,25 @@ func (o *Optimiser) Values(vector Vector) iter.Seq[[]float32] {
 }
 
 // SaveWeights writes the trained tensors in float32.
-func (o *Optimiser) SaveWeights(path string) error {
-	return o.save(path, nil, []string{""}, Master)
+func (o *Optimiser) SaveWeights(path string, layout checkpoint.Layout) error {
+	return o.save(path, layout, nil, []string{""}, Master)
 }
 
 // SaveMoments writes the rest of what is needed to go on training.
 func (o *Optimiser) SaveMoments(path string) error {
 	metadata := map[string]string{"version": momentsVersion, "steps": strconv.Itoa(o.steps)}
-	return o.save(path, metadata, []string{meanPrefix, meanSquarePrefix}, means, meanSquares)
+	return o.save(path, checkpoint.Layout{}, metadata, []string{meanPrefix, meanSquarePrefix}, means, meanSquares)
 }
 
 // save writes vectors as the trained tensors, each under its prefix.
-func (o *Optimiser) save(path string, metadata map[string]string, prefixes []string, vectors ...Vector) error {
+func (o *Optimiser) save(path string, layout checkpoint.Layout, metadata map[string]string, prefixes []string, vectors ...Vector) error {
 	var specs []checkpoint.Spec
 	for _, prefix := range prefixes {
 		for _, spec := range transformer.Specs(o.copies[0].Trained()...) {
-			specs = append(specs, checkpoint.Spec{Name: prefix + spec.Name, Dims: spec.Dims})
+			specs = append(specs, spec.Prefixed(prefix))
 		}
 	}
-	return checkpoint.WriteTensors(path, specs, dtypes.Float32, metadata, func(file io.Writer) error {
+	return layout.Write(path, specs, dtypes.Float32, metadata, func(file io.Writer) error {
 		for _, vector := range vectors {
 			for values := range o.Values(vector) {
 				if _, err := file.Write(dtypes.UnsafeByteSlice(values)); err != nil {

@@ -2,6 +2,7 @@ package learner
 
 import (
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/model/internal/arch"
 	"github.com/forage/forage/model/internal/forest"
 )
 
@@ -12,7 +13,8 @@ type Sizes struct {
 	Keys   int // in such a list
 	Chunk  int // targets whose logits exist at once
 
-	longestRow int // of a grid; 0 if attention takes no grids
+	longestRow   int // of a grid; 0 if attention takes no grids
+	tokensAChunk int // of a pack, for each chunk that it has room for; 0 if no layer takes chunks
 }
 
 // Sizes returns what follows from the options on a GPU or a CPU.
@@ -31,7 +33,29 @@ func (o Options) Sizes(isGPU bool) Sizes {
 	if o.Kernels.CuDNN && !o.Deterministic {
 		s.longestRow = roundUp(o.Context, s.Block)
 	}
+	// Every fork starts a chunk, so a pack has room for more than its tokens fill. Only the tuned kernels skip what is not used.
+	switch {
+	case o.IsRecurrent && o.Kernels.IsTuned():
+		s.tokensAChunk = arch.ChunkSize / 4
+	case o.IsRecurrent:
+		s.tokensAChunk = arch.ChunkSize * 7 / 8
+	}
 	return s
+}
+
+const spareChunks = 2
+
+// Chunks returns how many a pack of some size has room for.
+func (s Sizes) Chunks(size int) int {
+	if s.tokensAChunk == 0 {
+		return 0
+	}
+	return size/s.tokensAChunk + spareChunks
+}
+
+// roomFor returns the least size of a pack that holds so many tokens in so many chunks.
+func (s Sizes) roomFor(tokens, chunks int) int {
+	return max(tokens, (chunks-spareChunks)*s.tokensAChunk)
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
@@ -69,7 +93,7 @@ func (s Sizes) layOut(p *pack) {
 		return
 	}
 	p.isLaidOut = true
-	p.padTo(s.packBuckets().Fit(p.Len()))
+	p.padTo(s.packBuckets().Fit(s.roomFor(p.Len(), p.CountChunks(arch.ChunkSize))))
 	for _, grid := range s.Grids(p.Len()) {
 		if p.Fits(grid) && p.PathPairs(grid) <= p.BlockPairs(s.Block) {
 			p.grid = &grid

@@ -8,6 +8,8 @@ import (
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/ops"
 	"github.com/forage/forage/kernels"
+	"github.com/forage/forage/model/internal/arch"
+	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
 )
@@ -25,13 +27,13 @@ func (l *Learner) AccumulateValues(ctx context.Context, opt *Optimiser, batch []
 
 // A valueHead is the last norm and a critic's head, with some states, as the arguments of a call.
 type valueHead struct {
-	epsilon                    float64
+	config                     checkpoint.Config
 	norm, weight, bias, states *device.Input
 }
 
 func readValueHead(call *device.Call, w *transformer.Weights, states *device.Buffer) valueHead {
 	return valueHead{
-		epsilon: w.Config.NormEpsilon, norm: call.Read(w.Norm.Buffers[0]), states: call.Read(states),
+		config: w.Config, norm: call.Read(w.Norm.Buffers[0]), states: call.Read(states),
 		weight: call.Read(w.Value.Buffers[0]), bias: call.Read(w.Value.Buffers[1]),
 	}
 }
@@ -39,7 +41,7 @@ func readValueHead(call *device.Call, w *transformer.Weights, states *device.Buf
 // values is float32 throughout. So are the weight and the bias that it returns, and so their gradients.
 func (h valueHead) values() (values, weight, bias *Node) {
 	weight, bias = ops.Widen(h.weight.Node), ops.Widen(h.bias.Node)
-	normed := ops.RMSNorm(h.states.Node, h.norm.Node, h.epsilon)
+	normed := arch.Norm(h.config, h.states.Node, h.norm.Node)
 	return Add(ReduceSum(Mul(normed, weight), 1), Reshape(bias)), weight, bias
 }
 

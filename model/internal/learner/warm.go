@@ -116,7 +116,9 @@ func (l *worker) holdOtherLayers(w *transformer.Weights, some []int, held *[]*de
 		var kept []*device.Buffer
 		l.programs.Rehearse(func() { y, kept = l.forward(w, layer, x, tree) }) // for their shapes
 		device.Free(append(kept, y)...)
-		*held = append(*held, l.programs.Zeros(y.Shape))
+		if !l.options.OffloadsInputs {
+			*held = append(*held, l.programs.Zeros(y.Shape))
+		}
 		for i := 0; keeping > 0 && i < len(kept); i++ {
 			*held = append(*held, l.programs.Zeros(kept[i].Shape))
 		}

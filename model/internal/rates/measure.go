@@ -36,6 +36,7 @@ func MeasureCPU(d *device.Device, k device.Kernels, dtype dtypes.DType) (r Rates
 		r.Streaming = watch(dtype, time.Second).Streaming(beyondAnyCache)
 	}
 	r.PathAttention = r.BlockAttention
+	r.Recurrence = r.BlockAttention / 2
 	r.Layer = r.Call
 	r.Host, r.Link = r.Memory, r.Memory
 	return r, nil

@@ -10,6 +10,7 @@ type Rates struct {
 	Products       float64 // FLOP/s
 	BlockAttention float64 // FLOP/s, forward, with a mask that follows a tree
 	PathAttention  float64 // the same, with a causal mask
+	Recurrence     float64 // FLOP/s of a recurrent layer's small products, in float32
 	Memory         float64 // bytes a second of element-wise work
 	Streaming      float64 // bytes a second of weights and cached keys that decoding reads
 	// Overlaps says that a product reads its operands wholly while it multiplies, so that only the slower of the two counts.
@@ -30,6 +31,7 @@ func Of(card cards.Card, isBFloat16, hasCuDNN bool) Rates {
 		Products: card.Float32 * tera, Memory: card.Memory * tera, Streaming: 0.75 * card.Memory * tera, Overlaps: true,
 		Call: 20e-6, Wait: 300e-6, Layer: 26e-6, Host: 8 * giga, Link: card.Link * giga,
 	}
+	r.Recurrence = r.Products / 3
 	if isBFloat16 {
 		r.Products = card.BFloat16 * tera
 	}

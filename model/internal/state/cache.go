@@ -25,6 +25,8 @@ type page struct {
 	children []*page
 	holders  int
 	idle     *list.Element // its place among the idle pages
+
+	snapshots []*snapshot
 }
 
 // A Cache is a fixed number of pages.
@@ -34,7 +36,8 @@ type Cache struct {
 	free     []*page
 	// idle has the page that was released or renewed longest ago first. That is a leaf,
 	// since a page always joins the list after its children.
-	idle list.List
+	idle  list.List
+	slots slots
 
 	work    Work
 	written []*page // by that work
@@ -70,6 +73,9 @@ func (c *Cache) allocate(parent *page) *page {
 // discard frees a leaf.
 func (c *Cache) discard(p *page) {
 	p.parent.children = slices.DeleteFunc(p.parent.children, func(child *page) bool { return child == p })
+	for len(p.snapshots) > 0 {
+		c.slots.drop(p.snapshots[0])
+	}
 	*p = page{number: p.number, tokens: p.tokens[:0]}
 	c.free = append(c.free, p)
 }
@@ -91,24 +97,26 @@ func (c *Cache) release(p *page) {
 // Work is what must be done on the device, in the order of its fields, before the sequences that were opened can be decoded.
 // The copies of one list may be made together, provided that all are read before any is written.
 type Work struct {
-	EarlyCopies []Copy
-	Fills       []Fill // in order, since one may continue another
-	LateCopies  []Copy // of pages that the fills write
+	EarlyCopies, EarlySlotCopies []Copy
+	Fills                        []Fill // in order, since one may continue another
+	LateCopies, LateSlotCopies   []Copy // of what the fills write
 }
 
-// A Copy duplicates a whole page.
+// A Copy duplicates a whole page, or a slot.
 type Copy struct{ From, To int32 }
 
 // A Fill is the part of a sequence that must be prefilled.
 type Fill struct {
 	Under  lm.Weights
 	Table  []int32
+	Slot   int32
 	Start  int
 	Tokens []int32
 }
 
 // TakeWork returns the pending work, which from now on counts as done.
 func (c *Cache) TakeWork() Work {
+	c.snapshotFills()
 	work := c.work
 	for _, p := range c.written {
 		p.computed, p.isCopied = len(p.tokens), false

@@ -17,12 +17,17 @@ type Match struct {
 	tail   *page // a child of last whose first tokens match, if any
 	// inherits says that the tail is idle and matches to its end, so that the sequence can go on in it with no copy.
 	inherits bool
+	snapshot *snapshot // at which it ends, if the cache has slots and anything matches
 }
 
 // Match finds the longest cached prefix of the tokens, as these weights compute them.
 func (c *Cache) Match(under lm.Weights, tokens []int32) Match {
 	best := Match{cache: c, under: under, tokens: tokens, last: &c.roots[under]}
-	best.search(best.last, 0)
+	if c.slots.count > 0 {
+		best.searchSnapshots(best.last, 0)
+	} else {
+		best.search(best.last, 0)
+	}
 	return best
 }
 
@@ -53,6 +58,9 @@ func (m *Match) search(parent *page, start int) {
 
 // Renew makes the match the last of the idle prefixes to be dropped.
 func (m Match) Renew() {
+	if m.snapshot != nil && m.snapshot.idle != nil {
+		m.cache.slots.snapshots.MoveToBack(m.snapshot.idle)
+	}
 	for p := cmp.Or(m.tail, m.last); p.parent != nil && p.holders == 0; p = p.parent {
 		m.cache.idle.MoveToBack(p.idle)
 	}

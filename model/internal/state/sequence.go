@@ -8,10 +8,11 @@ type Sequence struct {
 	root   *page
 	pages  []*page
 	length int
+	slot   int32
 }
 
 // Open returns a sequence of the tokens, with room for so many in all, and adds what it lacks to the pending work.
-// Its Cost must be available. It may not be released before that work is taken.
+// Its Cost must be available, and a slot. It may not be released before that work is taken.
 func (m Match) Open(room int) *Sequence {
 	c := m.cache
 	s := &Sequence{cache: c, root: &c.roots[m.under]}
@@ -40,8 +41,13 @@ func (m Match) Open(room int) *Sequence {
 	}
 	written := s.write(m.tokens[s.length:])
 	c.written = append(c.written, written...)
-	if m.length < len(m.tokens) {
-		c.work.Fills = append(c.work.Fills, Fill{Under: m.under, Table: s.Table(), Start: m.length, Tokens: m.tokens[m.length:]})
+	hasFill := m.length < len(m.tokens)
+	if c.slots.count > 0 {
+		s.takeSlot(m.snapshot, hasFill)
+	}
+	if hasFill {
+		fill := Fill{Under: m.under, Table: s.Table(), Slot: s.slot, Start: m.length, Tokens: m.tokens[m.length:]}
+		c.work.Fills = append(c.work.Fills, fill)
 	}
 	return s
 }
@@ -90,6 +96,9 @@ func (s *Sequence) Table() []int32 {
 	return table
 }
 
+// Slot returns the number of the sequence's slot, or 0 if the cache has none.
+func (s *Sequence) Slot() int32 { return s.slot }
+
 // Trim frees the room that no token has taken.
 func (s *Sequence) Trim() {
 	used := s.cache.pagesFor(s.length)
@@ -102,6 +111,9 @@ func (s *Sequence) Trim() {
 // Release ends the sequence. Its tokens stay cached as an idle prefix.
 func (s *Sequence) Release() {
 	s.Trim()
+	if s.cache.slots.count > 0 {
+		s.leaveSlot()
+	}
 	for _, p := range slices.Backward(s.pages) {
 		s.cache.release(p)
 	}

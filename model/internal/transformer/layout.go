@@ -32,7 +32,7 @@ func Specs(parts ...*Part) []checkpoint.Spec {
 	var specs []checkpoint.Spec
 	for _, part := range parts {
 		for _, spec := range part.Specs {
-			specs = append(specs, checkpoint.Spec{Name: part.Prefix + spec.Name, Dims: spec.Dims})
+			specs = append(specs, spec.Prefixed(part.Prefix))
 		}
 	}
 	return specs
@@ -49,7 +49,7 @@ func OfKinds(c checkpoint.Config, kinds []arch.Kind, tokens int) *Weights {
 	w := &Weights{
 		Config: c, Tokens: tokens,
 		Embedding: single("model.embed_tokens.", c.Vocabulary, c.Width),
-		Norm:      single("model.norm.", c.Width),
+		Norm:      &Part{Prefix: "model.norm.", Specs: arch.NormWeight(c, "weight", c.Width)},
 		Head:      single("lm_head.", c.Vocabulary, c.Width),
 	}
 	if c.TiedHead {
@@ -73,20 +73,31 @@ func (w *Weights) CloneLayout() *Weights {
 }
 
 // WithAdapter returns a model that shares w's tensors and has a LoRA adapter, not yet
-// loaded, on every projection.
+// loaded, on every projection that takes one.
 func (w *Weights) WithAdapter(rank int, alpha float64) *Weights {
 	adapted := *w
 	adapted.AdapterScale = alpha / float64(rank)
 	for _, layer := range w.Layers {
 		adapter := &Part{Prefix: checkpoint.AdapterPrefix + layer.Prefix}
 		for _, spec := range layer.Specs {
-			if len(spec.Dims) == 2 {
+			if spec.IsAdapted() {
 				adapter.Specs = append(adapter.Specs, arch.Factors(spec, rank)...)
 			}
 		}
 		adapted.Adapters = append(slices.Clip(adapted.Adapters), adapter)
 	}
 	return &adapted
+}
+
+// AdaptedModules names the projections that WithAdapter adapts, as PEFT's target_modules does.
+func (w *Weights) AdaptedModules() (modules []string) {
+	for _, spec := range Specs(w.Layers...) {
+		path := strings.Split(spec.Name, ".")
+		if module := path[len(path)-2]; spec.IsAdapted() && !slices.Contains(modules, module) {
+			modules = append(modules, module)
+		}
+	}
+	return modules
 }
 
 // valuePrefix is what transformers calls the head of a token classifier.

@@ -1,9 +1,7 @@
 package transformer
 
 import (
-	"math"
 	"math/rand/v2"
-	"strings"
 
 	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
@@ -34,7 +32,7 @@ func Merged(base Source, adapter *checkpoint.Adapter, tensors *checkpoint.Tensor
 		if len(spec.Dims) != 2 {
 			return base(programs, spec)
 		}
-		pair := arch.Factors(checkpoint.Spec{Name: checkpoint.AdapterPrefix + spec.Name, Dims: spec.Dims}, adapter.Rank)
+		pair := arch.Factors(spec.Prefixed(checkpoint.AdapterPrefix), adapter.Rank)
 		if !tensors.Has(pair[0].Name) {
 			return base(programs, spec)
 		}
@@ -59,18 +57,13 @@ func Untrained(seed lm.Seed) Source {
 // Initial returns the values of a tensor before any training, drawn as transformers and PEFT draw them.
 func Initial(spec checkpoint.Spec, seed lm.Seed) []float32 {
 	random := rand.New(rand.NewPCG(uint64(seed.Derive(spec.Name)), 0))
-	draw := func() float64 { return 0.02 * random.NormFloat64() }
-	switch {
-	case strings.HasSuffix(spec.Name, "norm.weight"):
-		draw = func() float64 { return 1 }
-	case strings.HasSuffix(spec.Name, ".bias"), strings.HasSuffix(spec.Name, arch.AdapterUp):
-		draw = func() float64 { return 0 }
-	case strings.HasSuffix(spec.Name, arch.AdapterDown):
-		draw = func() float64 { return (2*random.Float64() - 1) / math.Sqrt(float64(spec.Dims[1])) }
+	draw := spec.Draw
+	if draw == nil {
+		draw = func(random *rand.Rand) float64 { return 0.02 * random.NormFloat64() }
 	}
 	values := make([]float32, spec.Size())
 	for i := range values {
-		values[i] = float32(draw())
+		values[i] = float32(draw(random))
 	}
 	return values
 }

@@ -47,7 +47,7 @@ func (c Copies) Load(team *device.Team, parts func(*Weights) []*Part, source Sou
 		programs := team.Members[rank]
 		for _, part := range parts(c[rank]) {
 			for _, spec := range Specs(part) {
-				part.Buffers = append(part.Buffers, Convert(programs, source(programs, spec), dtype))
+				part.Buffers = append(part.Buffers, Convert(programs, source(programs, spec), spec.DType(dtype)))
 			}
 		}
 	})
@@ -111,7 +111,11 @@ func (w *Weights) CheckTokens(tokens []int32) error {
 
 // LoadRotary prepares the model for sequences of this length.
 func (w *Weights) LoadRotary(d *device.Device, context int) {
-	w.Rotary = device.Upload(d, kernels.RotaryTable(context, w.Config.Frequencies), context, w.Config.HeadDim)
+	table := kernels.RotaryTable(context, w.Config.Frequencies)
+	for i := range table {
+		table[i] *= float32(w.Config.RotaryScale)
+	}
+	w.Rotary = device.Upload(d, table, context, 2*len(w.Config.Frequencies))
 }
 
 // Convert takes over tensor and returns it as dtype.

@@ -2,6 +2,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -24,9 +25,10 @@ import (
 
 // A Demo makes the world, gives a model a warm start, trains it by reinforcement learning, and scores it.
 type Demo struct {
-	Machine *local.Machine
-	Dir     string    // a new folder, for all that it makes
-	Log     io.Writer // takes the heading of each stage
+	Machine      *local.Machine
+	Dir          string    // a new folder, for all that it makes
+	Architecture string    // of the tiny model: qwen3, the default, or qwen3.5
+	Log          io.Writer // takes the heading of each stage
 	// Observers returns those of its run in a folder, which is best shown only every so many steps.
 	Observers func(dir string, every int) []run.Observer
 }
@@ -44,6 +46,10 @@ type Result struct {
 
 // Run applies the overrides to reinforcement learning, and to its other runs only those that they must share.
 func (d Demo) Run(ctx context.Context, overrides ...recipe.Override) (Result, error) {
+	d.Architecture = cmp.Or(d.Architecture, "qwen3")
+	if world.Architectures[d.Architecture] == nil {
+		return Result{}, usage.Errorf("unknown architecture %q: use qwen3 or qwen3.5", d.Architecture)
+	}
 	p, err := d.plan(overrides)
 	if err != nil {
 		return Result{}, err
@@ -124,7 +130,7 @@ func (d Demo) reinforcedSettings(needs recipe.Needs, user []recipe.Override) (re
 
 func (d Demo) warmUp(ctx context.Context, p plan) error {
 	isSelfPlay := p.reinforced.Needs().SelfPlay
-	if err := whole.Dir(d.Dir, func(staging string) error { return makeWorld(ctx, staging, p.warm, isSelfPlay) }); err != nil {
+	if err := whole.Dir(d.Dir, func(staging string) error { return d.makeWorld(ctx, staging, p.warm, isSelfPlay) }); err != nil {
 		return err
 	}
 	d.note("\n1. Warm start: from random weights, imitate a teacher that searches at random")
@@ -174,7 +180,7 @@ func (d Demo) tuneSimulator(ctx context.Context, p plan) error {
 	if err := records.Write(p.simulator.Data[0], y.Kept); err != nil {
 		return err
 	}
-	if err := makeModel(p.simulator.Model, p.simulator.Seed, world.SimulatorWords); err != nil {
+	if err := d.makeModel(p.simulator.Model, p.simulator.Seed, world.SimulatorWords); err != nil {
 		return err
 	}
 	return d.train(ctx, d.path("simulator"), p.simulator, 100)

@@ -33,7 +33,7 @@ func TestEveryMethodTakesAFewSteps(t *testing.T) {
 		check(t, err)
 		return p
 	}
-	shared := Demo{Machine: m, Dir: t.TempDir()}
+	shared := Demo{Machine: m, Dir: t.TempDir(), Architecture: "qwen3"}
 	check(t, shared.warmUp(t.Context(), planWith(shared, "seed=2")))
 
 	for choice, wanted := range map[string]string{

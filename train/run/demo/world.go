@@ -16,7 +16,7 @@ import (
 )
 
 // makeWorld writes the files that the demo starts from.
-func makeWorld(ctx context.Context, dir string, warm recipe.Settings, isSelfPlay bool) error {
+func (d Demo) makeWorld(ctx context.Context, dir string, warm recipe.Settings, isSelfPlay bool) error {
 	w := world.New(lm.Seed(warm.Seed))
 	if err := makeIndex(ctx, filepath.Join(dir, "corpus.jsonl"), filepath.Join(dir, "index"), w.Passages); err != nil {
 		return err
@@ -26,7 +26,7 @@ func makeWorld(ctx context.Context, dir string, warm recipe.Settings, isSelfPlay
 	}
 	count := warm.Steps * warm.Questions
 	if isSelfPlay {
-		return makeSelfPlayStart(ctx, dir, w, count, warm.Seed)
+		return d.makeSelfPlayStart(ctx, dir, w, count, warm.Seed)
 	}
 	if err := records.Write(filepath.Join(dir, "train.jsonl"), w.Training()); err != nil {
 		return err
@@ -34,11 +34,11 @@ func makeWorld(ctx context.Context, dir string, warm recipe.Settings, isSelfPlay
 	if err := records.Write(filepath.Join(dir, "demonstrations.jsonl"), w.Demonstrations(count)); err != nil {
 		return err
 	}
-	return makeModel(filepath.Join(dir, "start"), warm.Seed, nil)
+	return d.makeModel(filepath.Join(dir, "start"), warm.Seed, nil)
 }
 
 // makeSelfPlayStart is for a policy that is also taught to propose, and that gets an index without the held-out half.
-func makeSelfPlayStart(ctx context.Context, dir string, w *world.World, count int, seed uint64) error {
+func (d Demo) makeSelfPlayStart(ctx context.Context, dir string, w *world.World, count int, seed uint64) error {
 	if err := makeIndex(ctx, filepath.Join(dir, "seen.jsonl"), filepath.Join(dir, "seen-index"), w.SeenPassages()); err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func makeSelfPlayStart(ctx context.Context, dir string, w *world.World, count in
 	if err := records.Write(filepath.Join(dir, "demonstrations.jsonl"), demonstrations); err != nil {
 		return err
 	}
-	return makeModel(filepath.Join(dir, "start"), seed, world.ProposerWords)
+	return d.makeModel(filepath.Join(dir, "start"), seed, world.ProposerWords)
 }
 
 func makeIndex(ctx context.Context, corpus, index string, passages []search.Document) error {
@@ -57,11 +57,11 @@ func makeIndex(ctx context.Context, corpus, index string, passages []search.Docu
 	return err
 }
 
-func makeModel(dir string, seed uint64, words []string) error {
+func (d Demo) makeModel(dir string, seed uint64, words []string) error {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
-	if err := world.DescribeModel(dir, words...); err != nil {
+	if err := world.DescribeModel(dir, d.Architecture, words...); err != nil {
 		return err
 	}
 	return model.Initialize(dir, lm.Seed(seed))

@@ -43,7 +43,7 @@ func (m *Machine) findAgent(ctx context.Context, settings recipe.Settings) (agen
 	if len(settings.Sampler.URLs) > 0 {
 		return m.findServedAgent(ctx, settings)
 	}
-	checkpoint, err := m.findCheckpoint(ctx, settings.Model, settings.Base, model.Finder.Find)
+	checkpoint, err := m.findCheckpoint(ctx, policyOf(settings), model.Finder.Find)
 	if err != nil {
 		return agent{}, err
 	}
@@ -67,7 +67,7 @@ func (m *Machine) findServedAgent(ctx context.Context, settings recipe.Settings)
 	if err != nil {
 		return agent{}, err
 	}
-	outline, err := findModel(ctx, m, name, settings.Base, model.Finder.Outline)
+	outline, err := findModel(ctx, m, policyOf(settings), model.Finder.Outline)
 	if err != nil {
 		return agent{}, err
 	}
@@ -97,8 +97,8 @@ func (m *Machine) findServedAgent(ctx context.Context, settings recipe.Settings)
 type finder = finding[*model.Checkpoint]
 
 // findCheckpoint opens a hub name, a checkpoint's folder, or a checkpoint of a run.
-func (m *Machine) findCheckpoint(ctx context.Context, name, base string, find finder) (*model.Checkpoint, error) {
-	checkpoint, err := findModel(ctx, m, name, base, find)
+func (m *Machine) findCheckpoint(ctx context.Context, w wanted, find finder) (*model.Checkpoint, error) {
+	checkpoint, err := findModel(ctx, m, w, find)
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +118,7 @@ func (m *Machine) newPrompter(settings recipe.Settings, tokenizer *tokenize.Toke
 	if err := settings.FitContext(m.IsGPU(), maxContext); err != nil {
 		return prompter{}, usage.Mark(err)
 	}
+	m.warnOfIdleThinking("episode.thinking", settings.Episode.Thinking, tokenizer, settings.Episode.Template)
 	tools, err := m.openTools(settings)
 	return prompter{settings.Episode, tokenizer, settings.Temperature, tools}, err
 }

@@ -8,13 +8,23 @@ import (
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/model"
+	"github.com/forage/forage/train/recipe"
 )
 
 // A finding is one of model.Finder's methods.
 type finding[T any] = func(model.Finder, context.Context, string) (T, error)
 
-// findModel takes a run's name too. base, unless it is empty, says where the base of an adapter has gone.
-func findModel[T any](ctx context.Context, m *Machine, name, base string, find finding[T]) (found T, err error) {
+// wanted says which model to find.
+type wanted struct {
+	name string // which may be a run's
+	base string // where the base of an adapter has gone, unless it is empty
+	yarn float64
+}
+
+func policyOf(s recipe.Settings) wanted { return wanted{s.Model, s.Base, s.YaRN} }
+
+func findModel[T any](ctx context.Context, m *Machine, w wanted, find finding[T]) (found T, err error) {
+	name, base := w.name, w.base
 	if name, err = rundir.ResolveModel(name); err != nil {
 		return found, err
 	}
@@ -27,7 +37,7 @@ func findModel[T any](ctx context.Context, m *Machine, name, base string, find f
 		}
 	}
 	b := &bases{machine: m, given: base}
-	return find(model.Finder{Progress: m.options.Log, Base: b.of}, ctx, name)
+	return find(model.Finder{Progress: m.options.Log, Base: b.of, YaRN: w.yarn}, ctx, name)
 }
 
 func isAdapter(dir string) bool {

@@ -208,9 +208,16 @@ func describeMatch(s recipe.Settings) string {
 func hashDeciding(s recipe.Settings) string {
 	scoring := s.Eval
 	scoring.Data, scoring.Index, scoring.Every, scoring.Limit = nil, "", 0, 0 // which are for the scores during training
+	// Settings that cannot act are left out, so that results which were stored before there were any can go on.
+	if s.Episode.Thinking == "auto" {
+		s.Episode.Thinking = ""
+	}
+	if s.Episode.OnFullContext != rollout.Forget {
+		s.Episode.Forgotten = ""
+	}
 	deciding := recipe.Settings{
 		Episode: s.Episode, Eval: scoring, Tools: s.Tools, Seed: s.Seed, Engine: recipe.Engine{Precision: s.Engine.Precision},
-		Reward: recipe.Reward{Match: unusualMatch(s)},
+		Reward: recipe.Reward{Match: unusualMatch(s)}, YaRN: s.YaRN,
 	}
 	hash := sha256.New()
 	for _, c := range deciding.Changes(recipe.Settings{}) {

@@ -37,7 +37,7 @@ func (m *Machine) Export(ctx context.Context, e Export) (string, error) {
 	if e.Adapter && e.Precision != "float32" {
 		return "", usage.Errorf("an adapter is small, and is always written in float32: leave out --precision")
 	}
-	checkpoint, err := m.findCheckpoint(ctx, e.Model, e.Base, model.Finder.Find)
+	checkpoint, err := m.findCheckpoint(ctx, wanted{name: e.Model, base: e.Base}, model.Finder.Find)
 	if err != nil {
 		return "", err
 	}

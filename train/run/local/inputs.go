@@ -77,7 +77,7 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 	if err != nil {
 		return nil, err
 	}
-	checkpoint, err := m.findCheckpoint(ctx, s.Model, s.Base, find)
+	checkpoint, err := m.findCheckpoint(ctx, policyOf(s), find)
 	if err != nil {
 		return nil, err
 	}

@@ -146,8 +146,11 @@ func (p Plan) Summary() string {
 	if o.ParkOptimizer {
 		offloaded = append(offloaded, "the optimiser")
 	}
+	if o.ParkInputs {
+		offloaded = append(offloaded, "the layers' inputs")
+	}
 	if len(offloaded) > 0 {
-		what := strings.Join(offloaded, " and ")
+		what := english.WordSeries(offloaded, "and")
 		parts = append(parts, fmt.Sprintf("%s offloaded to %.1f GiB of host memory", what, display.GiB(p.ParkedBytes)))
 	}
 	return fmt.Sprintf("Plan: %s; %.1f GiB at the peak", strings.Join(parts, "; "), display.GiB(p.Peak().Total()))

@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -98,7 +97,7 @@ func (m *Machine) planFromConfigs(ctx context.Context, s recipe.Settings) (Plan,
 	if s.Model == "" {
 		return Plan{}, preflight.ErrNoModel
 	}
-	policy, err := findModel(ctx, m, s.Model, s.Base, model.Finder.Architecture)
+	policy, err := findModel(ctx, m, policyOf(s), model.Finder.Architecture)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -108,7 +107,7 @@ func (m *Machine) planFromConfigs(ctx context.Context, s recipe.Settings) (Plan,
 	if !asksLocalModel(s) {
 		return m.planMemory(ctx, s, policy, model.Architecture{})
 	}
-	second, err := findModel(ctx, m, cmp.Or(s.Chat.Model, s.Model), baseOfSecond(s), model.Finder.Architecture)
+	second, err := findModel(ctx, m, secondOf(s), model.Finder.Architecture)
 	if err != nil {
 		return Plan{}, err
 	}

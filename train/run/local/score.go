@@ -17,7 +17,7 @@ import (
 // Score reads a file of {"text"} lines, and calls report with each text's tokens and the log-probability of all but the first.
 func (m *Machine) Score(ctx context.Context, s recipe.Settings, path string, report func(tokens []int32, logProbs []float32) error) error {
 	defer m.Scope()()
-	checkpoint, err := m.findCheckpoint(ctx, s.Model, s.Base, model.Finder.Find)
+	checkpoint, err := m.findCheckpoint(ctx, policyOf(s), model.Finder.Find)
 	if err != nil {
 		return err
 	}

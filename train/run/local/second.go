@@ -12,6 +12,7 @@ import (
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/model/remote"
 	"github.com/forage/forage/train/chat"
+	"github.com/forage/forage/train/internal/thought"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/run/internal/world"
@@ -34,22 +35,23 @@ func (m *Machine) findSecond(ctx context.Context, settings recipe.Settings, find
 		identity := func() (string, error) { return c.URL + " " + c.Model + string(c.Extra), nil }
 		return &secondModel{name: name, server: server, identity: identity}, err
 	}
-	checkpoint, err := m.findCheckpoint(ctx, name, baseOfSecond(settings), find)
+	checkpoint, err := m.findCheckpoint(ctx, secondOf(settings), find)
 	if err != nil {
 		return nil, err
 	}
 	if err := checkChatContext(settings, checkpoint.Architecture); err != nil {
 		return nil, err
 	}
+	m.warnOfIdleThinking("chat.thinking", c.Thinking, checkpoint.Tokenizer, "")
 	return &secondModel{name: name, checkpoint: checkpoint, identity: sync.OnceValues(checkpoint.Fingerprint)}, nil
 }
 
-// baseOfSecond is the setting base, where the second model is the settings' own.
-func baseOfSecond(s recipe.Settings) string {
+// secondOf is the settings' own model, unless they name a second.
+func secondOf(s recipe.Settings) wanted {
 	if s.Chat.Model != "" {
-		return ""
+		return wanted{name: s.Chat.Model}
 	}
-	return s.Base
+	return policyOf(s)
 }
 
 // findWriter is findSecond outside training, where the settings' own model may be on servers.
@@ -65,7 +67,8 @@ func (m *Machine) findWriter(ctx context.Context, settings recipe.Settings) (*se
 	if err != nil {
 		return nil, err
 	}
-	return &secondModel{name: settings.Model, server: chat.Local(servers, a.tokenizer, a.maxContext), identity: a.fingerprint}, nil
+	server := chat.Local(servers, thinker{a.tokenizer, settings.Chat.Thinking}, a.maxContext)
+	return &secondModel{name: settings.Model, server: server, identity: a.fingerprint}, nil
 }
 
 func checkChatContext(settings recipe.Settings, second model.Architecture) error {
@@ -85,13 +88,12 @@ func chatContext(settings recipe.Settings, second model.Architecture) int {
 }
 
 func (m *Machine) newChatServer(c chat.Settings) (lm.Chat, error) {
-	extra, _ := c.Extra.Fields() // which the settings' check has decoded before
 	return remote.OpenChat(remote.ChatOptions{
 		Options: remote.Options{
 			URL: c.URL, Model: c.Model, Key: os.Getenv(c.KeyVariable),
 			Timeout: seconds(c.Timeout), Retries: c.Retries, Concurrency: c.Concurrency,
 		},
-		Extra: extra,
+		Extra: extraFields(c),
 		Warn:  func(cause error) { m.warn(cause.Error()) },
 	})
 }
@@ -122,11 +124,14 @@ func (s *secondModel) client(replier lm.Chat, settings chat.Settings) (*chat.Cli
 	if err != nil {
 		return nil, err
 	}
+	if thought.Variables(settings.Thinking) != nil {
+		identity += " thinking " + settings.Thinking
+	}
 	return chat.New(replier, identity, settings), nil
 }
 
 func (s *secondModel) localClient(sampler lm.Sampler, context int, settings chat.Settings) (*chat.Client, error) {
-	return s.client(chat.Local(sampler, s.checkpoint.Tokenizer, context), settings)
+	return s.client(chat.Local(sampler, thinker{s.checkpoint.Tokenizer, settings.Thinking}, context), settings)
 }
 
 // architecture is empty unless there is a second model on this machine.

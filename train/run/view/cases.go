@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/internal/thought"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
@@ -125,8 +126,15 @@ func (s speller) describeTurn(t rollout.TurnRecord) object {
 	if t.ObservationAdvantages == nil {
 		observation = []string{strings.Join(observation, "")}
 	}
-	return object{
+	described := object{
 		"tool": t.Tool, "action": action, "advantages": t.Advantages, "parts": t.Parts, "hits": t.Hits, "goldHits": t.GoldHits,
 		"observation": observation, "observationAdvantages": t.ObservationAdvantages,
 	}
+	if begun, isSuffix := strings.CutSuffix(t.Action, strings.Join(action, "")); isSuffix && strings.HasPrefix(begun, thought.Opening) {
+		described["begun"] = begun
+	}
+	if t.Forgetting != nil {
+		described["forgotten"] = t.Forgetting.Turns
+	}
+	return described
 }

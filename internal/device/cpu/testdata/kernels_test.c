@@ -2,6 +2,7 @@
 // The arguments are the numbers of the instruction sets to test.
 #include "../permission.h"
 #include "check.h"
+#include "recurrent_test.h"
 
 // With half, b is bfloat16 as a weight is, unless both are activations, as in a weight's gradient.
 static void test_product(long m, long n, long depth, int a_axis, int b_axis, bool half) {
@@ -246,7 +247,7 @@ static void test_adamw(long count, bool half) {
 		if (half) want[2][i] = want_weights[i - OFFSET];
 	}
 	array in[] = {weights, gradients, coefficients, vectors[0], vectors[1], vectors[2]};
-	run("adamw", in, ARRAYS(weights, vectors[0], vectors[1], vectors[2]), NUMBERS(OFFSET));
+	run("adamw", in, ARRAYS(weights, vectors[0], vectors[1], vectors[2]), NUMBERS(OFFSET, half));
 	for (long i = 0; half && i < count; i++) want_weights[i] = rounded(get(vectors[2], OFFSET + i));
 	for (int v = 0; v < 3; v++) expect("AdamW's state", vectors[v], want[v], 1e-5);
 	expect("AdamW's weights", weights, want_weights, half ? 0 : 1e-5);
@@ -283,6 +284,8 @@ int main(int count, char **sets) {
 				test_rotate(heads[i][2], half ? -1 : 1);
 			}
 			test_copy(half);
+			test_convolution(half ? 2 : 4, half ? 3 : 301);
+			test_delta(half ? 1 : 2, half ? 1 : 6, half ? 3 : 19, half ? 2 : 135);
 			test_norm(3, 5, half);
 			test_norm(401, 131, half);
 			test_swiglu(half ? 1 : 401, half ? 3 : 131);

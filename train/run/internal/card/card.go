@@ -55,7 +55,7 @@ func (c Card) Write(dir string) error {
 	p := c.Protocol
 	script := strings.Replace(loop, "Any] = {}", "Any] = "+literal(map[string]any{
 		"system": p.System, "prompt": p.Prompt, "observation": p.Observation, "passage": p.Passage,
-		"reminder": p.Reminder, "forced_answer": p.ForcedAnswer,
+		"reminder": p.Reminder, "forced_answer": p.ForcedAnswer, "forgotten": p.Forgotten, "thinking": p.Thinking,
 		"turns": p.Turns, "top": p.Top, "turn_tokens": p.TurnTokens,
 		"observation_tokens": p.ObservationTokens, "answer_tokens": p.AnswerTokens,
 		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_bytes": p.SnippetBytes,

@@ -17,7 +17,7 @@ tokenizer = AutoTokenizer.from_pretrained(model)
 SEAL = secrets.token_hex()
 SPECIAL = {number: token.content for number, token in tokenizer.added_tokens_decoder.items() if token.special}
 special = "|".join(map(re.escape, SPECIAL.values()))
-for key in ("observation", "passage", "reminder", "forced_answer") if special else ():
+for key in ("observation", "passage", "reminder", "forced_answer", "forgotten") if special else ():
     P[key] = re.sub(special, lambda token: SEAL + token[0] + SEAL, P[key])
 
 
@@ -75,21 +75,39 @@ def act(tokens: list[int], most: int, opened: str = "") -> tuple[str, str]:
     return (call[1], call[2].strip()) if call else ("", "")
 
 
+def forget(tokens: list[int], replies: list[slice], most: int) -> tuple[list[int], list[slice]]:
+    """Put a stub in place of the oldest replies until at most so many tokens are left, and say where each now lies."""
+    stub, kept, moved = encode(fill(P["observation"], passages=P["forgotten"])), list(tokens), []
+    for old in replies:
+        start = old.start - (len(tokens) - len(kept))
+        shown = min(tokens[old], stub, key=len) if len(kept) > most else tokens[old]
+        kept[start : start + len(tokens[old])] = shown
+        moved.append(slice(start, start + len(shown)))
+    return kept, moved
+
+
 def answer(question: str) -> str:
     passages = search(question).replace(SEAL, "") if "{passages}" in P["prompt"] else ""
     prompt = fill(P["prompt"], question=question, passages=passages)
     messages = [{"role": "system", "content": P["system"]}] * bool(P["system"]) + [{"role": "user", "content": prompt}]
-    tokens = list(tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False))
-    forced = encode(P["forced_answer"]) if P["on_full_context"] == "answer" else []
+    switch = {"enable_thinking": P["thinking"] == "on"} if P["thinking"] in ("on", "off") else {}
+    tokens = list(tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False, **switch))
+    forgets = P["on_full_context"] == "forget"
+    forced = encode(P["forced_answer"]) if forgets or P["on_full_context"] == "answer" else []
+    replies: list[slice] = []
     end = P["context"] - (len(forced) + P["answer_tokens"] if forced else 0)
     for turn in range(P["turns"] + 1):
         tool, argument = act(tokens, min(P["turn_tokens"], end - len(tokens)))
         if tool == "answer" or (turn == P["turns"] and len(tokens) < end):
             return argument if tool == "answer" else ""
         reply = encode(fill(P["observation"], passages=search(argument)) if tool else P["reminder"])
-        if len(tokens) + len(reply) >= end:
+        kept = tokens
+        if forgets and end - len(tokens) - len(reply) < min(P["turn_tokens"], P["context"] // 4):
+            kept, replies = forget(tokens, replies, end - len(reply) - P["context"] // 2)
+        if len(kept) + len(reply) >= end or turn == P["turns"]:
             break
-        tokens += reply
+        tokens = kept + reply
+        replies.append(slice(len(kept), len(tokens)))
     tool, argument = act(tokens + forced, P["answer_tokens"], "<answer>") if forced else ("", "")
     return argument if tool == "answer" else ""
 

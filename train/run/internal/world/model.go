@@ -2,6 +2,7 @@ package world
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,9 +13,22 @@ const MaxContext = 128
 
 type object = map[string]any
 
-// DescribeModel writes the config and tokenizer of a Qwen3 of about 84,000 parameters, whose
+// Architectures has the keys of each kind of tiny model's config, beside those that they share.
+var Architectures = map[string]object{
+	"qwen3": {"architectures": []string{"Qwen3ForCausalLM"}, "model_type": "qwen3", "rope_theta": 10000},
+	"qwen3.5": {
+		"architectures": []string{"Qwen3_5ForCausalLM"}, "model_type": "qwen3_5_text",
+		"layer_types":          []string{"linear_attention", "full_attention"},
+		"linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 16, "linear_value_head_dim": 16,
+		"rope_parameters": object{
+			"rope_type": "default", "rope_theta": 10000, "partial_rotary_factor": 0.5, "mrope_section": []int{2, 1, 1},
+		},
+	},
+}
+
+// DescribeModel writes the config and tokenizer of a model of about 90,000 parameters, whose
 // tokens are the world's words and these.
-func DescribeModel(dir string, more ...string) error {
+func DescribeModel(dir, architecture string, more ...string) error {
 	special := []string{"<|unknown|>", "<|user|>", "<|assistant|>", "<|end|>"}
 	const tags = "<think> </think> <search> </search> <information> </information> <answer> </answer>"
 	words := append(strings.Fields(tags+" what is the of ? . again"), fillers...)
@@ -36,13 +50,14 @@ func DescribeModel(dir string, more ...string) error {
 	}
 	spaces := object{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": true}
 
+	config := object{
+		"vocab_size": len(vocabulary), "num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 128,
+		"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16,
+		"max_position_embeddings": MaxContext, "tie_word_embeddings": true, "eos_token_id": vocabulary["<|end|>"],
+	}
+	maps.Copy(config, Architectures[architecture])
 	for name, contents := range map[string]object{
-		"config.json": {
-			"architectures": []string{"Qwen3ForCausalLM"}, "model_type": "qwen3", "vocab_size": len(vocabulary),
-			"num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 128,
-			"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16,
-			"max_position_embeddings": MaxContext, "rope_theta": 10000, "tie_word_embeddings": true, "eos_token_id": vocabulary["<|end|>"],
-		},
+		"config.json": config,
 		"tokenizer.json": {
 			"version": "1.0", "added_tokens": added, "decoder": spaces,
 			"pre_tokenizer": object{"type": "Sequence", "pretokenizers": []object{{"type": "WhitespaceSplit"}, spaces}},

@@ -13,6 +13,7 @@ func shared(own ...recipe.Override) []recipe.Override {
 		recipe.Set("episode.passage", "{text}"),
 		recipe.Set("episode.reminder", " again"),
 		recipe.Set("episode.forced_answer", " <answer>"),
+		recipe.Set("episode.forgotten", ""),
 		recipe.Set("episode.turns", 3),
 		recipe.Set("episode.top", 1),
 		recipe.Set("episode.turn_tokens", 12),

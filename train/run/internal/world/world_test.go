@@ -156,7 +156,7 @@ func TestTheSeedDecidesTheWorld(t *testing.T) {
 
 func TestTheModelHasATokenForEveryWord(t *testing.T) {
 	dir := t.TempDir()
-	check(t, world.DescribeModel(dir))
+	check(t, world.DescribeModel(dir, "qwen3"))
 	var tokenizer struct {
 		Model struct{ Vocab map[string]int }
 	}

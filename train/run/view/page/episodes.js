@@ -25,6 +25,16 @@ function rewardParts(parts) {
   ];
 }
 
+// action shows first what the chat template has written of it, which is not trained.
+function action(turn, largest) {
+  return [turn.begun && html("div", { class: "masked" }, turn.begun), tokens(turn.action, turn.advantages, largest)];
+}
+
+function forgetting({ forgotten }) {
+  const which = forgotten === 1 ? "the observation of turn 1 is" : `the observations of turns 1 to ${forgotten} are`;
+  return forgotten && html("p", { class: "forgetting" }, `The context is full. From here on, ${which} left out.`);
+}
+
 function observation(turn, largest) {
   if (turn.observationAdvantages) {
     return tokens(turn.observation, turn.observationAdvantages, largest, turn.goldHits?.map(i => turn.hits[i].text.trim()));
@@ -47,7 +57,7 @@ function episodeCard(episode, largest) {
   ];
   return html("section", { class: `episode ${episode.outcome} ${episode.continued ? "continued" : ""}` },
     html("h3", { title: episode.end }, html("span", { style: "white-space: nowrap" }, isStep ? tool[0].toUpperCase() + tool.slice(1) : verdicts[episode.outcome]), html("small", { title: "reward, and mean advantage" }, scores)),
-    episode.turns.map(turn => [tokens(turn.action, turn.advantages, largest), observation(turn, largest), rewardParts(turn.parts)]),
+    episode.turns.map(turn => [action(turn, largest), observation(turn, largest), forgetting(turn), rewardParts(turn.parts)]),
     rewardParts(episode.parts), episode.failure && html("p", { class: "reason" }, episode.failure));
 }
 

@@ -1,0 +1,51 @@
+package rollout
+
+import "github.com/forage/forage/internal/template"
+
+// Forgetting is the replacing of an episode's oldest observations by a stub. It holds for every later turn, until one forgets more.
+type Forgetting struct {
+	Turns int     `json:"turns"` // from the first on, whose observations are replaced unless they are no longer than the stub
+	Stub  []int32 `json:"stub_tokens"`
+}
+
+// observations returns what stands after each action of the path to t, in the context that follows t.
+func (t *Turn) observations() (path []*Turn, shown [][]int32) {
+	path = t.Path()
+	var latest Forgetting
+	for _, turn := range path {
+		if turn.Forgetting != nil {
+			latest = *turn.Forgetting
+		}
+	}
+	for i, turn := range path {
+		shown = append(shown, turn.Observation)
+		if i > 0 && i <= latest.Turns && turn != t && len(turn.Observation) > len(latest.Stub) {
+			shown[i] = latest.Stub
+		}
+	}
+	return path, shown
+}
+
+// forget makes room for the action after t, if the protocol says so, and never forgets t's own observation.
+// Each time the rest of the context must be computed anew, in sampling and in training, so it frees half the context at once.
+func (e *Env) forget(t *Turn) error {
+	if e.OnFullContext != Forget {
+		return nil
+	}
+	room, err := e.room(t)
+	if err != nil || room >= max(min(e.TurnTokens, e.Context/4), 1) {
+		return err
+	}
+	stub, err := e.Tokenizer.Encode(template.Fill(e.own(e.Observation), "passages", e.own(e.Forgotten)))
+	if err != nil {
+		return err
+	}
+	_, shown := t.observations()
+	for i := 1; i < len(shown)-1 && room < e.Context/2; i++ {
+		if saved := len(shown[i]) - len(stub); saved > 0 {
+			room += saved
+			t.Forgetting = &Forgetting{Turns: i, Stub: stub}
+		}
+	}
+	return nil
+}
