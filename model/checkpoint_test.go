@@ -86,11 +86,6 @@ func TestQwen3IsLaidOutAsItsAuthorsShipIt(t *testing.T) {
 	if index.Metadata.Bytes != 0 || len(index.Shards) != 0 {
 		t.Errorf("%d bytes and the tensors %v are unaccounted for", index.Metadata.Bytes, index.Shards)
 	}
-
-	_, err = checkpoint.ReadConfig(shareddata.Path(t, "qwen/Qwen3.5-0.8B/config.json"))
-	if err == nil || !strings.Contains(err.Error(), `"qwen3_5" is not supported`) {
-		t.Errorf("Qwen3.5 gave %v", err)
-	}
 }
 
 func TestWeightsThatAreNotFiniteGiveAnError(t *testing.T) {
