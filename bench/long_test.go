@@ -14,7 +14,7 @@ import (
 func BenchmarkLongEpisode(b *testing.B) {
 	const context, sampled = 131072, 64
 	shape := work.Qwen35
-	shape.Vocabulary, shape.Width, shape.MLPWidth, shape.Layers = 512, 128, 256, 4
+	shape.Vocabulary, shape.Width, shape.MLPWidth = 512, 128, 256
 	shape.Heads, shape.KVHeads, shape.HeadDim = 2, 1, 32
 	shape.Recurrence = work.Recurrence{KeyHeads: 2, ValueHeads: 4, KeyDim: 32, ValueDim: 32}
 	dir := b.TempDir()

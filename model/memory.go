@@ -126,6 +126,12 @@ func (f footprint) sampling() (activations, scratch int64) {
 // stream is the bytes of a layer's input in training.
 func (f footprint) stream() int64 { return 4 * int64(f.learner.Sizes(f.isGPU).Tokens) * f.width }
 
+// keyLists is the bytes of the two arrays that say which keys each block sees.
+func (f footprint) keyLists() int64 {
+	s := f.learner.Sizes(f.isGPU)
+	return 2 * 4 * int64(s.Tokens/s.Block) * int64(s.Keys)
+}
+
 // training returns the most that any layer needs, and what the layers that keep their activations hold together.
 func (f footprint) training() (most arch.TreeBytes, kept int64) {
 	s := f.learner.Sizes(f.isGPU)
@@ -157,16 +163,16 @@ func (f footprint) head() (scoring, training int64) {
 func (f footprint) scoring() (activations, scratch int64) {
 	layer, _ := f.training()
 	if head, _ := f.head(); head > f.stream()+layer.Kept+layer.ForwardScratch {
-		return f.stream(), head
+		return f.keyLists() + f.stream(), head
 	}
-	return 2*f.stream() + layer.Kept, layer.ForwardScratch
+	return f.keyLists() + 2*f.stream() + layer.Kept, layer.ForwardScratch
 }
 
 func (f footprint) update() (activations, scratch int64) {
 	layer, kept := f.training()
 	_, head := f.head()
-	streams := int64(len(f.layout.Layers) + 2)
-	return streams*f.stream() - f.parkedInputs(1) + max(kept, layer.Kept), max(layer.BackwardScratch, head)
+	streams := int64(len(f.layout.Layers)+2)*f.stream() - f.parkedInputs(1)
+	return f.keyLists() + streams + max(kept, layer.Kept), max(layer.BackwardScratch, head)
 }
 
 // parkedInputs is the size of the layers' inputs that wait on the host, while so many are on the device.

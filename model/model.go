@@ -58,6 +58,11 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 		}
 	}
 
+	// At such lengths attention takes far longer than page faults do, and a heap that only grows would outgrow the plan.
+	if !d.IsGPU() && s.learner.MicroBatch > 32768 {
+		device.ReturnLargeBlocks()
+	}
+
 	m := &Model{device: d, checkpoint: c, options: o}
 	defer func() {
 		if err != nil {

@@ -14,9 +14,18 @@ static void retain(void) {
 	mallopt(M_MMAP_MAX, 0);
 	mallopt(M_TRIM_THRESHOLD, -1);
 }
+
+static void map_large_blocks(void) {
+	mallopt(M_MMAP_MAX, 65536);
+	mallopt(M_MMAP_THRESHOLD, 32 << 20);
+}
 */
 import "C"
 
 // retainFreedMemory stops the C library from handing large blocks back to the kernel. The CPU plugin
 // allocates scratch and results anew for every call, and would spend a quarter of its time on page faults.
 func retainFreedMemory() { C.retain() }
+
+// ReturnLargeBlocks has the whole process hand blocks of 32 MiB or more back to the kernel after all.
+// The holes that they would leave are seldom of the size that is wanted next.
+func ReturnLargeBlocks() { C.map_large_blocks() }

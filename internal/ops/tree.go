@@ -67,14 +67,19 @@ func tunedTreeAttention(q, k, v, visible, ends *Node) *Node {
 	forward := device.Tuned{Name: "tree_attention", Inputs: inputs, Results: []shapes.Shape{q.Shape(), floats(tokens, heads)}}
 	kept := device.Keep(q.Graph(), 2, forward.Build)
 	return device.WithGradient(kept[0], []*Node{q, k, v}, func(dOut *Node) []*Node {
-		// The order of a sum must not depend on the number of threads, so the work is cut into a fixed number of items.
-		const items = 12
-		scratch := floats(kvHeads, (items+kvHeads-1)/kvHeads, 2, tokens, dim)
+		scratch := floats(kvHeads, GradientParts(kvHeads), 2, tokens, dim)
 		return device.Tuned{
 			Name: "tree_attention_backward", Inputs: append(inputs, kept[0], kept[1], dOut),
 			Results: []shapes.Shape{q.Shape(), k.Shape(), v.Shape(), scratch},
 		}.Build()[:3]
 	})
+}
+
+// GradientParts is how many separate totals the tuned TreeAttention keeps of the gradients of its keys and values.
+// The order of a sum must not depend on the number of threads, so the work is cut into a fixed number of items.
+func GradientParts(kvHeads int) int {
+	const items = 12
+	return (items + kvHeads - 1) / kvHeads
 }
 
 type forest struct {

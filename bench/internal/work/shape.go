@@ -47,8 +47,8 @@ var (
 	SmolLM2 = Shape{"SmolLM2-135M", "llama", [1]string{"LlamaForCausalLM"}, 49152, 576, 1536, 30, 9, 3, 8192, true, 64, Recurrence{}}
 	Qwen    = Shape{"Qwen2.5-3B", "qwen2", [1]string{"Qwen2ForCausalLM"}, 151936, 2048, 11008, 36, 16, 2, 32768, true, 128, Recurrence{}}
 	Qwen35  = Shape{
-		"Qwen3.5-0.8B with 8 of its 24 layers", "qwen3_5_text", [1]string{"Qwen3_5ForCausalLM"},
-		248320, 1024, 3584, 8, 8, 2, 262144, true, 256, Recurrence{16, 16, 128, 128},
+		"Qwen3.5-0.8B with 4 of its 24 layers", "qwen3_5_text", [1]string{"Qwen3_5ForCausalLM"},
+		248320, 1024, 3584, 4, 8, 2, 262144, true, 256, Recurrence{16, 16, 128, 128},
 	}
 )
 

@@ -109,9 +109,12 @@ func (a attention) TreeBytes(p Precision, size TreeSize) TreeBytes {
 	width, mlp, queries, keys := a.widths()
 	number := p.activationBytes()
 	attending := 6 * size.Tokens * queries
-	if p.CuDNN {
+	switch {
+	case p.CuDNN:
 		attending += a.cuDNNBytes(p, size)
-	} else if !p.IsTuned() {
+	case p.IsTuned():
+		attending += 4 * 2 * size.Tokens * keys * int64(ops.GradientParts(a.c.KVHeads))
+	default:
 		attending += a.portableScores(size.Block)
 	}
 	return TreeBytes{

@@ -23,6 +23,10 @@ func (o Options) Sizes(isGPU bool) Sizes {
 	if isGPU {
 		s, largestBlock = Sizes{Block: 64, Chunk: 1024}, 512
 	}
+	// The lists of keys would grow with the square of a long context. A large block costs the tuned kernels nothing.
+	if o.Kernels.IsTuned() {
+		largestBlock = max(largestBlock, o.Context/64)
+	}
 	for s.Block < largestBlock && s.Block*4 <= o.Context {
 		s.Block *= 2
 	}

@@ -24,6 +24,7 @@ type secondModel struct {
 	server     lm.Chat
 	checkpoint *model.Checkpoint
 	identity   func() (string, error) // under which its replies are cached
+	yarn       float64                // which changes them too
 }
 
 // findSecond finds the server or the model that the chat settings name, or else the settings' own model.
@@ -43,7 +44,8 @@ func (m *Machine) findSecond(ctx context.Context, settings recipe.Settings, find
 		return nil, err
 	}
 	m.warnOfIdleThinking("chat.thinking", c.Thinking, checkpoint.Tokenizer, "")
-	return &secondModel{name: name, checkpoint: checkpoint, identity: sync.OnceValues(checkpoint.Fingerprint)}, nil
+	identity := sync.OnceValues(checkpoint.Fingerprint)
+	return &secondModel{name: name, checkpoint: checkpoint, identity: identity, yarn: secondOf(settings).yarn}, nil
 }
 
 // secondOf is the settings' own model, unless they name a second.
@@ -126,6 +128,9 @@ func (s *secondModel) client(replier lm.Chat, settings chat.Settings) (*chat.Cli
 	}
 	if thought.Variables(settings.Thinking) != nil {
 		identity += " thinking " + settings.Thinking
+	}
+	if s.yarn != 0 {
+		identity += fmt.Sprint(" yarn ", s.yarn)
 	}
 	return chat.New(replier, identity, settings), nil
 }

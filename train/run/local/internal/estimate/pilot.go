@@ -88,20 +88,36 @@ func questionsIn(records []rollout.Episode, skipsSilence bool) (questions [][]sa
 }
 
 func groupOf(records []rollout.Episode, skipsSilence bool) (group sampleGroup) {
+	hasSignal := func(turn rollout.TurnRecord) bool {
+		return slices.ContainsFunc(turn.Advantages, func(advantage float32) bool { return advantage != 0 })
+	}
 	for _, record := range records {
-		episode := lm.Sequence{Tokens: slices.Clone(record.Prompt)}
-		for _, turn := range record.Turns {
-			episode.Tokens = append(episode.Tokens, turn.ActionTokens...)
-			episode = withTargets(episode, len(turn.ActionTokens))
-			episode.Tokens = append(episode.Tokens, turn.ObservationTokens...)
-			hasSignal := slices.ContainsFunc(turn.Advantages, func(advantage float32) bool { return advantage != 0 })
-			if !record.Dropped && !record.Excluded && (hasSignal || !skipsSilence) {
-				group.isTrained = true
-			}
+		group.episodes = append(group.episodes, contextsOf(record.Record)...)
+		if !record.Dropped && !record.Excluded && (!skipsSilence || slices.ContainsFunc(record.Turns, hasSignal)) {
+			group.isTrained = true
 		}
-		group.episodes = append(group.episodes, episode)
 	}
 	return group
+}
+
+// contextsOf returns an episode as one sequence, and one more for each time that it forgot.
+func contextsOf(record rollout.Record) (contexts []lm.Sequence) {
+	current := lm.Sequence{Tokens: slices.Clone(record.Prompt)}
+	attempt, err := record.Attempt(nil)
+	if err != nil { // it has no turns
+		return []lm.Sequence{current}
+	}
+	for _, turn := range attempt.Turns() {
+		current.Tokens = append(current.Tokens, turn.Action.Tokens...)
+		current = withTargets(current, len(turn.Action.Tokens))
+		if turn.Forgetting == nil {
+			current.Tokens = append(current.Tokens, turn.Observation...)
+			continue
+		}
+		contexts = append(contexts, current)
+		current = lm.Sequence{Tokens: turn.Tokens()}
+	}
+	return append(contexts, current)
 }
 
 // resized goes round the questions until it has so many times as many. Each round has ids of its own, or it would be found cached.
