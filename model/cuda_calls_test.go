@@ -44,7 +44,7 @@ func (tools *toolchain) testThatCuDNNRefusesUnevenGroups(t *testing.T) {
 func (tools *toolchain) testTheDemosGraphs(t *testing.T) {
 	options := Options{Context: 96, Slots: 128, DecodeChunk: 12, MicroBatch: 2048, Training: fullTuning()}
 	demo := Tenant{Architecture: find(t, fixture("qwen3")).Architecture, Options: options}
-	describeStep(t, Pool{}, []Tenant{demo}, func(_ string, call device.Launch) { tools.askOnEveryCard(t, false, call) })
+	describeStep(t, Pool{}, []Tenant{demo}, func(_ string, call device.Launch) { tools.askOn(t, describedCards, false, call) })
 }
 
 // dump has XLA write what it makes of a program in a step of search-r1, and returns the function that reads one of those files.

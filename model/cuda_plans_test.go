@@ -59,7 +59,7 @@ const small, large = "Qwen2.5-3B", "Qwen2.5-7B-Instruct"
 const smallHybrid, largeHybrid = "Qwen3.5-4B", "Qwen3.5-9B"
 
 // longestOnEight is the longest context of the larger, fully tuned on eight H100s.
-const longestOnEight = 180224
+const longestOnEight = 163840
 
 func cudaCases() map[string]cudaCase {
 	const short, lora = " episode.context=4096 engine.micro_batch=4096", "lora.rank=16 engine.slots=32"
@@ -74,6 +74,8 @@ func cudaCases() map[string]cudaCase {
 		"zerosearch, a 7B simulator":       {small, large, "h100", "recipe=zerosearch", false},
 		"searchmaster, deterministic":      {small, "", "h100", "recipe=searchmaster deterministic=true", false},
 		"Qwen3.5-4B, LoRA, 131,072 tokens": {smallHybrid, "", "h100", "lora.rank=16 episode.context=131072", false},
+		"Qwen3.5-4B, LoRA, on an A100":     {smallHybrid, "", "a100", lora + short, false},
+		"Qwen3.5-4B, LoRA, deterministic":  {smallHybrid, "", "h100", "deterministic=true " + lora + short, false},
 		"Qwen3.5-9B on 8":                  {largeHybrid, "", "h100 --devices 8", longest, false},
 	}
 	for _, recipe := range []string{"search-r1", "s3-r1", "stepsearch", "slate", "zerosearch", "searchmaster"} {
@@ -83,7 +85,10 @@ func cudaCases() map[string]cudaCase {
 }
 
 // variations are the cases whose cards and kinds of layer and of attention all appear in others.
-var variations = []string{"3B, LoRA, 32 slots, 24 GB", "7B on 8, a reference", "zerosearch, a 7B simulator", "Qwen3.5-9B on 8"}
+var variations = []string{
+	"3B, LoRA, 32 slots, 24 GB", "7B on 8, a reference", "zerosearch, a 7B simulator",
+	"Qwen3.5-9B on 8", "Qwen3.5-4B, LoRA, on an A100", "Qwen3.5-4B, LoRA, deterministic",
+}
 
 // testPlans takes each plan that forage plan prints through a step on a device that is only
 // described. It adds the compiler's scratch, with cuDNN's workspaces, to the buffers that are live at every call.
@@ -202,7 +207,11 @@ func (c cudaCase) tenants(t *testing.T, plan printedPlan) []Tenant {
 // check returns the most scratch of each program.
 func (c cudaCase) check(t *testing.T, plan printedPlan, tools *toolchain) map[string]int64 {
 	tenants, on := c.tenants(t, plan), c.target()
-	isPortable := tenants[0].Precision == "float32" || tenants[0].Attention == "portable" || isHybrid(c.model)
+	isPortable := tenants[0].Precision == "float32" || tenants[0].Attention == "portable" || isHybrid(c.model) && on.card != "h100"
+	cards := describedCards
+	if isHybrid(c.model) {
+		cards = []string{on.card} // since the card decides whether cuDNN is called
+	}
 	var listing bytes.Buffer
 	peaks, scratch := map[string]int64{}, map[string]int64{}
 	memories := map[*byte]crosscompile.Memory{}
@@ -211,7 +220,7 @@ func (c cudaCase) check(t *testing.T, plan printedPlan, tools *toolchain) map[st
 	describeStep(t, plan.Pool, tenants, func(phase string, call device.Launch) {
 		if !asked[&call.StableHLO[0]] {
 			asked[&call.StableHLO[0]] = true
-			tools.askOnEveryCard(t, on.isDeterministic, call)
+			tools.askOn(t, cards, on.isDeterministic, call)
 		}
 		if (phase == "loading" || phase == "warm-up") && !c.everyShape {
 			return

@@ -88,9 +88,9 @@ func checkWorkspace(on target, call fmha.Call, wanted int64) error {
 	return nil
 }
 
-// askOnEveryCard has cuDNN build a program's graphs for each of the described cards.
-func (tools *toolchain) askOnEveryCard(t *testing.T, isDeterministic bool, call device.Launch) {
-	for _, card := range describedCards {
+// askOn has cuDNN build a program's graphs for some of the described cards.
+func (tools *toolchain) askOn(t *testing.T, cards []string, isDeterministic bool, call device.Launch) {
+	for _, card := range cards {
 		if _, err := tools.withWorkspaces(target{card, isDeterministic}, call.StableHLO); err != nil {
 			t.Errorf("%s: %v", call.Name, err)
 		}

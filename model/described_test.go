@@ -36,6 +36,7 @@ func describeStep(t *testing.T, pool Pool, tenants []Tenant, record func(phase s
 			record(phase, call)
 		}
 	})}
+	d.group[0].Name = pool.Name
 	var models []*Model
 	for _, tenant := range tenants {
 		models = append(models, loadDescribed(t, d, tenant))

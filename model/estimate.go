@@ -35,7 +35,7 @@ type StepSeconds struct {
 //
 // A GPU's rates are guesses, and d may be nil. A CPU's are measured on d, which takes about five seconds the first time.
 func Estimate(d *Device, pool Pool, t Tenant, work StepWork) (seconds StepSeconds, source string, err error) {
-	if _, err := t.settle(t.config, pool.IsGPU); err != nil {
+	if _, err := t.settle(t.config, pool); err != nil {
 		return seconds, "", err
 	}
 	if !pool.IsGPU {

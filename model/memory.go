@@ -36,7 +36,7 @@ type footprint struct {
 
 // newFootprint takes options that have been checked.
 func newFootprint(t Tenant, pool Pool) footprint {
-	s, _ := t.settle(t.config, pool.IsGPU)
+	s, _ := t.settle(t.config, pool)
 	s.learner.Deterministic = pool.Deterministic
 	return footprint{
 		Tenant: t, settled: s, isGPU: pool.IsGPU, devices: int64(max(pool.Devices, 1)), narrow: int64(s.dtype.Size()),

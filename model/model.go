@@ -46,7 +46,7 @@ func Load(d *Device, c *Checkpoint, o Options) (*Model, error) {
 }
 
 func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transformer.Source, o Options) (_ *Model, err error) {
-	s, err := o.settle(layout.Config, d.IsGPU())
+	s, err := o.settle(layout.Config, Pool{Name: d.Name(), IsGPU: d.IsGPU()})
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/device/cpu"
+	"github.com/forage/forage/model/internal/cards"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/learner"
@@ -47,14 +48,14 @@ type settled struct {
 	learner learner.Options
 }
 
-func (o Options) settle(c checkpoint.Config, isGPU bool) (s settled, err error) {
-	if o.Precision == "" && isGPU {
+func (o Options) settle(c checkpoint.Config, on Pool) (s settled, err error) {
+	if o.Precision == "" && on.IsGPU {
 		o.Precision = "bfloat16"
 	}
 	if s.dtype, err = parsePrecision(cmp.Or(o.Precision, "float32")); err != nil {
 		return s, err
 	}
-	canFuse := isGPU && device.CuDNNTakes(s.dtype, c.HeadDim)
+	canFuse := on.IsGPU && device.CuDNNTakes(s.dtype, c.HeadDim, cards.IsHopper(on.Name))
 	switch {
 	case s.dtype == dtypes.Float16:
 		return s, errors.New("float16 overflows in training: set engine.precision to bfloat16 or float32")
@@ -65,10 +66,11 @@ func (o Options) settle(c checkpoint.Config, isGPU bool) (s settled, err error) 
 	case !slices.Contains([]string{"", "auto", "cudnn", "portable"}, o.Attention):
 		return s, fmt.Errorf("unknown attention %q: set engine.attention to auto, cudnn or portable", o.Attention)
 	case o.Attention == "cudnn" && !canFuse:
-		return s, errors.New("engine.attention=cudnn needs a GPU, bfloat16, and a head_dim that is a multiple of 8 up to 128: use auto")
+		return s, errors.New("engine.attention=cudnn needs a GPU, bfloat16, and a head_dim that is a multiple of 8 up to 128, " +
+			"or 256 on an H100 or H200: use auto")
 	}
 	kernels := device.Kernels{CuDNN: canFuse && o.Attention != "portable"}
-	if kernels.CPU, err = chooseKernels(o.Kernels, isGPU); err != nil {
+	if kernels.CPU, err = chooseKernels(o.Kernels, on.IsGPU); err != nil {
 		return s, err
 	}
 	s.engine = engine.Options{

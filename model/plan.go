@@ -91,7 +91,7 @@ func Fit(pool Pool, t Tenant, helper *Tenant) (Plan, error) {
 		if tenant == nil {
 			continue
 		}
-		if _, err := tenant.settle(tenant.config, pool.IsGPU); err != nil {
+		if _, err := tenant.settle(tenant.config, pool); err != nil {
 			return Plan{}, err
 		}
 	}

@@ -236,3 +236,19 @@ func TestOtherNetworksOfTheFamilyAreRefusedByName(t *testing.T) {
 	}
 	find(t, edited(t, hybrid, inText, inText+`"output_gate_type": "swish",`))
 }
+
+// make cuda-compile has cuDNN build those graphs.
+func TestHeadsOf256GoToCuDNNOnlyOnHopper(t *testing.T) {
+	a, err := readArchitecture(qwenFolder(t, smallHybrid))
+	check(t, err)
+	for card, want := range map[string]bool{"h100": true, "h200": true, "a100": false, "rtx5090": false, "80GB": false} {
+		pool, err := CardPool(card)
+		check(t, err)
+		auto, err := Options{Context: 4096}.settle(a.config, pool)
+		check(t, err)
+		_, err = Options{Context: 4096, Attention: "cudnn"}.settle(a.config, pool)
+		if auto.engine.Kernels.CuDNN != want || (err == nil) != want {
+			t.Errorf("%s gets %+v, and asking for cuDNN gives %v", card, auto.engine.Kernels, err)
+		}
+	}
+}

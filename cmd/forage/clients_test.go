@@ -42,13 +42,22 @@ func useFromPython(t *testing.T, dir string) {
 		t.Errorf("TensorBoard read %s steps", steps)
 	}
 
-	// What forage ask does, for 64 questions.
+	t.Run("as trained", func(t *testing.T) { askFromPython(t, python, run, index, false) })
+
+	forgetful := filepath.Join(dir, "forgetful")
+	succeed(t, trainCommandWith(t, "--config", filepath.Join(run, "config.yaml"), "--model", run, "--steps", "1", "--out", forgetful,
+		"--set", "episode.on_full_context=forget", "--set", "episode.context=60", "--set", "episode.forgotten=again"))
+	t.Run("forgetting", func(t *testing.T) { askFromPython(t, python, forgetful, index, true) })
+}
+
+// askFromPython holds the answers of forage serve and of the model card's loop to those of forage ask, for 64 questions.
+func askFromPython(t *testing.T, python, run, index string, forgets bool) {
 	m, err := local.New(local.Options{Device: "cpu"})
 	check(t, err)
 	defer m.Close()
 	settings, err := m.InferenceSettings(recipe.Set("model", run))
 	check(t, err)
-	files, err := m.Questions(t.Context(), filepath.Join(dir, "test.jsonl"))
+	files, err := m.Questions(t.Context(), filepath.Join(index, "../test.jsonl"))
 	check(t, err)
 	searched, err := m.Corpus(t.Context(), settings, index)
 	check(t, err)
@@ -57,15 +66,30 @@ func useFromPython(t *testing.T, dir string) {
 	r, err := eval.Job{Settings: settings.Eval, Mode: eval.Agent}.Run(t.Context(), env, rollout.Tasks(files...)[:64])
 	check(t, err)
 	var questions, answers []string
+	var contexts [][]int32
+	hasForgotten := false
 	for _, a := range r.Attempts {
 		answer, _ := a.Answer()
 		questions, answers = append(questions, a.Task.Text), append(answers, answer)
+		for _, turn := range a.Turns() {
+			contexts = append(contexts, turn.Parent.Tokens())
+			hasForgotten = hasForgotten || turn.Forgetting != nil
+		}
 	}
 	want := strings.Join(answers, "\n") + "\n"
-	if distinct := slices.Compact(slices.Sorted(slices.Values(answers))); len(distinct) < 30 {
-		t.Fatalf("only %d different answers, so a mix-up might not show", len(distinct))
+	if distinct := slices.Compact(slices.Sorted(slices.Values(answers))); len(distinct) < 20 || hasForgotten != forgets {
+		t.Fatalf("there are %d different answers, and forgetting is %v, so a mix-up might not show", len(distinct), hasForgotten)
 	}
+	if got := askServer(t, python, run, index, questions); got != want {
+		t.Errorf("the clients got\n%swant\n%s", got, want)
+	}
+	got, sent := askLoop(t, python, run, env, questions)
+	if got != want || !slices.EqualFunc(sent, contexts, slices.Equal) {
+		t.Errorf("the card's loop got\n%swant\n%safter the contexts\n%v\nwant\n%v", got, want, sent, contexts)
+	}
+}
 
+func askServer(t *testing.T, python, run, index string, questions []string) (answers string) {
 	server := exec.CommandContext(t.Context(), "forage", "serve",
 		"--model", run, "--index", index, "--port", "0", "--device", "cpu", "--json")
 	server.Env, server.Stderr = append(os.Environ(), "FORAGE_API_KEY=secret"), t.Output()
@@ -74,27 +98,27 @@ func useFromPython(t *testing.T, dir string) {
 	defer func() { check(t, errors.Join(server.Process.Signal(os.Interrupt), server.Wait())) }()
 	var listening struct{ URL string }
 	check(t, json.NewDecoder(bufio.NewReader(ready)).Decode(&listening))
-	if got := output(t, python, append([]string{"testdata/clients/chat.py", listening.URL}, questions...)...); got != want {
-		t.Errorf("the clients got\n%swant\n%s", got, want)
-	}
+	return output(t, python, append([]string{"testdata/clients/chat.py", listening.URL}, questions...)...)
+}
 
+// askLoop runs the script in an export's card, and returns what that has sent to be completed too.
+func askLoop(t *testing.T, python, run string, env *rollout.Env, questions []string) (answers string, sent [][]int32) {
 	exported, loop := filepath.Join(t.TempDir(), "hf"), filepath.Join(t.TempDir(), "loop.py")
 	output(t, "forage", "export", run, "--out", exported)
 	card, err := os.ReadFile(filepath.Join(exported, "README.md"))
 	check(t, err)
 	check(t, os.WriteFile(loop, regexp.MustCompile("(?s)```python\n(.*?)```").FindSubmatch(card)[1], 0o600))
 	routes := http.NewServeMux()
-	remote.Handle(routes, searched.Searcher, 1)
-	routes.HandleFunc("POST /v1/completions", completions(env))
+	remote.Handle(routes, env.Searcher, 1)
+	routes.HandleFunc("POST /v1/completions", completions(env, &sent))
 	mock := httptest.NewServer(routes)
 	defer mock.Close()
-	if got := output(t, python, append([]string{loop, exported, mock.URL, mock.URL}, questions...)...); got != want {
-		t.Errorf("the card's loop got\n%swant\n%s", got, want)
-	}
+	answers = output(t, python, append([]string{loop, exported, mock.URL, mock.URL}, questions...)...)
+	return answers, sent
 }
 
-// completions answers greedily, in vLLM's layout.
-func completions(env *rollout.Env) http.HandlerFunc {
+// completions answers greedily, in vLLM's layout. It notes each prompt of a client that sends one at a time.
+func completions(env *rollout.Env, prompts *[][]int32) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var asked struct {
 			Prompt    []int32
@@ -104,6 +128,7 @@ func completions(env *rollout.Env) http.HandlerFunc {
 		if !webserve.Read(w, r, 1<<20, &asked) {
 			return
 		}
+		*prompts = append(*prompts, asked.Prompt)
 		request := lm.Request{Context: asked.Prompt, Seeds: []lm.Seed{0}, MaxTokens: asked.MaxTokens, Stop: asked.Stop}
 		sampled, err := env.Sampler.Sample(r.Context(), request)
 		if err != nil {

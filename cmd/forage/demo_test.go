@@ -3,14 +3,18 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/rollout"
 )
 
 // playDemo returns the folder in which it ran, what it said, and a way to read its result.
@@ -47,17 +51,51 @@ func TestEveryDemoLearns(t *testing.T) {
 	}
 }
 
-func TestTheDemoLearnsWithARecurrentModelAndWithForgetting(t *testing.T) {
+// gainFiftyPoints plays a demo, and returns the folder of its run.
+func gainFiftyPoints(t *testing.T, args string) (run string) {
 	if os.Getenv("FORAGE_TEST_ACCEPTANCE") == "" {
 		t.Skip("takes minutes: run make acceptance")
 	}
-	for _, args := range []string{
-		"--architecture qwen3.5 --seed 1", "--architecture qwen3.5 --seed 2", "--architecture qwen3.5 --seed 3",
-		"--set episode.on_full_context=forget --set episode.context=60", // an episode of two hops has 61 tokens
-	} {
-		if _, progress, value := playDemo(t, strings.Fields(args)...); value("em_after") < value("em_before")+0.5 {
-			t.Errorf("%s fell short:\n%s", args, progress)
+	dir, progress, value := playDemo(t, strings.Fields(args)...)
+	if value("em_after") < value("em_before")+0.5 {
+		t.Errorf("%s fell short:\n%s", args, progress)
+	}
+	run = filepath.Join(dir, "forage-demo", "run")
+	gap := 0.0
+	for _, metrics := range metricsOf(t, run) {
+		gap = max(gap, metrics["gap/max"])
+	}
+	t.Logf("the sampler and the trainer differ by at most %.0e", gap)
+	if gap == 0 || gap > 1e-3 {
+		t.Error("that is too much, or was not measured")
+	}
+	return run
+}
+
+func TestTheDemoLearnsWithARecurrentModelAndResumes(t *testing.T) {
+	var run string
+	for _, seed := range []string{"1", "2", "3"} {
+		run = gainFiftyPoints(t, "--architecture qwen3.5 --seed "+seed)
+	}
+	surviveKills(t, run+"-again", "--config", filepath.Join(run, "config.yaml"), "--set", "deterministic=true")
+}
+
+func TestTheDemoLearnsWithForgetting(t *testing.T) {
+	const context = 60 // an episode of two hops has 61 tokens
+	run := &rundir.Run{Dir: gainFiftyPoints(t, fmt.Sprint("--set episode.on_full_context=forget --set episode.context=", context))}
+	steps, err := run.RolloutSteps()
+	check(t, err)
+	episodes, err := rundir.ReadRollouts[rollout.Episode](run, steps[len(steps)-1])
+	check(t, err)
+	outgrewAndAnswered := func(e rollout.Episode) bool {
+		length := len(e.Prompt)
+		for _, turn := range e.Turns {
+			length += len(turn.ActionTokens) + len(turn.ObservationTokens)
 		}
+		return length > context && e.End == rollout.Answered
+	}
+	if !slices.ContainsFunc(episodes, outgrewAndAnswered) {
+		t.Error("no episode of the last step answered after it outgrew the context")
 	}
 }
 

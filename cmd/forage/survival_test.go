@@ -115,30 +115,33 @@ func compareRuns(t *testing.T, unbroken, killed string, steps int) {
 	}
 }
 
-// TestKillsLoseNothing kills a run four times: in turn after a step, and while it saves. make acceptance does so for every method.
+// make acceptance takes every method, and not just the first.
 func TestKillsLoseNothing(t *testing.T) {
 	enterReleased(t)
 	names := recipe.Names()
 	if os.Getenv("FORAGE_TEST_ACCEPTANCE") == "" {
 		names = names[:1]
 	}
-	const steps = 32
 	for _, name := range names {
-		t.Run(name, func(t *testing.T) {
-			args := []string{"--config", "runs/" + name + "/config.yaml", "--steps", fmt.Sprint(steps), "--set", "save.every=2"}
-			succeed(t, trainCommandWith(t, append(args, "--out", name)...))
-			dir, torn := name+"-killed", 0
-			args = append(args, "--out", dir)
-			for kill := range 4 {
-				killAfter(t, trainCommandWith(t, args...), dir, 4*kill+3, kill%2 == 1)
-				if isSaving(dir) {
-					torn++
-				}
-				args = []string{"--resume", dir}
-			}
-			t.Logf("%d kills tore a checkpoint", torn)
-			succeed(t, trainCommandWith(t, args...))
-			compareRuns(t, name, dir, steps)
-		})
+		t.Run(name, func(t *testing.T) { surviveKills(t, name, "--config", "runs/"+name+"/config.yaml") })
 	}
+}
+
+// surviveKills trains twice, in folders of this name, and kills one of the two runs four times: in turn after a step, and while it saves.
+func surviveKills(t *testing.T, name string, args ...string) {
+	const steps = 32
+	args = append(args, "--steps", fmt.Sprint(steps), "--set", "save.every=2")
+	succeed(t, trainCommandWith(t, append(args, "--out", name)...))
+	dir, torn := name+"-killed", 0
+	args = append(args, "--out", dir)
+	for kill := range 4 {
+		killAfter(t, trainCommandWith(t, args...), dir, 4*kill+3, kill%2 == 1)
+		if isSaving(dir) {
+			torn++
+		}
+		args = []string{"--resume", dir}
+	}
+	t.Logf("%d kills tore a checkpoint", torn)
+	succeed(t, trainCommandWith(t, args...))
+	compareRuns(t, name, dir, steps)
 }

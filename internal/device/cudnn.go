@@ -19,9 +19,9 @@ import (
 // lengths is [rows]: no later key is read. bias is [rows, 1, queries, keys].
 type CuDNN struct{}
 
-// CuDNNTakes reports whether cuDNN has attention of this type and head size.
-func CuDNNTakes(dtype dtypes.DType, dim int) bool {
-	return dtype == dtypes.BFloat16 && dim <= 128 && dim%8 == 0
+// CuDNNTakes reports whether cuDNN has attention of this type and head size. Only on Hopper has it a gradient for heads of 256.
+func CuDNNTakes(dtype dtypes.DType, dim int, isHopper bool) bool {
+	return dtype == dtypes.BFloat16 && (dim <= 128 && dim%8 == 0 || dim == 256 && isHopper)
 }
 
 // Infer attends to every key within the lengths.

@@ -166,7 +166,7 @@ type Engine struct {
 	// optimiser's moments are always float32.
 	Precision string `yaml:"precision"`
 	// The implementation of attention: `cudnn`, `portable` (plain XLA) or `auto`. `auto` takes cuDNN on a GPU in
-	// bfloat16, for a head size of up to 128.
+	// bfloat16, for a head size of up to 128, and on an H100 or H200 also for Qwen3.5's 256.
 	Attention string `yaml:"attention"`
 	// Which kernels a CPU computes with. `auto` takes the fastest tuned ones that the processor runs, `portable` takes plain XLA, and
 	// `avx2`, `avx512`, `avx512_bf16` or `amx` forces that set. A GPU takes only `auto` or `portable`.

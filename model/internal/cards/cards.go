@@ -79,7 +79,7 @@ func (c Card) PoolBytes() int64 { return plugin.IdlePoolBytes(c.totalMiB, c.cuda
 // Like returns the card whose rates stand for those of a GPU, by its title or its name in nvidia-smi.
 // Among those of its name, or all if there is none, that is the slowest of the nearest size.
 func Like(name string, poolBytes int64) Card {
-	words := strings.FieldsFunc(name, func(r rune) bool { return r == ' ' || r == '-' })
+	words := wordsOf(name)
 	alike := slices.DeleteFunc(slices.Clone(all), func(c Card) bool { return !slices.Contains(words, c.model()) })
 	if len(alike) == 0 {
 		alike = slices.Clone(all)
@@ -92,3 +92,13 @@ func Like(name string, poolBytes int64) Card {
 
 // model is the word of the title that tells the card from others, such as H100 or 4090.
 func (c Card) model() string { return strings.Fields(strings.TrimPrefix(c.Title, "RTX "))[0] }
+
+// IsHopper reports a GPU of that generation, by its title or its name in nvidia-smi.
+func IsHopper(name string) bool {
+	models := []string{"H100", "H200", "H800", "H20", "GH200"}
+	return slices.ContainsFunc(wordsOf(name), func(word string) bool { return slices.Contains(models, word) })
+}
+
+func wordsOf(name string) []string {
+	return strings.FieldsFunc(name, func(r rune) bool { return r == ' ' || r == '-' })
+}

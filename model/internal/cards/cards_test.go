@@ -32,3 +32,13 @@ func TestThePoolOfAnH100IsAShareOfCUDAsTotal(t *testing.T) {
 		t.Errorf("got %d and %v, want %.0f", card.PoolBytes(), err, want)
 	}
 }
+
+func TestHopperIsKnownByName(t *testing.T) {
+	for name, want := range map[string]bool{
+		"NVIDIA H100 80GB HBM3": true, "NVIDIA GH200 480GB": true, "H200": true, "NVIDIA A100-SXM4-80GB": false, "NVIDIA B200": false,
+	} {
+		if IsHopper(name) != want {
+			t.Errorf("%s: want %v", name, want)
+		}
+	}
+}

@@ -113,7 +113,8 @@ function show(runs) {
   if (outline(runs) === outline(state.runs)) return;
   state.runs = runs;
   $("legend").replaceChildren(...runs.map((run, i) =>
-    html("span", {}, html("i", { style: `background: ${colourOf(i)}` }), run.name, html("small", {}, ` ${lastStep(run)} steps`))));
+    html("span", {}, html("i", { style: `background: ${colourOf(i)}` }), run.name,
+      html("small", {}, lastStep(run) === 1 ? " 1 step" : ` ${lastStep(run)} steps`))));
   $("alarms").replaceChildren(...runs.flatMap(run => (run.alarms ?? []).map(alarm =>
     html("li", {}, `${run.name}, step ${alarm.step}: ${alarm.message}`, alarm.back_to !== undefined && `. Rolled back to step ${alarm.back_to}.`))));
   if (isNew) {
