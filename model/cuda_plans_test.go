@@ -59,7 +59,7 @@ const small, large = "Qwen2.5-3B", "Qwen2.5-7B-Instruct"
 const smallHybrid, largeHybrid = "Qwen3.5-4B", "Qwen3.5-9B"
 
 // longestOnEight is the longest context of the larger, fully tuned on eight H100s.
-const longestOnEight = 163840
+const longestOnEight = 180224
 
 func cudaCases() map[string]cudaCase {
 	const short, lora = " episode.context=4096 engine.micro_batch=4096", "lora.rank=16 engine.slots=32"
@@ -75,7 +75,7 @@ func cudaCases() map[string]cudaCase {
 		"searchmaster, deterministic":      {small, "", "h100", "recipe=searchmaster deterministic=true", false},
 		"Qwen3.5-4B, LoRA, 131,072 tokens": {smallHybrid, "", "h100", "lora.rank=16 episode.context=131072", false},
 		"Qwen3.5-4B, LoRA, on an A100":     {smallHybrid, "", "a100", lora + short, false},
-		"Qwen3.5-4B, LoRA, deterministic":  {smallHybrid, "", "h100", "deterministic=true " + lora + short, false},
+		"Qwen3.5-4B, LoRA, deterministic":  {smallHybrid, "", "h100", "deterministic=true lora.rank=16 episode.context=131072", false},
 		"Qwen3.5-9B on 8":                  {largeHybrid, "", "h100 --devices 8", longest, false},
 	}
 	for _, recipe := range []string{"search-r1", "s3-r1", "stepsearch", "slate", "zerosearch", "searchmaster"} {

@@ -25,7 +25,15 @@ func TreeAttention(q, k, v, visible, ends *Node) *Node {
 
 // FusedTreeAttention is TreeAttention through cuDNN, in bfloat16.
 func FusedTreeAttention(q, k, v, visible, ends *Node) *Node {
-	return treeAttention(fused{device.CuDNN{}}, GPUQueries, q, k, v, visible, ends)
+	block, keyWidth := q.Shape().Dim(0)/visible.Shape().Dim(0), k.Shape().Dim(1)*k.Shape().Dim(2)
+	return treeAttention(fused{device.CuDNN{}}, FusedQueries(block, visible.Shape().Dim(1)*keyWidth), q, k, v, visible, ends)
+}
+
+// FusedQueries is how many FusedTreeAttention takes at once, when each block's list of keys has so many numbers.
+// Every block gets a copy of its keys, so very long lists go fewer at a time.
+func FusedQueries(block, listSize int) int {
+	const mostGathered = 1 << 28
+	return min(GPUQueries, block*max(mostGathered/listSize, 1))
 }
 
 // treeAttention takes about this many queries at a time.

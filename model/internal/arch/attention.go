@@ -96,7 +96,8 @@ func (a attention) cuDNNBytes(p Precision, size TreeSize) int64 {
 	_, _, queries, keys := a.widths()
 	heads, dim, number := int64(a.c.Heads), int64(a.c.HeadDim), p.activationBytes()
 
-	blocks := int64(ops.GroupSize(int(size.Tokens/size.Block), int(ops.GPUQueries/size.Block)))
+	atOnce := ops.FusedQueries(int(size.Block), int(size.Keys*keys)) / int(size.Block)
+	blocks := int64(ops.GroupSize(int(size.Tokens/size.Block), atOnce))
 	bias, gathered := blocks*size.Block*size.Keys*number, blocks*size.Keys*16*keys
 	byBlocks := bias + gathered + device.BackwardWorkspace(blocks, size.Block, size.Keys, heads, dim, p.IsDeterministic)
 
