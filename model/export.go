@@ -53,7 +53,7 @@ func ExportAdapter(c *Checkpoint, dir string) error {
 	if err := os.Remove(filepath.Join(dir, checkpoint.ConfigFile)); err != nil {
 		return err
 	}
-	if err := checkpoint.WriteYaRN(dir, c.config.AddedYaRN.Factor); err != nil {
+	if err := checkpoint.WriteYaRN(dir, c.config); err != nil {
 		return err
 	}
 	return copyAdapter(c.name, dir)

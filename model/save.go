@@ -39,7 +39,7 @@ func (m *Model) savePolicy(dir string) {
 		// A server finds an adapter's modules by the class that the config names, and passes over any other name in silence.
 		layout = checkpoint.Layout{IsNested: c.config.IsNested}
 		device.Check(checkpoint.WriteAdapter(dir, c.name, c.revision, t.LoRARank, t.LoRAAlpha, m.policy[0].AdaptedModules()))
-		device.Check(checkpoint.WriteYaRN(dir, c.config.AddedYaRN.Factor))
+		device.Check(checkpoint.WriteYaRN(dir, c.config))
 	} else {
 		device.Check(c.companions().Write(dir, dtypes.Float32))
 	}

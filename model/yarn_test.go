@@ -59,10 +59,12 @@ func TestAnAdaptersYaRNOfVersion1Opens(t *testing.T) {
 
 // Qwen's cards give a factor of 4 over 32,768 tokens, under which frequencies 23 to 40 are blended.
 func TestYaRNFollowsQwensCards(t *testing.T) {
-	for _, name := range []string{"Qwen2.5-3B", "Qwen3-4B"} {
-		plain, err := FindArchitecture(t.Context(), shareddata.Path(t, "qwen/"+name), nil)
+	qwen25 := shareddata.Path(t, "qwen/Qwen2.5-3B")
+	likeItsLargerBases := edited(t, qwen25, `"max_position_embeddings": 32768`, `"max_position_embeddings": 131072`)
+	for _, name := range []string{qwen25, likeItsLargerBases, shareddata.Path(t, "qwen/Qwen3-4B")} {
+		plain, err := FindArchitecture(t.Context(), name, nil)
 		check(t, err)
-		a, err := Finder{YaRN: 4}.Architecture(t.Context(), shareddata.Path(t, "qwen/"+name))
+		a, err := Finder{YaRN: 4}.Architecture(t.Context(), name)
 		check(t, err)
 		stretch := func(i int) float32 { return plain.config.Frequencies[i] / a.config.Frequencies[i] }
 		isRamp := stretch(23) == 1 && stretch(24) > 1 && stretch(39) < 4 && stretch(40) == 4
@@ -78,5 +80,8 @@ func TestOtherFormsOfYaRNAreRefused(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "YaRN is not supported with") {
 			t.Errorf("%s gave %v", key, err)
 		}
+	}
+	if _, err := (Finder{YaRN: 2}).Architecture(t.Context(), hybrid); err == nil || !strings.Contains(err.Error(), "leave yarn at 0") {
+		t.Errorf("Qwen3.5 gave %v", err)
 	}
 }

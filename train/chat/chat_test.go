@@ -262,3 +262,11 @@ func TestAThoughtThatThePromptOpensIsNeverTakenForTheReply(t *testing.T) {
 		}
 	}
 }
+
+func TestAThoughtThatTakesEveryTokenIsNamedAsTheCause(t *testing.T) {
+	c := New(Local(scripted.Says("on and on"), opening{}, 500), "", Settings{MaxFailureRate: 1})
+	_, err := Ask(t.Context(), c, lm.ChatRequest{Messages: Messages("Hi"), MaxTokens: 4}, number)
+	if err == nil || !strings.Contains(err.Error(), "4 tokens were spent on a thought, which chat.thinking=off") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/forage/forage/internal/memo"
 	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/internal/thought"
 )
 
 // ErrUnreadable marks a reply that came, but not in the form asked for. It comes with lm.ErrNoReply.
@@ -58,6 +59,7 @@ func converse[T any](ctx context.Context, c *Client, r lm.ChatRequest, read func
 		if err != nil {
 			return value, err
 		}
+		hadText := strings.TrimSpace(reply.Text) != ""
 		reply.Text = withoutReasoning(reply.Text)
 		cause := errors.New("it is empty")
 		if strings.TrimSpace(reply.Text) != "" {
@@ -69,6 +71,9 @@ func converse[T any](ctx context.Context, c *Client, r lm.ChatRequest, read func
 			return value, nil
 		}
 		if corrections >= c.settings.Corrections {
+			if hadText && reply.CutOff && reply.Text == "" {
+				cause = fmt.Errorf("%w on a thought, which chat.thinking=off may prevent", cause)
+			}
 			return value, fmt.Errorf("%w: %w: %w; the reply starts %.120q", lm.ErrNoReply, ErrUnreadable, cause, reply.Text)
 		}
 		r.Messages = slices.Concat(r.Messages, []lm.Message{
@@ -80,7 +85,7 @@ func converse[T any](ctx context.Context, c *Client, r lm.ChatRequest, read func
 
 // withoutReasoning leaves out what a reasoning model thinks before it replies.
 func withoutReasoning(text string) string {
-	if _, after, isOver := strings.Cut(text, "</think>"); isOver || strings.HasPrefix(strings.TrimSpace(text), "<think>") {
+	if _, after, isOver := strings.Cut(text, thought.Closing); isOver || strings.HasPrefix(strings.TrimSpace(text), thought.Opening) {
 		return after
 	}
 	return text

@@ -83,7 +83,7 @@ func defaults(gpu bool) Settings {
 func (s *Settings) FitContext(gpu bool, modelLimit int) error {
 	switch {
 	case s.Episode.Context > modelLimit:
-		return fmt.Errorf("episode.context is %d, but the model was made for at most %d tokens: lower it, or stretch the model with yarn",
+		return fmt.Errorf("episode.context is %d, but the model was made for at most %d tokens: lower it, or raise yarn",
 			s.Episode.Context, modelLimit)
 	case s.Episode.Context == 0 && (gpu || len(s.Sampler.URLs) > 0):
 		const prompt, least, most = 512, 4096, 32768

@@ -4,7 +4,7 @@ import "github.com/forage/forage/internal/template"
 
 // Forgetting is the replacing of an episode's oldest observations by a stub. It holds for every later turn, until one forgets more.
 type Forgetting struct {
-	Turns int     `json:"turns"` // from the first on, whose observations are replaced unless they are no longer than the stub
+	Turns int     `json:"turns"` // from the first on, whose tools' replies are replaced if they are longer than the stub
 	Stub  []int32 `json:"stub_tokens"`
 }
 
@@ -19,15 +19,21 @@ func (t *Turn) observations() (path []*Turn, shown [][]int32) {
 	}
 	for i, turn := range path {
 		shown = append(shown, turn.Observation)
-		if i > 0 && i <= latest.Turns && turn != t && len(turn.Observation) > len(latest.Stub) {
+		// A candidate restored from its record has its whole history as the root, so its count of turns can reach t itself.
+		if i > 0 && i <= latest.Turns && turn != t && turn.givesWayTo(latest.Stub) {
 			shown[i] = latest.Stub
 		}
 	}
 	return path, shown
 }
 
+// givesWayTo is false for a reminder, which is part of the protocol and no reply of a tool.
+func (t *Turn) givesWayTo(stub []int32) bool {
+	return t.Call.Tool != Invalid && len(t.Observation) > len(stub)
+}
+
 // forget makes room for the action after t, if the protocol says so, and never forgets t's own observation.
-// Each time the rest of the context must be computed anew, in sampling and in training, so it frees half the context at once.
+// Each time the rest of the context must be computed anew, in sampling and in training, so it goes on until half the context is free.
 func (e *Env) forget(t *Turn) error {
 	if e.OnFullContext != Forget {
 		return nil
@@ -40,9 +46,9 @@ func (e *Env) forget(t *Turn) error {
 	if err != nil {
 		return err
 	}
-	_, shown := t.observations()
+	path, shown := t.observations()
 	for i := 1; i < len(shown)-1 && room < e.Context/2; i++ {
-		if saved := len(shown[i]) - len(stub); saved > 0 {
+		if saved := len(shown[i]) - len(stub); saved > 0 && path[i].givesWayTo(stub) {
 			room += saved
 			t.Forgetting = &Forgetting{Turns: i, Stub: stub}
 		}

@@ -68,3 +68,11 @@ func TestADemonstrationForgetsAsAnEpisodeWould(t *testing.T) {
 		t.Errorf("got %+v and %v", attempts, err)
 	}
 }
+
+func TestAReminderIsNotForgotten(t *testing.T) {
+	env := forgetful(100)
+	env.Sampler = scripted.Says("Hm.", lookUp, lookUp, answer)
+	if got, want := contexts(play(t, env))[3], "QHm.!s(-)s(x)"; got != want {
+		t.Errorf("the last context is %q, want %q", got, want)
+	}
+}

@@ -56,7 +56,12 @@ func (e *Env) prompt(messages []lm.Message) ([]int32, error) {
 	return tokenizer.PromptBy(e.Template, messages)
 }
 
-// tokensAfter encodes an action, without what its context has begun of it.
+// tokensAfter encodes an action, without what its context has begun of it. If that opens a thought and the action has none,
+// the thought is closed first, as Qwen's templates close an empty one.
 func (e *Env) tokensAfter(parent *Turn, text string) ([]int32, error) {
-	return e.Tokenizer.Encode(strings.TrimPrefix(text, thought.Begun(e.Tokenizer, parent.Observation)))
+	begun := thought.Begun(e.Tokenizer, parent.Observation)
+	if begun == thought.Opening && !strings.Contains(text, thought.Closing) {
+		text = "\n" + thought.Closing + "\n\n" + text
+	}
+	return e.Tokenizer.Encode(strings.TrimPrefix(text, begun))
 }

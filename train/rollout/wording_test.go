@@ -32,16 +32,18 @@ func TestAThoughtThatThePromptOpensIsWhole(t *testing.T) {
 	}
 }
 
-func TestADemonstrationDoesNotOpenThatThoughtAgain(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "demos.jsonl")
-	if err := os.WriteFile(path, []byte(`{"question":"q","turns":[{"action":"<think>so</think>`+answer+`"}]}`), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	env := scripted.Env(nil, nil)
-	env.Tokenizer = thinking{}
-	attempts, err := env.ReadDemonstrations(t.Context(), path)
-	if err != nil || scripted.Text(attempts[0].Last.Tokens()) != "Q: q<think>\nso</think>"+answer {
-		t.Errorf("got %+v and %v", attempts, err)
+func TestADemonstrationGoesOnInThatThoughtOrClosesIt(t *testing.T) {
+	for thought, want := range map[string]string{"<think>so</think>": "so</think>", "": "\n</think>\n\n"} {
+		path := filepath.Join(t.TempDir(), "demos.jsonl")
+		if err := os.WriteFile(path, []byte(`{"question":"q","turns":[{"action":"`+thought+answer+`"}]}`), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		env := scripted.Env(nil, nil)
+		env.Tokenizer = thinking{}
+		attempts, err := env.ReadDemonstrations(t.Context(), path)
+		if err != nil || scripted.Text(attempts[0].Last.Tokens()) != "Q: q<think>\n"+want+answer {
+			t.Errorf("%q gave %+v and %v", thought, attempts, err)
+		}
 	}
 }
 

@@ -105,10 +105,12 @@ func (c *Config) Stretch(factor float64) error {
 		return nil
 	case r.kind() != "default":
 		return fmt.Errorf("the model's positions are already scaled, by %s with a factor of %v: leave yarn at 0", r.kind(), r.Factor)
+	case c.IsRecurrent != nil:
+		return fmt.Errorf("this Qwen3.5 takes %d tokens as it is: leave yarn at 0", c.MaxPositions)
 	}
-	// Qwen3's configs allow 8,192 positions more than the 32,768 that it was trained on, and that its cards scale from.
+	// These configs allow more than the 32,768 positions that the models were trained on, and that Qwen's cards scale from.
 	original := c.MaxPositions
-	if c.ModelType == "qwen3" && original == 40960 {
+	if c.ModelType == "qwen3" && original == 40960 || c.ModelType == "qwen2" && original == 131072 {
 		original = 32768
 	}
 	c.AddedYaRN = YaRN{Factor: factor, Original: original}

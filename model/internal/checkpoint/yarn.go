@@ -12,17 +12,26 @@ const YaRNFile = "yarn.json"
 
 const yarnVersion = 1
 
+// yarnFile is what vLLM takes as --hf-overrides, with a version.
 type yarnFile struct {
-	Version int     `json:"version"`
-	Factor  float64 `json:"factor"`
+	Version int `json:"version"`
+	Rope    struct {
+		Type     string  `json:"rope_type"`
+		Theta    float64 `json:"rope_theta"`
+		Factor   float64 `json:"factor"`
+		Original int     `json:"original_max_position_embeddings"`
+	} `json:"rope_parameters"`
 }
 
-// WriteYaRN writes nothing for a factor of 0.
-func WriteYaRN(dir string, factor float64) error {
-	if factor == 0 {
+// WriteYaRN writes nothing unless it was switched on.
+func WriteYaRN(dir string, c Config) error {
+	if c.AddedYaRN.Factor == 0 {
 		return nil
 	}
-	return writeJSON(filepath.Join(dir, YaRNFile), yarnFile{yarnVersion, factor})
+	file := yarnFile{Version: yarnVersion}
+	file.Rope.Type, file.Rope.Theta = yarn, c.rope.Theta
+	file.Rope.Factor, file.Rope.Original = c.AddedYaRN.Factor, c.AddedYaRN.Original
+	return writeJSON(filepath.Join(dir, YaRNFile), file)
 }
 
 // ReadYaRN returns the factor that an adapter was trained with, or 0.
@@ -37,5 +46,5 @@ func ReadYaRN(dir string) (factor float64, err error) {
 	case file.Version != yarnVersion:
 		return 0, fmt.Errorf("%s has format version %d, which this release of Forage cannot read", path, file.Version)
 	}
-	return file.Factor, nil
+	return file.Rope.Factor, nil
 }

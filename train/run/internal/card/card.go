@@ -50,7 +50,7 @@ func block(text string) string { return "    " + lineEnding.ReplaceAllString(tex
 // code makes a Markdown code span of any text.
 func code(text string) string { return "`" + strings.Trim(literal(text), `"`) + "`" }
 
-// Write adds README.md and search_loop.py to a folder.
+// Write adds README.md and search_loop.py to the folder of an export.
 func (c Card) Write(dir string) error {
 	p := c.Protocol
 	script := strings.Replace(loop, "Any] = {}", "Any] = "+literal(map[string]any{
@@ -61,11 +61,13 @@ func (c Card) Write(dir string) error {
 		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_bytes": p.SnippetBytes,
 	}), 1)
 	functions := template.FuncMap{"json": literal, "indent": block, "code": code}
+	_, noYaRN := os.Stat(filepath.Join(dir, "yarn.json"))
 	var text bytes.Buffer
 	err := template.Must(template.New("").Funcs(functions).Parse(page)).Execute(&text, struct {
 		Card
 		Until, Loop string
-	}{c, fmt.Sprintf("`%s`", strings.Join(c.Stops, "` or `")), script})
+		HasYaRNFile bool
+	}{c, fmt.Sprintf("`%s`", strings.Join(c.Stops, "` or `")), script, noYaRN == nil})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package card
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -28,5 +29,28 @@ func TestAUsersTextStandsOnlyInCode(t *testing.T) {
 	}
 	if strings.Contains(text, "MARK") {
 		t.Errorf("outside its code, the card has:\n%s", text)
+	}
+}
+
+func TestTheCardSaysWhatElseTheModelWasTrainedWith(t *testing.T) {
+	dir := t.TempDir()
+	mentions := func(c Card) (count int) {
+		if err := c.Write(dir); err != nil {
+			t.Fatal(err)
+		}
+		prose, _, _ := strings.Cut(golden.Read(t, filepath.Join(dir, "README.md")), "```python")
+		const override = `--port 8000 --hf-overrides "$(cat THIS_FOLDER/yarn.json)"` + "\n"
+		for _, mention := range []string{"`enable_thinking` switched off:", "\n5. When the context runs short", override} {
+			count += strings.Count(prose, mention)
+		}
+		return count
+	}
+	plain := mentions(Card{IsAdapter: true})
+	if err := os.WriteFile(filepath.Join(dir, "yarn.json"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	all := mentions(Card{IsAdapter: true, Protocol: rollout.Protocol{Thinking: "off", OnFullContext: rollout.Forget}})
+	if plain != 0 || all != 3 {
+		t.Errorf("a plain card has %d of the three mentions, and the other %d", plain, all)
 	}
 }

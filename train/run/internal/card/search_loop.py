@@ -107,7 +107,8 @@ def answer(question: str) -> str:
         if len(kept) + len(reply) >= end or turn == P["turns"]:
             break
         tokens = kept + reply
-        replies.append(slice(len(kept), len(tokens)))
+        if tool:
+            replies.append(slice(len(kept), len(tokens)))
     tool, argument = act(tokens + forced, P["answer_tokens"], "<answer>") if forced else ("", "")
     return argument if tool == "answer" else ""
 
