@@ -33,7 +33,12 @@ func TestYaRNThatIsSwitchedOnStaysWithWhatIsSaved(t *testing.T) {
 		saved, exported := t.TempDir(), t.TempDir()
 		check(t, m.SavePolicy(saved))
 		check(t, Export(t.Context(), d, find(t, saved), exported, "float32"))
-		for _, dir := range []string{saved, exported} {
+		copies := []string{saved, exported}
+		if training.LoRARank > 0 {
+			copies = append(copies, t.TempDir())
+			check(t, ExportAdapter(find(t, saved), copies[2]))
+		}
+		for _, dir := range copies {
 			got := score(t, open(t, dir, Options{}), lm.Policy, 1, want.everyToken()...)
 			assertClose(t, name+", opened again", got, slices.Concat(want.LogProbs...), 1e-4)
 			if a, err := (Finder{YaRN: 8}).Architecture(t.Context(), dir); err != nil || a.MaxContext() != 256 {
