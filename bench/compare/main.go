@@ -71,7 +71,7 @@ func compare(ctx context.Context, names []string) error {
 		shape = work.Qwen35
 		peers = slices.DeleteFunc(peers, func(p peer) bool { return p.module == "llama_cpp" }) // whose script writes only a Llama
 		if len(names) == 0 {
-			names = []string{work.Decode, work.Backward} // with so large a vocabulary, the others need more than 24 GB
+			names = []string{work.Decode, work.Backward} // TRL's step would not fit 24 GB beside Forage's
 		}
 	default:
 		return errors.New("-architecture must be qwen3.5, or left out")
