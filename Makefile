@@ -94,8 +94,8 @@ $(foreach file,$(REQUIREMENTS),$(eval $(call python_rule,$(file))))
 bench-peers: native $(or $(PEERS_PYTHON),$(call python_with,bench/peers/requirements.txt))
 	@go run ./bench/compare -python $(lastword $^) $(ARGS)
 
-bench-search: $(or $(PEERS_PYTHON),$(call python_with,bench/peers/search-requirements.txt))
-	@go run ./bench/search -python $< $(ARGS)
+bench-search: native $(or $(PEERS_PYTHON),$(call python_with,bench/peers/search-requirements.txt))
+	@go run ./bench/search -python $(lastword $^) $(ARGS)
 
 bench-methods: bin/forage
 	@go run ./bench/methods $(ARGS)

@@ -95,7 +95,11 @@ func ownBaseError(adapter string) error {
 func readArchitecture(dir string) (a Architecture, err error) {
 	a.config, err = checkpoint.ReadConfig(filepath.Join(dir, checkpoint.ConfigFile))
 	if errors.Is(err, os.ErrNotExist) {
-		err = fmt.Errorf("%s is not a model: it has no %s", dir, checkpoint.ConfigFile)
+		err = notAModel(dir)
 	}
 	return a, err
+}
+
+func notAModel(dir string) error {
+	return fmt.Errorf("%s is not a model: it has no %s", dir, checkpoint.ConfigFile)
 }

@@ -29,17 +29,18 @@ type printedPlan struct {
 	Phases            []Phase
 	Context, Slots    int
 	Reference, Critic bool
-	MicroBatch        int  `json:"micro_batch"`
-	CacheTokens       int  `json:"cache_tokens"`
-	KeptLayers        int  `json:"kept_layers"`
-	ParkIdle          bool `json:"park_idle"`
-	ParkOptimizer     bool `json:"park_optimizer"`
-	ParkInputs        bool `json:"park_inputs"`
-	WholeGradients    bool `json:"whole_gradients"`
-	LoRARank          int  `json:"lora_rank"`
-	ChatContext       int  `json:"chat_context"`
-	ChatSlots         int  `json:"chat_slots"`
-	ChatCacheTokens   int  `json:"chat_cache_tokens"`
+	MicroBatch        int   `json:"micro_batch"`
+	CacheTokens       int   `json:"cache_tokens"`
+	KeptLayers        int   `json:"kept_layers"`
+	ParkIdle          bool  `json:"park_idle"`
+	ParkOptimizer     bool  `json:"park_optimizer"`
+	ParkInputs        bool  `json:"park_inputs"`
+	WholeGradients    bool  `json:"whole_gradients"`
+	LoRARank          int   `json:"lora_rank"`
+	ChatContext       int   `json:"chat_context"`
+	ChatSlots         int   `json:"chat_slots"`
+	ChatCacheTokens   int   `json:"chat_cache_tokens"`
+	SearchBytes       int64 `json:"search_bytes"`
 }
 
 type cudaCase struct {
@@ -78,6 +79,7 @@ func cudaCases() map[string]cudaCase {
 		"Qwen3.5-4B, LoRA, deterministic":  {smallHybrid, "", "h100", "deterministic=true lora.rank=16 episode.context=131072", false},
 		"Qwen3.5-9B on 8":                  {largeHybrid, "", "h100 --devices 8", longest, false},
 	}
+	cases["search-r1, with E5 on Wikipedia"] = cudaCase{model: small, gpu: "h100", settings: "recipe=search-r1 " + onWikipedia}
 	for _, recipe := range []string{"search-r1", "s3-r1", "stepsearch", "slate", "zerosearch", "searchmaster"} {
 		cases[recipe] = cudaCase{model: small, gpu: "h100", settings: "recipe=" + recipe, everyShape: recipe == "search-r1"}
 	}
@@ -217,7 +219,11 @@ func (c cudaCase) check(t *testing.T, plan printedPlan, tools *toolchain) map[st
 	memories := map[*byte]crosscompile.Memory{}
 	plan.Pool.Deterministic = on.isDeterministic
 	asked := map[*byte]bool{}
-	describeStep(t, plan.Pool, tenants, func(phase string, call device.Launch) {
+	var retriever func(*Device) (search func())
+	if plan.SearchBytes > 0 {
+		retriever = func(d *Device) func() { return describeRetriever(t, d) }
+	}
+	describeStepBeside(t, plan.Pool, tenants, retriever, func(phase string, call device.Launch) {
 		if !asked[&call.StableHLO[0]] {
 			asked[&call.StableHLO[0]] = true
 			tools.askOn(t, cards, on.isDeterministic, call)
@@ -242,7 +248,7 @@ func (c cudaCase) check(t *testing.T, plan printedPlan, tools *toolchain) map[st
 		if !strings.HasPrefix(call.Name, "zeros") {
 			fmt.Fprintf(&listing, "%-44s %14d %12d %6d\n", call.Name, memory.Aliased, memory.Scratch, cuDNN)
 		}
-		switch attends := slices.Contains(attending, call.Name); {
+		switch attends := slices.Contains(attending, call.Name) || call.Name == "encode"; {
 		case err != nil:
 			t.Errorf("%s: %v", call.Name, err)
 		case memory.Aliased != call.InPlaceBytes:
@@ -255,11 +261,17 @@ func (c cudaCase) check(t *testing.T, plan printedPlan, tools *toolchain) map[st
 	})
 
 	for _, phase := range plan.Phases {
-		planned, found := phase.Total(), peaks[phase.Name]
+		planned, found := phase.Total()+plan.SearchBytes, peaks[phase.Name]
 		fmt.Fprintf(&listing, "%-10s planned %5.1f GiB, compiled %5.1f GiB (%+.1f%%)\n",
 			phase.Name, gib(planned), gib(found), 100*float64(planned-found)/float64(found))
 		if 10*max(planned-found, found-planned) > found {
 			t.Errorf("the plan for %s is more than 10%% off", phase.Name)
+		}
+	}
+	if planned, found := plan.SearchBytes, peaks["searching"]; planned > 0 {
+		fmt.Fprintf(&listing, "%-10s planned %5.2f GiB, compiled %5.2f GiB\n", "searching", gib(planned), gib(found))
+		if planned < found || planned > found+found/10 {
+			t.Error("the plan for searching is too small, or more than 10% too large")
 		}
 	}
 	for phase, peak := range peaks {

@@ -9,17 +9,43 @@ import (
 
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/model/internal/checkpoint"
+	"github.com/forage/forage/model/internal/encoder"
+	"github.com/forage/forage/model/internal/scan"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
 )
 
-func loadDescribed(t *testing.T, d *Device, tenant Tenant) *Model {
-	stored := func(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
-		return programs.Device.UploadBytes(nil, shapes.Make(dtypes.BFloat16, spec.Dims...))
+func describedTensor(programs *device.Programs, spec checkpoint.Spec) *device.Buffer {
+	return programs.Device.UploadBytes(nil, shapes.Make(dtypes.BFloat16, spec.Dims...))
+}
+
+const (
+	e5Shapes    = "../cmd/forage/testdata/shapes/e5-base-v2"
+	onWikipedia = "retriever.mode=dense retriever.max_tokens=256 retriever.passages=21015324 retriever.encoder=" + e5Shapes
+)
+
+// describeRetriever loads that of onWikipedia. Its search fills every shape of batch, and a whole pass.
+func describeRetriever(t *testing.T, d *Device) (search func()) {
+	const rows, limit = 21015324, 256
+	a, err := FindEncoderArchitecture(t.Context(), e5Shapes, nil)
+	check(t, err)
+	e, err := loadEncoder(d, a, describedTensor, EncoderOptions{MaxTokens: limit})
+	check(t, err)
+	shape := scan.CodeShapeOf(rows, a.Width(), d.Count(), true)
+	zeros := func([]byte) (s, b float32, err error) { return 0, 0, nil }
+	table := scan.LoadCodes(t.Context(), d.group.Team(device.Kernels{}), shape, make([]float32, a.Width()), zeros)
+	return func() {
+		for _, grid := range e.Grids() {
+			e.Run(t.Context(), slices.Repeat([]encoder.Text{{Tokens: make([]int32, grid.Room)}}, grid.Texts))
+		}
+		scan.WarmUp(table, a.Width())
 	}
+}
+
+func loadDescribed(t *testing.T, d *Device, tenant Tenant) *Model {
 	endless := find(t, fixture("qwen2"))
 	endless.EndTokens = nil // a described device samples only zeros
-	m, err := load(d, endless, transformer.New(tenant.config, tenant.config.Vocabulary-1), stored, tenant.Options)
+	m, err := load(d, endless, transformer.New(tenant.config, tenant.config.Vocabulary-1), describedTensor, tenant.Options)
 	check(t, err)
 	t.Cleanup(m.Close)
 	return m
@@ -28,6 +54,13 @@ func loadDescribed(t *testing.T, d *Device, tenant Tenant) *Model {
 // describeStep loads a model and any helper on GPUs that are only described, warms them up, and
 // takes a step with every slot and micro-batch full. It hands record each call, and its phase.
 func describeStep(t *testing.T, pool Pool, tenants []Tenant, record func(phase string, call device.Launch)) {
+	describeStepBeside(t, pool, tenants, nil, record)
+}
+
+// describeStepBeside first loads a retriever, unless that is nil. It searches once alone, and then whenever the model samples.
+func describeStepBeside(
+	t *testing.T, pool Pool, tenants []Tenant, retriever func(*Device) (search func()), record func(phase string, call device.Launch),
+) {
 	phase, devices := "loading", max(pool.Devices, 1)
 	d := &Device{deterministic: pool.Deterministic, group: device.Describe(devices, func(call device.Launch) {
 		if phase == "backward" && (call.Name == "gradient norm" || call.Name == "optimiser step") {
@@ -37,6 +70,13 @@ func describeStep(t *testing.T, pool Pool, tenants []Tenant, record func(phase s
 		}
 	})}
 	d.group[0].Name = pool.Name
+	search := func() {}
+	if retriever != nil {
+		search = retriever(d)
+		phase = "searching"
+		search()
+		phase = "loading"
+	}
 	var models []*Model
 	for _, tenant := range tenants {
 		models = append(models, loadDescribed(t, d, tenant))
@@ -52,6 +92,7 @@ func describeStep(t *testing.T, pool Pool, tenants []Tenant, record func(phase s
 			_, err := m.engines[0].Sample(t.Context(), r, lm.Policy)
 			check(t, err)
 		}
+		search()
 	}
 	sample() // while nothing is offloaded
 

@@ -107,5 +107,6 @@ func (d *Device) Test() (err error) {
 	if err != nil {
 		return err
 	}
-	return d.checkKernels(device.Kernels{CPU: set, CuDNN: d.IsGPU()}, selfcheck.Heads{Count: 16, KVCount: 2, Dim: 128})
+	heads := selfcheck.Heads{Count: 16, KVCount: 2, Dim: 128}
+	return d.checkKernels(device.Kernels{CPU: set, CuDNN: d.IsGPU()}, heads, selfcheck.ForLanguage)
 }

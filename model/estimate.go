@@ -5,6 +5,7 @@ import (
 
 	"github.com/gomlx/compute/dtypes"
 
+	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/model/internal/cards"
 	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/learner"
@@ -42,27 +43,28 @@ func Estimate(d *Device, pool Pool, t Tenant, work StepWork) (seconds StepSecond
 		pool.Devices = 1 // since virtual devices share the cores
 	}
 	c := costs{footprint: newFootprint(t, pool)}
-	if pool.IsGPU {
-		card := cards.Like(pool.Name, pool.Bytes)
-		c.Rates = rates.Of(card, c.dtype == dtypes.BFloat16, c.engine.Kernels.CuDNN)
-		return c.step(work), "rates guessed for the " + card.Title, nil
-	}
-	if c.Rates, err = d.measureRates(c.settled); err != nil {
+	if c.Rates, source, err = ratesOf(d, pool, c.dtype, c.engine.Kernels); err != nil {
 		return seconds, "", err
 	}
-	return c.step(work), "rates measured on this CPU", nil
+	return c.step(work), source, nil
 }
 
-func (d *Device) measureRates(s settled) (rates.Rates, error) {
-	key := [2]any{s.dtype, s.engine.Kernels}
-	if known, isKnown := d.rates.Load(key); isKnown {
-		return known.(rates.Rates), nil
+// ratesOf also says where they came from.
+func ratesOf(d *Device, pool Pool, dtype dtypes.DType, k device.Kernels) (_ rates.Rates, source string, err error) {
+	if pool.IsGPU {
+		card := cards.Like(pool.Name, pool.Bytes)
+		return rates.Of(card, dtype == dtypes.BFloat16, k.CuDNN), "rates guessed for the " + card.Title, nil
 	}
-	measured, err := rates.MeasureCPU(d.group[0], s.engine.Kernels, s.dtype)
+	source = "rates measured on this CPU"
+	key := [2]any{dtype, k}
+	if known, isKnown := d.rates.Load(key); isKnown {
+		return known.(rates.Rates), source, nil
+	}
+	measured, err := rates.MeasureCPU(d.group[0], k, dtype)
 	if err == nil {
 		d.rates.Store(key, measured)
 	}
-	return measured, err
+	return measured, source, err
 }
 
 func (c costs) step(work StepWork) (seconds StepSeconds) {

@@ -8,11 +8,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/gomlx/compute/dtypes"
-
 	"github.com/forage/forage/internal/affinity"
 	"github.com/forage/forage/internal/device"
-	"github.com/forage/forage/internal/device/cpu"
 	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/learner"
 	"github.com/forage/forage/model/internal/selfcheck"
@@ -50,10 +47,9 @@ func load(d *Device, c *Checkpoint, layout *transformer.Weights, source transfor
 	if err != nil {
 		return nil, err
 	}
-	// The tests cannot reach these two on most machines, so each start checks them.
-	if k := s.engine.Kernels; k.CuDNN || k.CPU == cpu.AMX && s.dtype == dtypes.BFloat16 {
-		config := layout.Config
-		if err := d.checkKernels(k, selfcheck.Heads{Count: config.Heads, KVCount: config.KVHeads, Dim: config.HeadDim}); err != nil {
+	if k := s.engine.Kernels; needsSelfCheck(k, s.dtype) {
+		heads := selfcheck.Heads{Count: layout.Config.Heads, KVCount: layout.Config.KVHeads, Dim: layout.Config.HeadDim}
+		if err := d.checkKernels(k, heads, selfcheck.ForLanguage); err != nil {
 			return nil, err
 		}
 	}

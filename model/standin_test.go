@@ -35,7 +35,8 @@ func openStandIns(t *testing.T, count int, spoil func([]byte) []byte) *Device {
 	t.Cleanup(d.Close)
 	// The check at the start has tests of its own, and would hide whether a step finds a fault.
 	c := find(t, fixture("qwen3")).config
-	d.checked.Store(kernelCheck{device.Kernels{CuDNN: true}, selfcheck.Heads{Count: c.Heads, KVCount: c.KVHeads, Dim: c.HeadDim}}, true)
+	heads := selfcheck.Heads{Count: c.Heads, KVCount: c.KVHeads, Dim: c.HeadDim}
+	d.checked.Store(kernelCheck{device.Kernels{CuDNN: true}, heads, selfcheck.ForLanguage}, true)
 	return d
 }
 

@@ -4,6 +4,7 @@ package search
 import (
 	"context"
 	"fmt"
+	"runtime"
 )
 
 // A Document is one passage of a corpus.
@@ -54,4 +55,12 @@ type Library interface {
 type Snippets interface {
 	Searcher
 	ShowsSnippets()
+}
+
+// QueriesAtOnce returns how many searches are worth having under way: one for each core, or more if a searcher does them in batches.
+func QueriesAtOnce(s Searcher) int {
+	if batcher, isOne := s.(interface{ QueriesAtOnce() int }); isOne {
+		return batcher.QueriesAtOnce()
+	}
+	return runtime.GOMAXPROCS(0)
 }

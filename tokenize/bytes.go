@@ -47,6 +47,7 @@ type decoder struct {
 	Replacement string                  // Metaspace
 	Pattern     struct{ String string } // Replace
 	Content     string                  // Replace
+	Prefix      string                  // WordPiece
 }
 
 // compile returns the function from one token's spelling to its bytes.
@@ -63,6 +64,8 @@ func (d decoder) compile() (func(string) string, error) {
 			return nil, errors.New("the Replace decoder is not supported with a regular expression")
 		}
 		return strings.NewReplacer(d.Pattern.String, d.Content).Replace, nil
+	case "WordPiece":
+		return d.decodeWordPiece, nil
 	case "Fuse", "Strip":
 		// These join a whole text and trim its ends; a token's own bytes stay as they are.
 		return chain(nil)
@@ -71,7 +74,7 @@ func (d decoder) compile() (func(string) string, error) {
 	case "":
 		return nil, errors.New("there is no decoder, so the tokens' bytes are unknown")
 	default:
-		return nil, fmt.Errorf("the %s decoder is not supported, only ByteLevel, Metaspace and ByteFallback", d.Type)
+		return nil, fmt.Errorf("the %s decoder is not supported, only ByteLevel, Metaspace, ByteFallback and WordPiece", d.Type)
 	}
 }
 
@@ -90,6 +93,14 @@ func chain(decoders []decoder) (func(string) string, error) {
 		}
 		return token
 	}, nil
+}
+
+// decodeWordPiece puts a space before a token that starts a word.
+func (d decoder) decodeWordPiece(token string) string {
+	if rest, continues := strings.CutPrefix(token, d.Prefix); continues {
+		return rest
+	}
+	return " " + token
 }
 
 // decodeByteFallback turns a token like <0x0A> into its byte.

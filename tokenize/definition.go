@@ -13,10 +13,26 @@ type definition struct {
 	Normalizer  any          `json:"normalizer"`
 	Decoder     decoder      `json:"decoder"`
 	Model       struct {
-		Vocab map[string]int32 `json:"vocab"`
+		Vocab vocabulary `json:"vocab"`
 	} `json:"model"`
 
 	sections map[string]json.RawMessage // the whole file, for the native library
+}
+
+// A vocabulary is written as an object or, for a Unigram model, as a list of tokens and their scores.
+type vocabulary map[string]int32
+
+func (v *vocabulary) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, (*map[string]int32)(v))
+	}
+	var list [][1]string // which leaves the scores out
+	err := json.Unmarshal(data, &list)
+	*v = vocabulary{}
+	for id, entry := range list {
+		(*v)[entry[0]] = int32(id)
+	}
+	return err
 }
 
 // An addedToken is cut out of the text before the model sees it.

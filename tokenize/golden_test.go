@@ -1,7 +1,6 @@
 package tokenize
 
 import (
-	"encoding/json"
 	"io"
 	"path/filepath"
 	"slices"
@@ -15,7 +14,7 @@ import (
 )
 
 func TestQwen25(t *testing.T) {
-	tok := load(t, assembleQwen(t, "Qwen2.5-7B-Instruct"))
+	tok := load(t, shareddata.QwenTokenizer(t, "Qwen2.5-7B-Instruct"))
 	checkGolden(t, tok, "qwen2.5.json")
 
 	t.Run("ggml vectors", func(t *testing.T) {
@@ -59,7 +58,7 @@ func TestQwen25(t *testing.T) {
 }
 
 func TestQwen3(t *testing.T) {
-	checkGolden(t, load(t, assembleQwen(t, "Qwen3-4B")), "qwen3.json")
+	checkGolden(t, load(t, shareddata.QwenTokenizer(t, "Qwen3-4B")), "qwen3.json")
 }
 
 func TestSmolLM2(t *testing.T) {
@@ -115,37 +114,6 @@ func checkGolden(t *testing.T, tok *Tokenizer, name string) {
 			t.Errorf("render(%q) = %q, %v; want %q", want.Messages, got, err, want.Text)
 		}
 	}
-}
-
-// assembleQwen writes the tokenizer.json that Qwen2.5 and Qwen3 share, beside the
-// model's own tokenizer_config.json, which lists the added tokens.
-func assembleQwen(t *testing.T, model string) string {
-	t.Helper()
-	const words = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
-	type object = map[string]any
-	read := func(name string) string { return readFile(t, shareddata.Path(t, "qwen/"+name)) }
-	byteLevel := object{"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false}
-	definition, err := json.Marshal(object{
-		"normalizer": object{"type": "NFC"},
-		"pre_tokenizer": object{"type": "Sequence", "pretokenizers": []object{
-			{"type": "Split", "pattern": object{"Regex": words}, "behavior": "Isolated", "invert": false},
-			byteLevel,
-		}},
-		"post_processor": byteLevel,
-		"decoder":        byteLevel,
-		"model": object{
-			"type":   "BPE",
-			"vocab":  json.RawMessage(read("Qwen2.5-7B-Instruct/vocab.json")),
-			"merges": splitEnded(read("Qwen2.5-7B-Instruct/merges.txt"), "\n"),
-		},
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return writeFolder(t, files{
-		"tokenizer.json":        string(definition),
-		"tokenizer_config.json": read(model + "/tokenizer_config.json"),
-	})
 }
 
 // splitEnded splits text whose every item, the last included, is followed by end.

@@ -172,7 +172,7 @@ func TestLoadRefuses(t *testing.T) {
 		"has no vocabulary":                   {"tokenizer.json": "{}"},
 		"tokenizer_config.json: invalid":      {"tokenizer.json": wordLevel, "tokenizer_config.json": "{x"},
 		`lacks "</s>"`:                        {"tokenizer.json": wordLevel, "tokenizer_config.json": `{"eos_token": "</s>"}`},
-		"WordPiece decoder is not supported":  edited(`"decoder": {"type": "Metaspace"`, `"decoder": {"type": "WordPiece"`),
+		"CTC decoder is not supported":        edited(`"decoder": {"type": "Metaspace"`, `"decoder": {"type": "CTC"`),
 		"there is no decoder":                 edited(`"decoder"`, `"unused"`),
 		"Failed to create tokenizer":          edited("WhitespaceSplit", "Unheard"),
 		"listed with id 9 but encodes as [5]": edited(`"id": 5`, `"id": 9`),

@@ -43,9 +43,6 @@ var peers = []peer{
 	{"vLLM", "with_vllm.py", "vllm", []string{work.Decode}, "cuda"},
 }
 
-// retainFreedMemory gives a peer the allocator's settings that Forage makes for itself.
-const retainFreedMemory = "GLIBC_TUNABLES=glibc.malloc.arena_max=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0xffffffffffff"
-
 func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -137,7 +134,7 @@ func enter(ctx context.Context, job work.Job, r *report) (finished []*race.Worke
 		}
 		r.peers[p.name] = string(version)
 		process := exec.CommandContext(ctx, *python, "-B", filepath.Join(*scripts, p.script), path)
-		process.Env = append(os.Environ(), retainFreedMemory)
+		process.Env = append(os.Environ(), race.RetainFreedMemory)
 		entrants = append(entrants, &race.Worker{Name: p.name, Process: process})
 	}
 	// Each side wants a GPU's whole memory, so there they cannot take turns.

@@ -1,5 +1,5 @@
-// Search indexes a large corpus with Forage and its peers, and times real questions on one core.
-// Its last line is JSON: each peer's time over Forage's.
+// Search sets Forage beside its peers at BM25, at encoding, and at scanning vectors.
+// Its last line is JSON: each peer's time over Forage's, FAISS's memory over Forage's, and the codes' recall.
 package main
 
 import (
@@ -12,28 +12,47 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/forage/forage/bench/internal/race"
 	"github.com/forage/forage/search"
-	"github.com/forage/forage/search/bm25"
 )
 
 var (
-	size    = flag.Int("passages", 1_000_000, "the size of the corpus")
-	data    = flag.String("data", "../shared/data", "the folder of the public data")
-	python  = flag.String("python", "python3", "the interpreter that has the peers")
-	peers   = flag.String("peers", "tantivy bm25s", "those to run")
-	rounds  = flag.Int("rounds", 5, "turns that each side takes")
-	jobFile = flag.String("serve", "", "be Forage's worker for the job in this file")
+	kinds          = flag.String("jobs", "bm25 encode scan", "those to run")
+	size           = flag.Int("passages", 1_000_000, "the size of the corpus, and the number of vectors that are drawn")
+	data           = flag.String("data", "../shared/data", "the folder of the public data")
+	python         = flag.String("python", "python3", "the interpreter that has the peers")
+	peers          = flag.String("peers", "tantivy bm25s", "those to run at BM25")
+	timedEncoder   = flag.String("encoder", "intfloat/e5-small-v2", "the model of the job encode")
+	scannedEncoder = flag.String("scan-encoder", "intfloat/e5-base-v2", "the model whose vectors are scanned")
+	realCount      = flag.Int("real", math.MaxInt, "the most real passages that it encodes")
+	rounds         = flag.Int("rounds", 5, "turns that each side takes")
+	jobFile        = flag.String("serve", "", "be Forage's worker for the job in this file")
 )
 
+const top = 3
+
 type job struct {
-	Device  string   `json:"device"`
-	Folder  string   `json:"folder"` // holds corpus.jsonl, and takes each side's index
-	Queries []string `json:"queries"`
-	Top     int      `json:"top"`
+	Kind      string   `json:"kind"`
+	Device    string   `json:"device"`
+	Precision string   `json:"precision"`
+	Folder    string   `json:"folder"` // holds the corpus or the vectors, and takes each side's index
+	Top       int      `json:"top"`
+	Queries   []string `json:"queries"`
+	Encoder   string   `json:"encoder"`
+	Texts     []string `json:"texts"`
+	Batch     int      `json:"batch"`
+}
+
+// jobs has the two sides of each kind.
+var jobs = map[string]struct {
+	compare func(bench, context.Context) error
+	serve   func(context.Context, job) error
+}{
+	"bm25":   {bench.compareBM25, serveBM25},
+	"encode": {bench.compareEncoding, serveEncoding},
+	"scan":   {bench.compareScans, serveScans},
 }
 
 func main() {
@@ -51,68 +70,72 @@ func main() {
 	}
 }
 
-func compare(ctx context.Context) error {
-	real, questions, err := readReal(*data)
-	if err != nil {
+type bench struct {
+	dir       string
+	passages  []search.Document
+	questions []string
+	results   map[string]float64
+}
+
+func compare(ctx context.Context) (err error) {
+	b := bench{results: map[string]float64{}}
+	if b.passages, b.questions, err = readReal(*data); err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "forage-bench-search")
-	if err != nil {
+	if b.dir, err = os.MkdirTemp("", "forage-bench-search"); err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, "job.json")
-	text, _ := json.Marshal(job{"cpu", dir, questions, 3}) // of plain values
+	defer os.RemoveAll(b.dir)
+	fmt.Printf("Medians of %d turns, with the least and the most.\n\n", *rounds)
+	for kind := range strings.FieldsSeq(*kinds) {
+		sides, isKnown := jobs[kind]
+		if !isKnown {
+			return fmt.Errorf("there is no job %q", kind)
+		}
+		if err := sides.compare(b, ctx); err != nil {
+			return err
+		}
+	}
+	return json.NewEncoder(os.Stdout).Encode(b.results)
+}
+
+// race has Forage and some peers take turns at a job, and records each peer's ratio.
+func (b bench) race(ctx context.Context, j job, peers ...string) ([]*race.Worker, error) {
+	j.Device, j.Precision, j.Folder, j.Top = "cpu", "float32", b.dir, top
+	path := filepath.Join(b.dir, "job.json")
+	text, _ := json.Marshal(j) // of plain values
 	if err := os.WriteFile(path, text, 0o644); err != nil {
-		return err
-	}
-	if err := writeCorpus(filepath.Join(dir, "corpus.jsonl"), real, *size); err != nil {
-		return err
+		return nil, err
 	}
 	self, err := os.Executable()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	workers := []*race.Worker{{Name: "forage", Process: exec.CommandContext(ctx, self, "-serve", path)}}
-	for name := range strings.FieldsSeq(*peers) {
+	for _, name := range peers {
 		process := exec.CommandContext(ctx, *python, "-B", "bench/peers/with_"+name+".py", path)
+		process.Env = append(os.Environ(), race.RetainFreedMemory)
 		workers = append(workers, &race.Worker{Name: name, Process: process})
 	}
 	if err := race.TakeTurns(workers, max(*rounds, 1)); err != nil {
-		return err
+		return nil, err
 	}
+	for _, w := range workers[1:] {
+		b.results[w.Name] = rounded(race.Median(w.Over(workers[0])))
+	}
+	return workers, nil
+}
 
-	fmt.Printf("%d passages, of which %d are real, and %d questions. Medians of %d turns, with the least and the most.\n\n",
-		*size, min(len(real), *size), len(questions), *rounds)
-	fmt.Println("| With | A query, ms | Over Forage's | Indexing | Its peak GB | GB on disk |\n|---|---|---|---|---|---|")
-	ratios := map[string]float64{}
-	for i, w := range workers {
-		var each []float64
-		for _, seconds := range w.Seconds {
-			each = append(each, 1000*seconds/float64(len(questions)))
-		}
-		over := w.Over(workers[0])
-		if i > 0 {
-			ratios[w.Name] = math.Round(100*race.Median(over)) / 100
-		}
-		fmt.Printf("| %s | %s | %s | %.0f s, %.0f a second | %.2f | %.2f |\n", w.Name, race.Spread(each), race.Spread(over),
-			w.Ready, float64(*size)/w.Ready, float64(w.ReadyBytes)/1e9, gigabytesIn(filepath.Join(dir, w.Name)))
+func rounded(ratio float64) float64 { return math.Round(100*ratio) / 100 }
+
+func (bench) printTurns(workers []*race.Worker) {
+	fmt.Println("| With | Seconds | Over Forage's | Peak GB |\n|---|---|---|---|")
+	for _, w := range workers {
+		fmt.Printf("| %s | %s | %s | %.2f |\n", w.Name, race.Spread(w.Seconds), race.Spread(w.Over(workers[0])), float64(w.PeakBytes)/1e9)
 	}
 	fmt.Println()
-	return json.NewEncoder(os.Stdout).Encode(ratios)
 }
 
-func gigabytesIn(dir string) (total float64) {
-	entries, _ := os.ReadDir(dir) // bm25s stays in memory
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			total += float64(info.Size()) / 1e9
-		}
-	}
-	return total
-}
-
-// serve indexes on every core, and searches on one.
 func serve(ctx context.Context) error {
 	text, err := os.ReadFile(*jobFile)
 	if err != nil {
@@ -122,24 +145,5 @@ func serve(ctx context.Context) error {
 	if err := json.Unmarshal(text, &j); err != nil {
 		return err
 	}
-	dir := filepath.Join(j.Folder, "forage")
-	corpus := search.ReadCorpus(search.CorpusOptions{}, filepath.Join(j.Folder, "corpus.jsonl"))
-	if _, err := bm25.Build(ctx, dir, corpus, bm25.BuildOptions{}); err != nil {
-		return err
-	}
-	o := bm25.Defaults()
-	o.CachedQueries = 0
-	index, err := bm25.Open(dir, o)
-	if err != nil {
-		return err
-	}
-	runtime.GOMAXPROCS(1)
-	return race.Serve(func() error {
-		for _, query := range j.Queries {
-			if _, err := index.Search(ctx, query, j.Top); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return jobs[j.Kind].serve(ctx, j)
 }

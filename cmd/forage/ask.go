@@ -41,6 +41,7 @@ func ask(c *cli.Context, m *local.Machine) error {
 		return err
 	}
 	note("Searching %s", corpus)
+	withoutRows(&settings.Episode)
 	settings.Engine.Slots = 1
 	settings.Engine.DecodeChunk = 2 // so that the text comes smoothly
 	settings.Temperature = settings.Eval.Temperature
@@ -71,4 +72,13 @@ func streamer(tokenizer lm.Tokenizer) func([]int32) {
 			held = nil
 		}
 	}
+}
+
+// withoutRows is for questions that come from no file.
+func withoutRows(episode *rollout.Protocol) {
+	if episode.PromptFromData {
+		note("These questions have no rows to take their prompts from, so they get episode.prompt. " +
+			"Set that to the wording that the model was trained with.")
+	}
+	episode.PromptFromData = false
 }

@@ -78,6 +78,8 @@ var cannotRun = regexp.MustCompile(
 // standIns replace what is large. tiny is a random byte-level model.
 var standIns = [][2]string{
 	{`(Qwen|google|HuggingFaceTB)/\S+|\bMODEL\b`, "tiny"},
+	{`intfloat/\S+`, "bert"}, {`cross-encoder/\S+`, "reranker"},
+	{`hf://\S*wiki-18-corpus\S*(.*--vectors) .*`, "faiss/corpus.jsonl$1 faiss/part_aa faiss/part_ab"},
 	{`hf://\S*(wiki-18|Corpus)\S*`, "wiki-18.jsonl.gz"},
 	{`hf://\S+|\bDATA\b`, "train.jsonl"},
 	{`--steps \d+`, "--steps 4"}, {`@\d+`, "@best --steps 6"}, {`--test \d+`, "--test 1"}, {`--port \d+`, ""},
@@ -89,7 +91,7 @@ const cutDown = `questions=2 samples=2 optimizer.mini_batches=1 save.every=1 eng
 	episode.context=640 episode.prompt={question} episode.reminder=? episode.forced_answer=<answer>
 	episode.answer_tokens=4 episode.turn_tokens=8 episode.observation_tokens=60
 	episode.passage={text} episode.turns=4 eval.rag_prompt={passages}{question}
-	selfplay.prompt={document} selfplay.gate=false selfplay.proposers=2 selfplay.seeds_per_task=1`
+	selfplay.prompt={document} selfplay.gate=false selfplay.proposers=2 selfplay.seeds_per_task=1 episode.prompt_from_data=false`
 
 // TestTheDocsCommandsRun gives each page a folder that holds every file and run that the docs speak of.
 func TestTheDocsCommandsRun(t *testing.T) {
@@ -187,6 +189,9 @@ func runCutDown(t *testing.T, command string) {
 func cutsFor(name, command string) (args []string) {
 	if name == "serve" || name == "view" {
 		args = []string{"--port", "0"}
+	}
+	if regexp.MustCompile(`papers/(search-r1|slate|searchmaster)`).MatchString(command) {
+		args = append(args, "--set", "retriever.encoder=bert", "--set", "retriever.max_tokens=0")
 	}
 	loadsAModel := slices.Contains([]string{"train", "sft", "eval", "ask", "serve", "synth"}, name)
 	if !loadsAModel || strings.Contains(command, "--resume") || strings.Contains(command, "--fork") {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"github.com/forage/forage/internal/display"
 	"github.com/forage/forage/internal/golden"
 	"github.com/forage/forage/internal/shareddata"
+	"github.com/forage/forage/model"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/run/local"
 )
@@ -34,27 +36,34 @@ func TestThePapersPlansAreGenerated(t *testing.T) {
 		if settings.Chat.Model != "" { // whose shapes are the policy's
 			stored = append(stored, recipe.Set("chat.model", shapes))
 		}
+		if encoder := settings.Retriever.Encoder; encoder != "" {
+			stored = append(stored, recipe.Set("retriever.encoder", filepath.Join("testdata", "shapes", filepath.Base(encoder))))
+		}
 		if settings.Recipe != name {
 			t.Errorf("%s.yaml is for %s", name, settings.Recipe)
 		}
-		one, eight := planOnH100s(t, stored, 1), planOnH100s(t, stored, 8)
+		one, onOne := planOnH100s(t, stored, 1)
+		_, onEight := planOnH100s(t, stored, 8)
 		table += fmt.Sprintf("| `%s` | %d | %s | %s | %.1f GiB |\n",
-			name, one.Settings.Episode.Context, sumUp(one), sumUp(eight), display.GiB(one.SavedBytes))
+			name, one.Settings.Episode.Context, onOne, onEight, display.GiB(one.SavedBytes))
 	}
 	stale := regexp.MustCompile(`<!-- generated: plans -->\n(\|.*\n)*`)
 	golden.Check(t, page, stale.ReplaceAllLiteralString(golden.Read(t, page), table))
 }
 
-func planOnH100s(t *testing.T, overrides []recipe.Override, count int) local.Plan {
+func planOnH100s(t *testing.T, overrides []recipe.Override, count int) (_ local.Plan, summary string) {
 	m, err := local.New(local.Options{Card: "h100", Devices: count})
 	check(t, err)
 	plan, _, err := m.Plan(t.Context(), "", overrides...)
+	if _, hasNoRoom := errors.AsType[*model.NoRoomError](err); hasNoRoom {
+		return plan, "does not fit"
+	}
 	check(t, err)
-	return plan
+	return plan, sumUp(plan)
 }
 
 func sumUp(plan local.Plan) string {
-	text := fmt.Sprintf("%.1f GiB, %d slots", display.GiB(plan.Peak().Total()), plan.Options.Slots)
+	text := fmt.Sprintf("%.1f GiB, %d slots", display.GiB(plan.Peak().Total()+plan.SearchBytes), plan.Options.Slots)
 	if plan.ParkedBytes > 0 {
 		text += fmt.Sprintf("; %.0f GiB of host memory", display.GiB(plan.ParkedBytes))
 	}

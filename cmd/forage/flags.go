@@ -96,6 +96,7 @@ func withSearchSettings(flags ...cli.Flag) []cli.Flag {
 var flagSettings = [][2]string{
 	{"recipe", "recipe"}, {"model", "model"}, {"base", "base"}, {"index", "index"}, {"steps", "steps"}, {"seed", "seed"},
 	{"samples", "eval.samples"}, {"data", "data"}, {"eval-data", "eval.data"}, {"skip-bad-rows", "skip_bad_rows"},
+	{"analyzer", "retriever.analyzer"}, {"encoder", "retriever.encoder"},
 }
 
 // overrides reads --config, then the flags that stand for settings, then --set.

@@ -24,53 +24,93 @@ import (
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/run/local"
 )
 
 func indexCommand() *cli.Command {
 	return &cli.Command{
-		Name: "index", Usage: "Build a BM25 index of corpus files, of question files' paragraphs, or of folders of text.",
-		ArgsUsage: "CORPUS",
-		UsageText: "forage index wiki-18.jsonl.gz --out wiki.idx\nforage index notes/ --analyzer cjk --out notes.idx",
-		Flags: []cli.Flag{
-			textFlag("out", "Write the index into the new folder `DIR`."),
+		Name: "index", ArgsUsage: "CORPUS",
+		Usage: "Build a BM25 index of corpus files, of question files' paragraphs, or of folders of text, and add an encoder's vectors.",
+		UsageText: "forage index wiki-18.jsonl.gz --out wiki.idx\nforage index notes/ --analyzer cjk --out notes.idx\n" +
+			"forage index notes/ --encoder intfloat/e5-small-v2 --out notes.idx",
+		Flags: withSettings(
+			textFlag("out", "Write the index into the new folder `DIR`, or add vectors to the index that is there."),
 			&cli.StringFlag{
 				Name: "analyzer", Value: "english",
 				Usage: "Cut text into words by this `ANALYZER`: english, english-folded (which ignores accents), " +
 					"cjk (for Chinese, Japanese and Korean) or plain.",
 			},
-			skipFlag(), jsonFlag(),
-		},
-		Action: indexCorpus,
+			textFlag("encoder", "Add the vectors of this encoder: a Hugging Face `NAME`, or a folder."),
+			listFlag("vectors", "Take the encoder's vectors from FAISS's flat index in `FILE`, or in all the parts that follow."),
+			skipFlag(),
+		),
+		Action: onCPUUnless(func(r recipe.Retriever) bool { return r.Encoder != "" }, indexCorpus),
 	}
 }
 
-func indexCorpus(c *cli.Context) error {
+func indexCorpus(c *cli.Context, m *local.Machine) error {
+	if err := bm25.CheckAnalyzer(c.String("analyzer")); err != nil {
+		return usagef(c, "%v", err)
+	}
+	user, err := overrides(c)
+	if err != nil {
+		return err
+	}
+	settings, err := m.Settings(recipe.Within(user, "retriever", "engine", "deterministic")...)
+	if err != nil {
+		return err
+	}
+	if settings.Retriever.Encoder != "" {
+		if err := expect(c, 0, math.MaxInt, "out"); err != nil {
+			return err
+		}
+		return indexWithVectors(c, m, settings)
+	}
+	if c.IsSet("vectors") || c.IsSet("encoder") {
+		return usagef(c, "--encoder must name a model, which is also what encodes the queries for --vectors")
+	}
 	if err := expect(c, 1, math.MaxInt, "out"); err != nil {
 		return err
 	}
-	analyzer := c.String("analyzer")
-	if err := bm25.CheckAnalyzer(analyzer); err != nil {
-		return usagef(c, "%v", err)
-	}
-	paths, err := corpusFiles(c.Context, c.Args().Slice())
+	count, err := buildBM25(c, settings.Retriever.Analyzer)
 	if err != nil {
 		return err
 	}
-	seen := &indexing{bar: newBar("Reading", bytesUnder(paths), progressbar.OptionShowBytes(true)), skipped: map[string]int{}}
-	documents := seen.read(c.Context, paths, c.Bool("skip-bad-rows"))
-	count, err := bm25.Build(c.Context, c.String("out"), documents, bm25.BuildOptions{Analyzer: analyzer, Merging: seen.merging})
-	_ = seen.bar.Close()
-	if seen.badRows.Count > 0 {
-		note("%s", display.Printable(seen.badRows.String()))
-	}
+	return report(c, map[string]int{"documents": count}, "Indexed %d documents in %s", count, c.String("out"))
+}
+
+func buildBM25(c *cli.Context, analyzer string) (count int, err error) {
+	seen, err := readCorpus(c, func(documents iter.Seq2[search.Document, error], seen *indexing) (err error) {
+		count, err = bm25.Build(c.Context, c.String("out"), documents, bm25.BuildOptions{Analyzer: analyzer, Merging: seen.merging})
+		return err
+	})
 	if err != nil {
-		return records.OfferSkipping(err)
+		return 0, err
 	}
 	if advice := seen.scripts.Advice(analyzer, "--analyzer cjk"); advice != "" {
 		note("%s", advice)
 	}
 	seen.noteSkipped()
-	return report(c, map[string]int{"documents": count}, "Indexed %d documents in %s", count, c.String("out"))
+	return count, nil
+}
+
+// readCorpus hands use the documents that the arguments name, under a progress bar.
+func readCorpus(c *cli.Context, use func(iter.Seq2[search.Document, error], *indexing) error) (*indexing, error) {
+	paths, err := corpusFiles(c.Context, c.Args().Slice())
+	if err != nil {
+		return nil, err
+	}
+	seen := &indexing{bar: newBar("Reading", bytesUnder(paths), progressbar.OptionShowBytes(true)), skipped: map[string]int{}}
+	err = use(seen.read(c.Context, paths, c.Bool("skip-bad-rows")), seen)
+	_ = seen.bar.Close()
+	if seen.badRows.Count > 0 {
+		note("%s", display.Printable(seen.badRows.String()))
+	}
+	if err != nil {
+		return nil, records.OfferSkipping(err)
+	}
+	return seen, nil
 }
 
 // corpusFiles leaves a folder of text to the corpus's reader.

@@ -36,6 +36,22 @@ func onCPU(action machineAction) cli.ActionFunc {
 	return func(c *cli.Context) error { return onMachine(c, local.Options{Device: "cpu"}, action) }
 }
 
+// onCPUUnless is onCPU, or onDevices if the retriever's settings need them for an encoder or a reranker.
+func onCPUUnless(needsDevices func(recipe.Retriever) bool, action machineAction) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		user, _ := overrides(c) // the action reports what is wrong with them
+		settings, _ := recipe.Load(false, recipe.Within(user, "retriever")...)
+		if needsDevices(settings.Retriever) {
+			return onDevices(action)(c)
+		}
+		return onCPU(action)(c)
+	}
+}
+
+func ranksByModels(r recipe.Retriever) bool {
+	return r.Mode == "dense" || r.Mode == "hybrid" || r.Reranker != ""
+}
+
 func onMachine(c *cli.Context, options local.Options, action machineAction) error {
 	options.Log = os.Stderr
 	options.Progress = progress

@@ -152,8 +152,11 @@ func flagsFirst(commands []*cli.Command, args []string) []string {
 	return append(flags, rest...)
 }
 
-// isNextOfAShellsList tells the files that a shell has made of --data shards/*.parquet. No command with those flags takes arguments.
+// isNextOfAShellsList tells the files that a shell has made of --data shards/*.parquet, since no command with those flags
+// takes arguments. --vectors takes all that follows it, up to the next flag.
 func isNextOfAShellsList(flag, value, next string) bool {
-	namesData := slices.Contains([]string{"data", "eval-data"}, strings.TrimLeft(flag, "-"))
-	return namesData && !strings.HasPrefix(next, "-") && filepath.Ext(value) != "" && filepath.Ext(next) == filepath.Ext(value)
+	name := strings.TrimLeft(flag, "-")
+	namesData := slices.Contains([]string{"data", "eval-data"}, name)
+	isNextShard := namesData && filepath.Ext(value) != "" && filepath.Ext(next) == filepath.Ext(value)
+	return !strings.HasPrefix(next, "-") && (isNextShard || name == "vectors")
 }

@@ -38,7 +38,8 @@ func describeEstimated(p local.Plan, e local.Estimate) (map[string]any, string) 
 func planFields(p local.Plan, fits bool) map[string]any {
 	o, t := p.Options, p.Options.Training
 	value := map[string]any{
-		"fits": fits, "pool": p.Pool, "phases": p.Phases, "peak_bytes": p.Peak().Total(), "parked_bytes": p.ParkedBytes,
+		"fits": fits, "pool": p.Pool, "phases": p.Phases, "parked_bytes": p.ParkedBytes,
+		"peak_bytes": p.Peak().Total() + p.SearchBytes, "search_bytes": p.SearchBytes,
 		"context": o.Context, "slots": o.Slots, "micro_batch": o.MicroBatch, "kept_layers": o.KeptLayers,
 		"cache_tokens": o.CacheTokens, "assumed_episode_tokens": p.EpisodeTokens, "assumed_held_tokens": p.HeldTokens,
 		"park_idle": o.ParkIdle, "park_optimizer": o.ParkOptimizer, "park_inputs": o.ParkInputs, "whole_gradients": o.WholeGradients,
@@ -114,6 +115,7 @@ func describePhases(s local.StepSeconds) string {
 	add("decoding", s.Decode)
 	add("prefill", s.Prefill)
 	add("the second model", s.Chat)
+	add("searching", s.Search)
 	add("scoring", s.Score)
 	add("updates", s.Update)
 	return strings.Join(parts, ", ")

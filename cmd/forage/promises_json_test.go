@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ const releasedQuestion = "what is the employer of the mayor of Kamo Mavi ?"
 // One that starts with ! must fail, and still print its result.
 var jsonCommands = []string{
 	"index questions.jsonl --out small",
+	"index --encoder encoder --set retriever.scan=codes --out small",
 	"search --index index mayor",
 	"search --index index --queries queries.jsonl --qrels qrels.tsv",
 	"data questions.jsonl sources.csv --index index",
@@ -92,6 +94,7 @@ func writeInputs(t *testing.T) {
 	chat := httptest.NewServer(http.HandlerFunc(answerAnyPrompt))
 	t.Cleanup(chat.Close)
 	check(t, os.Mkdir("large", 0o755))
+	check(t, os.CopyFS("encoder", os.DirFS(filepath.Join(packageDir, tinyEncoder))))
 	for name, text := range map[string]string{
 		"queries.jsonl": `{"_id": "q", "text": "mayor of Kamo Mavi"}`,
 		"qrels.tsv":     "q 0 1 1",

@@ -24,14 +24,14 @@ func searchCommand() *cli.Command {
 		Name: "search", Usage: "Query an index, or measure how well it ranks.",
 		UsageText: "forage search --index wiki.idx capital of France\n" +
 			"forage search --index scifact.idx --queries queries.jsonl --qrels qrels/test.tsv --set retriever.k1=1.2",
-		Flags: withSearchSettings(
+		Flags: withSettings(
 			textFlag("index", indexUsage),
 			countFlag("top", "Show the best `K` hits.", "10"),
 			textFlag("queries", "Search for each of the BEIR queries, or the questions, in `FILE`."),
 			textFlag("qrels", "Report nDCG, recall and latency, by the relevance judgements in `FILE`."),
 			switchFlag("ignore-identical-ids", "Leave out a hit that has its query's id when measuring, as BEIR does."),
 		),
-		Action: onCPU(searchIndex),
+		Action: onCPUUnless(ranksByModels, searchIndex),
 	}
 }
 

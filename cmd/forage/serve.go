@@ -37,7 +37,7 @@ func serveCommand() *cli.Command {
 			if c.IsSet("model") {
 				return onDevices(serve)(c)
 			}
-			return onCPU(serve)(c)
+			return onCPUUnless(ranksByModels, serve)(c)
 		},
 	}
 }
@@ -74,6 +74,7 @@ func serve(c *cli.Context, m *local.Machine) error {
 	case c.IsSet("key-variable") && key == "":
 		return usagef(c, "the variable %s holds no key: set it, or leave out --key-variable", c.String("key-variable"))
 	}
+	settings.Deterministic = false // under which each request would wait for the others
 	corpus, err := m.Corpus(c.Context, settings, settings.Index)
 	if err != nil {
 		return err
@@ -99,7 +100,7 @@ func serve(c *cli.Context, m *local.Machine) error {
 }
 
 func serveModel(c *cli.Context, m *local.Machine, routes *http.ServeMux, settings recipe.Settings, corpus local.Corpus) error {
-	settings.Deterministic = false // under which each request would wait for the others
+	withoutRows(&settings.Episode)
 	settings.Temperature = settings.Eval.Temperature
 	env, err := m.Agent(c.Context, settings, corpus.Searcher)
 	if err != nil {

@@ -102,6 +102,9 @@ func wholeRow(q dataset.Question) (json.RawMessage, error) {
 	if q.Source != "" {
 		fields["data_source"] = q.Source
 	}
+	if q.Prompt != nil {
+		fields["prompt"] = q.Prompt
+	}
 	if q.Unanswerable {
 		fields["answerable"] = false
 	}

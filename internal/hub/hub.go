@@ -16,12 +16,15 @@ import (
 
 // Download returns a folder with the configuration, tokenizer and weights of the
 // model "owner/name" or "owner/name@revision". It calls accept before it fetches
-// anything but config.json, and stops with accept's error if there is one.
-func Download(ctx context.Context, name string, progress io.Writer, accept func(configPath string) error) (dir string, err error) {
+// anything but config.json, and stops with accept's error if there is one. It also fetches those of the extra files that exist.
+func Download(
+	ctx context.Context, name string, progress io.Writer, accept func(configPath string) error, extra ...string,
+) (dir string, err error) {
 	r, err := openRepo(name)
 	if err != nil {
 		return "", err
 	}
+	r.extra = extra
 	if !offline() {
 		dir, err = r.download(ctx, progress, accept)
 		if !errors.Is(err, errUnreachable) {
@@ -82,6 +85,7 @@ type repo struct {
 	id, revision    string
 	endpoint, token string
 	cache           string
+	extra           []string // files that are wanted if they exist
 }
 
 var (
@@ -147,7 +151,7 @@ func (r repo) download(ctx context.Context, progress io.Writer, accept func(stri
 		return "", err
 	}
 	// The weights come last, so a snapshot that has them also has whichever optional files exist.
-	if err := r.storeAll(ctx, commit, append(smallFiles(dir), weights...), progress); err != nil {
+	if err := r.storeAll(ctx, commit, slices.Concat(smallFiles(dir), r.extra, weights), progress); err != nil {
 		return "", err
 	}
 	// Last, so that an interrupted update leaves the older snapshot in use.
@@ -159,7 +163,7 @@ func (r repo) storeAll(ctx context.Context, commit string, names []string, progr
 	var files []remoteFile
 	for _, name := range names {
 		file, err := r.stat(ctx, commit, name, progress)
-		if errors.Is(err, errNoFile) && slices.Contains(slices.Concat(optionalFiles, processorFiles), name) {
+		if errors.Is(err, errNoFile) && slices.Contains(slices.Concat(optionalFiles, processorFiles, r.extra), name) {
 			continue
 		}
 		if err != nil {

@@ -122,6 +122,31 @@ func (x *Index) Fingerprint() string { return x.manifest.Fingerprint }
 // Search implements [search.Searcher]. Of two documents with equal scores, the
 // earlier in the corpus comes first.
 func (x *Index) Search(ctx context.Context, query string, top int) ([]search.Hit, error) {
+	best, err := x.best(ctx, query, top)
+	if err != nil {
+		return nil, err
+	}
+	hits := make([]search.Hit, len(best))
+	for i, match := range best {
+		hits[i].Score = float64(match.score) / pointsAScore
+		if hits[i].Document, err = x.Document(int(match.position)); err != nil {
+			return nil, err
+		}
+	}
+	return hits, nil
+}
+
+// Positions is Search that returns only where the hits are in the corpus, and so reads no document.
+func (x *Index) Positions(ctx context.Context, query string, top int) ([]int, error) {
+	best, err := x.best(ctx, query, top)
+	positions := make([]int, len(best))
+	for i, match := range best {
+		positions[i] = int(match.position)
+	}
+	return positions, err
+}
+
+func (x *Index) best(ctx context.Context, query string, top int) ([]match, error) {
 	if err := errors.Join(search.Check(query, top), ctx.Err()); err != nil {
 		return nil, err
 	}
@@ -130,18 +155,7 @@ func (x *Index) Search(ctx context.Context, query string, top int) ([]search.Hit
 	if x.dictionary == nil {
 		return nil, errClosed
 	}
-	best, err := x.matches(ctx, request{query, top})
-	if err != nil {
-		return nil, err
-	}
-	hits := make([]search.Hit, len(best))
-	for i, match := range best {
-		hits[i].Score = float64(match.score) / pointsAScore
-		if hits[i].Document, err = x.store.document(int(match.position)); err != nil {
-			return nil, err
-		}
-	}
-	return hits, nil
+	return x.matches(ctx, request{query, top})
 }
 
 func (x *Index) matches(ctx context.Context, r request) ([]match, error) {

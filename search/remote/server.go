@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime"
 
 	"golang.org/x/sync/errgroup"
 
@@ -126,7 +125,7 @@ func (r request) check() error {
 func (r request) answer(ctx context.Context, searcher search.Searcher) ([][]any, error) {
 	result := make([][]any, len(r.Queries))
 	workers, ctx := errgroup.WithContext(ctx)
-	workers.SetLimit(runtime.GOMAXPROCS(0))
+	workers.SetLimit(search.QueriesAtOnce(searcher))
 	for i, query := range r.Queries {
 		workers.Go(func() error {
 			hits, err := searcher.Search(ctx, query, r.Top)

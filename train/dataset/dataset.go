@@ -37,10 +37,17 @@ type Question struct {
 
 	GoldSentences map[string][]string // the supporting sentences, by their paragraph's title, where the row names them
 
+	Prompt       []Message                  // verl's, with its author's instructions
 	Source       string                     // verl's data_source
 	MissingGold  int                        // paragraphs that the row relies on, but does not hold
 	Unanswerable bool                       // by the row's own word
 	Extra        map[string]json.RawMessage // the fields that no format uses
+}
+
+// A Message is one of a row's own prompt.
+type Message struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
 }
 
 // A Hop is one step of MuSiQue's decomposition of a question.

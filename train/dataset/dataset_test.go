@@ -93,6 +93,7 @@ func TestFormats(t *testing.T) {
 		hops              []Hop
 		sentences         map[string][]string
 		missing           int
+		prompt            []Message
 	}{
 		{
 			name: "MuSiQue", format: "musique",
@@ -154,9 +155,10 @@ func TestFormats(t *testing.T) {
 			name: "Search-R1", format: "search-r1",
 			row: `{"id":"x","prompt":[{"role":"user","content":"Answer the Question: so. Question: q\n"}],
 				"reward_model":{"ground_truth":{"target":["Avon","River Avon"]}}}`,
+			prompt: []Message{{"user", "Answer the Question: so. Question: q\n"}},
 		},
 		{
-			name: "verl", format: "verl",
+			name: "verl", format: "verl", prompt: []Message{{"user", "Think: q"}},
 			row: `{"id":"x","prompt":"Think: q","reward_model":{"ground_truth":"[\"Avon\",\"River Avon\"]"},"extra_info":{"question":"q"}}`,
 		},
 		{
@@ -193,7 +195,7 @@ func TestFormats(t *testing.T) {
 				path = write(t, c.row)
 			}
 			want := &File{Path: path, Format: c.format, Paragraphs: c.paragraphs, Questions: []Question{{
-				ID: "x", Text: "q", Answers: []string{"Avon", "River Avon"}, Line: 2,
+				ID: "x", Text: "q", Answers: []string{"Avon", "River Avon"}, Line: 2, Prompt: c.prompt,
 				Gold: c.gold, Hops: c.hops, Paragraphs: c.paragraphs, GoldSentences: c.sentences, MissingGold: c.missing,
 			}}}
 			if got := mustRead(t, path); !reflect.DeepEqual(got, want) {

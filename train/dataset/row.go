@@ -117,6 +117,7 @@ func (r *row) question(columns Columns, position, line int) (Question, error) {
 
 		GoldSentences: r.goldSentences(),
 
+		Prompt:       r.Prompt.value,
 		Source:       string(r.Source.value),
 		MissingGold:  missing,
 		Unanswerable: isFalse(r.Answerable) || isFalse(r.Metadata.Answerable),

@@ -33,28 +33,35 @@ type verlFields struct {
 	}] `json:"extra_info"`
 }
 
-// A prompt is the question that a text or a conversation ends with, without another trainer's instructions.
-type prompt string
+// A prompt is a conversation, or the text of a user's one message.
+type prompt []Message
 
 func (p *prompt) UnmarshalJSON(raw []byte) error {
-	messages := []struct{ Role, Content string }{{Role: "user"}}
-	if json.Unmarshal(raw, &messages[0].Content) != nil {
-		if err := json.Unmarshal(raw, &messages); err != nil {
-			return err
-		}
+	var text *string
+	if json.Unmarshal(raw, &text) != nil {
+		return json.Unmarshal(raw, (*[]Message)(p))
 	}
-	for _, m := range messages {
-		if parts := strings.Split(m.Content, "Question:"); m.Role == "user" {
-			*p = prompt(strings.TrimSpace(parts[len(parts)-1]))
-		}
+	if text != nil {
+		*p = prompt{{Role: "user", Content: *text}}
 	}
 	return nil
+}
+
+// question is what it ends with, without another trainer's instructions.
+func (p prompt) question() (question string) {
+	for _, m := range p {
+		if parts := strings.Split(m.Content, "Question:"); m.Role == "user" {
+			question = strings.TrimSpace(parts[len(parts)-1])
+		}
+	}
+	return question
 }
 
 // liftVerl copies what verl nests to the fields that other formats use.
 func (r *row) liftVerl() (err error) {
 	info := r.ExtraInfo.value
-	r.Question = cmp.Or(r.Question, r.Query.value, info.Question.value, string(r.Prompt.value))
+	asked := r.Prompt.value.question()
+	r.Question = cmp.Or(r.Question, r.Query.value, info.Question.value, asked)
 	var truth struct {
 		Target answerList      `json:"target"`
 		Keys   []records.Texts `json:"search_keys"`

@@ -45,6 +45,7 @@ func (s Settings) Env(env rollout.Env, mode Mode) (*rollout.Env, error) {
 	default:
 		return nil, fmt.Errorf("unknown mode %q: use agent, rag, rag-cot, rag-decompose or closed", mode)
 	}
+	env.PromptFromData = false
 	env.Turns = 0
 	env.OwnTools = nil
 	return &env, nil

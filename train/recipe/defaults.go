@@ -35,7 +35,7 @@ func defaults(gpu bool) Settings {
 	s := Settings{
 		Recipe: searchR1.Name, Seed: 1, Steps: 500, Questions: 512, Samples: 5, Temperature: 1,
 		Retriever: Retriever{
-			Analyzer: "english", K1: 0.9, B: 0.4, CachedQueries: 1 << 16,
+			Mode: "bm25", Candidates: 20, Scan: "auto", Analyzer: "english", K1: 0.9, B: 0.4, CachedQueries: 1 << 16,
 			Timeout: 120, Retries: 5, Batch: 512, Web: Web{Budget: 1000},
 		},
 		Episode: searchR1Protocol,

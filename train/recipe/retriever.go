@@ -2,6 +2,35 @@ package recipe
 
 // Retriever says how the index is searched.
 type Retriever struct {
+	// How an index on this machine is ranked: by `bm25`, by its [vectors](dense.md) with `dense`, or by both with `hybrid`.
+	Mode string `yaml:"mode"`
+	// A [cross-encoder](dense.md#reranking) that puts each search's best passages in a new order, as a Hugging Face name or a folder.
+	// If it is empty, there is none.
+	Reranker string `yaml:"reranker"`
+	// How many passages the reranker reads for each query. It never reads fewer than the search asks for.
+	Candidates int `yaml:"candidates"`
+
+	// The [encoder](dense.md#encoders) that makes the vectors of a new index, or of the paragraphs inside the data, as a Hugging Face name
+	// or a folder. An index that has vectors knows its encoder, so for that this is needed only if the encoder has moved.
+	Encoder string `yaml:"encoder"`
+	// How a passage is written for the encoder and the reranker: `plain` is its title, a space and its text, and `search-r1` puts the title
+	// in quotes on a line of its own. If it is empty, an index's own layout applies, and otherwise `plain`.
+	Layout string `yaml:"layout"`
+	// The text that is put before a query for the encoder, or `none`. If it is empty, the index's or the encoder's own applies.
+	QueryPrefix string `yaml:"query_prefix"`
+	// The text that is put before a passage for the encoder, or `none`. If it is empty, the index's or the encoder's own applies.
+	PassagePrefix string `yaml:"passage_prefix"`
+	// How the encoder makes one vector of a text's tokens: `mean`, `cls` or `lasttoken`. If it is empty, the index's or the encoder's own
+	// pooling applies.
+	Pooling string `yaml:"pooling"`
+	// The most tokens of a text that the encoder reads. At 0, the index's or the encoder's own limit applies.
+	MaxTokens int `yaml:"max_tokens"`
+	// How the vectors of a new index will be [scanned](dense.md#large-corpora): `exact`, as 2-bit `codes`, or by `auto`, which takes codes
+	// for more than 2 GB of vectors. An existing index is scanned as it was built.
+	Scan string `yaml:"scan"`
+	// How many passages `forage plan` assumes for an index whose vectors have not been built yet.
+	Passages int `yaml:"passages"`
+
 	// How text is [split into terms](search.md#scoring) when the paragraphs inside the data are indexed. `english` stems words and drops
 	// stop words, `english-folded` also ignores accents, `cjk` is for Chinese, Japanese and Korean, and `plain` only puts words in
 	// lower case. An existing index keeps the analyzer that it was built with.

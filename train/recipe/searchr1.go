@@ -12,11 +12,11 @@ import (
 // and GRPO compares the episodes of one question. What the search engine returned is not trained.
 //
 // It departs from the paper and its code in that:
-//   - the prompt and the reminder are our own words, and the retriever is the user's;
+//   - the reminder and the default prompt are our own words, and the retriever is the user's;
 //   - the sampled tokens are trained, not a cut and re-encoded copy of their text;
 //   - the answer comes from the last action alone, never from the prompt's tags;
 //   - of a tag that is opened twice, the later one counts;
-//   - a long observation is cut inside its passages, and a long episode is ended, not cut;
+//   - by default a long observation is cut inside its passages, and a long episode is ended, not cut;
 //   - under credit.estimator=ppo, GAE steps over observations, where the authors' code runs through them;
 //   - one normaliser serves a whole mini-batch, whatever the micro-batches.
 var searchR1 = Method{Name: "search-r1", Preset: PresetSearchR1, Validate: checkRewarded, Build: buildSearchR1}

@@ -216,6 +216,13 @@ func (s Settings) samplerRules() []rule {
 
 func (r Retriever) rules() []rule {
 	return []rule{
+		// Settings that were written out in Go before these existed leave them empty.
+		oneOf("retriever.mode", cmp.Or(r.Mode, "bm25"), "bm25", "dense", "hybrid"),
+		oneOf("retriever.scan", cmp.Or(r.Scan, "auto"), "auto", "exact", "codes"),
+		oneOf("retriever.layout", cmp.Or(r.Layout, "plain"), "plain", "search-r1"),
+		oneOf("retriever.pooling", cmp.Or(r.Pooling, "mean"), "mean", "cls", "lasttoken"),
+		between("retriever.candidates", r.Candidates, 0, 1<<16),
+		between("retriever.passages", r.Passages, 0, math.MaxInt32),
 		{r.K1 <= 1000, "retriever.k1 must be at most 1000"},
 		{r.B <= 1, "retriever.b must be at most 1"},
 		{r.Timeout > 0 && r.Timeout <= 1e6, "retriever.timeout must be positive, and at most a million seconds"},

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/forage/forage/internal/lockstep"
-	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/internal/thought"
@@ -40,20 +39,10 @@ func (e *Env) Root(ctx context.Context, task *Task, seed lm.Seed) (*Turn, error)
 	if err := e.observe(root, nil); err != nil {
 		return nil, err
 	}
-	if template.Has(e.Prompt, "passages") {
-		if e.Searcher == nil {
-			return nil, errors.New("episode.prompt holds {passages}, but there is no index to search")
-		}
-		if err := e.search(ctx, root, task.Text); err != nil {
-			return nil, err
-		}
+	messages, err := e.opening(ctx, root, task)
+	if err != nil {
+		return nil, err
 	}
-	prompt := e.DescribeOwnTools() + template.Fill(e.own(e.Prompt), "question", task.Text, "passages", e.ownPassages(root.Hits))
-	messages := []lm.Message{{Role: "user", Content: prompt}}
-	if e.System != "" {
-		messages = append([]lm.Message{{Role: "system", Content: e.own(e.System)}}, messages...)
-	}
-	var err error
 	if root.Observation, err = e.prompt(messages); err != nil {
 		return nil, err
 	}

@@ -30,11 +30,34 @@ func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
 			return fmt.Errorf("the text of episode.observation alone is longer than %d tokens: raise episode.observation_tokens",
 				e.ObservationTokens)
 		}
+		if e.CutAtLimit {
+			e.cutAtLimit(t, hits)
+			return nil
+		}
 		if !shorten(t.Hits, excess*len(text)/len(t.Observation)) {
 			t.Hits = slices.Clone(hits[:len(t.Hits)-1])
 		}
 		t.Trimmed = true
 	}
+}
+
+// cutAtLimit drops the last tokens of an observation, and leaves the turn only as much of each hit as is still shown.
+func (e *Env) cutAtLimit(t *Turn, hits []search.Hit) {
+	t.Observation = t.Observation[:e.ObservationTokens]
+	t.Trimmed = true
+	before, _, _ := strings.Cut(e.Observation, "{passages}")
+	shown := len(e.Tokenizer.Decode(t.Observation)) - len(before)
+	for len(t.Hits) > 0 {
+		last := &t.Hits[len(t.Hits)-1]
+		_, after, _ := strings.Cut(e.Passage, "{text}")
+		lost := len(e.Passages(t.Hits)) - len(strings.TrimRightFunc(after, unicode.IsSpace)) - shown
+		if lost < len(last.Text) {
+			last.Text = strings.ToValidUTF8(last.Text[:len(last.Text)-max(lost, 0)], "")
+			break
+		}
+		t.Hits = t.Hits[:len(t.Hits)-1]
+	}
+	t.Uncut = hits[:len(t.Hits)]
 }
 
 // Fit returns hits as an observation would show them.

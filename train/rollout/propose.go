@@ -16,6 +16,7 @@ func (e *Env) Proposing(document search.Document) (*Env, *Task, error) {
 		task.Paragraphs = append(task.Paragraphs, hit.Document)
 	}
 	proposing := *e
+	proposing.PromptFromData = false
 	proposing.Prompt = strings.ReplaceAll(e.ProposerPrompt, "{document}", "{question}")
 	return &proposing, task, err
 }

@@ -33,6 +33,7 @@ var resumable = []string{
 	"chat.url", "chat.key_variable", "chat.timeout", "chat.retries", "chat.concurrency",
 	"chat.devices", "chat.context", "chat.cache", "chat.corrections", "chat.correction_prompt", "chat.max_failure_rate",
 	"retriever.cached_queries", "retriever.timeout", "retriever.retries", "retriever.concurrency", "retriever.batch",
+	"retriever.encoder", "retriever.reranker", "retriever.passages",
 	"retriever.changing", "retriever.web.budget", "retriever.web.cache", "retriever.web.key_variable",
 }
 
@@ -111,6 +112,8 @@ func (t Trainer) followMoves(dir string, s *recipe.Settings, changes []recipe.Ov
 	follow("base", &s.Base)
 	follow("index", &s.Index)
 	follow("eval.index", &s.Eval.Index)
+	follow("retriever.encoder", &s.Retriever.Encoder)
+	follow("retriever.reranker", &s.Retriever.Reranker)
 	if s.Chat.URL == "" {
 		follow("chat.model", &s.Chat.Model)
 	}
@@ -140,7 +143,7 @@ func hashesUnder(key string, m Manifest) (hashes []string) {
 		inputs = m.Data
 	case strings.HasPrefix(key, "eval."):
 		inputs = m.HeldOut
-	case key == "index" && m.Index != nil:
+	case (key == "index" || strings.HasPrefix(key, "retriever.")) && m.Index != nil:
 		inputs = []Input{*m.Index}
 	case key == "chat.model" && m.Chat != nil:
 		inputs = []Input{*m.Chat}

@@ -15,6 +15,9 @@ import (
 	"time"
 )
 
+// RetainFreedMemory gives a peer the allocator's settings that Forage makes for itself.
+const RetainFreedMemory = "GLIBC_TUNABLES=glibc.malloc.arena_max=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0xffffffffffff"
+
 // A Worker is a process that does one job. It replies once it is ready, and again after the turn
 // that each line of its input asks for. A process of its own gives each its own peak memory.
 type Worker struct {

@@ -11,6 +11,8 @@
 #include "softmax.h"
 #include "squares.h"
 #include "adamw.h"
+#include "texts.h"
+#include "codes.h"
 
 const kernel KERNELS[] = {
 	{"product", product},
@@ -34,5 +36,9 @@ const kernel KERNELS[] = {
 	{"bin_masses", bin_masses},
 	{"sum_squares", sum_squares},
 	{"adamw", adamw},
+	{"text_attention", text_attention},
+	{"sum_and_norm", sum_and_norm},
+	{"gelu", gelu},
+	{"code_peaks", code_peaks},
 	{0},
 };

@@ -16,6 +16,9 @@ INLINE vec larger(vec a, vec b) { return _mm256_max_ps(a, b); }
 INLINE vec smaller(vec a, vec b) { return _mm256_min_ps(a, b); }
 INLINE vec square_root(vec x) { return _mm256_sqrt_ps(x); }
 
+// multiply_bytes multiplies unsigned bytes by signed ones, and adds the products in neighbouring pairs.
+INLINE hvec multiply_bytes(uvec a, uvec b) { return (hvec)_mm256_maddubs_epi16((__m256i)a, (__m256i)b); }
+
 INLINE uvec load_halves(const uint16_t *from, long count) {
 	if (count >= LANES) return (uvec)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
 	uvec halves = {0};

@@ -18,6 +18,7 @@ INLINE vec multiply_add(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); 
 INLINE vec larger(vec a, vec b) { return _mm512_max_ps(a, b); }
 INLINE vec smaller(vec a, vec b) { return _mm512_min_ps(a, b); }
 INLINE vec square_root(vec x) { return _mm512_sqrt_ps(x); }
+INLINE hvec multiply_bytes(uvec a, uvec b) { return (hvec)_mm512_maddubs_epi16((__m512i)a, (__m512i)b); }
 
 INLINE uvec load_halves(const uint16_t *from, long count) {
 	if (count >= LANES) return (uvec)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)from));

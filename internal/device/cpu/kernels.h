@@ -8,7 +8,7 @@
 // The instruction sets, numbered as in cpu.go.
 typedef enum { AVX2 = 1, AVX512, AVX512_BF16, AMX } instruction_set;
 
-// An array is dense and row-major. It holds float32, bfloat16 or int32.
+// An array is dense and row-major. It holds float32, bfloat16, int32 or bytes.
 typedef struct {
 	void *data;
 	const int64_t *dims;

@@ -72,6 +72,7 @@ type Tree struct {
 	Rotations     *Node      // each token's row of the rotary table
 	Visible, Ends *Node      // as kernels.TreeAttention takes them
 	Paths         *ops.Paths // in their place, where the trees are shallow and cuDNN is in use
+	Texts         *ops.Texts // in their place, for an encoder, whose texts share nothing
 
 	// These are there if a layer is recurrent.
 	Parents *Node
@@ -79,6 +80,9 @@ type Tree struct {
 }
 
 func (t Tree) attend(q, k, v *Node) *Node {
+	if t.Texts != nil {
+		return ops.TextAttention(q, k, v, *t.Texts)
+	}
 	if t.Paths != nil {
 		return ops.PathAttention(q, k, v, *t.Paths)
 	}

@@ -23,9 +23,19 @@ type functions struct {
 	tree   func(q, k, v, visible, ends *Node) *Node
 	paged  func(q, k, v *Node, cache ops.Cache, at ops.Pages) (*Node, ops.Cache)
 	paths  func(q, k, v *Node, paths ops.Paths) *Node
+	texts  func(q, k, v *Node, texts ops.Texts) *Node
 }
 
-var own = functions{ops.Linear, ops.TreeAttention, ops.PagedAttention, ops.PathAttention}
+var own = functions{ops.Linear, ops.TreeAttention, ops.PagedAttention, ops.PathAttention, ops.TextAttention}
+
+// A Use says which kernels a model calls.
+type Use int
+
+// The uses.
+const (
+	ForLanguage Use = iota // sampling and training
+	ForEncoding
+)
 
 const (
 	page, context = 64, 256
@@ -34,12 +44,19 @@ const (
 )
 
 // Compare runs the kernels in bfloat16 and their portable versions in float32, and names the first work in which they differ.
-func Compare(d *device.Device, k device.Kernels, h Heads) error { return compare(d, k, own, h) }
+func Compare(d *device.Device, k device.Kernels, h Heads, use Use) error {
+	return compare(d, k, own, h, use)
+}
 
-func compare(d *device.Device, k device.Kernels, tested functions, h Heads) (err error) {
+func compare(d *device.Device, k device.Kernels, tested functions, h Heads, use Use) (err error) {
 	defer device.Catch(&err)
 	c := comparison{tested: tested, kernels: d.Programs(k), portable: d.Programs(device.Kernels{}), random: rand.New(rand.NewPCG(1, 2))}
 	c.product()
+	if use == ForEncoding {
+		c.texts(h, false)
+		c.texts(h, true)
+		return nil
+	}
 	c.pages("decoding", h, []int32{1, 1, 1})
 	c.pages("prefill", h, []int32{128, 77, 128})
 	c.trees(h, fork())
@@ -146,5 +163,15 @@ func (c comparison) pages(name string, h Heads, counts []int32) {
 			byRow = append(byRow, Slice(mixed, AxisRange(row*room, row*room+int(count))))
 		}
 		return byRow
+	})
+}
+
+// texts attends within three, of which only the last is padded, so that they lie alike in rows and end to end.
+func (c comparison) texts(h Heads, isCausal bool) {
+	const room, shortest = 192, 37
+	numbers := []*device.Buffer{c.noise(3*room, h.Count, h.Dim), c.noise(3*room, h.KVCount, h.Dim), c.noise(3*room, h.KVCount, h.Dim)}
+	c.check(fmt.Sprint("encoding, with a causal mask: ", isCausal), numbers, func(f functions, g *Graph, x []*Node) []*Node {
+		mixed := f.texts(x[0], x[1], x[2], ops.Texts{Lengths: Const(g, []int32{room, room, shortest}), IsCausal: isCausal})
+		return []*Node{Slice(mixed, AxisRange(0, 2*room)), Slice(mixed, AxisRange(2*room, 2*room+shortest))}
 	})
 }

@@ -21,7 +21,7 @@ func TestRoundingPassesAndEachFaultIsNamed(t *testing.T) {
 	}
 	heads := Heads{Count: 4, KVCount: 2, Dim: 16}
 	for _, set := range cpu.Available() {
-		if err := Compare(d, device.Kernels{CPU: set}, heads); err != nil {
+		if err := Compare(d, device.Kernels{CPU: set}, heads, ForLanguage); err != nil {
 			t.Errorf("%s: %v", set, err)
 		}
 	}
@@ -46,7 +46,7 @@ func TestRoundingPassesAndEachFaultIsNamed(t *testing.T) {
 		"training":  noKeyGradient,
 	}
 	for want, faulty := range faults {
-		if err := compare(d, device.Kernels{}, faulty, heads); err == nil || !strings.Contains(err.Error(), want) {
+		if err := compare(d, device.Kernels{}, faulty, heads, ForLanguage); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("a fault in %s gave %v", want, err)
 		}
 	}
@@ -58,7 +58,7 @@ func TestCuDNNIsTriedOnTheInputsThatGiveNaN(t *testing.T) {
 		t.Fatal(err)
 	}
 	cuDNN, heads := device.Kernels{CuDNN: true}, Heads{Count: 2, KVCount: 1, Dim: 16}
-	if err := Compare(d, cuDNN, heads); err != nil {
+	if err := Compare(d, cuDNN, heads, ForLanguage); err != nil {
 		t.Error(err)
 	}
 
@@ -72,8 +72,29 @@ func TestCuDNNIsTriedOnTheInputsThatGiveNaN(t *testing.T) {
 	inBlocks.tree = func(q, k, v, visible, ends *Node) *Node { return Add(own.tree(q, k, v, visible, ends), overflow(q, k)) }
 	inRows.paths = func(q, k, v *Node, paths ops.Paths) *Node { return Add(own.paths(q, k, v, paths), overflow(q, k)) }
 	for want, faulty := range map[string]functions{"training on several trees": inBlocks, "training on causal rows": inRows} {
-		if err := compare(d, cuDNN, faulty, heads); err == nil || !strings.Contains(err.Error(), want) {
+		if err := compare(d, cuDNN, faulty, heads, ForLanguage); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("a fault in %s gave %v", want, err)
+		}
+	}
+}
+
+func TestAnEncodersAttentionIsCheckedUnderBothMasks(t *testing.T) {
+	d, err := device.Open(device.WithInstruments(t.Context(), device.Instruments{StandIn: mockcudnn.StandIn()}), plugin.CPU)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cuDNN, heads := device.Kernels{CuDNN: true}, Heads{Count: 2, KVCount: 1, Dim: 16}
+	if err := Compare(d, cuDNN, heads, ForEncoding); err != nil {
+		t.Error(err)
+	}
+	for _, isCausal := range []bool{false, true} {
+		faulty := own
+		faulty.texts = func(q, k, v *Node, texts ops.Texts) *Node {
+			texts.IsCausal = isCausal
+			return own.texts(q, k, v, texts)
+		}
+		if err := compare(d, cuDNN, faulty, heads, ForEncoding); err == nil || !strings.Contains(err.Error(), "encoding") {
+			t.Errorf("always the same mask gave %v", err)
 		}
 	}
 }

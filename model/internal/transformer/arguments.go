@@ -20,18 +20,26 @@ type Layer struct {
 
 // ReadLayer declares layer i.
 func (w *Weights) ReadLayer(call *device.Call, i int) Layer {
-	layer := Layer{Kind: w.Layers[i].Kind, inputs: map[string]*device.Input{}, adapterScale: w.AdapterScale}
-	parts := []*Part{w.Layers[i]}
+	layer := ReadPart(call, w.Layers[i])
 	if w.Adapters != nil {
-		parts = append(parts, w.Adapters[i])
-	}
-	for _, part := range parts {
-		layer.Trained = call.ReadAll(part.Buffers)
-		for j, spec := range part.Specs {
-			layer.inputs[spec.Name] = layer.Trained[j]
-		}
+		layer.adapterScale = w.AdapterScale
+		layer.read(call, w.Adapters[i])
 	}
 	return layer
+}
+
+// ReadPart declares any part, as a layer with no adapter.
+func ReadPart(call *device.Call, part *Part) Layer {
+	layer := Layer{Kind: part.Kind, inputs: map[string]*device.Input{}}
+	layer.read(call, part)
+	return layer
+}
+
+func (l *Layer) read(call *device.Call, part *Part) {
+	l.Trained = call.ReadAll(part.Buffers)
+	for i, spec := range part.Specs {
+		l.inputs[spec.Name] = l.Trained[i]
+	}
 }
 
 // Tensors returns the layer in the graph.

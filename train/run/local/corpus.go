@@ -13,6 +13,7 @@ import (
 
 	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/usage"
+	"github.com/forage/forage/internal/vectors"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/search/remote"
@@ -31,12 +32,16 @@ type Corpus struct {
 	Documents int // 0 if a server has them
 
 	identity string // changes when its results would
+	ranking  string // by which models, if any
 }
 
 // String gives its name and its size.
 func (c Corpus) String() string {
 	if c.Documents == 0 {
 		return c.Name
+	}
+	if c.ranking != "" {
+		return fmt.Sprintf("%s (%d passages, %s)", c.Name, c.Documents, c.ranking)
 	}
 	return fmt.Sprintf("%s (%d passages)", c.Name, c.Documents)
 }
@@ -57,6 +62,9 @@ func isServer(name string) bool {
 // Corpus opens an index's folder, a retriever's URL or web:SERVICE. For an empty name it indexes the paragraphs inside the files.
 func (m *Machine) Corpus(ctx context.Context, settings recipe.Settings, name string, files ...*dataset.File) (Corpus, error) {
 	r := settings.Retriever
+	if isServer(name) && usesModels(r) {
+		m.note("%s ranks in its own way, so retriever.mode and retriever.reranker do not apply to it.", name)
+	}
 	switch service, isWeb := strings.CutPrefix(name, "web:"); {
 	case isServer(name) && settings.Episode.Offers(rollout.Open):
 		return Corpus{}, usage.Errorf("episode.tools has open, which reads whole documents, and so needs an index on this machine")
@@ -66,9 +74,9 @@ func (m *Machine) Corpus(ctx context.Context, settings recipe.Settings, name str
 	case isServer(name):
 		return m.openRetriever(ctx, name, r, files)
 	case name == "":
-		return m.indexParagraphs(ctx, files, r)
+		return m.indexParagraphs(ctx, settings, files)
 	}
-	return m.openIndex(name, name, r)
+	return m.openIndex(ctx, settings, name, name)
 }
 
 // openRetriever tries a few queries at once, which refuses a wrong address before a model is loaded, and shows what is behind it.
@@ -128,7 +136,12 @@ func (m *Machine) openWeb(service string, r recipe.Retriever) (search.Searcher, 
 	return searcher, nil
 }
 
-func (m *Machine) indexParagraphs(ctx context.Context, files []*dataset.File, r recipe.Retriever) (Corpus, error) {
+func (m *Machine) indexParagraphs(ctx context.Context, s recipe.Settings, files []*dataset.File) (Corpus, error) {
+	r := s.Retriever
+	if usesVectors(r) && r.Encoder == "" {
+		return Corpus{}, usage.Errorf("retriever.mode is %s: give an --index that has vectors, "+
+			"or set retriever.encoder to encode the paragraphs inside the data", r.Mode)
+	}
 	var paths []string
 	for _, file := range files {
 		paths = append(paths, file.Path)
@@ -157,10 +170,16 @@ func (m *Machine) indexParagraphs(ctx context.Context, files []*dataset.File, r 
 	if advice := scripts.Advice(r.Analyzer, "--set retriever.analyzer=cjk"); advice != "" {
 		m.note("%s", advice)
 	}
-	return m.openIndex(dir, "the paragraphs in "+strings.Join(paths, " and "), r)
+	if usesVectors(r) {
+		if _, err := m.AddVectors(ctx, s, dir, nil, nil); err != nil {
+			return Corpus{}, err
+		}
+	}
+	return m.openIndex(ctx, s, dir, "the paragraphs in "+strings.Join(paths, " and "))
 }
 
-func (m *Machine) openIndex(dir, name string, r recipe.Retriever) (Corpus, error) {
+func (m *Machine) openIndex(ctx context.Context, s recipe.Settings, dir, name string) (Corpus, error) {
+	r := s.Retriever
 	index, err := bm25.Open(dir, bm25.Options{K1: r.K1, B: r.B, CachedQueries: r.CachedQueries})
 	if err != nil {
 		return Corpus{}, err
@@ -170,5 +189,12 @@ func (m *Machine) openIndex(dir, name string, r recipe.Retriever) (Corpus, error
 	if usual := bm25.Defaults(); index.Analyzer() != "english" || r.K1 != usual.K1 || r.B != usual.B {
 		identity += fmt.Sprintf(" %s %v %v", index.Analyzer(), r.K1, r.B)
 	}
-	return Corpus{Searcher: index, Name: name, Documents: index.Len(), identity: identity}, nil
+	corpus := Corpus{Searcher: index, Name: name, Documents: index.Len(), identity: identity}
+	if _, err := os.Stat(vectors.In(dir)); err == nil && !usesVectors(r) {
+		m.note("%s is searched by BM25. To use its vectors, set retriever.mode to dense or hybrid.", name)
+	}
+	if !usesModels(r) {
+		return corpus, nil
+	}
+	return m.withModels(ctx, s, dir, index, corpus)
 }

@@ -40,8 +40,9 @@ type Machine struct {
 	kind    plugin.Kind
 	count   int
 
-	main     *devices // opened when first needed, so that bad input is refused at once
-	second   *devices // those that a second model has to itself, if any
+	main     *devices      // opened when first needed, so that bad input is refused at once
+	second   *devices      // those that a second model has to itself, if any
+	reserved []reservation // for searching, of which the first is for training
 	cleanups []func()
 	pipes    map[string]string // the file that keeps what each gave
 

@@ -128,8 +128,11 @@ func (in *inputs) storedSettings(manifest run.Manifest) (s recipe.Settings, err 
 	if manifest.Chat != nil {
 		s.Chat.Model = manifest.Chat.Name
 	}
-	if _, err := os.Stat(s.Base); err == nil { // and otherwise it is on the hub
-		if s.Base, err = filepath.Abs(s.Base); err != nil {
+	for _, name := range []*string{&s.Base, &s.Retriever.Encoder, &s.Retriever.Reranker} {
+		if _, err := os.Stat(*name); err != nil {
+			continue // it is on the hub
+		}
+		if *name, err = filepath.Abs(*name); err != nil {
 			return s, err
 		}
 	}

@@ -27,6 +27,8 @@ type Plan struct {
 	model.Plan
 	Settings recipe.Settings
 	Pool     model.Pool // of the policy's devices
+	// SearchBytes is what encoders and vectors keep of the pool, beside every phase.
+	SearchBytes int64
 
 	policy, second model.Architecture
 }
@@ -84,7 +86,12 @@ func (m *Machine) planMemory(ctx context.Context, s recipe.Settings, policy, sec
 	default:
 		fitted, err = m.fitApart(ctx, s, tenant, second)
 	}
-	return Plan{Plan: fitted, Settings: s, Pool: m.main.pool, policy: policy, second: second}, err
+	plan := Plan{Plan: fitted, Settings: s, Pool: m.main.pool, policy: policy, second: second}
+	for _, r := range m.reserved {
+		plan.SearchBytes += r.bytes
+	}
+	plan.Pool.Bytes += plan.SearchBytes
+	return plan, err
 }
 
 // fitApart gives the second model devices of its own.
@@ -153,5 +160,8 @@ func (p Plan) Summary() string {
 		what := english.WordSeries(offloaded, "and")
 		parts = append(parts, fmt.Sprintf("%s offloaded to %.1f GiB of host memory", what, display.GiB(p.ParkedBytes)))
 	}
-	return fmt.Sprintf("Plan: %s; %.1f GiB at the peak", strings.Join(parts, "; "), display.GiB(p.Peak().Total()))
+	if p.SearchBytes > 0 {
+		parts = append(parts, fmt.Sprintf("%.1f GiB for searching", display.GiB(p.SearchBytes)))
+	}
+	return fmt.Sprintf("Plan: %s; %.1f GiB at the peak", strings.Join(parts, "; "), display.GiB(p.Peak().Total()+p.SearchBytes))
 }

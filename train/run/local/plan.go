@@ -23,7 +23,8 @@ func (m *Machine) Plan(ctx context.Context, pilot string, overrides ...recipe.Ov
 	}
 	plan, err := m.planFromConfigs(ctx, settings)
 	if refusal, isRefused := errors.AsType[*model.NoRoomError](err); isRefused {
-		return Plan{Plan: refusal.Least, Settings: plan.Settings, Pool: refusal.Pool}, Estimate{}, err
+		plan.Plan = refusal.Least
+		return plan, Estimate{}, err
 	}
 	if err != nil {
 		return Plan{}, Estimate{}, err
@@ -103,6 +104,9 @@ func (m *Machine) planFromConfigs(ctx context.Context, s recipe.Settings) (Plan,
 	}
 	if err := s.FitContext(m.IsGPU(), policy.MaxContext()); err != nil {
 		return Plan{}, usage.Mark(err)
+	}
+	if err := m.reserveFromConfigs(ctx, s); err != nil {
+		return Plan{}, err
 	}
 	if !asksLocalModel(s) {
 		return m.planMemory(ctx, s, policy, model.Architecture{})

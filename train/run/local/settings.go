@@ -109,7 +109,9 @@ func (m *Machine) InferenceSettings(overrides ...recipe.Override) (recipe.Settin
 		return settings, err
 	}
 	return m.inherit(folder, overrides,
-		"episode", "eval", "tools", "hooks", "reward.match", "retriever.analyzer", "retriever.k1", "retriever.b")
+		"episode", "eval", "tools", "hooks", "reward.match", "retriever.analyzer", "retriever.k1", "retriever.b",
+		"retriever.mode", "retriever.reranker", "retriever.candidates", "retriever.encoder", "retriever.layout",
+		"retriever.query_prefix", "retriever.passage_prefix", "retriever.pooling", "retriever.max_tokens")
 }
 
 // inherit takes some settings and sections from a run. A hook that the user names runs in the user's own folder.

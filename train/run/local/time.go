@@ -22,11 +22,14 @@ type Estimate struct {
 // StepSeconds is the time of one step, by phase.
 type StepSeconds struct {
 	model.StepSeconds
-	Chat float64 `json:"chat"` // a local judge or simulator
+	Chat   float64 `json:"chat"`   // a local judge or simulator
+	Search float64 `json:"search"` // encoding, scanning and reranking on the devices
 }
 
 // Total adds up the phases.
-func (s StepSeconds) Total() float64 { return s.Decode + s.Prefill + s.Chat + s.Score + s.Update }
+func (s StepSeconds) Total() float64 {
+	return s.Decode + s.Prefill + s.Chat + s.Search + s.Score + s.Update
+}
 
 // EpisodeLengths are the means, over the sequences of a step, that an estimate rests on.
 type EpisodeLengths = estimate.Lengths
@@ -44,7 +47,7 @@ func (m *Machine) estimate(p Plan, sample estimate.Sample) (Estimate, error) {
 	}
 	checkpoints := preflight.CheckpointsAtOnce(s, 0, 0)
 	return Estimate{
-		Step: step, Steps: steps, Rates: rates, Lengths: lengths, LeftOut: leftOut(s, lengths),
+		Step: step, Steps: steps, Rates: rates, Lengths: lengths, LeftOut: leftOut(p, lengths),
 		DiskBytes: int64(checkpoints)*p.SavedBytes + rolloutBytes(s, lengths, steps), Checkpoints: checkpoints,
 	}, nil
 }
@@ -68,7 +71,10 @@ func (m *Machine) estimateStep(p Plan, sample estimate.Sample) (mean StepSeconds
 		mean.Update += share * own.Update
 		mean.Chat += share * asking
 	}
-	return mean, rates, nil
+	if len(m.reserved) > 0 {
+		mean.Search, err = m.reserved[0].Seconds(m.main.device, m.main.pool, sample.Searches())
+	}
+	return mean, rates, err
 }
 
 func (m *Machine) estimateSecond(p Plan, asked []lm.Sequence) (float64, error) {
@@ -84,7 +90,11 @@ func (m *Machine) estimateSecond(p Plan, asked []lm.Sequence) (float64, error) {
 	return took.Decode + took.Prefill, err
 }
 
-func leftOut(s recipe.Settings, l EpisodeLengths) (parts []string) {
+func leftOut(p Plan, l EpisodeLengths) (parts []string) {
+	s, searches := p.Settings, "searches"
+	if p.SearchBytes > 0 {
+		searches = "what searches do on the host"
+	}
 	if len(s.Sampler.URLs) > 0 {
 		parts = append(parts, "all sampling on servers")
 	}
@@ -94,7 +104,7 @@ func leftOut(s recipe.Settings, l EpisodeLengths) (parts []string) {
 	if s.Needs().Chat && s.Chat.URL != "" {
 		parts = append(parts, "the second model's server")
 	}
-	return append(parts, "compiling", "searches", "your own rewards and tools", "held-out scores", "saving")
+	return append(parts, "compiling", searches, "your own rewards and tools", "held-out scores", "saving")
 }
 
 // rolloutBytes is for the saved episodes, with their text and their passages.

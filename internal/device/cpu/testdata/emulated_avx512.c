@@ -50,6 +50,12 @@ EMULATED vec square_root(vec x) {
 	return x;
 }
 
+EMULATED hvec multiply_bytes(uvec a, uvec b) {
+	hvec sums = {0};
+	for (int i = 0; i < 4 * LANES; i++) sums[i / 2] += ((uint8_t *)&a)[i] * ((int8_t *)&b)[i];
+	return sums;
+}
+
 EMULATED void transpose(vec rows[LANES]) {
 	vec old[LANES];
 	memcpy(old, rows, sizeof old);

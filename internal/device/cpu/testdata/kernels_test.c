@@ -3,6 +3,7 @@
 #include "../permission.h"
 #include "check.h"
 #include "recurrent_test.h"
+#include "retrieval_test.h"
 
 // With half, b is bfloat16 as a weight is, unless both are activations, as in a weight's gradient.
 static void test_product(long m, long n, long depth, int a_axis, int b_axis, bool half) {
@@ -281,6 +282,7 @@ int main(int count, char **sets) {
 				if (!half) test_tree(heads[i][0], heads[i][1], heads[i][2]);
 				test_pages(heads[i][0], heads[i][1], heads[i][2], 1, half);
 				test_pages(heads[i][0], heads[i][1], heads[i][2], 19, half);
+				test_texts(heads[i][0], heads[i][1], heads[i][2], half);
 				test_rotate(heads[i][2], half ? -1 : 1);
 			}
 			test_copy(half);
@@ -289,6 +291,8 @@ int main(int count, char **sets) {
 			test_norm(3, 5, half);
 			test_norm(401, 131, half);
 			test_swiglu(half ? 1 : 401, half ? 3 : 131);
+			test_bert_rows(half ? 3 : 401, half ? 5 : 131, half);
+			test_codes(half ? 1 : 2, half ? 1 : 3, half ? 32 : 96, half ? 192 : 76, half ? 4 : 132, half);
 			test_softmax(half ? 2 : 19, half ? 5 : 2051);
 			test_squares(half ? 5 : 100003, 3);
 			test_adamw(5, half);

@@ -58,7 +58,7 @@ func (c Card) Write(dir string) error {
 		"reminder": p.Reminder, "forced_answer": p.ForcedAnswer, "forgotten": p.Forgotten, "thinking": p.Thinking,
 		"turns": p.Turns, "top": p.Top, "turn_tokens": p.TurnTokens,
 		"observation_tokens": p.ObservationTokens, "answer_tokens": p.AnswerTokens,
-		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_bytes": p.SnippetBytes,
+		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_bytes": p.SnippetBytes, "cut_at_limit": p.CutAtLimit,
 	}), 1)
 	functions := template.FuncMap{"json": literal, "indent": block, "code": code}
 	_, noYaRN := os.Stat(filepath.Join(dir, "yarn.json"))

@@ -55,7 +55,7 @@ def search(query: str) -> str:
             for i, t in enumerate(texts)
         ).strip()
         shown = fill(P["observation"], passages=passages)
-        if (size := len(encode(shown))) <= P["observation_tokens"]:
+        if (size := len(encode(shown))) <= P["observation_tokens"] or P["cut_at_limit"]:
             return passages
         excess, limit = max((size - P["observation_tokens"]) * len(shown.encode()) // size, 1), max(map(len, texts))
         while limit and sum(max(len(t) - limit, 0) for t in texts) < excess:
@@ -101,6 +101,7 @@ def answer(question: str) -> str:
         if tool == "answer" or (turn == P["turns"] and len(tokens) < end):
             return argument if tool == "answer" else ""
         reply = encode(fill(P["observation"], passages=search(argument)) if tool else P["reminder"])
+        reply = reply[: P["observation_tokens"]] if tool else reply
         kept = tokens
         if forgets and end - len(tokens) - len(reply) < min(P["turn_tokens"], P["context"] // 4):
             kept, replies = forget(tokens, replies, end - len(reply) - P["context"] // 2)

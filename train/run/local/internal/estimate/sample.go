@@ -55,3 +55,19 @@ func (s Sample) Lengths() Lengths {
 		Tokens: tokens / max(episodes, 1), SampledTokens: sampled / max(episodes, 1),
 	}
 }
+
+// Searches counts the replies that a step's episodes get, each of which is a gap between their targets.
+func (s Sample) Searches() (count float64) {
+	for _, step := range s.Steps {
+		for _, group := range step.groups {
+			for _, episode := range group.episodes {
+				for i := 1; i < len(episode.Targets); i++ {
+					if episode.Targets[i].Position > episode.Targets[i-1].Position+1 {
+						count++
+					}
+				}
+			}
+		}
+	}
+	return count * s.Scale / float64(len(s.Steps))
+}

@@ -1,0 +1,43 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+
+	"github.com/forage/forage/internal/template"
+	"github.com/forage/forage/model/lm"
+)
+
+// opening returns the messages that start a task's episodes. If they show passages, it gives those to the root.
+func (e *Env) opening(ctx context.Context, root *Turn, task *Task) ([]lm.Message, error) {
+	if e.PromptFromData {
+		return task.ownPrompt()
+	}
+	if template.Has(e.Prompt, "passages") {
+		if e.Searcher == nil {
+			return nil, errors.New("episode.prompt holds {passages}, but there is no index to search")
+		}
+		if err := e.search(ctx, root, task.Text); err != nil {
+			return nil, err
+		}
+	}
+	prompt := e.DescribeOwnTools() + template.Fill(e.own(e.Prompt), "question", task.Text, "passages", e.ownPassages(root.Hits))
+	messages := []lm.Message{{Role: "user", Content: prompt}}
+	if e.System != "" {
+		messages = append([]lm.Message{{Role: "system", Content: e.own(e.System)}}, messages...)
+	}
+	return messages, nil
+}
+
+func (t *Task) ownPrompt() (messages []lm.Message, err error) {
+	isWhole := len(t.Prompt) > 0
+	for _, m := range t.Prompt {
+		messages = append(messages, lm.Message{Role: m.Role, Content: m.Content})
+		isWhole = isWhole && m.Role != "" && m.Content != ""
+	}
+	if !isWhole {
+		return nil, t.errorf(`the question has no "prompt" that is a text, or a list of messages with a "role" and a "content": ` +
+			"set episode.prompt_from_data=false to use episode.prompt")
+	}
+	return messages, nil
+}

@@ -1,0 +1,102 @@
+package local_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/forage/forage/internal/golden"
+	"github.com/forage/forage/internal/shareddata"
+	"github.com/forage/forage/search"
+	"github.com/forage/forage/tokenize"
+	"github.com/forage/forage/train/dataset"
+	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/rollout"
+)
+
+// searchR1Digests are from testdata/make_search_r1.py. They are digests, so that the authors' prompt is not copied.
+type searchR1Digests struct{ Prompts, Observations []string }
+
+func digest(tokens []int32) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, tokens)))
+}
+
+type fixedHits []search.Hit
+
+func (h fixedHits) Search(context.Context, string, int) ([]search.Hit, error) { return h, nil }
+
+// searchR1Env follows the paper's config, with Qwen2.5's tokenizer.
+func searchR1Env(t *testing.T) (env *rollout.Env, want searchR1Digests) {
+	config, err := recipe.ReadConfig("../../../examples/papers/search-r1.yaml")
+	check(t, err)
+	s, err := recipe.Load(true, config...)
+	check(t, err)
+	check(t, s.FitContext(true, 32768))
+	tokenizer, err := tokenize.Load(shareddata.QwenTokenizer(t, "Qwen2.5-7B-Instruct"))
+	check(t, err)
+	t.Cleanup(tokenizer.Close)
+	check(t, json.Unmarshal([]byte(golden.Read(t, "testdata/search_r1.json")), &want))
+	return &rollout.Env{Protocol: s.Episode, Tokenizer: tokenizer}, want
+}
+
+func TestARowsOwnPromptHasTheTokensOfTransformers(t *testing.T) {
+	env, want := searchR1Env(t)
+	file, err := dataset.Read(shareddata.Path(t, "parquet/searchr1_nq_test.parquet"))
+	check(t, err)
+	tasks := rollout.Tasks(file)
+	var all []int32
+	for _, task := range tasks {
+		root, err := env.Root(t.Context(), task, 0)
+		check(t, err)
+		all = append(all, root.Observation...)
+	}
+	if got := []string{fmt.Sprint(len(tasks)), digest(all)}; !slices.Equal(got, want.Prompts) {
+		t.Errorf("the rows and their tokens' digest are %v, want %v", got, want.Prompts)
+	}
+
+	closed, err := eval.Settings{ClosedPrompt: "Say: {question}"}.Env(*env, eval.Closed)
+	check(t, err)
+	root, err := closed.Root(t.Context(), tasks[0], 0)
+	check(t, err)
+	if text := env.Tokenizer.Decode(root.Observation); !strings.Contains(text, "Say: ") {
+		t.Errorf("the mode closed has the prompt %q", text)
+	}
+	tasks[2].Prompt = nil
+	_, err = env.Root(t.Context(), tasks[2], 0)
+	if err == nil || !strings.Contains(err.Error(), `.parquet:3: the question has no "prompt"`) {
+		t.Errorf("a row with no prompt gave %v", err)
+	}
+}
+
+func TestAnObservationHasTheTokensOfSearchR1(t *testing.T) {
+	env, want := searchR1Env(t)
+	var corpus fixedHits
+	for document, err := range search.ReadCorpus(search.CorpusOptions{}, shareddata.Path(t, "corpus/searchr1_corpus.jsonl")) {
+		check(t, err)
+		corpus = append(corpus, search.Hit{Document: document})
+	}
+	var got []string
+	for _, top := range []int{1, 3, 4, 5} {
+		for first := range len(corpus) - top + 1 {
+			env.Searcher = corpus[first:][:top]
+			turn := &rollout.Turn{Parent: &rollout.Turn{}, Call: rollout.Call{Tool: rollout.Search}}
+			check(t, env.Execute(t.Context(), turn))
+			got = append(got, digest(turn.Observation))
+
+			// What a reward takes as shown is what the model reads.
+			shown, last := env.Tokenizer.Decode(turn.Observation), turn.Hits[len(turn.Hits)-1]
+			_, rest, isShown := strings.Cut(shown, last.Text)
+			if !isShown || last.Text != corpus[first+len(turn.Hits)-1].Text && rest != "" || len(rest) > 60 {
+				t.Errorf("the last hit is %q, of the observation %q", last.Text, shown)
+			}
+		}
+	}
+	if !slices.Equal(got, want.Observations) {
+		t.Errorf("the observations' digests are %v, want %v", got, want.Observations)
+	}
+}
