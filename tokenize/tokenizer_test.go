@@ -35,6 +35,24 @@ const wordTemplate = "{% for m in messages %}<|user|> {{ m.content }} <|end|>{% 
 
 var question = []lm.Message{{Role: "user", Content: "who was"}}
 
+// The ids are those of Python's tokenizers. Encoders have these two kinds.
+func TestWordPieceAndUnigram(t *testing.T) {
+	const metaspace = `{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"}`
+	for _, definition := range []string{
+		`{"pre_tokenizer": {"type": "BertPreTokenizer"}, "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true},
+			"model": {"type": "WordPiece", "unk_token": "?", "continuing_subword_prefix": "##", "max_input_chars_per_word": 9,
+				"vocab": {"?": 0, "ris": 1, "##ers": 2, "riv": 3}}}`,
+		`{"pre_tokenizer": ` + metaspace + `, "decoder": ` + metaspace + `,
+			"model": {"type": "Unigram", "unk_id": 0, "vocab": [["?", 0], ["▁ris", -1.5], ["ers", -2], ["▁riv", -3]]}}`,
+	} {
+		tok := load(t, writeFolder(t, files{"tokenizer.json": definition}))
+		got := encode(t, tok, "rivers ris")
+		if !slices.Equal(got, []int32{3, 2, 1}) || tok.Decode(got) != " rivers ris" {
+			t.Errorf("%s gives %v, which reads %q", definition, got, tok.Decode(got))
+		}
+	}
+}
+
 func TestWordLevel(t *testing.T) {
 	tok := load(t, writeFolder(t, files{
 		"tokenizer.json":        wordLevel,

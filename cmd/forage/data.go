@@ -20,11 +20,11 @@ func dataCommand() *cli.Command {
 	return &cli.Command{
 		Name: "data", Usage: "Check files of questions, and how well an index serves them.", ArgsUsage: "FILE",
 		UsageText: "forage data train.parquet hotpot_dev.json --index wiki.idx",
-		Flags: withSearchSettings(
+		Flags: withSettings(
 			textFlag("index", "Look for the gold documents and the answers in the index in `DIR`, or at a retriever's URL."),
 			switchFlag("skip-bad-rows", "Report the rows that cannot be used, and succeed all the same."),
 		),
-		Action: onCPU(checkData),
+		Action: onCPUUnless(ranksByModels, checkData),
 	}
 }
 

@@ -40,7 +40,9 @@ func TestTheCardSaysWhatElseTheModelWasTrainedWith(t *testing.T) {
 		}
 		prose, _, _ := strings.Cut(golden.Read(t, filepath.Join(dir, "README.md")), "```python")
 		const override = `--port 8000 --hf-overrides "$(cat THIS_FOLDER/yarn.json)"` + "\n"
-		for _, mention := range []string{"`enable_thinking` switched off:", "\n5. When the context runs short", override} {
+		for _, mention := range []string{
+			"`enable_thinking` switched off:", "\n5. When the context runs short", override, "the prompts in the rows of its data",
+		} {
 			count += strings.Count(prose, mention)
 		}
 		return count
@@ -49,8 +51,8 @@ func TestTheCardSaysWhatElseTheModelWasTrainedWith(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "yarn.json"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	all := mentions(Card{IsAdapter: true, Protocol: rollout.Protocol{Thinking: "off", OnFullContext: rollout.Forget}})
-	if plain != 0 || all != 3 {
-		t.Errorf("a plain card has %d of the three mentions, and the other %d", plain, all)
+	all := mentions(Card{IsAdapter: true, Protocol: rollout.Protocol{Thinking: "off", OnFullContext: rollout.Forget, PromptFromData: true}})
+	if plain != 0 || all != 4 {
+		t.Errorf("a plain card has %d of the four mentions, and the other %d", plain, all)
 	}
 }
