@@ -48,6 +48,11 @@ func useFromPython(t *testing.T, dir string) {
 	succeed(t, trainCommandWith(t, "--config", filepath.Join(run, "config.yaml"), "--model", run, "--steps", "1", "--out", forgetful,
 		"--set", "episode.on_full_context=forget", "--set", "episode.context=60", "--set", "episode.forgotten=again"))
 	t.Run("forgetting", func(t *testing.T) { askFromPython(t, python, forgetful, index, true) })
+
+	cutting := filepath.Join(dir, "cutting")
+	succeed(t, trainCommandWith(t, "--config", filepath.Join(run, "config.yaml"), "--model", run, "--steps", "1", "--out", cutting,
+		"--set", "episode.cut_at_limit=true", "--set", "episode.observation_tokens=10"))
+	t.Run("cutting at the limit", func(t *testing.T) { askFromPython(t, python, cutting, index, false) })
 }
 
 // askFromPython holds the answers of forage serve and of the model card's loop to those of forage ask, for 64 questions.

@@ -57,7 +57,7 @@ func (d *Draft) compare(ctx context.Context, from Source, flat *faiss.Flat) erro
 			return err
 		}
 		if cosine := dot(ours[i], theirs) / math.Sqrt(dot(theirs, theirs)); !(cosine > leastCosine) {
-			return fmt.Errorf("vector %d of %s is not that of passage %[1]d: its cosine with what %[3]s gives is %[4].3f. "+
+			return fmt.Errorf("vector %d of %s is not that of passage %[1]d: its cosine with what %[3]s gives is %.3[4]f. "+
 				"The passages must be in the same order, and the encoder, retriever.layout (%[5]s), retriever.passage_prefix (%[6]q), "+
 				"retriever.pooling (%[7]s) and retriever.max_tokens (%[8]d) must be those that made it",
 				row+1, flat, d.Encoder, cosine, d.Layout, d.PassagePrefix, d.Pooling, d.MaxTokens)

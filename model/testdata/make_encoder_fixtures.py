@@ -27,7 +27,8 @@ TEXTS = [
     SENTENCE * 2,
     SENTENCE * 60,  # which is over every limit
 ]
-PAIRS = [(TEXTS[0], TEXTS[1]), (TEXTS[3], TEXTS[5]), (TEXTS[5], TEXTS[4]), (TEXTS[5], TEXTS[5]), (TEXTS[5] + "a", TEXTS[5])]
+LONG = TEXTS[5]
+PAIRS = [(TEXTS[0], TEXTS[1]), (TEXTS[3], LONG), (LONG, TEXTS[4]), (LONG, LONG), (LONG + "a", LONG)]
 
 
 def make_wordpiece() -> Any:
@@ -52,7 +53,8 @@ def save_random(name: str, model: Any, tokenizer: Any) -> str:
 def add_pooling(folder: str, pooling: str, prompts: dict[str, str]) -> None:
     body = modules.Transformer(folder, max_seq_length=LIMIT)
     head = [modules.Pooling(body.get_embedding_dimension(), pooling), modules.Normalize()]
-    sentence_transformers.SentenceTransformer(modules=[body, *head], prompts=prompts).save(folder, create_model_card=False)
+    whole = sentence_transformers.SentenceTransformer(modules=[body, *head], prompts=prompts)
+    whole.save(folder, create_model_card=False)
 
 
 def write_models() -> None:
@@ -115,7 +117,8 @@ def write_faiss() -> None:
 
     queries = [words(3) for _ in range(20)] + [contents[97]]
     scores, found = index.search(model.encode_query(queries), 5)
-    hits = [{"Query": q, "Rows": r, "Scores": s} for q, r, s in zip(queries, found.tolist(), scores.tolist(), strict=True)]
+    results = zip(queries, found.tolist(), scores.tolist(), strict=True)
+    hits = [{"Query": q, "Rows": r, "Scores": s} for q, r, s in results]
     (folder / "hits.json").write_text(json.dumps(hits) + "\n")
 
 
