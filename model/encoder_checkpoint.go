@@ -58,6 +58,7 @@ type EncoderCheckpoint struct {
 	MaxTokens                  int
 	QueryPrefix, PassagePrefix string
 
+	deciding  []string // the files that a fingerprint is of
 	tensors   *checkpoint.Tensors
 	tokenizer *tokenize.Tokenizer
 	framer    encoder.Framer
@@ -101,6 +102,10 @@ func openEncoder(dir, name string) (c *EncoderCheckpoint, err error) {
 	if c.tensors, err = checkpoint.OpenEncoderWeights(dir, c.config); err != nil {
 		return nil, err
 	}
+	c.deciding = append([]string{filepath.Join(dir, checkpoint.ConfigFile), filepath.Join(dir, "tokenizer.json")}, c.tensors.Files...)
+	if sentence.LowersCase {
+		c.deciding = append(c.deciding, filepath.Join(dir, checkpoint.LengthFile))
+	}
 	if err := c.tensors.Match(transformer.Specs(encoder.Layout(c.config).Base()...), checkpoint.IsUnusedByEncoders); err != nil {
 		return nil, err
 	}
@@ -141,8 +146,8 @@ func (c *EncoderCheckpoint) takeUsage(s checkpoint.Sentence) {
 	}
 }
 
-// Fingerprint returns the SHA-256 of the files of weights, joined.
-func (c *EncoderCheckpoint) Fingerprint() (string, error) { return hashFiles(c.tensors.Files...) }
+// Fingerprint returns a SHA-256 of all that decides a text's vector, apart from the options.
+func (c *EncoderCheckpoint) Fingerprint() (string, error) { return hashFiles(c.deciding...) }
 
 // Close frees the tokenizer.
 func (c *EncoderCheckpoint) Close() { c.tokenizer.Close() }

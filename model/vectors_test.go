@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"context"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/vectors"
 )
 
@@ -21,7 +21,11 @@ func drawVectors(seed uint64, count, width int) (drawn [][]float32) {
 	for range count {
 		vector := make([]float32, width)
 		for i := range vector {
-			vector[i] = float32((random.NormFloat64() + 1.5*float64(i%3-1)) / math.Sqrt(2.5*float64(width)))
+			vector[i] = float32(random.NormFloat64() + 1.5*float64(i%3-1))
+		}
+		length := float32(lengthOf(vector))
+		for i := range vector {
+			vector[i] /= length
 		}
 		drawn = append(drawn, vector)
 	}
@@ -35,7 +39,7 @@ func storeVectors(t *testing.T, rows [][]float32, isCoded bool) string {
 	check(t, err)
 	defer draft.Close()
 	source := vectors.Source{
-		Passage: func(row int) (title, text string, err error) { return "", strconv.Itoa(row), nil },
+		Passage: func(row int) (passage.Passage, error) { return passage.Passage{Text: strconv.Itoa(row)}, nil },
 		Encode: func(_ context.Context, texts []string) ([][]float32, int, error) {
 			first, err := strconv.Atoi(texts[0])
 			return rows[first:][:len(texts)], 0, err

@@ -124,10 +124,11 @@ func (r *corpusReader) readRows(path string, isNested func() bool) error {
 	}
 	first := r.position
 	return records.ReadWith(path, o, func(row corpusRow, _ int) error {
-		id, title, text, err := row.Read()
+		read, err := row.Read()
 		switch asks := row.Question != nil || row.Query != nil || row.Prompt != nil; {
 		case err == nil:
-			return r.give(Document{cmp.Or(id, strconv.Itoa(r.position)), title, text})
+			read.ID = cmp.Or(read.ID, strconv.Itoa(r.position))
+			return r.give(Document(read))
 		case r.position == first && (asks || isNested()):
 			return records.Fatal(errQuestions)
 		case asks:
@@ -202,7 +203,7 @@ func (r *corpusReader) readProse(path, name string) error {
 	}
 	r.titles[title] = true
 	for i, text := range passage.Cut(text) {
-		if err := r.give(Document{fmt.Sprintf("%s#%d", name, i+1), title, text}); err != nil {
+		if err := r.give(Document{ID: fmt.Sprintf("%s#%d", name, i+1), Title: title, Text: text}); err != nil {
 			return err
 		}
 	}

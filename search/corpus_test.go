@@ -54,7 +54,7 @@ func TestCorpusRows(t *testing.T) {
 		"Title,Text\nT,1.50":                           {ID: "0", Title: "T", Text: "1.50"},
 	} {
 		if got, err := readCorpus(write(t, row)); err != nil || !slices.Equal(got, []search.Document{want}) {
-			t.Errorf("%s: got %q, %v; want %q", row, got, err, want)
+			t.Errorf("%s: got %+v, %v; want %+v", row, got, err, want)
 		}
 	}
 }
@@ -63,7 +63,7 @@ func TestPositionsRunAcrossFiles(t *testing.T) {
 	got, err := readCorpus(write(t, `{"text":"a"}`, "", `{"text":"b"}`), write(t, `[{"text":"c"}]`))
 	want := []search.Document{{ID: "0", Text: "a"}, {ID: "1", Text: "b"}, {ID: "2", Text: "c"}}
 	if err != nil || !slices.Equal(got, want) {
-		t.Errorf("got %q, %v; want %q", got, err, want)
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
 }
 
@@ -71,7 +71,7 @@ func TestCorpusStopsWhenTheCallerDoes(t *testing.T) {
 	path := write(t, `{"text":"a"}`, "broken")
 	for document, err := range search.ReadCorpus(search.CorpusOptions{}, path, path) {
 		if err != nil || document.Text != "a" {
-			t.Errorf("got %q, %v", document, err)
+			t.Errorf("got %+v, %v", document, err)
 		}
 		break
 	}
@@ -96,13 +96,13 @@ func TestAFolderOfProse(t *testing.T) {
 		got = append(got, document)
 	}
 	want := []search.Document{
-		{"notes/a.md#1", "notes/a", "[A](b)\n\ntext, id"},
-		{"notes/b/c.TXT#1", "notes/b/c", strings.TrimSpace(long)},
-		{"notes/b/c.TXT#2", "notes/b/c", "more"},
-		{"a.md#1", "a", "[A](b)\n\ntext, id"},
+		{ID: "notes/a.md#1", Title: "notes/a", Text: "[A](b)\n\ntext, id"},
+		{ID: "notes/b/c.TXT#1", Title: "notes/b/c", Text: strings.TrimSpace(long)},
+		{ID: "notes/b/c.TXT#2", Title: "notes/b/c", Text: "more"},
+		{ID: "a.md#1", Title: "a", Text: "[A](b)\n\ntext, id"},
 	}
 	if !slices.Equal(got, want) || !slices.Equal(skipped, []string{"e.pdf"}) {
-		t.Errorf("got %q, and skipped %q", got, skipped)
+		t.Errorf("got %+v, and skipped %+v", got, skipped)
 	}
 	if err := os.WriteFile(dir+"/empty.txt", []byte("fine\ncaf\xe9"), 0o600); err != nil {
 		t.Fatal(err)
@@ -122,9 +122,13 @@ func TestFilesNamedAlike(t *testing.T) {
 	if err := os.CopyFS(".", files); err != nil {
 		t.Fatal(err)
 	}
-	want := []search.Document{{"x.txt#1", "x", "[00:01] Hello"}, {"b/x.md#1", "b/x.md", "| id | text |\n|---|---|"}, {"2", "", "row"}}
+	want := []search.Document{
+		{ID: "x.txt#1", Title: "x", Text: "[00:01] Hello"},
+		{ID: "b/x.md#1", Title: "b/x.md", Text: "| id | text |\n|---|---|"},
+		{ID: "2", Title: "", Text: "row"},
+	}
 	if got, err := readCorpus("a/x.txt", "b/x.md", "c.txt"); err != nil || !slices.Equal(got, want) {
-		t.Errorf("got %q, %v", got, err)
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -12,6 +12,8 @@ type Document struct {
 	ID    string `json:"id"`
 	Title string `json:"title"`
 	Text  string `json:"text"`
+	// BareTitle is for a row whose "contents" has the title with no quotes. Search-R1 shows and encodes a title as it is written.
+	BareTitle bool `json:"bare_title,omitempty"`
 }
 
 // A Hit is a document found by a query. A higher score is a better match.

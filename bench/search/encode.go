@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/forage/forage/bench/internal/race"
+	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/vectors"
 	"github.com/forage/forage/model"
 )
@@ -15,7 +16,7 @@ func (b bench) compareEncoding(ctx context.Context) error {
 	const count = 256
 	j := job{Kind: "encode", Encoder: *timedEncoder}
 	for _, i := range vectors.Spread(len(b.passages), count) {
-		j.Texts = append(j.Texts, vectors.Encoding{}.Passage(b.passages[i].Title, b.passages[i].Text))
+		j.Texts = append(j.Texts, vectors.Encoding{}.Passage(passage.Passage(b.passages[i])))
 	}
 	workers, err := b.race(ctx, j, "sentence_transformers")
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/forage/forage/bench/internal/race"
 	"github.com/forage/forage/internal/faiss"
+	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/vectors"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/search"
@@ -142,7 +143,7 @@ func codeDrawn(ctx context.Context, dir string) error {
 	}
 	defer flat.Close()
 	source := vectors.Source{
-		Passage: func(row int) (title, text string, err error) { return "", strconv.Itoa(row), nil },
+		Passage: func(row int) (passage.Passage, error) { return passage.Passage{Text: strconv.Itoa(row)}, nil },
 		Encode: func(_ context.Context, texts []string) (found [][]float32, cut int, err error) {
 			for _, text := range texts {
 				row, _ := strconv.Atoi(text)

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	faissFiles  = "../../model/testdata/faiss/"
+	faissFiles  = "../../model/testdata/flat-index/"
 	tinyEncoder = "../../model/testdata/bert"
 )
 

@@ -79,7 +79,7 @@ var cannotRun = regexp.MustCompile(
 var standIns = [][2]string{
 	{`(Qwen|google|HuggingFaceTB)/\S+|\bMODEL\b`, "tiny"},
 	{`intfloat/\S+`, "bert"}, {`cross-encoder/\S+`, "reranker"},
-	{`hf://\S*wiki-18-corpus\S*(.*--vectors) .*`, "faiss/corpus.jsonl$1 faiss/part_aa faiss/part_ab"},
+	{`hf://\S*wiki-18-corpus\S*(.*--vectors) .*`, "flat-index/corpus.jsonl$1 flat-index/part_aa flat-index/part_ab"},
 	{`hf://\S*(wiki-18|Corpus)\S*`, "wiki-18.jsonl.gz"},
 	{`hf://\S+|\bDATA\b`, "train.jsonl"},
 	{`--steps \d+`, "--steps 4"}, {`@\d+`, "@best --steps 6"}, {`--test \d+`, "--test 1"}, {`--port \d+`, ""},

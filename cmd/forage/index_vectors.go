@@ -29,7 +29,7 @@ func indexWithVectors(c *cli.Context, m *local.Machine, settings recipe.Settings
 	}
 	added, err := m.AddVectors(c.Context, settings, dir, parts, func() (err error) {
 		if exists {
-			return checkSameIndex(c, dir)
+			return checkSameIndex(c, dir, settings.Retriever.Analyzer)
 		}
 		_, err = buildBM25(c, settings.Retriever.Analyzer)
 		return err
@@ -46,14 +46,14 @@ func indexWithVectors(c *cli.Context, m *local.Machine, settings recipe.Settings
 }
 
 // checkSameIndex refuses an index that the command would not have built.
-func checkSameIndex(c *cli.Context, dir string) error {
+func checkSameIndex(c *cli.Context, dir, analyzer string) error {
 	index, err := bm25.Open(dir, bm25.Defaults())
 	if err != nil {
 		return err
 	}
 	defer index.Close()
-	if c.IsSet("analyzer") && c.String("analyzer") != index.Analyzer() {
-		return usagef(c, "%s was built with the analyzer %s: leave out --analyzer, or choose a new folder", dir, index.Analyzer())
+	if isChosen := c.IsSet("analyzer") || analyzer != "english"; isChosen && analyzer != index.Analyzer() {
+		return usagef(c, "%s was built with the analyzer %s: leave the analyzer unset, or choose a new folder", dir, index.Analyzer())
 	}
 	if !c.Args().Present() {
 		return nil
@@ -80,6 +80,7 @@ func checkSameDocuments(index search.Library, documents iter.Seq2[search.Documen
 		if err != nil {
 			return err
 		}
+		document.BareTitle = stored.BareTitle // which an older index did not keep
 		if stored != document {
 			return differs()
 		}

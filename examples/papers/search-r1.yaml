@@ -11,7 +11,7 @@ retriever:
   passages: 21015324
 episode:
   prompt_from_data: true
-  passage: "Doc {number}(Title: \"{title}\") {text}\n"
+  passage: "Doc {number}(Title: {title_line}) {text}\n"
   cut_at_limit: true
 credit.estimator: ppo
 samples: 1

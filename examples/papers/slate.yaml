@@ -9,7 +9,7 @@ retriever:
   layout: search-r1
   max_tokens: 256
   passages: 21015324
-episode.passage: "Doc {number}(Title: \"{title}\") {text}\n"
+episode.passage: "Doc {number}(Title: {title_line}) {text}\n"
 chat:
   url: http://localhost:8000/v1
   model: google/gemma-3-27b-it

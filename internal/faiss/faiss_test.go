@@ -13,7 +13,7 @@ import (
 // written is FAISS's own file, of 150 vectors of 40 numbers.
 func written(t *testing.T) (file []byte) {
 	for _, name := range []string{"part_aa", "part_ab"} {
-		part, err := os.ReadFile(filepath.Join("../../model/testdata/faiss", name))
+		part, err := os.ReadFile(filepath.Join("../../model/testdata/flat-index", name))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -27,24 +27,30 @@ type Row struct {
 // ErrNoText is for a row that is no passage.
 var ErrNoText = errors.New(`a document needs "contents" or "text"`)
 
+// A Passage has the fields of search.Document.
+type Passage struct {
+	ID, Title, Text string
+	BareTitle       bool
+}
+
 // Read takes "text" and perhaps "title", or "contents" with the title on its first line. The id may be empty.
-func (r Row) Read() (id, title, text string, err error) {
-	id = string(cmp.Or(r.ID, r.BEIRID, r.DocID))
-	title = string(r.Title)
+func (r Row) Read() (Passage, error) {
+	p := Passage{Title: string(r.Title)}
 	switch {
 	case r.Text != nil && (*r.Text != "" || r.Contents == nil):
-		text = string(*r.Text)
+		p.Text = string(*r.Text)
 	case r.Contents != nil && frontMatter.MatchString(*r.Contents):
-		text = *r.Contents
+		p.Text = *r.Contents
 	case r.Contents != nil:
-		title, text = splitContents(*r.Contents, title)
+		p = splitContents(*r.Contents, p.Title)
 	default:
-		err = ErrNoText
+		return p, ErrNoText
 	}
-	if title == "" {
-		title = titleInFrontMatter(text)
+	p.ID = string(cmp.Or(r.ID, r.BEIRID, r.DocID))
+	if p.Title == "" {
+		p.Title = titleInFrontMatter(p.Text)
 	}
-	return id, title, text, err
+	return p, nil
 }
 
 var (
@@ -79,22 +85,29 @@ func withoutQuotes(text string) (_ string, hadThem bool) {
 }
 
 // splitContents leaves all of contents as text if there is only one line, or the row states another title.
-func splitContents(contents, statedTitle string) (title, text string) {
+func splitContents(contents, statedTitle string) Passage {
 	title, text, found := strings.Cut(contents, "\n")
 	title, isQuoted := withoutQuotes(strings.TrimSpace(title))
+	hasText := strings.TrimSpace(text) != ""
 	switch {
 	case !found || statedTitle != "" && statedTitle != title:
-		return statedTitle, contents
-	case statedTitle == "" && !isQuoted && strings.TrimSpace(text) == "":
-		return "", title
+		return Passage{Title: statedTitle, Text: contents}
+	case statedTitle == "" && !isQuoted && !hasText:
+		return Passage{Text: title}
 	}
-	return title, text
+	return Passage{Title: title, Text: text, BareTitle: !isQuoted && title != "" && hasText}
+}
+
+// TitleLine is the title in quotes, unless its corpus had it without.
+func (p Passage) TitleLine() string {
+	if p.BareTitle {
+		return p.Title
+	}
+	return `"` + strings.ReplaceAll(p.Title, "\n", " ") + `"`
 }
 
 // Contents writes a passage as Search-R1's corpus does, whose readers take the first line for the title.
-func Contents(title, text string) string {
-	return `"` + strings.ReplaceAll(title, "\n", " ") + "\"\n" + text
-}
+func (p Passage) Contents() string { return p.TitleLine() + "\n" + p.Text }
 
 // ID follows from the content, so that a passage with no id of its own has the same one everywhere.
 func ID(title, text string) string {

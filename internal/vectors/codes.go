@@ -71,7 +71,7 @@ func (s *Store) writeCodes(ctx context.Context, to io.Writer, done func()) (uint
 	sum := crc32.NewIEEE()
 	out := bufio.NewWriterSize(io.MultiWriter(to, sum), 1<<20)
 	_, _ = out.Write(faiss.Bytes(mean)) // Flush reports any failure
-	_, err = s.eachFiniteVector(ctx, func(vector []float32) error {
+	_, err = s.eachUnitVector(ctx, func(vector []float32) error {
 		done()
 		_, err := out.Write(appendCodes(out.AvailableBuffer(), vector, mean))
 		return err
@@ -83,13 +83,15 @@ func (s *Store) writeCodes(ctx context.Context, to io.Writer, done func()) (uint
 	return sum.Sum32(), err
 }
 
-// eachFiniteVector returns the checksum of them all.
-func (s *Store) eachFiniteVector(ctx context.Context, use func(vector []float32) error) (uint32, error) {
+// eachUnitVector returns the checksum of them all.
+func (s *Store) eachUnitVector(ctx context.Context, use func(vector []float32) error) (uint32, error) {
+	const leeway = 0.02 // for vectors that were scaled in bfloat16
 	return s.eachBlock(ctx, 1024, func(first int, block []float32) error {
 		for i := range len(block) / s.Width {
 			vector := block[i*s.Width:][:s.Width]
-			if squares := dot(vector, vector); !(squares > 0 && squares < 1e30) {
-				return fmt.Errorf("vector %d is all zeros or is not finite, so its file is damaged or was not wholly downloaded", first+i+1)
+			if length := math.Sqrt(dot(vector, vector)); !(math.Abs(length-1) < leeway) {
+				return fmt.Errorf("vector %d has the length %.3g and not 1, so its file is damaged, was not wholly downloaded, "+
+					"or was made without normalising", first+i+1, length)
 			}
 			if err := use(vector); err != nil {
 				return err

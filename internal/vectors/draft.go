@@ -9,6 +9,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/whole"
 )
 
@@ -24,8 +25,7 @@ type Draft struct {
 
 // A Source is a corpus and its encoder.
 type Source struct {
-	// Passage gives a row's title and text.
-	Passage func(row int) (title, text string, err error)
+	Passage func(row int) (passage.Passage, error)
 	// Encode also counts the texts that were cut to the limit. It is called from two goroutines at once.
 	Encode func(ctx context.Context, texts []string) (vectors [][]float32, cut int, err error)
 }
@@ -53,11 +53,11 @@ func NewDraft(index string, m Manifest) (*Draft, error) {
 func (d *Draft) encodeRows(ctx context.Context, from Source, rows []int) (vectors [][]float32, cut int, err error) {
 	texts := make([]string, len(rows))
 	for i, row := range rows {
-		title, text, err := from.Passage(row)
+		p, err := from.Passage(row)
 		if err != nil {
 			return nil, 0, err
 		}
-		texts[i] = d.Passage(title, text)
+		texts[i] = d.Passage(p)
 	}
 	return from.Encode(ctx, texts)
 }
@@ -84,7 +84,7 @@ func (d *Draft) Seal(ctx context.Context, progress Progress) error {
 
 func (s *Store) checkAll(ctx context.Context, _ Progress) (uint32, error) {
 	_ = os.Remove(filepath.Join(s.dir, codesFile)) // which a build with other settings may have left
-	return s.eachFiniteVector(ctx, func([]float32) error { return nil })
+	return s.eachUnitVector(ctx, func([]float32) error { return nil })
 }
 
 func (s *Store) makeCodes(ctx context.Context, progress Progress) (uint32, error) {

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/forage/forage/internal/faiss"
+	"github.com/forage/forage/internal/passage"
 )
 
 func check(t *testing.T, err error) {
@@ -27,17 +28,21 @@ func quietly(string, int) (done, end func()) { return func() {}, func() {} }
 
 var errStopped = errors.New("stopped")
 
-// counting encodes a row as its number and its text's length, cuts each odd one, and fails from some row on.
+func atAngle(angle int) []float32 {
+	return []float32{float32(math.Cos(float64(angle))), float32(math.Sin(float64(angle)))}
+}
+
+// counting encodes a row by its number, cuts each odd one, and fails from some row on.
 func counting(encoded *atomic.Int64, failsAt int) Source {
 	return Source{
-		Passage: func(row int) (title, text string, err error) { return "", strconv.Itoa(row), nil },
+		Passage: func(row int) (passage.Passage, error) { return passage.Passage{Text: strconv.Itoa(row)}, nil },
 		Encode: func(_ context.Context, texts []string) (vectors [][]float32, cut int, err error) {
 			for _, text := range texts {
 				row, _ := strconv.Atoi(strings.TrimLeft(text, " "))
 				if row >= failsAt {
 					return nil, 0, errStopped
 				}
-				vectors = append(vectors, []float32{float32(row), float32(len(text))})
+				vectors = append(vectors, atAngle(row))
 				cut += row % 2
 			}
 			encoded.Add(int64(len(texts)))
@@ -65,37 +70,58 @@ func read(t *testing.T, path string) []byte {
 	return data
 }
 
-func TestEncodingGoesOnFromWhatIsItsOwnAndWhole(t *testing.T) {
+func TestEncodingGoesOnAfterAKill(t *testing.T) {
 	var encoded atomic.Int64
 	clean := t.TempDir()
 	_, err := build(t, clean, "", counting(&encoded, 50))
 	check(t, err)
+
+	index, unfinished := stopped(t, "")
+	check(t, os.Truncate(unfinished, 400)) // as a kill in a write leaves it
+	encoded.Store(0)
+	got, err := build(t, index, "", counting(&encoded, 50))
+	check(t, err)
+	if got.Cut != 25 || got.Resumed < 20 || int(encoded.Load()) != 50-got.Resumed {
+		t.Errorf("got %+v, after encoding %d", got, encoded.Load())
+	}
+	for _, file := range []string{"flat.faiss", manifestFile} {
+		if !slices.Equal(read(t, filepath.Join(In(index), file)), read(t, filepath.Join(In(clean), file))) {
+			t.Errorf("%s differs from that of a build in one go", file)
+		}
+	}
+	if left, _ := os.ReadDir(index); len(left) != 1 {
+		t.Errorf("the index holds %v", left)
+	}
+}
+
+// stopped returns an index whose build has failed half way, and the file that it was writing.
+func stopped(t *testing.T, prefix string) (index, unfinished string) {
+	index = t.TempDir()
+	if _, err := build(t, index, prefix, counting(new(atomic.Int64), 30)); !errors.Is(err, errStopped) {
+		t.Fatal(err)
+	}
+	if _, err := ReadManifest(In(index)); !errors.Is(err, ErrNone) {
+		t.Errorf("an unfinished build gave %v", err)
+	}
+	return index, filepath.Join(index, ".unfinished-vectors/encoded/flat.faiss")
+}
+
+func TestUnfinishedWorkIsNeverWrittenOver(t *testing.T) {
 	for name, c := range map[string]struct {
-		prefix  string
-		size    int64 // to which the unfinished file is set
-		resumes bool
-	}{"killed in a write": {"", 400, true}, "torn": {"", 60, false}, "of another prefix": {" ", 400, false}} {
-		index := t.TempDir()
-		if _, err := build(t, index, c.prefix, counting(&encoded, 30)); !errors.Is(err, errStopped) {
-			t.Fatal(err)
-		}
-		if _, err := ReadManifest(In(index)); !errors.Is(err, ErrNone) {
-			t.Errorf("%s: an unfinished build gave %v", name, err)
-		}
-		check(t, os.Truncate(filepath.Join(index, ".unfinished-vectors/encoded/flat.faiss"), c.size))
-		encoded.Store(0)
-		got, err := build(t, index, "", counting(&encoded, 50))
-		check(t, err)
-		if got.Cut != 25 || got.Resumed >= 20 != c.resumes || int(encoded.Load()) != 50-got.Resumed {
-			t.Errorf("%s: got %+v, after encoding %d", name, got, encoded.Load())
-		}
-		for _, file := range []string{"flat.faiss", manifestFile} {
-			if !slices.Equal(read(t, filepath.Join(In(index), file)), read(t, filepath.Join(In(clean), file))) {
-				t.Errorf("%s: %s differs from that of a build in one go", name, file)
-			}
-		}
-		if left, _ := os.ReadDir(index); len(left) != 1 {
-			t.Errorf("%s: the index holds %v", name, left)
+		prefix string
+		damage func([]byte) []byte
+		want   string
+	}{
+		"of another prefix": {" ", slices.Clone[[]byte], "another encoding"},
+		"torn":              {"", func(data []byte) []byte { return data[:60] }, "remove that folder"},
+		"changed":           {"", func(data []byte) []byte { return slices.Replace(data, 61, 62, ^data[61]) }, "remove that folder"},
+	} {
+		index, unfinished := stopped(t, c.prefix)
+		left := c.damage(read(t, unfinished))
+		check(t, os.WriteFile(unfinished, left, 0o644))
+		_, err := build(t, index, "", counting(new(atomic.Int64), 50))
+		if err == nil || !strings.Contains(err.Error(), c.want) || !slices.Equal(read(t, unfinished), left) {
+			t.Errorf("%s: got %v, or the file has changed", name, err)
 		}
 	}
 }
@@ -110,12 +136,12 @@ func TestASecondWriterIsRefused(t *testing.T) {
 	}
 }
 
-func TestAHoleInAnImportedFileIsFound(t *testing.T) {
-	for _, hole := range []float32{0, float32(math.NaN())} {
+func TestAnImportedVectorMustHaveLength1(t *testing.T) {
+	for _, hole := range []float32{0, 0.75, float32(math.NaN())} {
 		var encoded atomic.Int64
 		from, numbers := counting(&encoded, 50), []float32{}
 		for row := range 50 {
-			numbers = append(numbers, float32(row), float32(len(strconv.Itoa(row))))
+			numbers = append(numbers, atAngle(row)...)
 		}
 		numbers[2*7], numbers[2*7+1] = hole, hole // in no row that is compared
 		index, path := t.TempDir(), filepath.Join(t.TempDir(), "flat")
@@ -126,7 +152,7 @@ func TestAHoleInAnImportedFileIsFound(t *testing.T) {
 		err = d.Seal(t.Context(), quietly)
 		d.Close()
 		left, _ := os.ReadDir(index)
-		if err == nil || !strings.Contains(err.Error(), "vector 8 is all zeros or is not finite") || len(left) > 0 {
+		if err == nil || !strings.Contains(err.Error(), "vector 8 has the length") || len(left) > 0 {
 			t.Errorf("got %v, and left %v", err, left)
 		}
 	}

@@ -4,6 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +23,7 @@ type receipt struct {
 	Encoding  Encoding
 	Corpus    string
 	Rows, Cut int
+	CRC       uint32 // of those rows
 }
 
 func (d *Draft) receiptPath() string { return filepath.Join(d.work, "encoded.json") }
@@ -84,13 +89,13 @@ func countFrom(first, count int) []int {
 	return rows
 }
 
-// openToResume cuts the file back to its receipt, or starts it anew if that is of other work.
+// openToResume cuts the file back to its receipt.
 func (d *Draft) openToResume() (*os.File, receipt, error) {
 	if err := os.MkdirAll(d.Dir, 0o755); err != nil {
 		return nil, receipt{}, err
 	}
 	path := filepath.Join(d.Dir, d.Parts[0])
-	saved, err := d.usableReceipt(path)
+	saved, err := d.readReceipt(path)
 	if err != nil {
 		return nil, saved, err
 	}
@@ -105,22 +110,59 @@ func (d *Draft) openToResume() (*os.File, receipt, error) {
 	return file, saved, nil
 }
 
-// usableReceipt removes one that is not, before its file is written over.
-func (d *Draft) usableReceipt(path string) (receipt, error) {
-	fresh := receipt{Encoding: d.Anywhere(), Corpus: d.Corpus}
-	var saved receipt
-	text, _ := os.ReadFile(d.receiptPath()) // without which nothing is resumed
-	isOurs := json.Unmarshal(text, &saved) == nil && saved.Encoding == fresh.Encoding && saved.Corpus == fresh.Corpus
-	if info, err := os.Stat(path); isOurs && err == nil && info.Size() >= d.offsetOf(saved.Rows) {
-		return saved, nil
+// OtherWork is the error for an unfinished build with another encoding, which may have taken days and so is not written over.
+type OtherWork struct {
+	Encoding
+	Rows int
+	Dir  string
+}
+
+func (o *OtherWork) Error() string { return o.Dir + " holds an unfinished build with another encoding" }
+
+// readReceipt checks any earlier work against its receipt.
+func (d *Draft) readReceipt(path string) (receipt, error) {
+	text, err := os.ReadFile(d.receiptPath())
+	if errors.Is(err, fs.ErrNotExist) {
+		return receipt{Encoding: d.Encoding, Corpus: d.Corpus}, nil
 	}
-	return fresh, os.RemoveAll(d.receiptPath())
+	var saved receipt
+	if err == nil {
+		err = json.Unmarshal(text, &saved)
+	}
+	if err == nil && saved.Encoding.Anywhere() != d.Anywhere() {
+		return saved, &OtherWork{saved.Encoding, saved.Rows, d.work}
+	}
+	if err == nil {
+		err = d.checkSaved(path, saved)
+	}
+	if err != nil {
+		return saved, fmt.Errorf("the unfinished build in %s cannot go on, so remove that folder: %w", d.work, err)
+	}
+	return saved, nil
+}
+
+func (d *Draft) checkSaved(path string, saved receipt) error {
+	if saved.Corpus != d.Corpus {
+		return errors.New("it is of another corpus")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	sum := crc32.NewIEEE()
+	_, err = io.Copy(sum, io.NewSectionReader(file, d.offsetOf(0), d.offsetOf(saved.Rows)-d.offsetOf(0)))
+	if err == nil && sum.Sum32() != saved.CRC {
+		return errors.New("the checksum of its vectors does not match")
+	}
+	return err
 }
 
 func (d *Draft) offsetOf(row int) int64 { return faiss.HeaderSize + 4*int64(row)*int64(d.Width) }
 
 func (d *Draft) save(file *os.File, saved *receipt, vectors [][]float32, cut int) error {
-	if _, err := file.WriteAt(faiss.Bytes(slices.Concat(vectors...)), d.offsetOf(saved.Rows)); err != nil {
+	data := faiss.Bytes(slices.Concat(vectors...))
+	if _, err := file.WriteAt(data, d.offsetOf(saved.Rows)); err != nil {
 		return err
 	}
 	if err := file.Sync(); err != nil {
@@ -128,6 +170,7 @@ func (d *Draft) save(file *os.File, saved *receipt, vectors [][]float32, cut int
 	}
 	saved.Rows += len(vectors)
 	saved.Cut += cut
+	saved.CRC = crc32.Update(saved.CRC, crc32.IEEETable, data)
 	text, err := json.Marshal(saved)
 	if err != nil {
 		return err

@@ -1,15 +1,13 @@
 package vectors
 
 import (
-	"strings"
-
 	"github.com/forage/forage/internal/passage"
 )
 
 // An Encoding is all that decides a text's vector.
 type Encoding struct {
 	Encoder       string `json:"encoder"`     // a hub name with its commit, or a folder
-	Fingerprint   string `json:"fingerprint"` // of its weights
+	Fingerprint   string `json:"fingerprint"` // of its weights, config and tokenizer
 	Pooling       string `json:"pooling"`
 	QueryPrefix   string `json:"query_prefix"`
 	PassagePrefix string `json:"passage_prefix"`
@@ -21,11 +19,11 @@ type Encoding struct {
 func (e Encoding) Query(query string) string { return e.QueryPrefix + query }
 
 // Passage returns the text that is encoded for a passage.
-func (e Encoding) Passage(title, text string) string {
+func (e Encoding) Passage(p passage.Passage) string {
 	if e.Layout == SearchR1 {
-		return e.PassagePrefix + passage.Contents(title, text)
+		return e.PassagePrefix + p.Contents()
 	}
-	return e.PassagePrefix + plain(title, text)
+	return e.PassagePrefix + plain(p)
 }
 
 // Anywhere leaves out where the encoder is, which may change.
@@ -44,17 +42,16 @@ const (
 )
 
 // ForReranker returns the text of a passage that a reranker reads.
-func (l Layout) ForReranker(title, text string) string {
+func (l Layout) ForReranker(p passage.Passage) string {
 	if l == SearchR1 {
-		quoted, _, _ := strings.Cut(passage.Contents(title, ""), "\n")
-		return "(Title: " + quoted + ") " + text
+		return "(Title: " + p.TitleLine() + ") " + p.Text
 	}
-	return plain(title, text)
+	return plain(p)
 }
 
-func plain(title, text string) string {
-	if title == "" {
-		return text
+func plain(p passage.Passage) string {
+	if p.Title == "" {
+		return p.Text
 	}
-	return title + " " + text
+	return p.Title + " " + p.Text
 }

@@ -101,6 +101,15 @@ func Spread(rows, count int) []int {
 	return chosen
 }
 
+// IsReadFrom reports whether the vectors lie in these very files.
+func (s *Store) IsReadFrom(paths []string) bool {
+	return slices.EqualFunc(s.Parts, paths, func(part, path string) bool {
+		own, ownErr := os.Stat(filepath.Join(s.dir, part))
+		other, otherErr := os.Stat(path)
+		return ownErr == nil && otherErr == nil && os.SameFile(own, other)
+	})
+}
+
 // Close closes the files.
 func (s *Store) Close() { s.flat.Close() }
 

@@ -101,7 +101,7 @@ def write_faiss() -> None:
     def words(count: int) -> str:
         return " ".join("".join(rng.choices(string.ascii_lowercase, k=rng.randint(1, 6))) for _ in range(count))
 
-    folder = fresh("faiss")
+    folder = fresh("flat-index")
     folder.mkdir(exist_ok=True)
     contents = [f'"{words(2)}"\n{words(rng.randint(1, 6))}' for _ in range(150)]
     rows = [json.dumps({"id": str(i), "contents": text}) + "\n" for i, text in enumerate(contents)]

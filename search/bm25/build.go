@@ -71,7 +71,7 @@ type batch struct {
 }
 
 func (b *builder) build(ctx context.Context, documents iter.Seq2[search.Document, error]) (m manifest, err error) {
-	m = manifest{Version: formatVersion, Analyzer: b.Analyzer}
+	m = manifest{Version: plainVersion, Analyzer: b.Analyzer}
 	workers, working := errgroup.WithContext(ctx)
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	err = b.read(working, documents, workers, &m)
@@ -117,6 +117,9 @@ func (b *builder) read(ctx context.Context, documents iter.Seq2[search.Document,
 		}
 		fields = fmt.Appendf(fields[:0], "%d:%s%d:%s%d:%s", len(d.ID), d.ID, len(d.Title), d.Title, len(d.Text), d.Text)
 		fingerprint.Write(fields)
+		if d.BareTitle {
+			m.Version = formatVersion
+		}
 		held = append(held, d)
 		size += len(fields) + overhead
 		if size >= b.batchBytes {
@@ -134,7 +137,7 @@ func (b *builder) read(ctx context.Context, documents iter.Seq2[search.Document,
 func (b *builder) startBatch(workers *errgroup.Group, m *manifest, documents []search.Document, fingerprint []byte) {
 	m.Fingerprint = fmt.Sprintf("%x", fingerprint)
 	next := &batch{
-		Source: fmt.Sprintln(formatVersion, b.Analyzer, m.Fingerprint),
+		Source: fmt.Sprintln(m.Version, b.Analyzer, m.Fingerprint),
 		number: len(b.batches),
 		first:  m.Documents,
 	}

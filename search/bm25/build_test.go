@@ -184,6 +184,27 @@ func TestVersion1Opens(t *testing.T) {
 	}
 }
 
+// The fixture is never made again.
+func TestOnlyABareTitleMakesVersion3(t *testing.T) {
+	bare := search.Document{ID: "7", Title: "Bath", Text: "Bath is on the river Avon.", BareTitle: true}
+	quoted := search.Document{ID: "8", Title: "New York", Text: "New York is on the Hudson."}
+	fresh, plain := t.TempDir(), t.TempDir()
+	_, err := Build(t.Context(), fresh, stream(bare, quoted), BuildOptions{})
+	check(t, err)
+	for _, dir := range []string{fresh, "testdata/version3"} {
+		x := open(t, dir)
+		hits, err := x.Search(t.Context(), "Bath by the Avon or the Hudson", 3)
+		if err != nil || len(hits) != 2 || hits[0].Document != bare || hits[1].Document != quoted || x.manifest.Version != 3 {
+			t.Errorf("%s is of version %d, and gave %v and %v", dir, x.manifest.Version, hits, err)
+		}
+	}
+	_, err = Build(t.Context(), plain, stream(quoted), BuildOptions{})
+	check(t, err)
+	if version := open(t, plain).manifest.Version; version != 2 {
+		t.Errorf("an index with no bare title is of version %d", version)
+	}
+}
+
 func TestFailedBuildLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

@@ -13,7 +13,8 @@ import (
 
 // docs/search.md describes the format.
 const (
-	formatVersion  = 2
+	formatVersion  = 3
+	plainVersion   = 2 // for an index with no bare title, which older releases can then open
 	manifestFile   = "index.json"
 	postingsFile   = "postings.bin"
 	dictionaryFile = "terms.fst"

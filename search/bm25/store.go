@@ -21,6 +21,7 @@ const (
 	idField    = "_id"
 	titleField = "title"
 	textField  = "text"
+	bareField  = "bare_title" // only where the title is
 )
 
 // writeSegment keeps the documents in order, which bleve's own builder would not.
@@ -30,10 +31,14 @@ func writeSegment(path string, documents []search.Document) error {
 	}
 	batch := make([]index.Document, len(documents))
 	for i, d := range documents {
-		batch[i] = document.NewDocument(d.ID).
+		stored := document.NewDocument(d.ID).
 			AddField(field(idField, d.ID)).
 			AddField(field(titleField, d.Title)).
 			AddField(field(textField, d.Text))
+		if d.BareTitle {
+			stored.AddField(field(bareField, "1"))
+		}
+		batch[i] = stored
 	}
 	s, _, err := new(zap.ZapPlugin).New(batch)
 	if err != nil {
@@ -107,6 +112,8 @@ func documentIn(s segment.Segment, number int) (d search.Document, err error) {
 			d.Title = string(value)
 		case textField:
 			d.Text = string(value)
+		case bareField:
+			d.BareTitle = true
 		}
 		return true
 	})

@@ -150,15 +150,14 @@ func readReply(body []byte, queries, top int) ([][]search.Hit, error) {
 			if len(hits[i]) == top || math.Abs(item.Score) >= paddingScore {
 				continue
 			}
-			id, title, text, err := cmp.Or(item.Document, &item.Row).Read()
+			read, err := cmp.Or(item.Document, &item.Row).Read()
 			if err != nil {
 				return nil, err
 			}
-			if id == "" {
-				id = passage.ID(title, text)
+			if read.ID == "" {
+				read.ID = passage.ID(read.Title, read.Text)
 			}
-			document := search.Document{ID: id, Title: title, Text: text}
-			hits[i] = append(hits[i], search.Hit{Document: document, Score: item.Score})
+			hits[i] = append(hits[i], search.Hit{Document: search.Document(read), Score: item.Score})
 		}
 	}
 	return hits, nil

@@ -140,7 +140,7 @@ func (r request) answer(ctx context.Context, searcher search.Searcher) ([][]any,
 func (r request) items(hits []search.Hit) []any {
 	items := make([]any, len(hits))
 	for i, hit := range hits {
-		document := map[string]string{"id": hit.ID, "contents": passage.Contents(hit.Title, hit.Text)}
+		document := map[string]string{"id": hit.ID, "contents": passage.Passage(hit.Document).Contents()}
 		if r.ReturnScores {
 			items[i] = map[string]any{"document": document, "score": hit.Score}
 		} else {

@@ -25,14 +25,14 @@ type webDocs []passage.Row
 func documentsOf(lists ...loose[webDocs]) (documents []search.Document) {
 	for _, list := range lists {
 		for _, row := range list.value {
-			id, title, text, err := row.Read()
+			read, err := row.Read()
 			if err != nil {
 				continue
 			}
-			if id == "" {
-				id = passage.ID(title, text)
+			if read.ID == "" {
+				read.ID = passage.ID(read.Title, read.Text)
 			}
-			documents = append(documents, search.Document{ID: id, Title: title, Text: text})
+			documents = append(documents, search.Document{ID: read.ID, Title: read.Title, Text: read.Text})
 		}
 	}
 	return documents

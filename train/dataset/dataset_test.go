@@ -158,6 +158,10 @@ func TestFormats(t *testing.T) {
 			prompt: []Message{{"user", "Answer the Question: so. Question: q\n"}},
 		},
 		{
+			name: "a message with no role", format: "verl", prompt: []Message{{"", "Question: q"}},
+			row: `{"id":"x","prompt":[{"content":"Question: q"}],"reward_model":{"ground_truth":["Avon","River Avon"]}}`,
+		},
+		{
 			name: "verl", format: "verl", prompt: []Message{{"user", "Think: q"}},
 			row: `{"id":"x","prompt":"Think: q","reward_model":{"ground_truth":"[\"Avon\",\"River Avon\"]"},"extra_info":{"question":"q"}}`,
 		},
@@ -237,7 +241,7 @@ func TestRowsOfOneFile(t *testing.T) {
 		t.Errorf("ids are %q, want %q", ids, want)
 	}
 	if file.Format != "hotpotqa" || !slices.Equal(file.Paragraphs, documents{cork, bath}) {
-		t.Errorf("got format %q and paragraphs %q", file.Format, file.Paragraphs)
+		t.Errorf("got format %v and paragraphs %v", file.Format, file.Paragraphs)
 	}
 	if format := mustRead(t, write(t, hotpotRow, musiqueRow, hotpotRow)).Format; format != "mixed" {
 		t.Errorf("got format %q, want mixed", format)
@@ -247,7 +251,7 @@ func TestRowsOfOneFile(t *testing.T) {
 func TestParagraphsOfSeveralFiles(t *testing.T) {
 	got := Paragraphs(mustRead(t, write(t, hotpotRow)), mustRead(t, write(t, musiqueRow)))
 	if want := (documents{cork, bath, newParagraph("Bath", "Other.")}); !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

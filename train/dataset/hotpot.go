@@ -39,11 +39,11 @@ func (c *hotpotContext) UnmarshalJSON(raw []byte) error {
 	}
 	if rows := []passage.Row{}; json.Unmarshal(raw, &rows) == nil {
 		for _, row := range rows {
-			_, title, text, err := row.Read()
+			read, err := row.Read()
 			if err != nil {
 				return errContext
 			}
-			*c = append(*c, hotpotParagraph{Document: newParagraph(title, text)})
+			*c = append(*c, hotpotParagraph{Document: newParagraph(read.Title, read.Text)})
 		}
 		return nil
 	}

@@ -49,8 +49,8 @@ func (p *prompt) UnmarshalJSON(raw []byte) error {
 
 // question is what it ends with, without another trainer's instructions.
 func (p prompt) question() (question string) {
-	for _, m := range p {
-		if parts := strings.Split(m.Content, "Question:"); m.Role == "user" {
+	for i, m := range p {
+		if parts := strings.Split(m.Content, "Question:"); m.Role == "user" || i == 0 && m.Role == "" {
 			question = strings.TrimSpace(parts[len(parts)-1])
 		}
 	}

@@ -11,13 +11,15 @@ import (
 	"github.com/forage/forage/train/dataset"
 )
 
-// A Demonstration is an episode to imitate. It holds no prompt and no tokens, so it suits
+// A Demonstration is an episode to imitate. It holds no tokens, so it suits
 // any model and protocol. A Record can be read as one.
 type Demonstration struct {
 	ID       records.Text     `json:"id,omitempty"`
 	Question string           `json:"question,omitempty"`
 	Document *search.Document `json:"document,omitempty"` // in place of a question, for a proposer
 	Turns    []Move           `json:"turns"`
+	// Prompt is the question's own, for a protocol that takes prompts from the data.
+	Prompt []dataset.Message `json:"own_prompt,omitempty"`
 	// Messages, in place of a question and turns, is a conversation whose last message is imitated.
 	Messages []lm.Message `json:"messages,omitempty"`
 }
@@ -49,7 +51,7 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 		return Attempt{}, errors.New(`a demonstration needs a "question" and "turns", or "messages"; ` +
 			`forage synth demos makes them from questions`)
 	}
-	task := &Task{Question: dataset.Question{ID: string(d.ID), Text: d.Question}}
+	task := &Task{Question: dataset.Question{ID: string(d.ID), Text: d.Question, Prompt: d.Prompt}}
 	if d.Document != nil {
 		var err error
 		if e, task, err = e.Proposing(*d.Document); err != nil {

@@ -8,6 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/search"
 )
@@ -72,7 +73,8 @@ func (p Protocol) Passages(hits []search.Hit) string {
 	var text strings.Builder
 	for i, hit := range hits {
 		heading := strings.TrimPrefix(hit.Title+". ", ". ")
-		text.WriteString(template.Fill(p.Passage, "number", strconv.Itoa(i+1), "title", hit.Title, "heading", heading, "text", hit.Text))
+		text.WriteString(template.Fill(p.Passage, "number", strconv.Itoa(i+1), "title", hit.Title, "heading", heading,
+			"title_line", passage.Passage(hit.Document).TitleLine(), "text", hit.Text))
 	}
 	return strings.TrimSpace(text.String())
 }

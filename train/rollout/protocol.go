@@ -23,12 +23,13 @@ type Protocol struct {
 	// and the results are put there.
 	Prompt string `yaml:"prompt"`
 	// If true, each episode starts from [its row's own `prompt`](search-r1.md#a-papers-own-protocol), as Search-R1's and verl's Parquet
-	// files have it, in place of `episode.system` and `episode.prompt`.
+	// files have it, in place of `episode.system`, `episode.prompt` and the descriptions of `tools`.
 	PromptFromData bool `yaml:"prompt_from_data"`
 	// The text that wraps a tool's results before they are added to the episode. It must hold `{passages}`.
 	Observation string `yaml:"observation"`
-	// The template for one retrieved passage. It must hold `{text}`, and may hold `{number}`, `{title}` and `{heading}`, which is the title
-	// and a full stop, or nothing if there is no title.
+	// The template for one retrieved passage. It must hold `{text}`, and may hold `{number}`, `{title}`, `{heading}` and `{title_line}`.
+	// The heading is the title and a full stop, or nothing if there is no title. The title line is the title in quotes, unless the corpus's
+	// `contents` has it without.
 	Passage string `yaml:"passage"`
 	// The text added to the episode after an action that holds neither a tool call nor an answer.
 	Reminder string `yaml:"reminder"`
@@ -111,7 +112,7 @@ func (p Protocol) Validate() error {
 	templates := [][]string{
 		{"prompt", p.Prompt, "question", "passages"},
 		{"observation", p.Observation, "passages"},
-		{"passage", p.Passage, "text", "title", "heading", "number"},
+		{"passage", p.Passage, "text", "title", "heading", "title_line", "number"},
 	}
 	if p.Offers(Open) {
 		templates = append(templates,

@@ -28,6 +28,9 @@ func Demonstrate(
 	ctx context.Context, q dataset.Question, searcher search.Searcher, p rollout.Protocol,
 ) (rollout.Demonstration, Reason, error) {
 	d := rollout.Demonstration{ID: records.Text(q.ID), Question: q.Text}
+	if p.PromptFromData {
+		d.Prompt = q.Prompt
+	}
 	hops := hopsOf(q)
 	switch {
 	case len(hops) == 0 || slices.ContainsFunc(hops, func(hop dataset.Hop) bool { return hop.Gold == nil }):

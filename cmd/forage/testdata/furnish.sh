@@ -5,7 +5,7 @@ root=$PWD/../..
 cd "$1"
 cp -R "$root/model/testdata/qwen3" tiny
 sed -i 's/"max_position_embeddings": 512/"max_position_embeddings": 32768/' tiny/config.json
-cp -R "$root/examples" "$root/model/testdata/bert" "$root/model/testdata/reranker" "$root/model/testdata/faiss" .
+cp -R "$root/examples" "$root/model/testdata/bert" "$root/model/testdata/reranker" "$root/model/testdata/flat-index" .
 cp examples/hooks/*.py examples/first-hour.yaml .
 
 for name in train.jsonl train.parquet dev.jsonl musique_train.jsonl hotpot_dev.json keys.jsonl new.jsonl browsecomp_plus.jsonl; do

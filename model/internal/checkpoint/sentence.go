@@ -24,12 +24,14 @@ var Poolings = []string{PoolMean, PoolFirst, PoolLast}
 const (
 	modulesFile   = "modules.json"
 	poolingFolder = "1_Pooling"
-	lengthFile    = "sentence_bert_config.json"
 	promptsFile   = "config_sentence_transformers.json"
 )
 
+// LengthFile has the limit in tokens, and says whether a text is put in lower case.
+const LengthFile = "sentence_bert_config.json"
+
 // SentenceFiles are those that sentence-transformers adds to a model. Any may be missing.
-var SentenceFiles = []string{modulesFile, poolingFolder + "/" + ConfigFile, lengthFile, promptsFile}
+var SentenceFiles = []string{modulesFile, poolingFolder + "/" + ConfigFile, LengthFile, promptsFile}
 
 // A Sentence is what those files say. What they leave out is zero.
 type Sentence struct {
@@ -52,7 +54,7 @@ func ReadSentence(dir string, positions int) (s Sentence, err error) {
 		MaxTokens float64 `json:"model_max_length"` // where a newer folder has its limit; 1e30 for none
 	}
 	var modules []sentenceModule
-	targets := map[string]any{lengthFile: &file, promptsFile: &file, modulesFile: &modules, "tokenizer_config.json": &tokenizer}
+	targets := map[string]any{LengthFile: &file, promptsFile: &file, modulesFile: &modules, "tokenizer_config.json": &tokenizer}
 	for name, into := range targets {
 		if err := readJSON(filepath.Join(dir, name), into); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return s, err

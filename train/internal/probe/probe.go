@@ -59,7 +59,7 @@ func hashHits(hits []search.Hit) string {
 	}
 	var documents []string
 	for _, hit := range hits {
-		documents = append(documents, fmt.Sprintf("%q", hit.Document))
+		documents = append(documents, fmt.Sprintf("{%q %q %q}", hit.ID, hit.Title, hit.Text))
 	}
 	slices.Sort(documents)
 	return hash(strings.Join(documents, ""))

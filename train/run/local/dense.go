@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/forage/forage/internal/gather"
+	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/ranking"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/internal/vectors"
@@ -100,10 +100,24 @@ func (p *rankingPlan) findModels(ctx context.Context, m *Machine, name string) (
 		return nil
 	}
 	found, err := m.findEncoder(ctx, r.Reranker, true)
-	layout := vectors.Layout(r.Layout)
-	found.encoding.Layout = cmp.Or(layout, p.stored.Layout, vectors.Plain)
+	if err != nil {
+		return err
+	}
+	found.encoding.Layout, err = p.rerankersLayout()
 	p.reranker = &found
 	return err
+}
+
+// rerankersLayout is the setting's, or else that of the index's vectors, whether or not those are searched.
+func (p *rankingPlan) rerankersLayout() (vectors.Layout, error) {
+	if layout := p.settings.Retriever.Layout; layout != "" {
+		return vectors.Layout(layout), nil
+	}
+	stored, err := vectors.ReadManifest(vectors.In(p.dir))
+	if errors.Is(err, vectors.ErrNone) {
+		return vectors.Plain, nil
+	}
+	return stored.Layout, err
 }
 
 func usesVectors(r recipe.Retriever) bool { return r.Mode == "dense" || r.Mode == "hybrid" }
@@ -266,7 +280,7 @@ func (p *rankingPlan) scorer(ctx context.Context, reranker *model.Encoder) ranki
 			if err != nil {
 				return nil, err
 			}
-			pairs[i] = [2]string{query, p.reranker.encoding.Layout.ForReranker(d.Title, d.Text)}
+			pairs[i] = [2]string{query, p.reranker.encoding.Layout.ForReranker(passage.Passage(d))}
 		}
 		return queue.Do(ctx, pairs)
 	}

@@ -55,16 +55,16 @@ func checkRole(name string, a model.EncoderArchitecture, isReranker bool) error 
 // findIndexsEncoder refuses one that did not make the vectors, and settings that they were not made with.
 func (m *Machine) findIndexsEncoder(ctx context.Context, index string, stored vectors.Encoding, r recipe.Retriever) (foundEncoder, error) {
 	if differences := describeDifferences(stored, asSet(stored, r)); differences != "" {
-		return foundEncoder{}, usage.Errorf("the vectors of %s were made with %s: leave that unset, or index the corpus anew",
-			index, differences)
+		return foundEncoder{}, usage.Errorf("the vectors of %s were made with %s: set the same, or index the corpus anew. "+
+			"The other value is from your settings, or else from the model's run", index, differences)
 	}
 	e, err := m.findEncoder(ctx, cmp.Or(r.Encoder, stored.Encoder), false)
 	if err != nil {
 		return e, fmt.Errorf("the encoder of %s, which retriever.encoder can name if it has moved: %w", index, err)
 	}
 	if e.encoding.Fingerprint != stored.Fingerprint {
-		return e, fmt.Errorf("the weights of %s are not those that made the vectors of %s, which were %s",
-			e.Name, index, stored.Encoder)
+		return e, fmt.Errorf("the weights, config and tokenizer of %s are not those that made the vectors of %s: "+
+			"set retriever.encoder to %s, or to an unchanged copy", e.Name, index, stored.Encoder)
 	}
 	e.encoding = stored
 	return e, nil

@@ -182,7 +182,7 @@ func (m *Machine) readHeldOut(ctx context.Context, s recipe.Settings, p prompter
 	for _, file := range files {
 		file.Questions = firstOf(file.Questions, s.Eval.Limit)
 	}
-	if s.Eval.Index != "" || s.Index == "" || corpus.Searcher == nil {
+	if holdsOutACorpus(s) || corpus.Searcher == nil {
 		if corpus, err = m.Corpus(ctx, s, s.Eval.Index, files...); err != nil {
 			return nil, err
 		}
@@ -237,4 +237,9 @@ func spellingsOf(tokenizer *tokenize.Tokenizer) [][]byte {
 		spellings[id] = tokenizer.Spelling(int32(id))
 	}
 	return spellings
+}
+
+// holdsOutACorpus reports that the held-out questions do not search the corpus of training.
+func holdsOutACorpus(s recipe.Settings) bool {
+	return s.Index == "" || s.Eval.Index != "" && s.Eval.Index != s.Index
 }

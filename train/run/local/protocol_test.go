@@ -5,6 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +16,7 @@ import (
 	"github.com/forage/forage/internal/golden"
 	"github.com/forage/forage/internal/shareddata"
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/search/remote"
 	"github.com/forage/forage/tokenize"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/eval"
@@ -98,5 +103,31 @@ func TestAnObservationHasTheTokensOfSearchR1(t *testing.T) {
 	}
 	if !slices.Equal(got, want.Observations) {
 		t.Errorf("the observations' digests are %v, want %v", got, want.Observations)
+	}
+}
+
+// Search-R1 shows the first line of a row's contents as it is, whether that comes from an index or from a server.
+func TestATitleKeepsItsQuotesOrItsLackOfThem(t *testing.T) {
+	env, _ := searchR1Env(t)
+	path := filepath.Join(t.TempDir(), "corpus.jsonl")
+	check(t, os.WriteFile(path, []byte(`{"contents": "Bath\nA town."}`+"\n"+`{"contents": "\"York\"\nA city."}`), 0o644))
+	var corpus fixedHits
+	for document, err := range search.ReadCorpus(search.CorpusOptions{}, path) {
+		check(t, err)
+		corpus = append(corpus, search.Hit{Document: document})
+	}
+	routes := http.NewServeMux()
+	remote.Handle(routes, corpus, 2)
+	server := httptest.NewServer(routes)
+	defer server.Close()
+	client, err := remote.NewClient(remote.Options{URL: server.URL + "/retrieve"})
+	check(t, err)
+	defer client.Close()
+	served, err := client.Search(t.Context(), "a", 2)
+	check(t, err)
+	for _, hits := range [][]search.Hit{corpus, served} {
+		if got := env.Passages(hits); got != "Doc 1(Title: Bath) A town.\nDoc 2(Title: \"York\") A city." {
+			t.Errorf("the model reads %q", got)
+		}
 	}
 }

@@ -42,10 +42,23 @@ func (m *Machine) reserve(ctx context.Context, s recipe.Settings, r model.Retrie
 	return nil
 }
 
-// reserveFromConfigs is for a plan, which reads no weights. The index need not exist yet.
-func (m *Machine) reserveFromConfigs(ctx context.Context, s recipe.Settings) (err error) {
+// reserveFromConfigs is for a plan, which reads no weights. The indexes need not exist yet.
+func (m *Machine) reserveFromConfigs(ctx context.Context, s recipe.Settings) error {
+	if s.Needs().Corpus {
+		if err := m.reserveForIndex(ctx, s); err != nil {
+			return err
+		}
+	}
+	if len(s.Eval.Data) == 0 || s.Needs().Corpus && !holdsOutACorpus(s) {
+		return nil
+	}
+	s.Index = s.Eval.Index
+	return m.reserveForIndex(ctx, s)
+}
+
+func (m *Machine) reserveForIndex(ctx context.Context, s recipe.Settings) (err error) {
 	r := s.Retriever
-	if !usesModels(r) || !s.Needs().Corpus || isServer(s.Index) {
+	if !usesModels(r) || isServer(s.Index) {
 		return nil
 	}
 	retrieval := model.Retrieval{Candidates: candidatesOf(s)}

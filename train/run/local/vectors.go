@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/internal/vectors"
 	"github.com/forage/forage/model"
@@ -78,7 +79,7 @@ func (a adding) add(ctx context.Context, wanted vectors.Manifest, parts []string
 		if err != nil {
 			return added, err
 		}
-		return added, a.checkPresent(stored, wanted)
+		return added, a.checkPresent(stored, wanted, parts)
 	}
 	draft, err := vectors.NewDraft(a.dir, wanted)
 	if err != nil {
@@ -98,19 +99,40 @@ func (a adding) add(ctx context.Context, wanted vectors.Manifest, parts []string
 }
 
 // checkPresent lets a command that has finished be run again.
-func (a adding) checkPresent(stored, wanted vectors.Manifest) error {
-	if stored.Anywhere() != wanted.Anywhere() || stored.IsCoded != wanted.IsCoded {
-		return usage.Errorf("%s already has other vectors, made by %s with %s: to replace them, first remove %s",
-			a.dir, stored.Encoder, strings.Join(settingsOf(stored.Encoding), ", "), vectors.In(a.dir))
+func (a adding) checkPresent(stored, wanted vectors.Manifest, parts []string) error {
+	folder := vectors.In(a.dir)
+	store, err := vectors.Open(folder)
+	if err != nil {
+		return err
 	}
-	a.note("%s already has these vectors.", a.dir)
-	return nil
+	defer store.Close()
+	var how string
+	switch {
+	case stored.Corpus != wanted.Corpus:
+		how = "of another corpus"
+	case stored.Anywhere() != wanted.Anywhere():
+		how = madeBy(stored.Encoding)
+	case stored.IsCoded && !wanted.IsCoded:
+		how = "made with retriever.scan=codes"
+	case stored.IsCoded != wanted.IsCoded:
+		how = "made with retriever.scan=exact"
+	case len(parts) > 0 && !store.IsReadFrom(parts):
+		how = "which are not read from " + strings.Join(parts, " and ")
+	default:
+		a.note("%s already has these vectors.", a.dir)
+		return nil
+	}
+	return usage.Errorf("%s already has other vectors, %s: to replace them, first remove %s", a.dir, how, folder)
+}
+
+func madeBy(e vectors.Encoding) string {
+	return fmt.Sprintf("made by %s with %s", e.Encoder, strings.Join(settingsOf(e), ", "))
 }
 
 func (a adding) fill(ctx context.Context, draft *vectors.Draft, parts []string) (err error) {
-	source := vectors.Source{Encode: a.encoder.Encode, Passage: func(row int) (title, text string, err error) {
+	source := vectors.Source{Encode: a.encoder.Encode, Passage: func(row int) (passage.Passage, error) {
 		d, err := a.index.Document(row)
-		return d.Title, d.Text, err
+		return passage.Passage(d), err
 	}}
 	if len(parts) > 0 {
 		err = draft.Import(ctx, source, parts)
@@ -129,6 +151,10 @@ func (a adding) encode(ctx context.Context, draft *vectors.Draft, source vectors
 		chunk = 16384
 	}
 	encoded, err := draft.Encode(ctx, source, chunk, a.options.Progress)
+	if other, isOther := errors.AsType[*vectors.OtherWork](err); isOther {
+		return usage.Errorf("an unfinished build has %d vectors, %s: go on with those settings, or give it up by removing %s",
+			other.Rows, madeBy(other.Encoding), other.Dir)
+	}
 	if encoded.Resumed > 0 {
 		a.note("An earlier build had encoded %d of the passages.", encoded.Resumed)
 	}

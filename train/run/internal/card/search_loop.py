@@ -47,12 +47,12 @@ def search(query: str) -> str:
     """Return the passages that fit an observation: the longest are shortened, and then the last dropped."""
     found = post(retriever + "/retrieve", queries=[query], topk=P["top"], return_scores=True)["result"][0]
     pairs = [hit["document"]["contents"].partition("\n") for hit in found]
-    titles = [re.sub(r'^"(.*)"$', r"\1", title) for title, _, _ in pairs]
+    titles = [re.sub(r'^"(.*)"$', r"\1", line) for line, _, _ in pairs]
+    names = [{"title": t, "heading": t and t + ". ", "title_line": p[0]} for t, p in zip(titles, pairs, strict=True)]
     texts = whole = [cut(text.encode(), P["snippet_bytes"] or sys.maxsize) for _, _, text in pairs]
     while True:
         passages = "".join(
-            fill(P["passage"], number=i + 1, title=titles[i], heading=titles[i] and titles[i] + ". ", text=t.decode())
-            for i, t in enumerate(texts)
+            fill(P["passage"], number=i + 1, text=t.decode(), **names[i]) for i, t in enumerate(texts)
         ).strip()
         shown = fill(P["observation"], passages=passages)
         if (size := len(encode(shown))) <= P["observation_tokens"] or P["cut_at_limit"]:
