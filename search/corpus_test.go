@@ -35,8 +35,8 @@ func readCorpus(paths ...string) ([]search.Document, error) {
 func TestCorpusRows(t *testing.T) {
 	for row, want := range map[string]search.Document{
 		`{"id":"a","contents":"\"Ao Oni\"\none\ntwo"}`: {ID: "a", Title: "Ao Oni", Text: "one\ntwo"},
-		`{"id":7,"contents":" Asolo\r\na town"}`:       {ID: "7", Title: "Asolo", Text: "a town"},
-		`{"contents":"\"Heroes\" (song)\nby Bowie"}`:   {ID: "0", Title: `"Heroes" (song)`, Text: "by Bowie"},
+		`{"id":7,"contents":" Asolo\r\na town"}`:       {ID: "7", Title: "Asolo", Text: "a town", BareTitle: true},
+		`{"contents":"\"Heroes\" (song)\nby Bowie"}`:   {ID: "0", Title: `"Heroes" (song)`, Text: "by Bowie", BareTitle: true},
 		`{"contents":"one line\r\n"}`:                  {ID: "0", Text: "one line"},
 		`{"contents":"\"T\"\n"}`:                       {ID: "0", Title: "T"},
 		`{"text":"---\ntitle: A: B\n---\nc"}`:          {ID: "0", Title: "A: B", Text: "---\ntitle: A: B\n---\nc"},
@@ -44,9 +44,9 @@ func TestCorpusRows(t *testing.T) {
 		`{"text":"---\n\n---\ntitle: no"}`:             {ID: "0", Text: "---\n\n---\ntitle: no"},
 		"7\t\"a passage":                               {ID: "7", Text: `"a passage`},
 		`{"contents":"one line"}`:                      {ID: "0", Text: "one line"},
-		`{"title":"T","contents":"T\nbody"}`:           {ID: "0", Title: "T", Text: "body"},
+		`{"title":"T","contents":"T\nbody"}`:           {ID: "0", Title: "T", Text: "body", BareTitle: true},
 		`{"title":"T","contents":"one\ntwo"}`:          {ID: "0", Title: "T", Text: "one\ntwo"},
-		`{"text":"","contents":"T\nbody"}`:             {ID: "0", Title: "T", Text: "body"},
+		`{"text":"","contents":"T\nbody"}`:             {ID: "0", Title: "T", Text: "body", BareTitle: true},
 		`{"_id":"b","title":1984,"text":"a novel"}`:    {ID: "b", Title: "1984", Text: "a novel"},
 		`{"_id":"c","title":"","text":""}`:             {ID: "c"},
 		`{"docid":"5","text":"a page","url":"u"}`:      {ID: "5", Text: "a page"},

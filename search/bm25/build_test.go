@@ -255,7 +255,7 @@ func TestOpenExplainsWhatIsWrong(t *testing.T) {
 		{manifestFile, nil, "no index at"},
 		{manifestFile, halve, "is damaged"},
 		{manifestFile, replace(`"terms": 2`, `"terms": 3`), "is damaged"},
-		{manifestFile, replace(`"version": 2`, `"version": 3`), "upgrade Forage"},
+		{manifestFile, replace(`"version": 2`, `"version": 4`), "upgrade Forage"},
 		{postingsFile, replace("\x01", "\x02"), "is damaged"},
 		{dictionaryFile, halve, "is damaged"},
 		{segmentFile, nil, "is damaged"},

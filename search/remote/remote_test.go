@@ -86,7 +86,7 @@ func TestTheClientAsksAsSearchR1Does(t *testing.T) {
 			{"document":{"title":"Cork","text":"Cork is a city.","contents":"\"Cork\"\nCork is a city."},"score":0.25},
 			{"id":"x","contents":"bare"},{"id":"y","contents":"surplus"}]]}`)
 	})
-	want := "[{{4 Bath On the Avon.} 0.5} {{ad894c042ef73733 Cork Cork is a city.} 0.25} {{x  bare} 0}]"
+	want := "[{{4 Bath On the Avon. false} 0.5} {{ad894c042ef73733 Cork Cork is a city. false} 0.25} {{x  bare false} 0}]"
 	if hits, err := c.Search(t.Context(), "q", 3); err != nil || fmt.Sprint(hits) != want {
 		t.Errorf("got %v, %v", hits, err)
 	}
@@ -98,7 +98,7 @@ func TestFAISSsPaddingIsNoHit(t *testing.T) {
 			{"document":{"id":9,"contents":"last"},"score":-3.4028234663852886e38},
 			{"document":{"id":9,"contents":"last"},"score":3.4028235e38}]]}`)
 	})
-	if hits, err := c.Search(t.Context(), "q", 3); err != nil || fmt.Sprint(hits) != "[{{1  far} -80}]" {
+	if hits, err := c.Search(t.Context(), "q", 3); err != nil || fmt.Sprint(hits) != "[{{1  far false} -80}]" {
 		t.Errorf("got %v, %v", hits, err)
 	}
 }

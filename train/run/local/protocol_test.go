@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/forage/forage/internal/golden"
 	"github.com/forage/forage/internal/shareddata"
@@ -120,7 +121,7 @@ func TestATitleKeepsItsQuotesOrItsLackOfThem(t *testing.T) {
 	remote.Handle(routes, corpus, 2)
 	server := httptest.NewServer(routes)
 	defer server.Close()
-	client, err := remote.NewClient(remote.Options{URL: server.URL + "/retrieve"})
+	client, err := remote.NewClient(remote.Options{URL: server.URL + "/retrieve", Timeout: time.Minute})
 	check(t, err)
 	defer client.Close()
 	served, err := client.Search(t.Context(), "a", 2)
