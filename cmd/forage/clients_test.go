@@ -49,9 +49,11 @@ func useFromPython(t *testing.T, dir string) {
 		"--set", "episode.on_full_context=forget", "--set", "episode.context=60", "--set", "episode.forgotten=again"))
 	t.Run("forgetting", func(t *testing.T) { askFromPython(t, python, forgetful, index, true) })
 
+	// The cut takes off just the word that is added here, so the model still answers.
 	cutting := filepath.Join(dir, "cutting")
 	succeed(t, trainCommandWith(t, "--config", filepath.Join(run, "config.yaml"), "--model", run, "--steps", "1", "--out", cutting,
-		"--set", "episode.cut_at_limit=true", "--set", "episode.observation_tokens=10"))
+		"--set", "episode.cut_at_limit=true", "--set", "episode.observation_tokens=11",
+		"--set", "episode.observation= <information> {passages} </information> again"))
 	t.Run("cutting at the limit", func(t *testing.T) { askFromPython(t, python, cutting, index, false) })
 }
 

@@ -121,7 +121,7 @@ func TestATitleKeepsItsQuotesOrItsLackOfThem(t *testing.T) {
 	remote.Handle(routes, corpus, 2)
 	server := httptest.NewServer(routes)
 	defer server.Close()
-	client, err := remote.NewClient(remote.Options{URL: server.URL + "/retrieve", Timeout: time.Minute})
+	client, err := remote.NewClient(remote.Options{URL: server.URL + "/retrieve", Timeout: time.Minute, Concurrency: 1, Batch: 1})
 	check(t, err)
 	defer client.Close()
 	served, err := client.Search(t.Context(), "a", 2)

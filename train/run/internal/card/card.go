@@ -53,12 +53,16 @@ func code(text string) string { return "`" + strings.Trim(literal(text), `"`) + 
 // Write adds README.md and search_loop.py to the folder of an export.
 func (c Card) Write(dir string) error {
 	p := c.Protocol
+	cutAtLimit := 0 // since Python cannot read JSON's false
+	if p.CutAtLimit {
+		cutAtLimit = 1
+	}
 	script := strings.Replace(loop, "Any] = {}", "Any] = "+literal(map[string]any{
 		"system": p.System, "prompt": p.Prompt, "observation": p.Observation, "passage": p.Passage,
 		"reminder": p.Reminder, "forced_answer": p.ForcedAnswer, "forgotten": p.Forgotten, "thinking": p.Thinking,
 		"turns": p.Turns, "top": p.Top, "turn_tokens": p.TurnTokens,
 		"observation_tokens": p.ObservationTokens, "answer_tokens": p.AnswerTokens,
-		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_bytes": p.SnippetBytes, "cut_at_limit": p.CutAtLimit,
+		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_bytes": p.SnippetBytes, "cut_at_limit": cutAtLimit,
 	}), 1)
 	functions := template.FuncMap{"json": literal, "indent": block, "code": code}
 	_, noYaRN := os.Stat(filepath.Join(dir, "yarn.json"))
