@@ -67,7 +67,11 @@ func searchIndex(c *cli.Context, m *local.Machine) error {
 	if c.IsSet("qrels") {
 		return measureSearch(c, corpus, queries, qrels[0], top)
 	}
-	return showHits(c, corpus, queries, top)
+	decimals := 2
+	if ranksByModels(settings.Retriever) {
+		decimals = 4 // since fused ranks and cosines lie close together
+	}
+	return showHits(c, corpus, queries, top, decimals)
 }
 
 // readQueries takes a file of queries, or else questions in any form that training takes.
@@ -104,7 +108,7 @@ func questionsAsQueries(ctx context.Context, m *local.Machine, s recipe.Settings
 	return queries, nil
 }
 
-func showHits(c *cli.Context, corpus local.Corpus, queries []search.Query, top int) error {
+func showHits(c *cli.Context, corpus local.Corpus, queries []search.Query, top, decimals int) error {
 	for _, query := range queries {
 		hits, err := corpus.Searcher.Search(c.Context, query.Text, top)
 		if err != nil {
@@ -112,7 +116,7 @@ func showHits(c *cli.Context, corpus local.Corpus, queries []search.Query, top i
 		}
 		var text strings.Builder
 		for _, hit := range hits {
-			fmt.Fprintf(&text, "\n%7.2f  %s  %s\n         %s", hit.Score, hit.ID, hit.Title, hit.Text)
+			fmt.Fprintf(&text, "\n%7.*f  %s  %s\n         %s", decimals, hit.Score, hit.ID, hit.Title, hit.Text)
 		}
 		value := map[string]any{"id": query.ID, "hits": append([]search.Hit{}, hits...)}
 		if err := report(c, value, "%s (%d hits)%s", query.Text, len(hits), &text); err != nil {

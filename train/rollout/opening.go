@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/model/lm"
@@ -32,8 +33,12 @@ func (e *Env) opening(ctx context.Context, root *Turn, task *Task) ([]lm.Message
 func (t *Task) ownPrompt() (messages []lm.Message, err error) {
 	isWhole := len(t.Prompt) > 0
 	for _, m := range t.Prompt {
+		// Qwen's templates leave out a message of any other role, and say nothing.
+		if !slices.Contains([]string{"system", "user", "assistant", "tool"}, m.Role) {
+			return nil, t.errorf(`a message of the question's "prompt" has the role %q, and not system, user, assistant or tool`, m.Role)
+		}
 		messages = append(messages, lm.Message{Role: m.Role, Content: m.Content})
-		isWhole = isWhole && m.Role != "" && m.Content != ""
+		isWhole = isWhole && m.Content != ""
 	}
 	if !isWhole {
 		return nil, t.errorf(`the question has no "prompt" that is a text, or a list of messages with a "role" and a "content": ` +

@@ -77,6 +77,11 @@ func TestARowsOwnPromptHasTheTokensOfTransformers(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), `.parquet:3: the question has no "prompt"`) {
 		t.Errorf("a row with no prompt gave %v", err)
 	}
+	tasks[3].Prompt[0].Role = "human"
+	_, err = env.Root(t.Context(), tasks[3], 0)
+	if err == nil || !strings.Contains(err.Error(), `.parquet:4: a message of the question's "prompt" has the role "human"`) {
+		t.Errorf("a message of an unknown role gave %v", err)
+	}
 }
 
 func TestAnObservationHasTheTokensOfSearchR1(t *testing.T) {
