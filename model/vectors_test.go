@@ -111,6 +111,11 @@ func TestCodesFindNearlyAllAndScoreExactly(t *testing.T) {
 	for i := range 3 { // one article's passages, in the tile that is mostly padding
 		rows[len(rows)-1-i] = queries[0]
 	}
+	for _, query := range queries[35:] { // whose numbers are then far from summing to 0
+		for i := range query {
+			query[i] += 0.1
+		}
+	}
 	dir, want := storeVectors(t, rows, true), byBruteForce(rows, queries, 3)
 	tuned := openVectors(t, testDevice(t, false), dir, "auto")
 	got := nearest(t, tuned, queries, 3)

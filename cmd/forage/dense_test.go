@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -107,6 +108,10 @@ func TestSmolLM2TrainsOnAHybridIndex(t *testing.T) {
 		command += " --set " + set
 	}
 	mustRun(t, command)
+	withARanking := regexp.MustCompile(`"sha256": "\w{64} \w{32}"`) // which BM25 alone does not add to the corpus's fingerprint
+	if manifest := golden.Read(t, filepath.Join(run, "manifest.json")); !withARanking.MatchString(manifest) {
+		t.Errorf("the run did not search by vectors:\n%s", manifest)
+	}
 	if steps := strings.Count(golden.Read(t, filepath.Join(run, "metrics.jsonl")), "\n"); steps != 2 {
 		t.Errorf("the run has %d steps", steps)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/internal/vectors"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/recipe"
@@ -29,7 +30,7 @@ func indexWithVectors(c *cli.Context, m *local.Machine, settings recipe.Settings
 	}
 	added, err := m.AddVectors(c.Context, settings, dir, parts, func() (err error) {
 		if exists {
-			return checkSameIndex(c, dir, settings.Retriever.Analyzer)
+			return checkSameIndex(c, dir, settings.Retriever)
 		}
 		_, err = buildBM25(c, settings.Retriever.Analyzer)
 		return err
@@ -46,25 +47,25 @@ func indexWithVectors(c *cli.Context, m *local.Machine, settings recipe.Settings
 }
 
 // checkSameIndex refuses an index that the command would not have built.
-func checkSameIndex(c *cli.Context, dir, analyzer string) error {
+func checkSameIndex(c *cli.Context, dir string, r recipe.Retriever) error {
 	index, err := bm25.Open(dir, bm25.Defaults())
 	if err != nil {
 		return err
 	}
 	defer index.Close()
-	if isChosen := c.IsSet("analyzer") || analyzer != "english"; isChosen && analyzer != index.Analyzer() {
+	if isChosen := c.IsSet("analyzer") || r.Analyzer != "english"; isChosen && r.Analyzer != index.Analyzer() {
 		return usagef(c, "%s was built with the analyzer %s: leave the analyzer unset, or choose a new folder", dir, index.Analyzer())
 	}
 	if !c.Args().Present() {
 		return nil
 	}
 	_, err = readCorpus(c, func(documents iter.Seq2[search.Document, error], _ *indexing) error {
-		return checkSameDocuments(index, documents, dir)
+		return checkSameDocuments(index, documents, dir, vectors.Layout(r.Layout))
 	})
 	return err
 }
 
-func checkSameDocuments(index search.Library, documents iter.Seq2[search.Document, error], dir string) error {
+func checkSameDocuments(index search.Library, documents iter.Seq2[search.Document, error], dir string, layout vectors.Layout) error {
 	count := 0
 	differs := func() error {
 		return fmt.Errorf("%s is an index of another corpus, which differs from passage %d on: choose a new or empty folder", dir, count+1)
@@ -80,9 +81,14 @@ func checkSameDocuments(index search.Library, documents iter.Seq2[search.Documen
 		if err != nil {
 			return err
 		}
-		document.BareTitle = stored.BareTitle // which an older index did not keep
+		quotesDiffer := document.BareTitle != stored.BareTitle // which an older index did not keep
+		document.BareTitle = stored.BareTitle
 		if stored != document {
 			return differs()
+		}
+		if quotesDiffer && layout == vectors.SearchR1 {
+			return fmt.Errorf("%s does not quote the title of passage %d as the corpus does, and the layout search-r1 depends on that: "+
+				"choose a new or empty folder", dir, count+1)
 		}
 		count++
 	}

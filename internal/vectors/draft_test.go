@@ -123,6 +123,13 @@ func TestUnfinishedWorkIsNeverWrittenOver(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), c.want) || !slices.Equal(read(t, unfinished), left) {
 			t.Errorf("%s: got %v, or the file has changed", name, err)
 		}
+		d, err := NewDraft(index, Manifest{Rows: 50, Width: 2})
+		check(t, err)
+		err = d.Import(t.Context(), Source{}, []string{unfinished})
+		d.Close()
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: an import gave %v", name, err)
+		}
 	}
 }
 

@@ -28,6 +28,8 @@ type receipt struct {
 
 func (d *Draft) receiptPath() string { return filepath.Join(d.work, "encoded.json") }
 
+func (d *Draft) encodedPath() string { return filepath.Join(d.work, "encoded", "flat.faiss") }
+
 // Encoded reports on a draft's encoding.
 type Encoded struct {
 	Resumed int // rows that an earlier draft had finished
@@ -36,8 +38,8 @@ type Encoded struct {
 
 // Encode encodes the rows that an earlier draft has not, and saves its work after every chunk of so many.
 func (d *Draft) Encode(ctx context.Context, from Source, chunk int, progress Progress) (_ Encoded, err error) {
-	d.Dir = filepath.Join(d.work, "encoded")
-	d.Parts = []string{"flat.faiss"}
+	d.Dir = filepath.Dir(d.encodedPath())
+	d.Parts = []string{filepath.Base(d.encodedPath())}
 	file, saved, err := d.openToResume()
 	if err != nil {
 		return Encoded{}, err
@@ -94,12 +96,11 @@ func (d *Draft) openToResume() (*os.File, receipt, error) {
 	if err := os.MkdirAll(d.Dir, 0o755); err != nil {
 		return nil, receipt{}, err
 	}
-	path := filepath.Join(d.Dir, d.Parts[0])
-	saved, err := d.readReceipt(path)
+	saved, err := d.readReceipt()
 	if err != nil {
 		return nil, saved, err
 	}
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o644)
+	file, err := os.OpenFile(d.encodedPath(), os.O_CREATE|os.O_WRONLY, 0o644)
 	if err != nil {
 		return nil, saved, err
 	}
@@ -120,7 +121,7 @@ type OtherWork struct {
 func (o *OtherWork) Error() string { return o.Dir + " holds an unfinished build with another encoding" }
 
 // readReceipt checks any earlier work against its receipt.
-func (d *Draft) readReceipt(path string) (receipt, error) {
+func (d *Draft) readReceipt() (receipt, error) {
 	text, err := os.ReadFile(d.receiptPath())
 	if errors.Is(err, fs.ErrNotExist) {
 		return receipt{Encoding: d.Encoding, Corpus: d.Corpus}, nil
@@ -133,7 +134,7 @@ func (d *Draft) readReceipt(path string) (receipt, error) {
 		return saved, &OtherWork{saved.Encoding, saved.Rows, d.work}
 	}
 	if err == nil {
-		err = d.checkSaved(path, saved)
+		err = d.checkSaved(saved)
 	}
 	if err != nil {
 		return saved, fmt.Errorf("the unfinished build in %s cannot go on, so remove that folder: %w", d.work, err)
@@ -141,11 +142,11 @@ func (d *Draft) readReceipt(path string) (receipt, error) {
 	return saved, nil
 }
 
-func (d *Draft) checkSaved(path string, saved receipt) error {
+func (d *Draft) checkSaved(saved receipt) error {
 	if saved.Corpus != d.Corpus {
 		return errors.New("it is of another corpus")
 	}
-	file, err := os.Open(path)
+	file, err := os.Open(d.encodedPath())
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func (e Encoding) Query(query string) string { return e.QueryPrefix + query }
 
 // Passage returns the text that is encoded for a passage.
 func (e Encoding) Passage(p passage.Passage) string {
-	if e.Layout == SearchR1 {
+	if e.Layout == SearchR1 && p.Title != "" {
 		return e.PassagePrefix + p.Contents()
 	}
 	return e.PassagePrefix + plain(p)

@@ -26,6 +26,9 @@ func CheckWidth(parts []string, encoder string, width int) error {
 
 // Import takes the vectors of a FAISS file, if they are those of the corpus. Its parts are linked to, and not copied.
 func (d *Draft) Import(ctx context.Context, from Source, parts []string) error {
+	if _, err := d.readReceipt(); err != nil { // since publishing removes any unfinished build
+		return err
+	}
 	if err := CheckWidth(parts, d.Encoder, d.Width); err != nil {
 		return err
 	}

@@ -119,6 +119,9 @@ func (x *Index) Analyzer() string { return x.manifest.Analyzer }
 // texts, in order.
 func (x *Index) Fingerprint() string { return x.manifest.Fingerprint }
 
+// HasBareTitles reports whether any document has [search.Document.BareTitle] set, which the fingerprint does not show.
+func (x *Index) HasBareTitles() bool { return x.manifest.Version > plainVersion }
+
 // Search implements [search.Searcher]. Of two documents with equal scores, the
 // earlier in the corpus comes first.
 func (x *Index) Search(ctx context.Context, query string, top int) ([]search.Hit, error) {

@@ -61,6 +61,8 @@ func validateSearchMaster(in Inputs) error {
 		return errors.New("searchmaster's rewards are set under selfplay: leave every weight and penalty under reward at 0")
 	case in.Settings.Reward.Gate.Rule != "off":
 		return errors.New("searchmaster's rewards are set under selfplay, so reward.gate.rule must be off")
+	case in.Settings.Episode.PromptFromData:
+		return errors.New("searchmaster writes its own questions, which have no rows: set episode.prompt_from_data=false")
 	case in.Settings.SelfPlay.MinOpens > 0 && !in.Settings.Episode.Offers(rollout.Open):
 		return errors.New("selfplay.min_opens needs the tool open: add it to episode.tools, or set selfplay.min_opens=0")
 	case calls > in.Settings.Episode.Turns:

@@ -117,5 +117,6 @@ func TestAStepThatKeepsNoSeedSaysWhyAndGivesUp(t *testing.T) {
 		t.Errorf("with no gate there were %d updates", len(r.updates))
 	}
 	expectError(t, rehearse(t, nil, oneBook, nil, nil, "recipe=searchmaster", "episode.tools=search").err, "selfplay.min_opens")
+	expectError(t, rehearse(t, nil, oneBook, nil, nil, "recipe=searchmaster", "episode.prompt_from_data=true").err, "have no rows")
 	expectError(t, rehearse(t, nil, oneBook, nil, nil, "recipe=searchmaster", "reward.f1=1").err, "under selfplay")
 }

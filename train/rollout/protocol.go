@@ -24,7 +24,7 @@ type Protocol struct {
 	Prompt string `yaml:"prompt"`
 	// If true, each episode starts from [its row's own `prompt`](search-r1.md#a-papers-own-protocol), as Search-R1's and verl's Parquet
 	// files have it, in place of `episode.system`, `episode.prompt` and the descriptions of `tools`.
-	PromptFromData bool `yaml:"prompt_from_data"`
+	PromptFromData bool `yaml:"prompt_from_data" json:",omitempty"`
 	// The text that wraps a tool's results before they are added to the episode. It must hold `{passages}`.
 	Observation string `yaml:"observation"`
 	// The template for one retrieved passage. It must hold `{text}`, and may hold `{number}`, `{title}`, `{heading}` and `{title_line}`.
@@ -50,7 +50,7 @@ type Protocol struct {
 	// first, and then the last ones are left out.
 	ObservationTokens int `yaml:"observation_tokens"`
 	// If true, a reply that is too long simply loses its last tokens, as in Search-R1's code, even though its closing tag goes with them.
-	CutAtLimit bool `yaml:"cut_at_limit"`
+	CutAtLimit bool `yaml:"cut_at_limit" json:",omitempty"`
 	// The most tokens in a forced answer. They are reserved in the context when `episode.on_full_context` is `answer` or `forget`.
 	AnswerTokens int `yaml:"answer_tokens"`
 	// The most tokens in a whole episode, with its prompt and observations. 0 means 2048 on a CPU, and on a GPU enough for a prompt of 512

@@ -96,6 +96,9 @@ func (p Pipeline) Demonstrations(
 	ctx context.Context, tasks []*rollout.Task, searcher search.Searcher, proposals bool,
 ) (Yield[rollout.Demonstration], error) {
 	return follow(ctx, p, tasks, nil, func(ctx context.Context, t *trail[rollout.Demonstration]) error {
+		if p.Protocol.PromptFromData && len(t.Prompt) == 0 {
+			return fmt.Errorf(`%s:%d: the question has no "prompt": set episode.prompt_from_data=false`, t.File, t.Line)
+		}
 		d, reason, err := Demonstrate(ctx, t.Question, searcher, p.Protocol)
 		switch {
 		case err != nil:

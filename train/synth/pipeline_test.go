@@ -133,6 +133,29 @@ func TestAnchorsHaveTheLowestMeanLessVariance(t *testing.T) {
 	}
 }
 
+func TestAPolicysCacheKeepsItsNamesAndTellsPromptsApart(t *testing.T) {
+	sampler, task := scripted.Says("<answer>Avon</answer>"), twoHops("easy", "")
+	p, policy := pipelineWith("", nil), synth.Policy{Env: scripted.Env(sampler, library), Cache: t.TempDir()}
+	entriesAfterPlaying := func() []string {
+		if _, err := p.Anchors(t.Context(), []*rollout.Task{task}, policy); err != nil {
+			t.Fatal(err)
+		}
+		entries, _ := filepath.Glob(filepath.Join(policy.Cache, "*", "*.json"))
+		return entries
+	}
+	const released = "595a189324ba1e2d" // how the entry's name starts in a release that had no prompts from the data
+	if entries := entriesAfterPlaying(); !strings.HasPrefix(filepath.Base(entries[0]), released) {
+		t.Errorf("the entry is %s", entries[0])
+	}
+	policy.Env.PromptFromData = true
+	for i, prompt := range []string{"Say.", "Tell."} {
+		task.Prompt = []dataset.Message{{Role: "user", Content: prompt}}
+		if entries := entriesAfterPlaying(); len(entries) != i+2 {
+			t.Errorf("there are %d entries after the prompt %q", len(entries), prompt)
+		}
+	}
+}
+
 func TestTiesBetweenAnchorsGoByTheSeed(t *testing.T) {
 	var tasks []*rollout.Task
 	for i := range 200 {

@@ -19,7 +19,11 @@ func playCached[T any](
 	ctx context.Context, p Pipeline, policy Policy, task *rollout.Task, purpose string, n int, read func(rollout.Attempt) T,
 ) ([]T, error) {
 	seed := p.Seed.Derive(purpose, task.Text)
+	// A new field of the protocol is left out of its JSON while it is unset, so that stored entries are still found.
 	key := []any{policy.Identity, policy.Env.Protocol, policy.Env.Temperature, task.Text, task.Answers, seed, n}
+	if policy.Env.PromptFromData {
+		key = append(key, task.Prompt)
+	}
 	taken, _, err := memo.Do(policy.Cache, key, func() (taken []T, err error) {
 		group, err := policy.Env.Play(ctx, task, seed, n)
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/forage/forage/internal/passage"
+	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/internal/vectors"
 	"github.com/forage/forage/search"
@@ -186,6 +187,9 @@ func (m *Machine) openIndex(ctx context.Context, s recipe.Settings, dir, name st
 	}
 	m.onClose(func() { _ = index.Close() })
 	identity := index.Fingerprint()
+	if usesModels(r) || template.Has(s.Episode.Passage, "title_line") {
+		identity = fingerprintWithQuotes(index)
+	}
 	if usual := bm25.Defaults(); index.Analyzer() != "english" || r.K1 != usual.K1 || r.B != usual.B {
 		identity += fmt.Sprintf(" %s %v %v", index.Analyzer(), r.K1, r.B)
 	}
@@ -197,4 +201,12 @@ func (m *Machine) openIndex(ctx context.Context, s recipe.Settings, dir, name st
 		return corpus, nil
 	}
 	return m.withModels(ctx, s, dir, index, corpus)
+}
+
+// fingerprintWithQuotes is for whatever reads a title as its corpus wrote it. Other runs can go on with an index that is built anew.
+func fingerprintWithQuotes(index *bm25.Index) string {
+	if index.HasBareTitles() {
+		return index.Fingerprint() + " with bare titles"
+	}
+	return index.Fingerprint()
 }

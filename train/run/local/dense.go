@@ -87,7 +87,7 @@ func (p *rankingPlan) findModels(ctx context.Context, m *Machine, name string) (
 				"or set retriever.mode=bm25", r.Mode, name)
 		case err != nil:
 			return err
-		case p.stored.Corpus != p.index.Fingerprint():
+		case p.stored.Corpus != fingerprintWithQuotes(p.index):
 			return fmt.Errorf("the vectors in %s are of another corpus: remove that folder, and add them again", vectors.In(p.dir))
 		}
 		found, err := m.findIndexsEncoder(ctx, name, p.stored.Encoding, r)

@@ -56,7 +56,7 @@ func (m *Machine) AddVectors(ctx context.Context, s recipe.Settings, dir string,
 	defer index.Close()
 	a := adding{m, s, dir, index, encoder}
 	return a.add(ctx, vectors.Manifest{
-		Encoding: found.encoding, Corpus: index.Fingerprint(), Rows: index.Len(), Width: found.Width(),
+		Encoding: found.encoding, Corpus: fingerprintWithQuotes(index), Rows: index.Len(), Width: found.Width(),
 		IsCoded: isCoded(s.Retriever, index.Len(), found.Width()),
 	}, parts)
 }
@@ -139,6 +139,10 @@ func (a adding) fill(ctx context.Context, draft *vectors.Draft, parts []string) 
 	} else {
 		err = a.encode(ctx, draft, source)
 	}
+	if other, isOther := errors.AsType[*vectors.OtherWork](err); isOther {
+		return usage.Errorf("an unfinished build has %d vectors, %s: go on with those settings, or give it up by removing %s",
+			other.Rows, madeBy(other.Encoding), other.Dir)
+	}
 	if err != nil {
 		return err
 	}
@@ -151,10 +155,6 @@ func (a adding) encode(ctx context.Context, draft *vectors.Draft, source vectors
 		chunk = 16384
 	}
 	encoded, err := draft.Encode(ctx, source, chunk, a.options.Progress)
-	if other, isOther := errors.AsType[*vectors.OtherWork](err); isOther {
-		return usage.Errorf("an unfinished build has %d vectors, %s: go on with those settings, or give it up by removing %s",
-			other.Rows, madeBy(other.Encoding), other.Dir)
-	}
 	if encoded.Resumed > 0 {
 		a.note("An earlier build had encoded %d of the passages.", encoded.Resumed)
 	}
