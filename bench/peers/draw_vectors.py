@@ -23,5 +23,15 @@ while drawn.ntotal < count:
 faiss.write_index(drawn, str(folder / "drawn.faiss"))
 
 queries = faiss.read_index(str(folder / "queries.faiss")).reconstruct_n()
-exact = {"real": real.search(queries, top)[1].tolist(), "drawn": drawn.search(queries, top)[1].tolist()}
-(folder / "exact.json").write_text(json.dumps(exact))
+
+
+def neighbours(index: faiss.Index) -> list[list[int]]:
+    """Some real passages occur twice. FAISS may give either copy, so a tie goes to the earlier here, as in Forage."""
+    found = []
+    for query, rows in zip(queries, np.sort(index.search(queries, 10 * top)[1]), strict=True):
+        scores = (index.reconstruct_batch(rows).astype(np.float64) * query).sum(axis=1)
+        found.append(rows[np.argsort(-scores, kind="stable")[:top]].tolist())
+    return found
+
+
+(folder / "exact.json").write_text(json.dumps({"real": neighbours(real), "drawn": neighbours(drawn)}))

@@ -63,7 +63,7 @@ func (b bench) compareScans(ctx context.Context) error {
 	return nil
 }
 
-// encodeReal takes about an hour on two cores. So its index is kept in the cache, and an interrupted run goes on.
+// encodeReal takes up to an hour on two cores. So its index is kept in the cache, and an interrupted run goes on.
 func (b bench) encodeReal(ctx context.Context) (dir string, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
