@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/cmplx"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -140,6 +141,32 @@ func TestASecondWriterIsRefused(t *testing.T) {
 	defer first.Close()
 	if _, err := NewDraft(index, Manifest{}); err == nil || !strings.Contains(err.Error(), "another process") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnImportAllowsRoundingButNoOtherPrefix(t *testing.T) {
+	for _, c := range []struct {
+		cosine    float64
+		rows      int // that are turned by so much
+		isRefused bool
+	}{{0.9998, 50, false}, {0.998, 10, false}, {0.998, 50, true}, {0.98, 1, true}} {
+		var numbers []float32
+		for row := range 50 {
+			vector := complex(atAngle(row)[0], atAngle(row)[1])
+			if row < c.rows {
+				vector *= complex64(cmplx.Rect(1, math.Acos(c.cosine)))
+			}
+			numbers = append(numbers, real(vector), imag(vector))
+		}
+		path := filepath.Join(t.TempDir(), "flat")
+		check(t, os.WriteFile(path, append(faiss.Header(50, 2), faiss.Bytes(numbers)...), 0o644))
+		d, err := NewDraft(t.TempDir(), Manifest{Rows: 50, Width: 2})
+		check(t, err)
+		err = d.Import(t.Context(), counting(new(atomic.Int64), 50), []string{path})
+		d.Close()
+		if (err != nil) != c.isRefused {
+			t.Errorf("%+v gave %v", c, err)
+		}
 	}
 }
 

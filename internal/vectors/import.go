@@ -48,19 +48,25 @@ func (d *Draft) Import(ctx context.Context, from Source, parts []string) error {
 
 // compare encodes a few passages. That catches a wrong model, prefix, pooling or order.
 func (d *Draft) compare(ctx context.Context, from Source, flat *faiss.Flat) error {
-	const samples, leastCosine = 16, 0.99 // which leaves room for float16 and bfloat16
+	// With E5, a wrong prefix or layout leaves a usual cosine of 0.998, and bfloat16 one of 0.9999.
+	const samples, leastCosine, usualCosine = 16, 0.99, 0.999
 	rows := Spread(d.Rows, samples)
 	ours, _, err := d.encodeRows(ctx, from, rows)
 	if err != nil {
 		return err
 	}
 	theirs := make([]float32, d.Width)
+	belowUsual := 0
 	for i, row := range rows {
 		if err := flat.Read(row, theirs); err != nil {
 			return err
 		}
-		if cosine := dot(ours[i], theirs) / math.Sqrt(dot(theirs, theirs)); !(cosine > leastCosine) {
-			return fmt.Errorf("vector %d of %s is not that of passage %[1]d: its cosine with what %[3]s gives is %.3[4]f. "+
+		cosine := dot(ours[i], theirs) / math.Sqrt(dot(theirs, theirs))
+		if cosine < usualCosine {
+			belowUsual++
+		}
+		if !(cosine > leastCosine) || 2*belowUsual > len(rows) {
+			return fmt.Errorf("vector %d of %s is not that of passage %[1]d: its cosine with what %[3]s gives is %.4[4]f. "+
 				"The passages must be in the same order, and the encoder, retriever.layout (%[5]s), retriever.passage_prefix (%[6]q), "+
 				"retriever.pooling (%[7]s) and retriever.max_tokens (%[8]d) must be those that made it",
 				row+1, flat, d.Encoder, cosine, d.Layout, d.PassagePrefix, d.Pooling, d.MaxTokens)
