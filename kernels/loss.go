@@ -25,6 +25,8 @@ func Coefficients(o lm.Objective) []float32 {
 		float32(cmp.Or(o.DualClip, math.Exp(maxLogRatio+1))),
 		float32(o.Entropy),
 		float32(o.KL),
+		float32(o.RatioCap),
+		float32(o.MaxShift),
 	}
 }
 
@@ -32,12 +34,13 @@ func Coefficients(o lm.Objective) []float32 {
 type Targets struct {
 	LogProbs, Entropy                          *Node
 	OldLogProbs, ReferenceLogProbs, Advantages *Node
+	EpisodeLogRatios                           *Node // which only GSPO needs
 }
 
 // Losses holds vectors with an entry for each target.
 type Losses struct {
 	Total, KL *Node
-	Clipped   *Node // 1 where a clip has stopped the surrogate's gradient
+	Clipped   *Node // 1 where a clip has stopped or lessened the surrogate's gradient
 }
 
 // Loss computes the objective at each target. Only the form of o is read: its numbers
@@ -46,11 +49,17 @@ func Loss(t Targets, o lm.Objective, coefficients *Node) Losses {
 	c := scalars(coefficients)
 	losses := Losses{Total: Neg(t.LogProbs), KL: ZerosLike(t.LogProbs), Clipped: ZerosLike(t.LogProbs)}
 	if !o.Likelihood {
-		old := t.OldLogProbs
 		if o.OnPolicy {
-			old = StopGradient(t.LogProbs)
+			t.OldLogProbs, t.EpisodeLogRatios = StopGradient(t.LogProbs), ZerosLike(t.LogProbs)
 		}
-		losses.Total, losses.Clipped = surrogate(Sub(t.LogProbs, old), t.Advantages, c[0], c[1], c[2], c[3])
+		surrogate, isKnown := surrogates[cmp.Or(o.Kind, "clipped")]
+		if !isKnown {
+			panic(fmt.Errorf("unknown kind of loss %q", o.Kind))
+		}
+		loss, isClipped := surrogate(t, limits{
+			floor: c[0], ceiling: c[1], negativeFloor: c[2], dualClip: c[3], ratioCap: c[6], maxShift: c[7],
+		})
+		losses.Total, losses.Clipped = loss, ops.Widen(isClipped)
 	}
 	if o.Entropy != 0 {
 		losses.Total = Sub(losses.Total, Mul(t.Entropy, c[4]))
@@ -60,18 +69,6 @@ func Loss(t Targets, o lm.Objective, coefficients *Node) Losses {
 		losses.Total = Add(losses.Total, Mul(losses.KL, c[5]))
 	}
 	return losses
-}
-
-func surrogate(logRatio, advantages, floor, ceiling, negativeFloor, dualClip *Node) (loss, clipped *Node) {
-	ratio := Exp(ClipScalar(logRatio, -maxLogRatio, maxLogRatio))
-	isNegative := LessThan(advantages, ZerosLike(advantages))
-	free := Neg(Mul(advantages, ratio))
-	bounded := Neg(Mul(advantages, Min(Max(ratio, Where(isNegative, negativeFloor, floor)), ceiling)))
-	limit := Neg(Mul(advantages, dualClip))
-
-	isBounded := GreaterThan(bounded, free)
-	isLimited := And(isNegative, GreaterThan(free, limit))
-	return Where(isLimited, limit, Where(isBounded, bounded, free)), ops.Widen(Or(isBounded, isLimited))
 }
 
 func divergence(d *Node, estimator lm.KLEstimator) *Node {

@@ -16,6 +16,8 @@ import (
 	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/kernels"
+	"github.com/forage/forage/model/lm"
 )
 
 // XLA alone compiles such a call without a word.
@@ -133,4 +135,34 @@ func writersOf(hlo string, size int) map[string]int {
 		}
 	}
 	return writers
+}
+
+// A plan knows nothing of the kind of loss, so none may need more scratch than the usual one.
+func (tools *toolchain) testEveryLoss(t *testing.T) {
+	c := cudaCases()["search-r1"]
+	plan := c.plan(t, tools.forage)
+	var last device.Launch
+	d := &Device{group: device.Describe(1, func(call device.Launch) {
+		if strings.HasPrefix(call.Name, "head backward") {
+			last = call
+		}
+	})}
+	d.group[0].Name = plan.Pool.Name
+	m, scratch := loadDescribed(t, d, c.tenants(t, plan)[0]), map[string]int64{}
+	batch := []lm.Sequence{predicting(make([]int32, 1025), 1)}
+	for _, kind := range kernels.LossKinds() {
+		_, err := m.Update(t.Context(), batch, lm.Objective{Kind: kind, Entropy: 0.001, KL: 0.001, KLEstimator: lm.K3}, 1e-6)
+		check(t, err)
+		memory, err := tools.compile(c.target(), last)
+		if err != nil || !strings.Contains(last.Name, kind) {
+			t.Fatalf("%s: compiling %s gave %v", kind, last.Name, err)
+		}
+		scratch[kind] = memory.Scratch
+	}
+	for kind, bytes := range scratch {
+		fmt.Printf("The head with the loss %s: %d MiB of scratch\n", kind, bytes/mib)
+		if bytes > scratch["clipped"]+mib {
+			t.Errorf("%s needs more than the plan counts", kind)
+		}
+	}
 }

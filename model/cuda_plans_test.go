@@ -59,6 +59,9 @@ func (c cudaCase) target() target {
 const small, large = "Qwen2.5-3B", "Qwen2.5-7B-Instruct"
 const smallHybrid, largeHybrid = "Qwen3.5-4B", "Qwen3.5-9B"
 
+// distilling makes a case's helper its teacher.
+const distilling = "teacher.weight=1"
+
 // longestOnEight is the longest context of the larger, fully tuned on eight H100s.
 const longestOnEight = 180224
 
@@ -80,6 +83,7 @@ func cudaCases() map[string]cudaCase {
 		"Qwen3.5-9B on 8":                  {largeHybrid, "", "h100 --devices 8", longest, false},
 	}
 	cases["search-r1, with E5 on Wikipedia"] = cudaCase{model: small, gpu: "h100", settings: "recipe=search-r1 " + onWikipedia}
+	cases["a 7B teacher, entropies"] = cudaCase{small, large, "h100", "recipe=search-r1 reward.show=entropies " + distilling, false}
 	for _, recipe := range []string{"search-r1", "s3-r1", "stepsearch", "slate", "zerosearch", "searchmaster"} {
 		cases[recipe] = cudaCase{model: small, gpu: "h100", settings: "recipe=" + recipe, everyShape: recipe == "search-r1"}
 	}
@@ -88,7 +92,7 @@ func cudaCases() map[string]cudaCase {
 
 // variations are the cases whose cards and kinds of layer and of attention all appear in others.
 var variations = []string{
-	"3B, LoRA, 32 slots, 24 GB", "7B on 8, a reference", "zerosearch, a 7B simulator",
+	"3B, LoRA, 32 slots, 24 GB", "7B on 8, a reference", "zerosearch, a 7B simulator", "a 7B teacher, entropies",
 	"Qwen3.5-9B on 8", "Qwen3.5-4B, LoRA, on an A100", "Qwen3.5-4B, LoRA, deterministic",
 }
 
@@ -165,7 +169,9 @@ func TestThePlannedShapesAreQwensOwn(t *testing.T) {
 func (c cudaCase) plan(t *testing.T, forage string) (plan printedPlan) {
 	args := append([]string{"plan", "--json", "--model", qwenFolder(t, c.model), "--gpu"}, strings.Fields(c.gpu)...)
 	settings := strings.Fields(c.settings)
-	if c.helper != "" {
+	if c.has(distilling) {
+		settings = append(settings, "teacher.model="+qwenFolder(t, c.helper))
+	} else if c.helper != "" {
 		settings = append(settings, "chat.model="+qwenFolder(t, c.helper))
 	}
 	for _, setting := range settings {
@@ -198,7 +204,11 @@ func (c cudaCase) tenants(t *testing.T, plan printedPlan) []Tenant {
 	if c.has("engine.attention=portable") {
 		tenants[0].Attention = "portable"
 	}
-	if c.helper != "" {
+	tenants[0].Entropies = c.has("reward.show=entropies")
+	if c.has(distilling) {
+		scoring := Options{Context: plan.Context, MicroBatch: plan.MicroBatch}
+		tenants = append(tenants, Tenant{Architecture: architecture(c.helper), Options: scoring})
+	} else if c.helper != "" {
 		tenants = append(tenants, Tenant{Architecture: architecture(c.helper), Options: Options{
 			Context: plan.ChatContext, Slots: plan.ChatSlots, CacheTokens: plan.ChatCacheTokens, DecodeChunk: 16,
 		}})

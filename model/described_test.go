@@ -51,8 +51,8 @@ func loadDescribed(t *testing.T, d *Device, tenant Tenant) *Model {
 	return m
 }
 
-// describeStep loads a model and any helper on GPUs that are only described, warms them up, and
-// takes a step with every slot and micro-batch full. It hands record each call, and its phase.
+// describeStep loads a model and any helper or teacher, which has no slots, on GPUs that are only described, warms them up,
+// and takes a step with every slot and micro-batch full. It hands record each call, and its phase.
 func describeStep(t *testing.T, pool Pool, tenants []Tenant, record func(phase string, call device.Launch)) {
 	describeStepBeside(t, pool, tenants, nil, record)
 }
@@ -77,9 +77,13 @@ func describeStepBeside(
 		search()
 		phase = "loading"
 	}
-	var models []*Model
+	var models, teachers []*Model
 	for _, tenant := range tenants {
-		models = append(models, loadDescribed(t, d, tenant))
+		if tenant.Slots == 0 && tenant.Training == nil {
+			teachers = append(teachers, loadDescribed(t, d, tenant))
+		} else {
+			models = append(models, loadDescribed(t, d, tenant))
+		}
 	}
 	m, o := models[0], tenants[0].Options
 	objective := lm.Objective{Entropy: 0.001, KL: 0.001, KLEstimator: lm.K3}
@@ -97,6 +101,9 @@ func describeStepBeside(
 	sample() // while nothing is offloaded
 
 	phase = "warm-up"
+	for _, teacher := range teachers {
+		check(t, teacher.WarmUpScoring())
+	}
 	for _, m := range models {
 		check(t, m.WarmUpSampling())
 	}
@@ -110,6 +117,9 @@ func describeStepBeside(
 	sample()
 	phase = "scoring"
 	score(t, m, lm.Policy, 1, batch...)
+	for _, teacher := range teachers {
+		score(t, teacher, lm.Policy, 1, batch...)
+	}
 	if m.reference != nil {
 		score(t, m, lm.Reference, 1, batch...)
 	}

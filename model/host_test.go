@@ -47,7 +47,7 @@ func TestFiftyUpdatesWithAnOffloadedOptimiserHoldWhatIsPlanned(t *testing.T) {
 	held := offloaded.Peak - resident.Peak + resident.OnDevice - offloaded.OnDevice
 
 	options.ParkOptimizer = true
-	_, planned := phasesOf(newFootprint(Tenant{Architecture: c.Architecture, Options: options}, Pool{}), nil)
+	_, planned := phasesOf(newFootprint(Tenant{Architecture: c.Architecture, Options: options}, Pool{}), nil, nil)
 	ratio := float64(held) / float64(planned)
 	t.Logf("%d MiB were planned, and %d held: %.2f times as much", planned>>20, held>>20, ratio)
 	if planned < 128<<20 || ratio < 0.7 || ratio > 1.15 {

@@ -51,7 +51,7 @@ func TestAnotherKindOfLayerIsLoadedSampledTrainedAndPlanned(t *testing.T) {
 
 	f := newFootprint(Tenant{Architecture: c.Architecture, Options: options, MostSlots: 3}, Pool{IsGPU: d.IsGPU()})
 	f.layout = layout
-	phases, _ := phasesOf(f, nil)
+	phases, _ := phasesOf(f, nil, nil)
 	const tables = 128*16*4 + 128*288 + 4 // of rotations and of stop states, and the device's rank
 	if planned, held := phases[0].Weights+phases[0].Optimizer+phases[0].Cache, d.group[0].Usage().Bytes-before-tables; planned != held {
 		t.Errorf("planned %d bytes, and %d are held", planned, held)

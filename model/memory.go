@@ -117,6 +117,9 @@ func (f footprint) sampling() (activations, scratch int64) {
 	s := f.engine.Sizes(f.isGPU)
 	tokens := int64(s.Piece * s.Pieces)
 	scratch = 4 * int64(f.engine.Slots) * f.vocabulary
+	if f.Entropies {
+		scratch *= 2
+	}
 	for _, layer := range f.layout.Layers {
 		scratch = max(scratch, layer.Kind.PagesBytes(f.precision(), arch.PagesSize{Tokens: tokens, Rows: int64(f.engine.Slots)}))
 	}
@@ -183,8 +186,9 @@ func (f footprint) parkedInputs(onDevice int) int64 {
 	return int64(len(f.layout.Layers)-onDevice) * f.stream()
 }
 
-// phasesOf lists a model's phases beside a helper, if that is not nil, and returns what all its devices offload to the host.
-func phasesOf(f footprint, helper *footprint) (phases []Phase, offloaded int64) {
+// phasesOf lists a model's phases beside a helper and a teacher, either of which may be nil,
+// and returns what all its devices offload to the host.
+func phasesOf(f footprint, helper, teacher *footprint) (phases []Phase, offloaded int64) {
 	n := f.count()
 	rest := Phase{Weights: n.all * f.narrow, Optimizer: (n.trained + n.critic) * f.optimiserBytes() / f.devices, Cache: f.cache()}
 	sampled, sampleScratch := f.sampling()
@@ -194,6 +198,13 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, offloaded int64) 
 		activations, scratch := helper.sampling()
 		sampled += activations
 		sampleScratch = max(sampleScratch, scratch)
+	}
+	activations, scratch := f.scoring()
+	if teacher != nil {
+		rest.Weights += teacher.count().all * teacher.narrow
+		if itsActivations, itsScratch := teacher.scoring(); itsActivations+itsScratch > activations+scratch {
+			activations, scratch = itsActivations, itsScratch
+		}
 	}
 	if f.ParkOptimizer {
 		offloaded = rest.Optimizer
@@ -206,7 +217,6 @@ func phasesOf(f footprint, helper *footprint) (phases []Phase, offloaded int64) 
 	if f.MostSlots > 0 {
 		add("sampling", sampled, sampleScratch)
 	}
-	activations, scratch := f.scoring()
 	add("scoring", activations, scratch)
 	if f.Training == nil {
 		return phases, 0

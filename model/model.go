@@ -177,6 +177,18 @@ func (m *Model) warmUpEngine(under lm.Weights) (err error) {
 	return nil
 }
 
+// WarmUpScoring compiles all that Score can need under the policy, for a model that is not trained.
+func (m *Model) WarmUpScoring() (err error) {
+	m.weightsInUse.Lock()
+	defer m.weightsInUse.Unlock()
+	if m.isClosed {
+		return errClosed
+	}
+	defer device.Catch(&err)
+	m.withoutCaches(func() { m.learner.Compile().Score(m.policy) })
+	return nil
+}
+
 // Close frees the model's device memory.
 func (m *Model) Close() {
 	m.weightsInUse.Lock()

@@ -28,6 +28,7 @@ type Options struct {
 	NoPrefixSharing bool   // score and train each sequence alone, even where they share a prefix
 	Attention       string // cudnn, portable or auto, the default: cudnn wherever it applies
 	Kernels         string // of a CPU: portable, avx2, avx512, avx512_bf16, amx or auto, the default: the fastest that it runs
+	Entropies       bool   // completions also have their tokens' entropies, which takes another pass over the logits
 
 	// Fit chooses these.
 	KeptLayers    int  // whose activations wait for the backward pass; the others are computed again
@@ -80,6 +81,7 @@ func (o Options) settle(c checkpoint.Config, on Pool) (s settled, err error) {
 		Context: o.Context, MicroBatch: max(o.MicroBatch, o.Context), KeptLayers: o.KeptLayers,
 		NoPrefixSharing: o.NoPrefixSharing, WholeGradients: o.WholeGradients, Kernels: kernels,
 	}
+	s.engine.Entropies = o.Entropies
 	s.learner.OffloadsInputs = o.ParkInputs
 	s.engine.IsRecurrent = slices.Contains(c.IsRecurrent, true)
 	s.learner.IsRecurrent = s.engine.IsRecurrent

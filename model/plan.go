@@ -15,12 +15,15 @@ type Tenant struct {
 	Architecture
 	Options
 	MostSlots int // that Fit may choose; 0 for a model that is never sampled
+	// Teacher, if set, shares the devices, and only scores what this model is trained on.
+	Teacher *Architecture
 }
 
 // A Plan says how to load a model, and what memory it will then need.
 type Plan struct {
 	Options     Options
 	Helper      Options
+	Teacher     Options
 	Phases      []Phase
 	ParkedBytes int64 // offloaded to host memory
 	SavedBytes  int64 // of what Model.Save writes, nearly all of it tensors
@@ -93,6 +96,11 @@ func Fit(pool Pool, t Tenant, helper *Tenant) (Plan, error) {
 		}
 		if _, err := tenant.settle(tenant.config, pool); err != nil {
 			return Plan{}, err
+		}
+	}
+	if t.Teacher != nil {
+		if _, err := t.settle(t.Teacher.config, pool); err != nil {
+			return Plan{}, fmt.Errorf("the teacher: %w", err)
 		}
 	}
 	p := planner{pool, t, helper}
@@ -227,8 +235,16 @@ func (p planner) plan(o Options) Plan {
 		plan.Helper = h.Options
 		helper = new(newFootprint(h, p.pool))
 	}
+	var teacher *footprint
+	if p.tenant.Teacher != nil {
+		plan.Teacher = Options{
+			Context: o.Context, MicroBatch: o.MicroBatch, NoPrefixSharing: o.NoPrefixSharing,
+			Precision: o.Precision, Attention: o.Attention, Kernels: o.Kernels,
+		}
+		teacher = new(newFootprint(Tenant{Architecture: *p.tenant.Teacher, Options: plan.Teacher}, p.pool))
+	}
 	p.tenant.Options = o
-	plan.Phases, plan.ParkedBytes = phasesOf(newFootprint(p.tenant, p.pool), helper)
+	plan.Phases, plan.ParkedBytes = phasesOf(newFootprint(p.tenant, p.pool), helper, teacher)
 	n := newFootprint(p.tenant, p.pool).count()
 	plan.SavedBytes = 12 * (n.trained + n.critic)
 	return plan

@@ -80,15 +80,22 @@ func TestAPlanCountsTheBuffersThatAStepHolds(t *testing.T) {
 		gib      int64
 		training Training
 		helper   *Tenant
+		teacher  *Architecture
 	}{
-		"all offloaded": {30, Training{Reference: true, Critic: true}, helper},
-		"LoRA":          {21, Training{LoRARank: 16, Critic: true}, nil},
+		"all offloaded": {30, Training{Reference: true, Critic: true}, helper, nil},
+		"LoRA":          {21, Training{LoRARank: 16, Critic: true}, nil, nil},
+		"a teacher":     {30, Training{}, nil, &qwen3B},
 	} {
-		plan, err := Fit(gpuOf(c.gib), trained(c.training), c.helper)
+		policy := trained(c.training)
+		policy.Teacher = c.teacher
+		plan, err := Fit(gpuOf(c.gib), policy, c.helper)
 		check(t, err)
 		tenants := []Tenant{{Architecture: qwen3B, Options: plan.Options}}
 		if c.helper != nil {
 			tenants = append(tenants, Tenant{Architecture: qwen3B, Options: plan.Helper})
+		}
+		if c.teacher != nil {
+			tenants = append(tenants, Tenant{Architecture: *c.teacher, Options: plan.Teacher})
 		}
 		peaks := map[string]int64{}
 		describeStep(t, gpuOf(c.gib), tenants, func(phase string, call device.Launch) {

@@ -34,22 +34,31 @@ func escape(text string) string {
 // An encoder turns escaped text into ids.
 type encoder struct {
 	native   *tokenizers.Tokenizer
-	specials [256][]string // the special tokens' spellings, by first byte, and the longest first
+	specials spellings
+	markup   spellings // those, and the added tokens that look like tags, such as <tool_call>
 }
+
+// spellings holds those of some tokens by their first byte.
+type spellings [256][]string
+
+func (s *spellings) add(spelling string) { s[spelling[0]] = append(s[spelling[0]], spelling) }
 
 func newEncoder(def *definition) (*encoder, error) {
 	e := new(encoder)
 	for _, token := range def.AddedTokens {
 		if !token.Special {
+			if strings.HasPrefix(token.Content, "<") && strings.HasSuffix(token.Content, ">") {
+				e.markup.add(token.Content)
+			}
 			continue
 		}
 		if utf8.RuneCountInString(token.Content) < 2 { // for a wedge to stand between
 			return nil, fmt.Errorf("special token %q is not supported: it must be two characters or more", token.Content)
 		}
-		first := token.Content[0]
-		e.specials[first] = append(e.specials[first], token.Content)
+		e.specials.add(token.Content)
+		e.markup.add(token.Content)
 	}
-	for _, specials := range e.specials {
+	for _, specials := range e.specials { // the longest first
 		slices.SortFunc(specials, func(a, b string) int { return len(b) - len(a) })
 	}
 	data, err := json.Marshal(withEscapes(def))
@@ -135,18 +144,27 @@ func (e *encoder) trust(text string) string {
 func (e *encoder) literal(text string) string {
 	parts := strings.Split(text, seal)
 	for i := 0; i < len(parts); i += 2 {
-		parts[i] = e.hide(parts[i])
+		parts[i] = e.specials.hide(parts[i])
 	}
 	return strings.Join(parts, "")
 }
 
-func (e *encoder) hide(text string) string {
+// quote hides all markup in text, and seals the result so that literal leaves it as it is.
+func (e *encoder) quote(text string) string {
+	hidden := e.markup.hide(text)
+	if hidden == e.specials.hide(text) {
+		return text
+	}
+	return seal + hidden + seal
+}
+
+func (s *spellings) hide(text string) string {
 	text = escape(text)
 	var hidden strings.Builder
 	copied := 0
 	for i := range len(text) {
 		startsHere := func(special string) bool { return strings.HasPrefix(text[i:], special) }
-		if slices.ContainsFunc(e.specials[text[i]], startsHere) {
+		if slices.ContainsFunc(s[text[i]], startsHere) {
 			_, width := utf8.DecodeRuneInString(text[i:])
 			hidden.WriteString(text[copied : i+width])
 			hidden.WriteString(wedge)

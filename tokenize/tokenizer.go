@@ -6,6 +6,7 @@ package tokenize
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -118,6 +119,23 @@ func (t *Tokenizer) Decode(tokens []int32) string {
 // Trust returns text in which the spellings of special tokens will become those tokens, even in Encode and in a message.
 // It is for a user's own wording, before other text is filled into it.
 func (t *Tokenizer) Trust(text string) string { return t.encoder.trust(text) }
+
+// Quote returns text in which even the added tokens that are not special, such as Qwen's <tool_call>, will stay text.
+func (t *Tokenizer) Quote(text string) string { return t.encoder.quote(text) }
+
+// Converse is PromptWith for messages that may have more fields than a role and a content, such as tool_calls.
+// The variables may give tools, and turn add_generation_prompt off.
+func (t *Tokenizer) Converse(template string, variables map[string]any, messages []map[string]any) ([]int32, error) {
+	messages = slices.Clone(messages)
+	for i, m := range messages {
+		content, _ := m["content"].(string)
+		messages[i] = maps.Clone(m)
+		messages[i]["content"] = t.encoder.literal(content)
+	}
+	all := map[string]any{"messages": messages}
+	maps.Copy(all, variables)
+	return t.PromptWith(template, all, make([]lm.Message, len(messages))) // for which the variable stands in
+}
 
 // Prompt gives what transformers' apply_chat_template does with add_generation_prompt,
 // except that spellings of special tokens in the messages stay text.

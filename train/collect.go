@@ -14,7 +14,7 @@ type collection struct {
 
 // startCollecting publishes the policy, which will be so many steps old when the episodes are trained on.
 func (l *Loop) startCollecting(ctx context.Context, number, lag int) *collection {
-	rate := l.ramp(number, l.WarmUp) * l.LearningRate
+	rate := l.rateAt(number, l.LearningRate, l.WarmUp)
 	metrics := Metrics{"step": float64(number), "updates": 0, "learning_rate": rate}
 	if l.Lags {
 		metrics["sampler/lag"] = float64(lag)

@@ -2,6 +2,7 @@ package train
 
 import (
 	"context"
+	"slices"
 
 	"github.com/forage/forage/model/lm"
 )
@@ -36,13 +37,12 @@ func (l *Loop) value(ctx context.Context, examples []*example) error {
 
 func (l *Loop) updateCritic(ctx context.Context, step *Step, batches []miniBatch) error {
 	m := means{}
-	var examples []*example
-	for _, b := range batches {
-		examples = append(examples, b.all...)
+	rate := l.rateAt(step.Number, l.Valuation.LearningRate, l.Valuation.WarmUp)
+	for _, b := range slices.Repeat(batches, max(l.Epochs, 1)) {
 		var u lm.ValueUpdate
 		batch := sequencesOf(b.all)
 		isApplied, err := l.apply(ctx, step, batch, func(ctx context.Context) (err error) {
-			u, err = l.Critic.UpdateValues(ctx, batch, l.Valuation.Clip, l.ramp(step.Number, l.Valuation.WarmUp)*l.Valuation.LearningRate)
+			u, err = l.Critic.UpdateValues(ctx, batch, l.Valuation.Clip, rate)
 			return err
 		})
 		if err != nil {
@@ -53,6 +53,10 @@ func (l *Loop) updateCritic(ctx context.Context, step *Step, batches []miniBatch
 		m.of("critic/loss").add(u.Loss)
 		m.of("critic/clipped_rate").add(u.Clipped)
 		m.of("critic/gradient_norm").add(u.GradientNorm)
+	}
+	var examples []*example
+	for _, b := range batches {
+		examples = append(examples, b.all...)
 	}
 	var returns, misses spread
 	for _, e := range examples {

@@ -17,12 +17,16 @@ type example struct {
 	attempt  *rollout.Attempt
 	trace    credit.Trace
 	turns    []int     // the number of each one's turn, from 0
+	offsets  []int     // each one's place in its turn's action, or inObservation
 	places   []int     // each one's position in the whole episode, with nothing left out or forgotten
 	sampled  []float32 // the sampler's log-probabilities; NaN where it gave none, as for an observation
+	taught   []float32 // the teacher's, if there is one
 	rejected []bool    // for their importance weights
 
 	lacksLogProbs bool // for one of its actions
 }
+
+const inObservation = -1
 
 // A path is a sequence that holds some of an example's targets. An end token that was left out of the
 // context is a dead end, so it closes a path of its own, and so does forgetting.
@@ -66,6 +70,9 @@ func newExample(a *rollout.Attempt, withObservations bool) *example {
 	}
 	for number, turn := range a.Turns() {
 		train(turn.Action.Tokens, turn.Action.LogProbs)
+		for offset := range turn.Action.Tokens {
+			e.offsets = append(e.offsets, offset)
+		}
 		e.lacksLogProbs = e.lacksLogProbs || len(turn.Action.LogProbs) != len(turn.Action.Tokens)
 		e.trace.Rewards[len(e.Targets)-1] += turn.Reward
 		if turn.EndLeftOut || turn.Forgetting != nil {
@@ -77,6 +84,7 @@ func newExample(a *rollout.Attempt, withObservations bool) *example {
 		}
 		if withObservations && turn != a.Last {
 			train(turn.Observation, nil)
+			e.offsets = append(e.offsets, slices.Repeat([]int{inObservation}, len(turn.Observation))...)
 		} else {
 			context = append(context, turn.Observation...)
 		}
@@ -99,18 +107,45 @@ func (e *example) closePath(tokens []int32) {
 	}
 }
 
-// takeAdvantages gives the targets the estimator's advantages, or the attempt's own, and notes them on the attempt.
-func (e *example) takeAdvantages() {
+// takeAdvantages gives the targets the estimator's advantages, or the attempt's own, adds the teacher's, and notes them on the attempt.
+func (e *example) takeAdvantages(teacher *Teacher) {
 	e.attempt.Advantages = make(map[int]float32, len(e.Targets))
 	for i := range e.trace.Advantages {
-		if own := e.attempt.TurnAdvantages; own != nil {
-			e.trace.Advantages[i] = own[e.turns[i]]
+		if e.attempt.HasOwnAdvantages() {
+			e.trace.Advantages[i] = e.ownAdvantage(i)
+		}
+		if lead, isTaught := e.teachersLead(i); isTaught {
+			e.trace.Advantages[i] += teacher.Weight * lead
 		}
 		t := &e.Targets[i]
 		t.Advantage = float32(e.trace.Advantages[i])
 		if math.Abs(float64(t.Advantage)) <= math.MaxFloat32 { // or it could not be saved
 			e.attempt.Advantages[e.places[i]] = t.Advantage
 		}
+	}
+}
+
+func (e *example) ownAdvantage(i int) float64 {
+	switch a := e.attempt; {
+	case a.TokenAdvantages == nil:
+		return a.TurnAdvantages[e.turns[i]]
+	case e.offsets[i] == inObservation:
+		return 0
+	default:
+		return a.TokenAdvantages[e.turns[i]][e.offsets[i]]
+	}
+}
+
+// setEpisodeLogRatio takes the log-probabilities under the present weights.
+func (e *example) setEpisodeLogRatio(logProbs []float32) {
+	var logRatio mean
+	for i, logProb := range logProbs {
+		if !e.rejected[i] {
+			logRatio.add(float64(logProb - e.Targets[i].OldLogProb))
+		}
+	}
+	for i := range e.Targets {
+		e.Targets[i].EpisodeLogRatio = float32(logRatio.value())
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -60,6 +59,10 @@ type Loop struct {
 	// Publish, if set, gives such a sampler the policy. It is called before each Collect, and never during an update.
 	Publish func(context.Context) error
 
+	Epochs  int      // passes over a step's mini-batches; 0 is one
+	Decay   Decay    // of the policy's and the critic's learning rates, after their warm-ups
+	Teacher *Teacher // nil unless one is distilled
+
 	// Match is the rule by which the metrics count an answer as right.
 	Match reward.Match
 
@@ -88,7 +91,7 @@ type Step struct {
 // that is also the first update, and nothing needs the old log-probabilities sooner: the update's own forward pass then gives them.
 func (l *Loop) UpdateObjective() lm.Objective {
 	o := l.Objective
-	o.OnPolicy = l.MiniBatches <= 1 && !l.Correction.isOn() && l.RewardKL == 0 && !l.SamplerLogProbs
+	o.OnPolicy = l.MiniBatches <= 1 && l.Epochs <= 1 && !l.Correction.isOn() && !l.creditReadsOldPolicy() && !l.SamplerLogProbs
 	return o
 }
 
@@ -138,6 +141,8 @@ func (l *Loop) validate() error {
 		return errors.New("a loop with Objective.Likelihood has no advantages, so it takes no SkipSilentGroups")
 	case l.Objective.Likelihood && l.SamplerLogProbs:
 		return errors.New("a loop with Objective.Likelihood has no old log-probabilities, so it takes no SamplerLogProbs")
+	case l.Teacher != nil && (l.Objective.Likelihood || l.Teacher.Score == nil):
+		return errors.New("a loop with a Teacher needs its Score function, and advantages, which Objective.Likelihood lacks")
 	case l.SamplerLogProbs && l.Correction.isOn():
 		return errors.New("a loop with SamplerLogProbs takes no Correction, since PPO's ratio is then itself the importance weight")
 	case l.Lags && !l.SamplerLogProbs && !l.Correction.isOn():
@@ -149,6 +154,9 @@ func (l *Loop) validate() error {
 		if err := l.Correction.Validate(); err != nil {
 			return fmt.Errorf("the loop's Correction: %w", err)
 		}
+	}
+	if err := l.Decay.Validate(); err != nil {
+		return fmt.Errorf("the loop's Decay: %w", err)
 	}
 	aggregation := Aggregation{Mode: cmp.Or(l.Aggregation.Mode, TokenMean)}
 	if err := aggregation.Validate(); err != nil {
@@ -203,11 +211,6 @@ func (l *Loop) train(ctx context.Context, step *Step) error {
 	return err
 }
 
-// ramp rises to 1 over a share of the steps.
-func (l *Loop) ramp(step int, share float64) float64 {
-	return min(1, float64(step)/max(1, math.Floor(share*float64(l.Steps))))
-}
-
 func (l *Loop) credit(groups [][]*example, step *Step) {
 	metrics := step.Metrics
 	examples := slices.Concat(groups...)
@@ -226,13 +229,14 @@ func (l *Loop) credit(groups [][]*example, step *Step) {
 	}
 	l.Credit(traces)
 	for _, e := range examples {
-		e.takeAdvantages()
+		e.takeAdvantages(l.Teacher)
 		for i, target := range e.trace.Returns {
 			e.Targets[i].Return = float32(target)
 		}
 	}
 	metrics.describeAdvantages(examples)
-	step.SignalGroups = countSignal(groups, rewardsDiffer)
+	metrics.describeTeacher(examples)
+	step.SignalGroups = countSignal(groups, rewardsDiffer || l.Teacher != nil)
 	metrics["signal_groups"] = float64(step.SignalGroups)
 }
 

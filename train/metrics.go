@@ -75,12 +75,10 @@ func (metrics Metrics) describeEpisodes(groups []rollout.Group, match reward.Mat
 
 // describeActions measures what is rewarded and trained.
 func describeActions(a rollout.Attempt, of func(name string) *mean) {
-	tokens := 0
 	for _, turn := range a.Turns() {
-		tokens += len(turn.Action.Tokens)
-		of("invalid_rate").count(turn.Call.Tool == rollout.Invalid)
+		of("invalid_rate").count(turn.HasInvalidCall())
 	}
-	of("action_tokens").add(float64(tokens))
+	of("action_tokens").add(float64(a.SampledTokens()))
 	of("excluded_rate").count(a.Excluded)
 	if a.Failure != "" {
 		return
@@ -89,6 +87,9 @@ func describeActions(a rollout.Attempt, of func(name string) *mean) {
 		of("reward/" + part.Name).add(part.Value)
 	}
 	of("reward").add(a.Total())
+	for name, value := range a.Metrics {
+		of("hook/" + name).add(value)
+	}
 }
 
 // describeEpisode measures a path from a prompt to its end.
@@ -154,7 +155,7 @@ func (metrics Metrics) describeAdvantages(examples []*example) {
 func countSignal(groups [][]*example, rewardsDiffer bool) (count int) {
 	teaches := func(e *example) bool {
 		hasAdvantage := slices.ContainsFunc(e.trace.Advantages, func(a float64) bool { return a != 0 })
-		return hasAdvantage && (rewardsDiffer || e.attempt.TurnAdvantages != nil)
+		return hasAdvantage && (rewardsDiffer || e.attempt.HasOwnAdvantages())
 	}
 	for _, group := range groups {
 		if slices.ContainsFunc(group, teaches) {
@@ -207,16 +208,11 @@ func (metrics Metrics) describeUpdates(updates []lm.Update, o lm.Objective) {
 }
 
 // describeGap measures how far the sampler's log-probabilities are from the trainer's.
-func (metrics Metrics) describeGap(examples []*example) {
-	var gaps []float64
+func (metrics Metrics) describeGap(gaps []float64) {
 	var gap mean
-	for _, e := range examples {
-		for i := range e.Targets {
-			if x, wasSampled := e.gap(i); wasSampled {
-				gaps = append(gaps, math.Abs(x))
-				gap.add(math.Abs(x))
-			}
-		}
+	for i := range gaps {
+		gaps[i] = math.Abs(gaps[i])
+		gap.add(gaps[i])
 	}
 	if len(gaps) == 0 {
 		return

@@ -40,26 +40,33 @@ func (l *Loop) scoreForCredit(ctx context.Context, examples []*example) error {
 			return err
 		}
 	}
-	if l.RewardKL == 0 {
-		return nil
+	if l.RewardKL != 0 {
+		if err := l.score(ctx, examples, lm.Reference); err != nil {
+			return err
+		}
 	}
-	if err := l.score(ctx, examples, lm.Reference); err != nil {
-		return err
+	if l.Teacher != nil {
+		if err := l.askTeacher(ctx, examples); err != nil {
+			return err
+		}
 	}
-	if !l.scoresOldPolicy() {
-		return nil
+	if l.creditReadsOldPolicy() && l.scoresOldPolicy() {
+		return l.score(ctx, examples, lm.Policy)
 	}
-	return l.score(ctx, examples, lm.Policy)
+	return nil
 }
 
+func (l *Loop) creditReadsOldPolicy() bool { return l.RewardKL != 0 || l.Teacher != nil }
+
+// scoreForUpdates scores what scoreForCredit has not.
 func (l *Loop) scoreForUpdates(ctx context.Context, batches []miniBatch) error {
-	if l.RewardKL != 0 { // for which everything has been scored
-		return nil
-	}
-	if l.NeedsReference() {
+	if l.NeedsReference() && l.RewardKL == 0 {
 		if err := l.score(ctx, trainedIn(batches), lm.Reference); err != nil {
 			return err
 		}
+	}
+	if l.creditReadsOldPolicy() {
+		return nil
 	}
 	switch updated := policyBatches(batches); {
 	case l.startsOnPolicy() && len(updated) > 0:
@@ -76,7 +83,7 @@ func (l *Loop) scoresOldPolicy() bool { return !l.Objective.Likelihood && !l.Sam
 // startsOnPolicy reports whether a step's first update takes the old log-probabilities from its
 // own forward pass, as it can unless something reads them sooner.
 func (l *Loop) startsOnPolicy() bool {
-	return l.scoresOldPolicy() && !l.Correction.isOn() && l.RewardKL == 0
+	return l.scoresOldPolicy() && !l.Correction.isOn() && !l.creditReadsOldPolicy()
 }
 
 // weighted returns the examples that need importance weights. Skipped groups are among them where they

@@ -44,38 +44,76 @@ func (l *Loop) update(ctx context.Context, step *Step, batches []miniBatch) erro
 
 func (l *Loop) updatePolicy(ctx context.Context, step *Step, batches []miniBatch) error {
 	var updates []lm.Update
-	var compared []*example // whose old log-probabilities are the trainer's, so that they show the gap
-	for i, b := range batches {
-		o := l.UpdateObjective()
-		if i == 0 && l.startsOnPolicy() {
-			o.OnPolicy = true
-		}
-		var u lm.Update
-		batch := sequencesOf(b.trained)
-		isApplied, err := l.apply(ctx, step, batch, func(ctx context.Context) (err error) {
-			u, err = l.Learner.Update(ctx, batch, o, step.LearningRate)
-			return err
-		})
-		if err != nil {
-			return err
-		} else if !isApplied {
-			continue
-		}
-		updates = append(updates, u)
-		if l.SamplerLogProbs && len(updates) > 1 {
-			continue // the weights have moved since sampling, which is no gap
-		}
-		if o.OnPolicy || l.SamplerLogProbs {
-			for j, logProbs := range byExample(b.trained, u.LogProbs) {
-				b.trained[j].setOldLogProbs(logProbs)
+	var gaps []float64
+	for epoch := range max(l.Epochs, 1) {
+		var applied []miniBatch
+		for i, b := range batches {
+			o, hasMoved := l.UpdateObjective(), len(updates) > 0
+			if epoch == 0 && i == 0 && l.startsOnPolicy() {
+				o.OnPolicy = true
+			}
+			var u lm.Update
+			isApplied, err := l.apply(ctx, step, sequencesOf(b.trained), func(ctx context.Context) (err error) {
+				u, err = l.updateOnce(ctx, b.trained, o, step.LearningRate, hasMoved)
+				return err
+			})
+			if err != nil {
+				return err
+			} else if !isApplied {
+				continue
+			}
+			updates = append(updates, u)
+			applied = append(applied, b)
+			if epoch == 0 {
+				gaps = append(gaps, l.gapsIn(b.trained, u, hasMoved)...)
 			}
 		}
-		compared = append(compared, b.trained...)
+		batches = applied // one that was not finite is not tried again
 	}
 	step.Updates = len(updates)
 	step.Metrics.describeUpdates(updates, l.Objective)
-	if !l.Objective.Likelihood {
-		step.Metrics.describeGap(compared)
-	}
+	step.Metrics.describeGap(gaps)
 	return nil
+}
+
+// updateOnce is told whether the weights have moved since the step began.
+func (l *Loop) updateOnce(ctx context.Context, examples []*example, o lm.Objective, rate float64, hasMoved bool) (lm.Update, error) {
+	// An episode's ratio is needed at each of its tokens, which may lie in several micro-batches. So it takes a pass of its own.
+	if o.Kind == lm.GSPO && !o.Likelihood && (hasMoved || l.SamplerLogProbs) {
+		logProbs, err := l.Learner.Score(ctx, sequencesOf(examples), lm.Policy, o.Temperature)
+		if err != nil {
+			return lm.Update{}, err
+		}
+		for i, row := range byExample(examples, logProbs) {
+			examples[i].setEpisodeLogRatio(row)
+		}
+	}
+	u, err := l.Learner.Update(ctx, sequencesOf(examples), o, rate)
+	if err == nil && o.OnPolicy {
+		for i, row := range byExample(examples, u.LogProbs) {
+			examples[i].setOldLogProbs(row)
+		}
+	}
+	return u, err
+}
+
+// gapsIn lists the trainer's log-probabilities less the sampler's, where both are of the same weights.
+func (l *Loop) gapsIn(examples []*example, u lm.Update, hasMoved bool) (gaps []float64) {
+	switch {
+	case l.scoresOldPolicy():
+		for _, e := range examples {
+			for i := range e.Targets {
+				if x, wasSampled := e.gap(i); wasSampled {
+					gaps = append(gaps, x)
+				}
+			}
+		}
+	case l.SamplerLogProbs && !hasMoved:
+		for i, row := range byExample(examples, u.LogProbs) {
+			for j, logProb := range row {
+				gaps = append(gaps, float64(logProb-examples[i].sampled[j]))
+			}
+		}
+	}
+	return gaps
 }

@@ -99,6 +99,35 @@ func TestTheDemoLearnsWithForgetting(t *testing.T) {
 	}
 }
 
+func TestTheDemoLearnsWithNativeToolCalls(t *testing.T) {
+	gainFiftyPoints(t, "--set episode.protocol=native")
+}
+
+func TestTheDemoLearnsByEveryLoss(t *testing.T) {
+	for _, kind := range []string{"cispo", "dppo", "gspo"} {
+		t.Run(kind, func(t *testing.T) { gainFiftyPoints(t, "--set optimizer.mini_batches=2 --set loss.kind="+kind) })
+	}
+}
+
+func TestTheDemosWarmStartLearnsFromATeacherAlone(t *testing.T) {
+	teacher := gainFiftyPoints(t, "")
+	dir := filepath.Dir(teacher)
+	student := filepath.Join(dir, "student")
+	succeed(t, trainCommandWith(t, "--config", filepath.Join(teacher, "config.yaml"), "--out", student,
+		"--set", "teacher.model="+teacher, "--set", "reward.em=0"))
+	score := func(model string) float64 {
+		command := fmt.Sprintf("eval --json --model %s --index %s/index --data %[2]s/test.jsonl --set eval.temperature=1", model, dir)
+		var result struct{ EM float64 }
+		check(t, json.Unmarshal([]byte(output(t, "forage", strings.Fields(command)...)), &result))
+		return result.EM
+	}
+	before, after := score(filepath.Join(dir, "warm")), score(student)
+	t.Logf("from %.2f to %.2f", before, after)
+	if after < before+0.5 {
+		t.Error("that is less than 50 points")
+	}
+}
+
 func TestTheDemoLearnsToSearch(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes minutes")

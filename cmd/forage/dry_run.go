@@ -20,7 +20,7 @@ const dryRunText = `The first prompt, of %d tokens:
 ────────
 %s
 ────────
-An action stops at %s, or at an end token, whose ids are %v: %q
+An action stops %sat an end token, whose ids are %v: %q
 
 %s%s`
 
@@ -54,7 +54,10 @@ func dryRun(c *cli.Context, m *local.Machine, settings recipe.Settings) error {
 		"prompt": d.Prompt, "prompt_tokens": d.PromptTokens, "stops": d.Stops, "end_tokens": d.EndTokens,
 		"plan": plan, "data": json.RawMessage(data), "changed_settings": changed,
 	}
-	stops := strings.Join(d.Stops, " or ")
+	var stops string
+	if len(d.Stops) > 0 {
+		stops = "at " + strings.Join(d.Stops, " or ") + ", or "
+	}
 	return report(c, value, dryRunText, len(d.PromptTokens), d.Prompt, stops, d.EndTokens, d.EndSpellings, planText, problems)
 }
 

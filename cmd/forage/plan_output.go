@@ -80,6 +80,9 @@ func describeModels(p local.Plan) string {
 	if t.Critic {
 		text += ", a critic"
 	}
+	if p.Settings.Teacher.Model != "" {
+		text += ", a teacher"
+	}
 	second := cmp.Or(p.Settings.Chat.Model, p.Settings.Model)
 	switch {
 	case p.Helper.Slots == 0:

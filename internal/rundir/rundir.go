@@ -42,6 +42,7 @@ type Manifest struct {
 	HeldOut  []Input           `json:"held_out,omitempty"`
 	Index    *Input            `json:"index,omitempty"`
 	Chat     *Input            `json:"chat,omitempty"` // a second local model
+	Teacher  *Input            `json:"teacher,omitempty"`
 	Device   string            `json:"device"`
 	Versions map[string]string `json:"versions"`
 }
@@ -61,6 +62,9 @@ func CheckSameInputs(m, now Manifest, areSame func(then, now string) bool) error
 	}
 	if (m.Chat == nil) != (now.Chat == nil) {
 		return errors.New("a resumed run cannot switch between a local chat model and a server: restore chat.model and chat.url")
+	}
+	if (m.Teacher == nil) != (now.Teacher == nil) {
+		return errors.New("a resumed run cannot gain or lose a teacher: restore teacher.model, or use --fork")
 	}
 	current := now.inputs()
 	for i, then := range m.inputs() {
@@ -82,6 +86,9 @@ func (m Manifest) inputs() []Input {
 	}
 	if m.Chat != nil {
 		all = append(all, *m.Chat)
+	}
+	if m.Teacher != nil {
+		all = append(all, *m.Teacher)
 	}
 	return all
 }

@@ -40,6 +40,8 @@ type Target struct {
 	OldLogProb       float32 // unused if the objective is on policy
 	ReferenceLogProb float32 // unused if the objective has no KL term
 	OldValue, Return float32 // read only by a Critic
+	// EpisodeLogRatio is the mean, over the episode's targets, of the new log-probability less the old. Only GSPO reads it.
+	EpisodeLogRatio float32
 }
 
 // An Objective is the loss at one target:
@@ -47,7 +49,7 @@ type Target struct {
 //	surrogate − Entropy·entropy + KL·divergence
 //
 // With ρ the ratio of new to old probability and A the advantage, the surrogate is
-// max(−Aρ, −A·clip(ρ)).
+// max(−Aρ, −A·clip(ρ)), unless Kind names another.
 type Objective struct {
 	// Likelihood replaces the surrogate by the negative log-probability.
 	Likelihood bool
@@ -64,7 +66,14 @@ type Objective struct {
 	Entropy     float64
 	KL          float64
 	KLEstimator KLEstimator
+
+	Kind     string  // of the surrogate: clipped, the default, cispo, dppo or gspo. docs/estimators.md has the formulas.
+	RatioCap float64 // cispo and dppo weigh a token by ρ, but by no more than this
+	MaxShift float64 // dppo leaves out a token whose probability has already moved this far the way that A asks
 }
+
+// GSPO is the Kind whose ratio is that of a whole episode.
+const GSPO = "gspo"
 
 // A KLEstimator estimates the divergence from the reference from one token's
 // d = log π − log π_ref. A "+" after its name keeps its value and takes K2's gradient.

@@ -41,6 +41,8 @@ type Completion struct {
 	Tokens   []int32
 	LogProbs []float32 // at the request's temperature, or at 1 if that was 0
 	Finish   Finish
+	// Entropies, if the sampler was made to give them, are those of the distributions that the LogProbs are from.
+	Entropies []float32
 }
 
 // Finish says why sampling stopped.

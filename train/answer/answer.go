@@ -95,9 +95,11 @@ func citationsOf(a rollout.Attempt) []citation {
 	answer, _ := a.Answer()
 	citations := []citation{}
 	for _, turn := range a.Last.Path() {
-		for _, hit := range turn.Hits {
-			if hit.ID != "" && !slices.ContainsFunc(citations, func(c citation) bool { return c.Document == hit.Document }) {
-				citations = append(citations, citation{hit.Document, turn.Call.Argument, reward.Mentions([]search.Hit{hit}, answer)})
+		for _, call := range turn.Exchanges() {
+			for _, hit := range call.Hits {
+				if hit.ID != "" && !slices.ContainsFunc(citations, func(c citation) bool { return c.Document == hit.Document }) {
+					citations = append(citations, citation{hit.Document, call.Argument, reward.Mentions([]search.Hit{hit}, answer)})
+				}
 			}
 		}
 	}

@@ -89,9 +89,9 @@ func restoreHistory(a *rollout.Attempt, episodes []rollout.Episode) {
 		}
 	}
 	t := a.First
-	t.Hits, t.Uncut, t.Observation = nil, nil, nil
+	t.TakeBackReply()
 	t.End = ""
-	t.EndLeftOut, t.Forgetting = false, nil
+	t.EndLeftOut = false
 	a.Continued = false
 }
 

@@ -111,6 +111,12 @@ func TestAFailureIsReportedWithTheHooksOwnOutput(t *testing.T) {
 		replies(`{"episodes":[]}`):                               "and returned 0",
 		replies(`{"id":7,"episodes":[{"reward":1}]}`):            `has the "id" 7, and the request had 1`,
 		replies(`{"error":"no key"}`):                            "reported an error: no key",
+
+		replies(`{"episodes":[{"token_advantages":[[1]]}]}`):                      `one list for each of the 2 turns, and has 1`,
+		replies(`{"episodes":[{"token_advantages":[[1],[1]]}]}`):                  `"action_tokens" of turn 1, and has 1`,
+		replies(`{"episodes":[{"token_advantages":[[null],[]]}]}`):                "returned null",
+		replies(`{"episodes":[{"metrics":{"a":null}}]}`):                          "returned null",
+		replies(`{"episodes":[{"token_advantages":[],"turn_advantages":[1,1]}]}`): "returned both",
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()

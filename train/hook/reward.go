@@ -39,15 +39,31 @@ func questionOf(t *rollout.Task) question {
 
 type episode struct {
 	rollout.Record
-	History []rollout.TurnRecord `json:"history,omitempty"` // the turns before a candidate
+	Turns   []turn `json:"turns"`
+	History []turn `json:"history,omitempty"` // the turns before a candidate
+}
+
+func (h *Hook) episodeOf(a rollout.Attempt) (e episode, err error) {
+	e.Record = reward.Record(a)
+	if e.Turns, err = h.turnsOf(e.Record.Turns, a); err != nil {
+		return e, err
+	}
+	if path := a.First.Path(); len(path) > 2 {
+		before := rollout.Attempt{Task: a.Task, First: path[1], Last: a.First.Parent}
+		e.History, err = h.turnsOf(before.Record().Turns, before)
+	}
+	return e, err
 }
 
 // A verdict is a hook's word on one episode.
 type verdict struct {
-	Reward         parts     `json:"reward"`
-	TurnRewards    []*number `json:"turn_rewards"`
-	TurnAdvantages []*number `json:"turn_advantages"`
-	Note           string    `json:"note"`
+	Reward          parts              `json:"reward"`
+	TurnRewards     []*number          `json:"turn_rewards"`
+	TurnAdvantages  []*number          `json:"turn_advantages"`
+	TokenAdvantages [][]*number        `json:"token_advantages"`
+	Drop            *bool              `json:"drop"`
+	Metrics         map[string]*number `json:"metrics"`
+	Note            string             `json:"note"`
 }
 
 // parts are named rewards, or one number.
@@ -84,9 +100,9 @@ func (h *Hook) Reward(ctx context.Context, step int, group rollout.Group) error 
 	var episodes []episode
 	for i, a := range group {
 		if a.Failure == "" {
-			e := episode{Record: reward.Record(a)}
-			if path := a.First.Path(); len(path) > 2 {
-				e.History = rollout.Attempt{Task: a.Task, First: path[1], Last: a.First.Parent}.Record().Turns
+			e, err := h.episodeOf(a)
+			if err != nil {
+				return err
 			}
 			attempts = append(attempts, &group[i])
 			episodes = append(episodes, e)
@@ -116,25 +132,47 @@ func checkVerdicts(verdicts []verdict, episodes []episode, question string) erro
 		return fmt.Errorf(`it was given %d "episodes", and returned %d`, len(episodes), len(verdicts))
 	}
 	for i, v := range verdicts {
-		if err := v.check(len(episodes[i].Turns)); err != nil {
+		if err := v.check(episodes[i].Turns); err != nil {
 			return fmt.Errorf("for episode %d of %.60q, %w", i+1, question, err)
 		}
 	}
 	return nil
 }
 
-func (v verdict) check(turns int) error {
+func (v verdict) check(turns []turn) error {
+	numbers := slices.Concat(
+		slices.Collect(maps.Values(v.Reward)), slices.Collect(maps.Values(v.Metrics)),
+		v.TurnRewards, v.TurnAdvantages, slices.Concat(v.TokenAdvantages...),
+	)
+	hasAdvantages := v.TurnAdvantages != nil || v.TokenAdvantages != nil
 	switch {
-	case v.Reward == nil && v.TurnRewards == nil && v.TurnAdvantages == nil:
-		return errors.New(`it returned no "reward", "turn_rewards" or "turn_advantages"`)
-	case v.TurnRewards != nil && len(v.TurnRewards) != turns:
-		return fmt.Errorf(`"turn_rewards" needs one number for each of the %d turns, and has %d`, turns, len(v.TurnRewards))
-	case v.TurnAdvantages != nil && len(v.TurnAdvantages) != turns:
-		return fmt.Errorf(`"turn_advantages" needs one number for each of the %d turns, and has %d`, turns, len(v.TurnAdvantages))
-	case slices.Contains(slices.Concat(slices.Collect(maps.Values(v.Reward)), v.TurnRewards, v.TurnAdvantages), nil):
+	case v.Reward == nil && v.TurnRewards == nil && !hasAdvantages && v.Drop == nil && v.Metrics == nil:
+		return errors.New(`it returned no "reward", "turn_rewards", "turn_advantages", "token_advantages", "drop" or "metrics"`)
+	case v.TurnRewards != nil && len(v.TurnRewards) != len(turns):
+		return fmt.Errorf(`"turn_rewards" needs one number for each of the %d turns, and has %d`, len(turns), len(v.TurnRewards))
+	case v.TurnAdvantages != nil && len(v.TurnAdvantages) != len(turns):
+		return fmt.Errorf(`"turn_advantages" needs one number for each of the %d turns, and has %d`, len(turns), len(v.TurnAdvantages))
+	case v.TokenAdvantages != nil && v.TurnAdvantages != nil:
+		return errors.New(`it returned both "turn_advantages" and "token_advantages": give one of them`)
+	case v.TokenAdvantages != nil && len(v.TokenAdvantages) != len(turns):
+		return fmt.Errorf(`"token_advantages" needs one list for each of the %d turns, and has %d`, len(turns), len(v.TokenAdvantages))
+	case slices.Contains(numbers, nil):
 		return errors.New("it returned null where a number belongs")
 	}
+	for i, advantages := range v.TokenAdvantages {
+		if tokens := len(turns[i].ActionTokens); len(advantages) != tokens {
+			return fmt.Errorf(`"token_advantages" needs one number for each of the %d "action_tokens" of turn %d, and has %d`,
+				tokens, i+1, len(advantages))
+		}
+	}
 	return nil
+}
+
+func valuesOf(numbers []*number) (values []float64) {
+	for _, n := range numbers {
+		values = append(values, float64(*n))
+	}
+	return values
 }
 
 func (v verdict) apply(a *rollout.Attempt) {
@@ -153,7 +191,15 @@ func (v verdict) apply(a *rollout.Attempt) {
 	for i, value := range v.TurnRewards {
 		a.Turns()[i].Earn(rollout.Part{Name: "turns", Value: float64(*value)})
 	}
-	for _, value := range v.TurnAdvantages {
-		a.TurnAdvantages = append(a.TurnAdvantages, float64(*value))
+	a.TurnAdvantages = append(a.TurnAdvantages, valuesOf(v.TurnAdvantages)...)
+	for _, advantages := range v.TokenAdvantages {
+		a.TokenAdvantages = append(a.TokenAdvantages, valuesOf(advantages))
+	}
+	if v.Drop != nil && *v.Drop {
+		a.Excluded = true
+	}
+	a.Metrics = map[string]float64{}
+	for name, value := range v.Metrics {
+		a.Metrics[name] = float64(*value)
 	}
 }

@@ -82,10 +82,12 @@ func history(turns []*rollout.Turn, characters int) string {
 	}
 	var text strings.Builder
 	for i, turn := range turns {
-		seen := []rune(passages(turn.Hits))
-		seen = seen[:min(len(seen), characters)]
-		fmt.Fprintf(&text, "\n%d. thought %s; %s %s; saw %s",
-			i+1, quote(turn.Thought()), turn.Call.Tool, quote(turn.Call.Argument), quote(string(seen)))
+		fmt.Fprintf(&text, "\n%d. thought %s", i+1, quote(turn.Thought()))
+		for _, call := range turn.Exchanges() {
+			seen := []rune(passages(call.Hits))
+			seen = seen[:min(len(seen), characters)]
+			fmt.Fprintf(&text, "; %s %s; saw %s", call.Tool, quote(call.Argument), quote(string(seen)))
+		}
 	}
 	return text.String()
 }

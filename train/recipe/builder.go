@@ -71,12 +71,14 @@ func (b Builder) refill(groups []rollout.Group, first, step int) (drawn []*rollo
 func hasSignal(group rollout.Group) bool {
 	var totals []float64
 	for _, a := range group {
-		if slices.ContainsFunc(a.TurnAdvantages, func(advantage float64) bool { return advantage != 0 }) {
+		if a.Excluded {
+			continue
+		}
+		own := slices.Concat(a.TurnAdvantages, slices.Concat(a.TokenAdvantages...))
+		if slices.ContainsFunc(own, func(advantage float64) bool { return advantage != 0 }) {
 			return true
 		}
-		if !a.Excluded {
-			totals = append(totals, a.Total())
-		}
+		totals = append(totals, a.Total())
 	}
 	return !credit.AreEqual(totals)
 }
@@ -108,8 +110,8 @@ func (b Builder) addHookReward(ctx context.Context, step int, group rollout.Grou
 		return nil
 	}
 	err := b.Helpers.Reward(ctx, step, group)
-	if b.Settings.Reward.Shuffle && slices.ContainsFunc(group, func(a rollout.Attempt) bool { return a.TurnAdvantages != nil }) {
-		return errors.New("reward.shuffle does not work with a hook that returns turn_advantages: turn one of them off")
+	if b.Settings.Reward.Shuffle && slices.ContainsFunc(group, rollout.Attempt.HasOwnAdvantages) {
+		return errors.New("reward.shuffle does not work with a hook that returns turn_advantages or token_advantages: turn one of them off")
 	}
 	return err
 }

@@ -69,6 +69,6 @@ func (s Settings) objective() lm.Objective {
 	l := s.Loss
 	return lm.Objective{
 		Temperature: s.Temperature, ClipLow: l.ClipLow, ClipHigh: l.ClipHigh, ClipNegative: l.ClipNegative, DualClip: l.DualClip,
-		Entropy: l.Entropy, KL: l.KL, KLEstimator: l.KLEstimator,
+		Entropy: l.Entropy, KL: l.KL, KLEstimator: l.KLEstimator, Kind: l.Kind, RatioCap: l.RatioCap, MaxShift: l.MaxShift,
 	}
 }

@@ -43,13 +43,16 @@ func defaults(gpu bool) Settings {
 		Credit:  Credit{Estimator: "grpo", Standardize: true, Gamma: 1, Lambda: 1, Whiten: true},
 		Critic:  train.Valuation{LearningRate: 1e-5, WarmUp: 0.015, Clip: 0.5},
 		Loss: Loss{
-			ClipLow: 0.2, ClipHigh: 0.2, DualClip: 3, KLEstimator: lm.K3, KLIn: "auto", MaskObservations: true, OldLogProbs: "trainer",
+			Kind: "clipped", ClipLow: 0.2, ClipHigh: 0.2, DualClip: 3, RatioCap: 5, MaxShift: 0.2,
+			KLEstimator: lm.K3, KLIn: "auto", MaskObservations: true, OldLogProbs: "trainer",
 			Aggregation: train.Aggregation{Mode: train.TokenMean},
 			Correction:  train.Correction{Level: "off", Cap: 2, RejectBy: "k1"},
 		},
 		Optimizer: Optimizer{
 			LearningRate: 1e-6, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, WeightDecay: 0.01, MaxGradientNorm: 1, MiniBatches: 1,
+			Epochs: 1, Decay: train.Decay{Shape: "none"},
 		},
+		Teacher:   Teacher{Weight: 1},
 		LoRA:      LoRA{Alpha: 32},
 		Engine:    Engine{Precision: "bfloat16", Attention: "auto", Kernels: "auto", DecodeChunk: 16, SharePrefixes: true},
 		Sampler:   Sampler{KeyVariable: "VLLM_API_KEY", Timeout: 600, Retries: 3, Concurrency: 256},

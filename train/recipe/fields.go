@@ -53,7 +53,7 @@ func (s *Settings) fields() []field {
 }
 
 var (
-	toolKey     = regexp.MustCompile(`^tools\.([a-z][a-z0-9_]{0,23})\.(command|url|description)$`)
+	toolKey     = regexp.MustCompile(`^tools\.([a-z][a-z0-9_]{0,23})\.(command|url|description|schema)$`)
 	builtInTags = []string{"search", "open", "find", "answer", "invalid", "think", "information"}
 )
 
@@ -61,7 +61,7 @@ var (
 func (s *Settings) addTool(key string) error {
 	parts := toolKey.FindStringSubmatch(key)
 	if parts == nil {
-		return fmt.Errorf("unknown setting %q: a tool has tools.NAME.command, .url and .description, "+
+		return fmt.Errorf("unknown setting %q: a tool has tools.NAME.command, .url, .description and .schema, "+
 			"where NAME is up to 24 lower-case letters, digits or underscores, and starts with a letter", key)
 	}
 	if slices.Contains(builtInTags, parts[1]) {
@@ -125,7 +125,7 @@ func (s *Settings) field(key string) (reflect.Value, error) {
 
 // shorthands are what people guess for the last part of a key, and what they mean.
 var shorthands = map[string]string{
-	"lr": "optimizer.learning_rate", "r": "lora.rank", "batch_size": "questions", "epochs": "steps", "group_size": "samples",
+	"lr": "optimizer.learning_rate", "r": "lora.rank", "batch_size": "questions", "group_size": "samples",
 }
 
 func hintFor(unknown string, fields []field) string {

@@ -10,11 +10,9 @@ const (
 const (
 	plannedMemory   = "The [memory plan](memory.md) chooses what is offloaded, what is recomputed, and the size of the KV cache."
 	onlyTemperature = "Sampling has only a temperature, since anything else would bias the probability ratios."
-	curvesStayHere  = "Every step's curves go to TensorBoard and `forage view`, and not to Weights & Biases."
+	curvesStayHere  = "Curves always go to TensorBoard and `forage view`, and through this to [Weights & Biases](dashboards.md)."
 	stepsInAnEpoch  = "An epoch takes as many steps as the data has rows, divided by `questions`."
 	alwaysShuffled  = "The questions are always shuffled, anew for each epoch, by `seed`."
-	constantRate    = "The learning rate is constant after `optimizer.warm_up`."
-	trainedOnce     = "Each episode is trained on once."
 )
 
 // translations is the source of the errors for other trainers' keys, and of the tables in docs/migrating.md.
@@ -82,6 +80,11 @@ var translations = []translation{
 		"Searching is built in. A [tool of your own](hooks.md#a-tool) goes under `tools`.",
 	},
 	{
+		byVerl, "actor_rollout_ref.rollout.multi_turn.format", "episode.protocol=native",
+		"The form of [a call](native.md) follows from the model's chat template.",
+	},
+	{byVerl, "actor_rollout_ref.rollout.multi_turn.max_parallel_calls", "episode.parallel_calls", ""},
+	{
 		byVerl, "actor_rollout_ref.rollout.name actor_rollout_ref.rollout.mode", "sampler.urls",
 		"Forage samples with its own engine, unless that names [vLLM servers](scaling.md#rollouts-on-vllm-servers).",
 	},
@@ -110,7 +113,7 @@ var translations = []translation{
 	{byVerl, "actor_rollout_ref.actor.clip_ratio_c", "loss.dual_clip", ""},
 	{byVerl, "actor_rollout_ref.actor.entropy_coeff", "loss.entropy", ""},
 	{byVerl, "actor_rollout_ref.actor.loss_agg_mode", "loss.aggregation.mode", "The modes have the same names."},
-	{byVerl, "actor_rollout_ref.actor.policy_loss.*", "", "The policy loss is always [PPO's clipped one](estimators.md#the-loss)."},
+	{byVerl, "actor_rollout_ref.actor.policy_loss.*", "loss.kind", "`vanilla` is `clipped`, and `dppo_tv` is `dppo`."},
 	{byVerl, "algorithm.rollout_correction.rollout_is", "loss.correction.level", "`null` is `off`."},
 	{byVerl, "algorithm.rollout_correction.rollout_is_threshold", "loss.correction.cap", ""},
 	{byVerl, "algorithm.rollout_correction.rollout_is_batch_normalize", "loss.correction.normalize", ""},
@@ -132,6 +135,11 @@ var translations = []translation{
 		"The reward function is [a program that reads and writes JSON](hooks.md), and its terms are added to the built-in ones.",
 	},
 	{
+		byVerl, "reward_model.overlong_buffer* reward.reward_kwargs.overlong_buffer_cfg*",
+		"reward.overlong.penalty and reward.overlong.from and reward.overlong.to",
+		"The penalty starts at `max_response_length` less the buffer's `len`.",
+	},
+	{
 		byVerl, "reward_model.enable reward_model.model.* reward.reward_model.*", "reward.url",
 		"Serve a reward model behind [a hook](hooks.md).",
 	},
@@ -142,11 +150,15 @@ var translations = []translation{
 		"It is how many there are in a step, and not their size. Divide the step's questions by verl's " +
 			"size, or its episodes by Search-R1's.",
 	},
-	{byVerl, "actor_rollout_ref.actor.ppo_epochs critic.ppo_epochs", "", trainedOnce},
+	{byVerl, "actor_rollout_ref.actor.ppo_epochs critic.ppo_epochs", "optimizer.epochs", ""},
 	{byVerl, "actor_rollout_ref.actor.optim.lr", "optimizer.learning_rate", ""},
 	{byVerl, "actor_rollout_ref.actor.optim.lr_warmup_steps_ratio", "optimizer.warm_up", ""},
 	{byVerl, "actor_rollout_ref.actor.optim.lr_warmup_steps", "optimizer.warm_up", "It is a share of `steps`, and not a count."},
-	{byVerl, "actor_rollout_ref.actor.optim.lr_scheduler_type actor_rollout_ref.actor.optim.warmup_style", "", constantRate},
+	{
+		byVerl, "actor_rollout_ref.actor.optim.lr_scheduler_type actor_rollout_ref.actor.optim.warmup_style", "optimizer.decay.shape",
+		"`constant` is `none`.",
+	},
+	{byVerl, "actor_rollout_ref.actor.optim.min_lr_ratio", "optimizer.decay.floor", ""},
 	{byVerl, "actor_rollout_ref.actor.optim.betas", "optimizer.beta1 and optimizer.beta2", ""},
 	{byVerl, "actor_rollout_ref.actor.optim.weight_decay", "optimizer.weight_decay", ""},
 	{byVerl, "actor_rollout_ref.actor.grad_clip actor_rollout_ref.actor.optim.clip_grad", "optimizer.max_gradient_norm", ""},
@@ -207,7 +219,7 @@ var translations = []translation{
 		byVerl, "trainer.resume_mode trainer.resume_from_path", "--resume or --fork",
 		"They take a run of Forage's. A checkpoint in Hugging Face's format can be the `model`.",
 	},
-	{byVerl, "trainer.logger", "", curvesStayHere},
+	{byVerl, "trainer.logger", "log.command", curvesStayHere},
 	{byVerl, "defaults hydra.*", "", "A config is one plain YAML file, over the defaults of its `recipe`."},
 
 	// What Search-R1 adds to its copy of verl.
@@ -247,7 +259,7 @@ var translations = []translation{
 		byTRL, "gradient_accumulation_steps steps_per_generation", "optimizer.mini_batches",
 		"It is the number of updates on each sampled batch: `steps_per_generation` divided by `gradient_accumulation_steps`.",
 	},
-	{byTRL, "num_iterations", "", trainedOnce},
+	{byTRL, "num_iterations", "optimizer.epochs", ""},
 	{byTRL, "max_steps", "steps or --steps", "It counts sampled batches, each of which makes `optimizer.mini_batches` updates."},
 	{byTRL, "num_train_epochs", "steps", stepsInAnEpoch},
 	{byTRL, "max_completion_length", "episode.turn_tokens", "It limits one turn, and `episode.context` limits the whole episode."},
@@ -271,11 +283,11 @@ var translations = []translation{
 	{
 		byTRL, "loss_type", "loss.aggregation.mode",
 		"`dapo` is `token-mean`, and `grpo` is `seq-mean-token-mean`. `dr_grpo` is `seq-mean-token-sum-norm`, with a " +
-			"`loss.aggregation.constant` of `max_completion_length`.",
+			"`loss.aggregation.constant` of `max_completion_length`. `cispo` is a `loss.kind`.",
 	},
 	{
-		byTRL, "importance_sampling_level", "",
-		"PPO's ratio is always a token's. `loss.correction.level` is another matter: it weighs the trainer against the sampler.",
+		byTRL, "importance_sampling_level", "loss.kind",
+		"`sequence` is `gspo`. `loss.correction.level` is another matter: it weighs the trainer against the sampler.",
 	},
 	{byTRL, "top_entropy_quantile", "", "Every sampled token is trained, whatever its entropy."},
 	{byTRL, "sync_ref_model ref_model_*", "", "The reference model is always the one that the run started from."},
@@ -291,7 +303,7 @@ var translations = []translation{
 	{byTRL, "vllm_importance_sampling_cap", "loss.correction.cap", ""},
 	{byTRL, "learning_rate", "optimizer.learning_rate", ""},
 	{byTRL, "warmup_ratio warmup_steps", "optimizer.warm_up", "It is a share of `steps`, and not a count."},
-	{byTRL, "lr_scheduler_*", "", constantRate},
+	{byTRL, "lr_scheduler_*", "optimizer.decay.shape and optimizer.decay.floor", "`constant` is `none`."},
 	{byTRL, "optim", "", "The optimiser is always AdamW."},
 	{byTRL, "adam_beta1", "optimizer.beta1", ""},
 	{byTRL, "adam_beta2", "optimizer.beta2", ""},
@@ -312,6 +324,6 @@ var translations = []translation{
 		byTRL, "resume_from_checkpoint", "--resume or --fork",
 		"They take a run of Forage's. A checkpoint in Hugging Face's format can be the `model`.",
 	},
-	{byTRL, "report_to logging_* log_completions", "", curvesStayHere},
+	{byTRL, "report_to logging_* log_completions", "log.command", curvesStayHere},
 	{byTRL, "push_to_hub hub_*", "forage export", "It writes a folder that you can upload."},
 }

@@ -22,9 +22,9 @@ type Inputs struct {
 	isUnrewarded bool // by the settings, though the method needs a reward
 }
 
-// CheckRewarded refuses a run that has no reward at all, neither in its settings nor among its helpers, which may be nil.
+// CheckRewarded refuses a run that has no teacher and no reward, neither in its settings nor among its helpers, which may be nil.
 func (in Inputs) CheckRewarded(helpers *Helpers) error {
-	if in.isUnrewarded && (helpers == nil || helpers.Reward == nil) {
+	if in.isUnrewarded && in.Settings.Teacher.Model == "" && (helpers == nil || helpers.Reward == nil) {
 		return errUnrewarded
 	}
 	return nil
@@ -116,6 +116,8 @@ type Wiring struct {
 	Critic  lm.Critic                   // if the settings need one
 	Helpers *Helpers                    // if the settings need any
 	Publish func(context.Context) error // as in train.Loop
+	// Teacher scores tokens under teacher.model, if that is set.
+	Teacher func(ctx context.Context, batch []lm.Sequence, temperature float64) ([][]float32, error)
 }
 
 // NewLoop builds the loop that the settings describe.
@@ -139,6 +141,10 @@ func (in Inputs) NewLoop(w Wiring) (*train.Loop, error) {
 	if aggregation.Constant == 0 {
 		aggregation.Constant = float64(s.Episode.Context)
 	}
+	var teacher *train.Teacher
+	if s.Teacher.Model != "" {
+		teacher = &train.Teacher{Score: w.Teacher, Weight: s.Teacher.Weight}
+	}
 	isSampled := !recipe.Objective.Likelihood
 	return &train.Loop{
 		Recipe:            helpers.attend(recipe, in),
@@ -149,6 +155,9 @@ func (in Inputs) NewLoop(w Wiring) (*train.Loop, error) {
 		LearningRate:      s.Optimizer.LearningRate,
 		WarmUp:            s.Optimizer.WarmUp,
 		MiniBatches:       s.Optimizer.MiniBatches,
+		Epochs:            s.Optimizer.Epochs,
+		Decay:             s.Optimizer.Decay,
+		Teacher:           teacher,
 		Aggregation:       aggregation,
 		TrainObservations: !s.Loss.MaskObservations,
 		Correction:        s.importanceWeights(isSampled),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/judge"
@@ -40,7 +41,7 @@ func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t
 		weight float64
 		text   string
 	}
-	terms := []term{{judge.Thinking, w.Think, t.Thought()}, {judge.Query, w.Query, t.Call.Argument}}
+	terms := []term{{judge.Thinking, w.Think, t.Thought()}, {judge.Query, w.Query, argumentsOf(t)}}
 	if t.Call.Tool == rollout.Answer {
 		terms[1].aspect, terms[1].weight = judge.Answer, w.Answer
 	}
@@ -65,6 +66,18 @@ func (s Settings) rate(ctx context.Context, j judge.Judge, task *rollout.Task, t
 		parts = append(parts, rollout.Part{Name: bonusPart, Value: w.Bonus * float64(max(left, 0)) / float64(max(s.Episode.Turns, 1))})
 	}
 	return parts, cmp.Or(err, failures[0], failures[1])
+}
+
+// argumentsOf joins those of a turn's calls, which are judged together. It is empty if one of them cannot be run.
+func argumentsOf(t *rollout.Turn) string {
+	if t.HasInvalidCall() {
+		return ""
+	}
+	var arguments []string
+	for _, call := range t.Exchanges() {
+		arguments = append(arguments, call.Argument)
+	}
+	return strings.Join(arguments, "; ")
 }
 
 // rateTurns gives every turn of a whole episode its scores.

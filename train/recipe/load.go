@@ -17,6 +17,7 @@ import (
 // An Override is one setting's value, and where the user wrote it.
 type Override struct {
 	key, origin string
+	file        string // if it stands in one
 	value       *yaml.Node
 	isTyped     bool // after --set, so that the value is text until the setting's type is known
 }
@@ -37,9 +38,10 @@ func Load(gpu bool, overrides ...Override) (Settings, error) {
 	if hasServers { // which have GPUs, whatever this machine has
 		s.Episode = m.defaults(true).Episode
 	}
-	if err := s.apply(overrides); err != nil {
+	if err := s.apply(withLossDefaults(overrides)); err != nil {
 		return s, err
 	}
+	s.fitPromptsToProtocol()
 	return s, s.Validate()
 }
 
@@ -149,7 +151,7 @@ func flatten(path, prefix string, mapping *yaml.Node) (overrides []Override) {
 		if isSection(key, value) {
 			overrides = append(overrides, flatten(path, key+".", value)...)
 		} else {
-			overrides = append(overrides, Override{key: key, origin: fmt.Sprintf("%s:%d", path, pair[0].Line), value: value})
+			overrides = append(overrides, Override{key: key, origin: fmt.Sprintf("%s:%d", path, pair[0].Line), file: path, value: value})
 		}
 	}
 	return overrides

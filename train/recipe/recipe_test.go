@@ -127,7 +127,7 @@ func TestSearchR1(t *testing.T) {
 	}
 	want := lm.Objective{
 		OnPolicy: true, Temperature: 0.7, ClipLow: 0.2, ClipHigh: 0.28, ClipNegative: 0.1, DualClip: 3,
-		Entropy: 0.01, KL: 0.001, KLEstimator: "k1+",
+		Entropy: 0.01, KL: 0.001, KLEstimator: "k1+", Kind: "clipped", RatioCap: 5, MaxShift: 0.2,
 	}
 	if update.Objective != want || update.LearningRate != 0.5 {
 		t.Errorf("trained by %+v at rate %v", update.Objective, update.LearningRate)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/forage/forage/train/hook"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
@@ -30,11 +31,17 @@ type Reward struct {
 	Format reward.Format `yaml:"format"`
 	Gate   Gate          `yaml:"gate"`
 
+	Price    Prices   `yaml:"price"`
+	Overlong Overlong `yaml:"overlong"`
+
 	// The command that runs [a reward function of your own](hooks.md), whose terms are added to the built-in ones (verl's
 	// `custom_reward_function`).
 	Command string `yaml:"command"`
 	// The URL that serves [a reward function of your own](hooks.md), in place of `reward.command`.
 	URL string `yaml:"url"`
+	// [What else a reward hook is shown](hooks.md#asking-for-more) of each turn, with commas between: `logprobs`, `entropies` and `tokens`,
+	// each of which has an entry for every sampled token.
+	Show hook.Details `yaml:"show"`
 
 	// If true, a question that lacks gold documents or search keys goes without the reward terms that need them, and exact match stands in
 	// for its recall. If false, such data is refused.
@@ -75,7 +82,9 @@ func (r Reward) HasHook() bool { return r.Command != "" || r.URL != "" }
 
 // isZero reports that no built-in term has a weight.
 func (r Reward) isZero() bool {
-	unweighted := Reward{Gate: r.Gate, Command: r.Command, URL: r.URL, AllowMissing: r.AllowMissing, Shuffle: r.Shuffle, Match: r.Match}
+	unweighted := Reward{
+		Gate: r.Gate, Command: r.Command, URL: r.URL, Show: r.Show, AllowMissing: r.AllowMissing, Shuffle: r.Shuffle, Match: r.Match,
+	}
 	return r == unweighted && r.Gate.Penalty == 0
 }
 
@@ -138,6 +147,7 @@ func (r Reward) score(a *rollout.Attempt) {
 	if r.Gain != 0 || r.Redundancy != 0 {
 		r.scoreSearches(a, passed)
 	}
+	r.charge(a)
 }
 
 func (r Reward) scoreSearches(a *rollout.Attempt, passed bool) {

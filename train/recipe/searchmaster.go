@@ -57,8 +57,8 @@ func presetSearchMaster(s *Settings, gpu bool) {
 
 func validateSearchMaster(in Inputs) error {
 	switch calls := in.Settings.SelfPlay.MinSearches + in.Settings.SelfPlay.MinOpens; {
-	case !in.Settings.Reward.isZero():
-		return errors.New("searchmaster's rewards are set under selfplay: leave every weight and penalty under reward at 0")
+	case !in.Settings.Reward.withoutCharges().isZero():
+		return errors.New("searchmaster's rewards are set under selfplay: leave every weight under reward at 0, but for the prices")
 	case in.Settings.Reward.Gate.Rule != "off":
 		return errors.New("searchmaster's rewards are set under selfplay, so reward.gate.rule must be off")
 	case in.Settings.Episode.PromptFromData:
@@ -115,7 +115,14 @@ func (m *selfPlay) collect(ctx context.Context, step int) (groups []rollout.Grou
 	if len(m.kept) > 0 {
 		m.emptySteps = 0
 	}
-	err = rollout.Each(ctx, len(groups), func(ctx context.Context, i int) error { return m.addHookReward(ctx, step, groups[i]) })
+	err = rollout.Each(ctx, len(groups), func(ctx context.Context, i int) error {
+		for j, a := range groups[i] {
+			if a.Failure == "" {
+				m.Settings.Reward.charge(&groups[i][j])
+			}
+		}
+		return m.addHookReward(ctx, step, groups[i])
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -23,6 +23,7 @@ var searchR1 = Method{Name: "search-r1", Preset: PresetSearchR1, Validate: check
 
 // searchR1Protocol is where every method's episodes start from.
 var searchR1Protocol = rollout.Protocol{
+	Kind: rollout.Tags,
 	Prompt: "Find the answer to the question below. You have a search engine.\n" +
 		"Begin every step by reasoning between <think> and </think>. Then do one of two things:\n" +
 		"- To look something up, write a query between <search> and </search>. " +
@@ -40,6 +41,7 @@ var searchR1Protocol = rollout.Protocol{
 
 	Tools:             "search",
 	Turns:             4,
+	ParallelCalls:     4,
 	Top:               3,
 	TurnTokens:        500,
 	ObservationTokens: 500,

@@ -68,6 +68,7 @@ type Settings struct {
 	Loss      Loss               `yaml:"loss"`
 	Optimizer Optimizer          `yaml:"optimizer"`
 	Critic    train.Valuation    `yaml:"critic"`
+	Teacher   Teacher            `yaml:"teacher"`
 	LoRA      LoRA               `yaml:"lora"`
 	Engine    Engine             `yaml:"engine"`
 	Sampler   Sampler            `yaml:"sampler"`
@@ -91,17 +92,25 @@ type Settings struct {
 
 // Loss holds the numbers of lm.Objective, and how tokens are weighed.
 type Loss struct {
+	// [The policy's loss](estimators.md#the-loss): `clipped`, which is PPO's and GRPO's, `cispo`, `dppo` or `gspo` (verl's `loss_mode`).
+	// It changes the defaults of the clips and of `loss.ratio_cap`.
+	Kind string `yaml:"kind"`
 	// The lower range of PPO's clip, from 0 to 1 (verl's `clip_ratio_low`). The ratio of a token's new to its old
-	// probability is clipped to at least 1 minus this.
+	// probability is clipped to at least 1 minus this. For `gspo` the default is 3e-4.
 	ClipLow float64 `yaml:"clip_low"`
 	// The upper range of PPO's clip (verl's `clip_ratio_high`). The ratio of a token's new to its old probability is
-	// clipped to at most 1 plus this.
+	// clipped to at most 1 plus this. For `gspo` the default is 4e-4.
 	ClipHigh float64 `yaml:"clip_high"`
 	// The lower range of PPO's clip for tokens whose advantage is negative, from 0 to 1. At 0, they use `loss.clip_low` like the others.
 	ClipNegative float64 `yaml:"clip_negative"`
 	// Caps the loss of a token whose advantage is negative at this multiple of the advantage's size (verl's `clip_ratio_c`). It must be
 	// above 1, and 3 is usual. 0 turns it off.
 	DualClip float64 `yaml:"dual_clip"`
+	// The largest ratio of new to old probability by which `cispo` and `dppo` weigh a token. It must be at least 1. For `dppo` the default
+	// is 20.
+	RatioCap float64 `yaml:"ratio_cap"`
+	// How far `dppo` lets a token's probability move in the direction of its advantage, before the token is left out (δ in its paper).
+	MaxShift float64 `yaml:"max_shift"`
 	// The weight of the entropy bonus (verl's `entropy_coeff`). For `sft` the default is 0.
 	Entropy float64 `yaml:"entropy"`
 	// The weight of the KL penalty towards the reference model, which is the model that the run started from (verl's `kl_loss_coef` or
@@ -134,8 +143,8 @@ type Optimizer struct {
 	// The policy's learning rate after the warm-up (verl's `actor.optim.lr`). LoRA usually needs ten times more than full tuning. For `sft`
 	// the default is 1e-5 on a GPU and 2e-4 on a CPU.
 	LearningRate float64 `yaml:"learning_rate"`
-	// The share of `steps`, from 0 to 1, over which the learning rate rises linearly (verl's `lr_warmup_steps_ratio`). The rate is constant
-	// after that. For `sft` the default is 0.05.
+	// The share of `steps`, from 0 to 1, over which the learning rate rises linearly (verl's `lr_warmup_steps_ratio`). After that it
+	// follows `optimizer.decay.shape`. For `sft` the default is 0.05.
 	WarmUp float64 `yaml:"warm_up"`
 	// AdamW's decay rate for its running mean of the gradient. It must be below 1.
 	Beta1 float64 `yaml:"beta1"`
@@ -150,6 +159,19 @@ type Optimizer struct {
 	// Optimiser updates in each step, each on its own share of the step's groups, which are never split. It equals verl's
 	// `train_batch_size` divided by its `ppo_mini_batch_size`. For `sft` the default is 1.
 	MiniBatches int `yaml:"mini_batches"`
+	// Passes over each step's mini-batches, in the same order (verl's `ppo_epochs`, TRL's `num_iterations`). The advantages and the old
+	// log-probabilities stay those of the first pass.
+	Epochs int         `yaml:"epochs"`
+	Decay  train.Decay `yaml:"decay"`
+}
+
+// Teacher names a model to distil.
+type Teacher struct {
+	// [A model to learn from](distillation.md), which scores the policy's own samples: a Hugging Face hub name, a checkpoint's folder or a
+	// run. It must have the policy's tokenizer.
+	Model string `yaml:"model"`
+	// The factor by which the teacher's log-probability of a sampled token, less the policy's, is added to that token's advantage.
+	Weight float64 `yaml:"weight"`
 }
 
 // LoRA is off while its rank is 0.
@@ -228,6 +250,9 @@ type Tool struct {
 	// The URL that serves [a tool of your own](hooks.md#a-tool), in place of `tools.NAME.command`.
 	URL string `yaml:"url"`
 	// A line that tells the model about your tool, and is put before the prompt. If it is empty, a standard line says how to call the tool,
-	// unless the prompt already does.
+	// unless the prompt already does. Under the `native` protocol it is the description in the tool's signature.
 	Description string `yaml:"description"`
+	// The [JSON Schema of the tool's arguments](native.md#your-own-tools) under the `native` protocol, as JSON text or as a mapping. If it
+	// is empty, the tool takes one text, named `input`.
+	Schema Schema `yaml:"schema"`
 }

@@ -66,6 +66,7 @@ func validateSLATE(in Inputs) error {
 	rules := []rule{
 		unused("reward.gain", r.Gain == 0),
 		unused("reward.redundancy", r.Redundancy == 0),
+		unused("reward.overlong.penalty", r.Overlong.Penalty == 0),
 		unused("reward.gate.rule", r.Gate.Rule == "off"),
 		unused("loss.mask_observations=false", in.Settings.Loss.MaskObservations),
 		unused("episode.on_full_context=drop", in.Settings.Episode.OnFullContext != rollout.LeaveOut),

@@ -11,7 +11,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/hook"
+	"github.com/forage/forage/train/internal/toolcall"
 	"github.com/forage/forage/train/reward"
+	"github.com/forage/forage/train/rollout"
 )
 
 // Validate names the first setting that is wrong.
@@ -21,7 +24,7 @@ func (s Settings) Validate() error {
 	}
 	rules := slices.Concat(
 		s.runRules(), s.toolRules(), s.Reward.rules(), s.Credit.rules(), s.Loss.rules(), s.optimizerRules(),
-		s.Engine.rules(), s.samplerRules(), s.Retriever.rules(),
+		s.teacherRules(), s.Engine.rules(), s.samplerRules(), s.Retriever.rules(),
 	)
 	if err := firstBroken(rules); err != nil {
 		return err
@@ -33,6 +36,8 @@ func (s Settings) Validate() error {
 		{"episode", s.Episode.Validate()},
 		{"loss.aggregation", s.Loss.Aggregation.Validate()},
 		{"loss.correction", s.Loss.Correction.Validate()},
+		{"reward", s.Reward.Show.Validate()},
+		{"optimizer.decay", s.Optimizer.Decay.Validate()},
 		{"eval", s.Eval.Validate()},
 		{"chat", s.Chat.Validate()},
 		{"judge", s.Judge.Validate()},
@@ -126,12 +131,22 @@ func (s Settings) toolRules() (rules []rule) {
 		tool := s.Tools[name]
 		hasOne := (tool.Command == "") != (tool.URL == "")
 		rules = append(rules, rule{hasOne, "tools." + name + " needs either a command or a url: set exactly one of them"})
+		if tool.Schema != "" {
+			err := toolcall.Schema(tool.Schema).Validate()
+			rules = append(rules,
+				rule{s.Episode.Kind == rollout.Native, "tools." + name + ".schema is for native tool calls: set episode.protocol=native"},
+				rule{err == nil, fmt.Sprintf("tools.%s.schema %v", name, err)},
+			)
+		}
 	}
 	return rules
 }
 
 func (r Reward) rules() []rule {
 	return []rule{
+		{r.Overlong.From <= r.Overlong.To, "reward.overlong.to must be at least reward.overlong.from"},
+		{r.Overlong.Penalty == 0 || r.Overlong.To > 0, "reward.overlong.penalty needs reward.overlong.to, the length that pays all of it"},
+		{r.Overlong.Penalty > 0 || r.Overlong.To == 0, "reward.overlong.to needs reward.overlong.penalty, which is 1 in DAPO"},
 		oneOf("reward.gate.rule", r.Gate.Rule, slices.Sorted(maps.Keys(gateRules))...),
 		// Settings that were written out in Go before this one existed leave it empty.
 		oneOf("reward.match", cmp.Or(r.Match, reward.BySearchR1), reward.BySearchR1, reward.ByHotpotQA, reward.ByCharacters),
@@ -153,6 +168,8 @@ func (l Loss) rules() []rule {
 		{l.ClipLow <= 1, "loss.clip_low must be at most 1"},
 		{l.ClipNegative <= 1, "loss.clip_negative must be at most 1"},
 		{l.DualClip == 0 || l.DualClip > 1, "loss.dual_clip must be above 1, or 0 to turn it off"},
+		{l.RatioCap >= 1 || l.RatioCap == 0 && l.Kind == "", "loss.ratio_cap must be at least 1"},
+		{l.MaxShift <= 1, "loss.max_shift is a difference of probabilities, and must be at most 1"},
 		{l.KLEstimator != "low_var_kl", "loss.kl_estimator is low_var_kl, which is verl's name: use k3"},
 		oneOf("loss.kl_estimator", l.KLEstimator, lm.KLEstimators()...),
 		oneOf("loss.kl_in", l.KLIn, "auto", "loss", "reward"),
@@ -177,12 +194,30 @@ func (s Settings) optimizerRules() []rule {
 		{o.Beta2 < 1, "optimizer.beta2 must be below 1"},
 		{o.Epsilon > 0, "optimizer.epsilon must be positive"},
 		between("optimizer.mini_batches", o.MiniBatches, 1, noLimit),
+		// Settings that were written out in Go before this one existed leave it 0, and the decay's shape empty.
+		{o.Epochs >= 1 || o.Decay.Shape == "", "optimizer.epochs must be at least 1"},
+		between("optimizer.epochs", o.Epochs, 0, 1<<10),
+		{
+			o.Epochs <= 1 || !s.Needs().Demonstrations,
+			"optimizer.epochs repeats one step's batch: to go through the demonstrations again, raise steps",
+		},
 		{s.LoRA.Alpha > 0, "lora.alpha must be positive; to train without LoRA, set lora.rank=0"},
 		{s.Critic.Clip > 0, "critic.clip must be positive"},
 		{
 			s.Critic.WarmUp <= 1,
 			"critic.warm_up is a share of the steps, and must be at most 1; to train only the critic for some steps, set critic.head_start",
 		},
+	}
+}
+
+func (s Settings) teacherRules() []rule {
+	if s.Teacher.Model == "" {
+		return nil
+	}
+	return []rule{
+		{s.Teacher.Weight > 0, "teacher.weight must be positive; to train without a teacher, leave teacher.model empty"},
+		{!s.Needs().Demonstrations, "teacher.model scores what the policy samples, and " + s.Recipe + " samples nothing: use forage train"},
+		{s.Refills == 0, "refills replaces groups whose rewards are all equal, and a teacher teaches on those too: set refills=0"},
 	}
 }
 
@@ -205,6 +240,7 @@ func (s Settings) samplerRules() []rule {
 		{s.Sampler.Timeout > 0, "sampler.timeout must be a positive number of seconds"},
 		between("sampler.concurrency", s.Sampler.Concurrency, 1, 1<<16),
 		{!hasServers || !s.Deterministic, "vLLM's sampling is not deterministic: give sampler.urls or deterministic, not both"},
+		{!hasServers || !s.Reward.Show.Has(hook.Entropies), "vLLM gives no entropies: take them out of reward.show, or unset sampler.urls"},
 		{s.Sampler.Lag <= 1, "sampler.lag must be 0 or 1"},
 		{s.Sampler.Lag == 0 || hasServers, "sampler.lag needs sampler.urls, since a device cannot sample while it trains"},
 		{

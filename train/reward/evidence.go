@@ -41,15 +41,19 @@ func Record(a rollout.Attempt) rollout.Record {
 	r := a.Record()
 	r.GoldShown = goldShown(a)
 	for i, turn := range a.Turns() {
-		for j := range turn.Hits {
-			behind := turn.Uncut // a page may span several passages
-			if turn.Call.Tool == rollout.Search {
-				behind = behind[j : j+1]
+		first := 0 // among the turn's hits
+		for _, call := range turn.Exchanges() {
+			for j := range call.Hits {
+				behind := call.Uncut // a page may span several passages
+				if call.Tool == rollout.Search {
+					behind = behind[j : j+1]
+				}
+				isBehind := func(place int) bool { return HoldsEvidence(behind, a.Task.Question, a.Task.Gold[place]) }
+				if slices.ContainsFunc(r.GoldShown, isBehind) {
+					r.Turns[i].GoldHits = append(r.Turns[i].GoldHits, first+j)
+				}
 			}
-			isBehind := func(place int) bool { return HoldsEvidence(behind, a.Task.Question, a.Task.Gold[place]) }
-			if slices.ContainsFunc(r.GoldShown, isBehind) {
-				r.Turns[i].GoldHits = append(r.Turns[i].GoldHits, j)
-			}
+			first += len(call.Hits)
 		}
 	}
 	return r

@@ -27,8 +27,12 @@ var (
 
 // WellFormed reports whether every action is one thought and then one call, with only
 // white space around them, and the last call is an answer that was not forced.
+// A native action needs no thought, and may make several calls, if all can be run.
 func WellFormed(a rollout.Attempt) bool {
 	return a.Last.End == rollout.Answered && !slices.ContainsFunc(a.Turns(), func(t *rollout.Turn) bool {
+		if t.IsNative {
+			return t.HasInvalidCall()
+		}
 		text := t.Text
 		if t.Call.Tool != rollout.Answer && t.Call.Tool != rollout.Invalid { // every tool is held to the rule for a search
 			name := string(t.Call.Tool)
@@ -42,6 +46,7 @@ func WellFormed(a rollout.Attempt) bool {
 type Format struct {
 	// Added to the reward of a well-formed episode with a wrong answer, and subtracted from that of an ill-formed episode with a right one.
 	// An episode is well formed if each turn is one `<think>` block and one call, and the last is an answer that was not forced.
+	// Under the `native` protocol it is enough that every call can be run, and that the answer was not forced.
 	Structure float64 `yaml:"structure"`
 	// Added to the reward of an ill-formed episode that gives an answer, but a wrong one.
 	Answer float64 `yaml:"answer"`

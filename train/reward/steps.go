@@ -28,21 +28,20 @@ func Rounds(a rollout.Attempt) (rounds []Round) {
 	nearest := make([]float64, len(gold))
 	var earlier []search.Hit
 	for _, turn := range a.Turns() {
-		if !turn.Searched() {
-			continue
-		}
-		round := Round{Turn: turn}
-		for j, hit := range turn.Hits {
-			for i, cosine := range cosines(bagOf(hit.Text), gold) {
-				round.Gain += max(cosine-nearest[i], 0) / float64(len(gold))
-				nearest[i] = max(nearest[i], cosine)
+		for _, call := range turn.Searches() {
+			round := Round{Turn: turn}
+			for j, hit := range call.Hits {
+				for i, cosine := range cosines(bagOf(hit.Text), gold) {
+					round.Gain += max(cosine-nearest[i], 0) / float64(len(gold))
+					nearest[i] = max(nearest[i], cosine)
+				}
+				if slices.ContainsFunc(earlier, func(old search.Hit) bool { return old.Text == call.Uncut[j].Text }) {
+					round.Redundancy += 1 / float64(len(call.Hits))
+				}
 			}
-			if slices.ContainsFunc(earlier, func(old search.Hit) bool { return old.Text == turn.Uncut[j].Text }) {
-				round.Redundancy += 1 / float64(len(turn.Hits))
-			}
+			rounds = append(rounds, round)
+			earlier = append(earlier, call.Uncut...)
 		}
-		rounds = append(rounds, round)
-		earlier = append(earlier, turn.Uncut...)
 	}
 	return rounds
 }
@@ -53,10 +52,8 @@ func Keys(a rollout.Attempt) (mean float64) {
 	subQuestions := a.Task.SearchKeys()
 	for _, keys := range subQuestions {
 		best := 0.0
-		for _, turn := range a.Turns() {
-			if turn.Searched() {
-				best = max(best, F1(turn.Call.Argument, keys))
-			}
+		for _, query := range a.Queries() {
+			best = max(best, F1(query, keys))
 		}
 		mean += best / float64(len(subQuestions))
 	}
@@ -73,5 +70,5 @@ func Deliberate(a rollout.Attempt) bool {
 		answers += strings.Count(turn.Text, "</answer>")
 	}
 	_, answered := a.Answer()
-	return thinks && a.Searches() > 0 && answered && answers == 1
+	return thinks && a.Searches() > 0 && answered && (answers == 1 || a.Last.IsNative)
 }

@@ -18,6 +18,20 @@ type Attempt struct {
 
 	TurnAdvantages []float64       // if set, one for each turn, in place of the estimator's
 	Advantages     map[int]float32 // that it was trained with, by the token's position, which counts all that was left out or forgotten
+
+	TokenAdvantages [][]float64        // if set, one for each token of each turn's action, in place of the estimator's and TurnAdvantages
+	Metrics         map[string]float64 // a hook's own, each logged as its mean over the step
+}
+
+// HasOwnAdvantages reports whether the attempt has advantages that take the place of the estimator's.
+func (a Attempt) HasOwnAdvantages() bool { return a.TurnAdvantages != nil || a.TokenAdvantages != nil }
+
+// SampledTokens counts those of the actions.
+func (a Attempt) SampledTokens() (n int) {
+	for _, turn := range a.Turns() {
+		n += len(turn.Action.Tokens)
+	}
+	return n
 }
 
 // A Role says what kind of stretch an attempt is. A whole episode on a question has none.
@@ -99,9 +113,17 @@ func (a Attempt) Searches() int { return a.Calls(Search) }
 // Calls counts the calls of a tool that got a reply.
 func (a Attempt) Calls(tool Tool) (n int) {
 	for _, turn := range a.Turns() {
-		if turn.ran(tool) {
-			n++
-		}
+		n += len(turn.ran(tool))
 	}
 	return n
+}
+
+// Queries lists those of the searches that were run and shown.
+func (a Attempt) Queries() (queries []string) {
+	for _, turn := range a.Turns() {
+		for _, call := range turn.Searches() {
+			queries = append(queries, call.Argument)
+		}
+	}
+	return queries
 }

@@ -104,8 +104,12 @@ func (e *Env) named(ctx context.Context, t *Turn, name string) ([]search.Documen
 	for last.Parent != nil && !last.Searched() {
 		last = last.Parent
 	}
-	if n, err := strconv.Atoi(name); err == nil && n >= 1 && n <= len(last.Uncut) {
-		hit := last.Uncut[n-1]
+	listed := last.Uncut
+	if searches := last.Searches(); len(searches) > 0 {
+		listed = searches[len(searches)-1].Uncut
+	}
+	if n, err := strconv.Atoi(name); err == nil && n >= 1 && n <= len(listed) {
+		hit := listed[n-1]
 		if hit.Title == "" {
 			return []search.Document{hit.Document}, nil
 		}
@@ -154,7 +158,7 @@ func (e *Env) find(t *Turn) error {
 
 // refuse tells the policy why its call did nothing.
 func (e *Env) refuse(t *Turn, cause string) (err error) {
-	reply := template.Fill(e.own(e.ToolError), "cause", cause)
-	t.Observation, err = e.Tokenizer.Encode(template.Fill(e.own(e.Observation), "passages", reply))
+	t.reply = e.wrap(template.Fill(e.own(e.ToolError), "cause", e.quote(cause)))
+	t.Observation, err = e.Tokenizer.Encode(t.reply)
 	return err
 }

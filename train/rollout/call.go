@@ -51,8 +51,11 @@ func (e *Env) parseCall(text string) Call {
 	return call
 }
 
-// Stops returns the tags that end an action, those of the own tools included.
+// Stops returns the tags that end an action, those of the own tools included. A native action ends only at an end token.
 func (e *Env) Stops() (stops []string) {
+	if e.isNative() {
+		return []string{}
+	}
 	for _, tool := range e.tools() {
 		stops = append(stops, tool.closing())
 	}

@@ -18,6 +18,8 @@ type Demonstration struct {
 	Question string           `json:"question,omitempty"`
 	Document *search.Document `json:"document,omitempty"` // in place of a question, for a proposer
 	Turns    []Move           `json:"turns"`
+	// Protocol is native if the actions are in a chat template's own form, as in the record of such an episode. Tags suit any protocol.
+	Protocol string `json:"protocol,omitempty"`
 	// Prompt is the question's own, for a protocol that takes prompts from the data.
 	Prompt []dataset.Message `json:"own_prompt,omitempty"`
 	// Messages, in place of a question and turns, is a conversation whose last message is imitated.
@@ -28,6 +30,7 @@ type Demonstration struct {
 type Move struct {
 	Action string       `json:"action"`
 	Hits   []search.Hit `json:"hits,omitempty"`
+	Calls  []Exchange   `json:"calls,omitempty"` // with the hits of each, if a native action makes several
 }
 
 // ReadDemonstrations replays each demonstration in a file as if it had been sampled.
@@ -64,22 +67,25 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 	}
 	last := root
 	for i, move := range d.Turns {
-		last = &Turn{Parent: last, Text: move.Action, Call: e.parseCall(move.Action)}
-		if last.Action.Tokens, err = e.tokensAfter(last.Parent, move.Action); err != nil {
-			return Attempt{}, err
+		if last, err = e.act(last, move.Action, d.Protocol); err != nil {
+			return Attempt{}, fmt.Errorf("turn %d: %w", i+1, err)
 		}
 		switch isLast := i == len(d.Turns)-1; {
 		case isLast && last.Call.Tool == Answer:
 			last.End = Answered
-		case !isLast && last.Call.Tool == Search:
-			err = e.list(last, last.Call.Argument, move.Hits)
-		case !isLast && !e.Offers(last.Call.Tool) && last.Call.Tool != Invalid:
-			err = e.observeOwn(last, move.Hits)
-		case !isLast && last.Call.Tool != Answer && last.Call.Tool != Invalid:
-			err = e.observe(last, move.Hits)
-		default:
+		case isLast || last.Call.Tool == Answer || last.HasInvalidCall():
 			err = fmt.Errorf("turn %d is out of place: every action but the last must call one of episode.tools, "+
 				"and the last must be an answer", i+1)
+		case len(last.Made) > 1 && len(last.Made) != len(move.Calls):
+			err = fmt.Errorf(`turn %d makes %d calls, and needs the "hits" of each in "calls"`, i+1, len(last.Made))
+		case len(last.Made) > 1:
+			err = e.replyToEach(ctx, last, func(_ context.Context, alone *Turn, place int) error {
+				return e.show(alone, move.Calls[place].Hits)
+			})
+		case last.IsNative:
+			err = e.replyToEach(ctx, last, func(_ context.Context, alone *Turn, _ int) error { return e.show(alone, move.Hits) })
+		default:
+			err = e.show(last, move.Hits)
 		}
 		if err == nil && last.End == "" {
 			err = e.forget(last)
@@ -89,6 +95,30 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 		}
 	}
 	return e.imitate(task, last)
+}
+
+// act makes a turn of an action that was written under some protocol.
+func (e *Env) act(parent *Turn, action, protocol string) (t *Turn, err error) {
+	switch {
+	case e.isNative():
+		return e.actNatively(parent, action, protocol != Native)
+	case protocol == Native:
+		return nil, errors.New("the episode was played with native tool calls: set episode.protocol=native")
+	}
+	t = &Turn{Parent: parent, Text: action, Call: e.parseCall(action)}
+	t.Action.Tokens, err = e.tokensAfter(parent, action)
+	return t, err
+}
+
+// show gives a call the hits that it once had.
+func (e *Env) show(t *Turn, hits []search.Hit) error {
+	switch {
+	case t.Call.Tool == Search:
+		return e.list(t, t.Call.Argument, hits)
+	case e.Offers(t.Call.Tool):
+		return e.observe(t, hits)
+	}
+	return e.observeOwn(t, hits)
 }
 
 func (e *Env) converse(d Demonstration) (_ Attempt, err error) {

@@ -43,7 +43,7 @@ func (e *Env) Root(ctx context.Context, task *Task, seed lm.Seed) (*Turn, error)
 	if err != nil {
 		return nil, err
 	}
-	if root.Observation, err = e.prompt(messages); err != nil {
+	if root.Observation, err = e.promptWithTools(messages); err != nil {
 		return nil, err
 	}
 	room, err := e.room(root)
@@ -60,8 +60,17 @@ func (e *Env) room(t *Turn) (int, error) {
 	if !e.mayForceAnswer() || t.forcesAnswer {
 		return room, nil
 	}
-	forced, err := e.encodeOwn(e.ForcedAnswer)
+	forced, err := e.forcing(new(Turn))
 	return room - len(forced) - e.AnswerTokens, err
+}
+
+// forcing returns the observation that makes the policy answer after t.
+func (e *Env) forcing(t *Turn) ([]int32, error) {
+	if !e.isNative() {
+		return e.encodeOwn(e.ForcedAnswer)
+	}
+	f, err := e.framing()
+	return e.closeBefore(t, f.forcing), err
 }
 
 // Branch samples the next actions after parent that the numbers name, from one prefill.
@@ -93,7 +102,12 @@ func (e *Env) Branch(ctx context.Context, parent *Turn, numbers ...int) ([]*Turn
 	turns := make([]*Turn, len(actions))
 	for i, action := range actions {
 		text := thought.Whole(e.Tokenizer, parent.Observation, action.Tokens)
-		turns[i] = &Turn{Parent: parent, Seed: request.Seeds[i], Action: action, Text: text, Call: e.parseCall(opened + text)}
+		turns[i] = &Turn{Parent: parent, Seed: request.Seeds[i], Action: action, Text: text}
+		if !e.isNative() {
+			turns[i].Call = e.parseCall(opened + text)
+		} else if err := e.readNative(turns[i]); err != nil {
+			return nil, err
+		}
 	}
 	return turns, nil
 }
@@ -115,7 +129,7 @@ func (e *Env) Execute(ctx context.Context, t *Turn) error {
 	default:
 		err = e.replyWithin(ctx, t)
 	}
-	t.EndLeftOut = t.Action.Finish == lm.EndToken && t.End == ""
+	t.EndLeftOut = t.Action.Finish == lm.EndToken && t.End == "" && !e.isClosed(t)
 	if err == nil && e.Watch != nil {
 		e.Watch(t.Observation)
 	}
@@ -142,6 +156,9 @@ func (e *Env) replyWithin(ctx context.Context, t *Turn) error {
 }
 
 func (e *Env) reply(ctx context.Context, t *Turn) (err error) {
+	if t.IsNative {
+		return e.replyToEach(ctx, t, e.runCall)
+	}
 	switch t.Call.Tool {
 	case Search:
 		return e.search(ctx, t, t.Call.Argument)
@@ -159,11 +176,10 @@ func (e *Env) reply(ctx context.Context, t *Turn) (err error) {
 
 // overflow takes back the reply to t, for which there is no room.
 func (e *Env) overflow(t *Turn) (err error) {
-	t.Hits, t.Uncut, t.Trimmed, t.Observation = nil, nil, false, nil
-	t.Forgetting = nil
+	t.TakeBackReply()
 	t.forcesAnswer = e.mayForceAnswer()
 	if t.forcesAnswer {
-		t.Observation, err = e.encodeOwn(e.ForcedAnswer)
+		t.Observation, err = e.forcing(t)
 	} else {
 		t.End = ContextFull
 	}

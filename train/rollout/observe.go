@@ -18,13 +18,14 @@ import (
 func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
 	t.Hits = slices.Clone(hits)
 	for {
-		text := template.Fill(e.own(e.Observation), "passages", e.ownPassages(t.Hits))
+		text := e.wrap(e.ownPassages(t.Hits))
 		if t.Observation, err = e.Tokenizer.Encode(text); err != nil {
 			return err
 		}
 		excess := len(t.Observation) - e.ObservationTokens
 		if excess <= 0 {
 			t.Uncut = hits[:len(t.Hits)]
+			t.reply = text
 			return nil
 		}
 		if len(t.Hits) == 0 {
@@ -42,12 +43,24 @@ func (e *Env) observe(t *Turn, hits []search.Hit) (err error) {
 	}
 }
 
+// wrapping stands around a tool's reply, unless that is left to the chat template.
+func (p Protocol) wrapping() string {
+	if p.isNative() {
+		return "{passages}"
+	}
+	return p.Observation
+}
+
+func (e *Env) wrap(reply string) string { return template.Fill(e.own(e.wrapping()), "passages", reply) }
+
 // cutAtLimit drops the last tokens of an observation, and leaves the turn only as much of each hit as is still shown.
 func (e *Env) cutAtLimit(t *Turn, hits []search.Hit) {
 	t.Observation = t.Observation[:e.ObservationTokens]
 	t.Trimmed = true
-	before, _, _ := strings.Cut(e.Observation, "{passages}")
-	shown := len(e.Tokenizer.Decode(t.Observation)) - len(before)
+	text := e.Tokenizer.Decode(t.Observation)
+	t.reply = e.quote(text)
+	before, _, _ := strings.Cut(e.wrapping(), "{passages}")
+	shown := len(text) - len(before)
 	for len(t.Hits) > 0 {
 		last := &t.Hits[len(t.Hits)-1]
 		_, after, _ := strings.Cut(e.Passage, "{text}")

@@ -22,7 +22,7 @@ func (e *Env) opening(ctx context.Context, root *Turn, task *Task) ([]lm.Message
 			return nil, err
 		}
 	}
-	prompt := e.DescribeOwnTools() + template.Fill(e.own(e.Prompt), "question", task.Text, "passages", e.ownPassages(root.Hits))
+	prompt := e.DescribeOwnTools() + template.Fill(e.own(e.Prompt), "question", e.quote(task.Text), "passages", e.ownPassages(root.Hits))
 	messages := []lm.Message{{Role: "user", Content: prompt}}
 	if e.System != "" {
 		messages = append([]lm.Message{{Role: "system", Content: e.own(e.System)}}, messages...)

@@ -14,6 +14,8 @@ import (
 type OwnTool struct {
 	Description string // stands before the prompt; by default, a line on how to call it
 	Call        func(context.Context, Call) (text string, err error)
+	// Schema, if set, is the JSON Schema of its arguments under the native protocol. A Call's Argument is then their JSON object.
+	Schema string
 }
 
 // tools lists all that an action may call.
@@ -22,8 +24,11 @@ func (e *Env) tools() []Tool {
 }
 
 // DescribeOwnTools returns what stands before the prompt. It says nothing of a tool that has no description, and that
-// the prompt already shows.
+// the prompt already shows. Under the native protocol the chat template lists the tools.
 func (e *Env) DescribeOwnTools() (text string) {
+	if e.isNative() {
+		return ""
+	}
 	for _, tool := range slices.Sorted(maps.Keys(e.OwnTools)) {
 		if description := e.OwnTools[tool].Description; description != "" {
 			text += description + "\n"

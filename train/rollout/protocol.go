@@ -11,6 +11,9 @@ import (
 
 // A Protocol is the wording and the limits of an episode.
 type Protocol struct {
+	// How the model calls tools: with `tags` inside one long reply, as the papers do, or with its chat template's `native`
+	// [tool calls](native.md).
+	Kind string `yaml:"protocol" json:"-"`
 	// The [chat template](search-r1.md#templates) to use in place of the model's: Jinja text, or `none` for the bare prompt. On the command
 	// line and in a config it may also name a file. If it is empty, the model's own is used.
 	Template string `yaml:"template"`
@@ -25,16 +28,18 @@ type Protocol struct {
 	// If true, each episode starts from [its row's own `prompt`](search-r1.md#a-papers-own-protocol), as Search-R1's and verl's Parquet
 	// files have it, in place of `episode.system`, `episode.prompt` and the descriptions of `tools`.
 	PromptFromData bool `yaml:"prompt_from_data" json:",omitempty"`
-	// The text that wraps a tool's results before they are added to the episode. It must hold `{passages}`.
+	// The text that wraps a tool's results before they are added to the episode. It must hold `{passages}`. The `native` protocol
+	// leaves that to the chat template.
 	Observation string `yaml:"observation"`
 	// The template for one retrieved passage. It must hold `{text}`, and may hold `{number}`, `{title}`, `{heading}` and `{title_line}`.
 	// The heading is the title and a full stop, or nothing if there is no title. The title line is the title in quotes, unless the corpus's
 	// `contents` has it without.
 	Passage string `yaml:"passage"`
-	// The text added to the episode after an action that holds neither a tool call nor an answer.
+	// The text added to the episode after an action that holds neither a tool call nor an answer. The `native` protocol uses
+	// `episode.tool_error` instead.
 	Reminder string `yaml:"reminder"`
 	// The text added to make the model answer when the context is full and `episode.on_full_context` is `answer`. It must end with
-	// `<answer>`.
+	// `<answer>`. The `native` protocol uses `episode.tool_error` instead.
 	ForcedAnswer string `yaml:"forced_answer"`
 	// The text that takes the place of an old observation's passages when `episode.on_full_context` is `forget`.
 	Forgotten string `yaml:"forgotten"`
@@ -42,6 +47,8 @@ type Protocol struct {
 	// The most actions in an episode that get a reply, counting tool calls and invalid actions (Search-R1's `max_turns`). The model then
 	// has one more action in which to answer.
 	Turns int `yaml:"turns"`
+	// The most calls in one action that are run under the `native` protocol (verl's `max_parallel_calls`). Each further call gets an error.
+	ParallelCalls int `yaml:"parallel_calls" json:"-"`
 	// Passages that each search returns (Search-R1's `topk`).
 	Top int `yaml:"top"`
 	// The most tokens that the model may generate in one turn.
@@ -67,9 +74,18 @@ type Protocol struct {
 	SnippetBytes int `yaml:"snippet_bytes"`
 	// The title above a page that the `open` or `find` tool shows. It must hold `{page}`, and may hold `{pages}` and `{title}`.
 	PageTitle string `yaml:"page_title"`
-	// The reply to an `open` or `find` call that fails, such as one for an unknown title. It must hold `{cause}`.
+	// The reply to an `open` or `find` call that fails, such as one for an unknown title, and to a `native` call that cannot be run.
+	// It must hold `{cause}`.
 	ToolError string `yaml:"tool_error"`
 }
+
+// The kinds of protocol. An empty one is Tags.
+const (
+	Tags   = "tags"
+	Native = "native"
+)
+
+func (p Protocol) isNative() bool { return p.Kind == Native }
 
 // NoTemplate is the Template under which a base model gets the bare prompt.
 const NoTemplate = "none"
@@ -92,6 +108,12 @@ func (p Protocol) mayForceAnswer() bool {
 // Validate names the first field that is wrong, by its key.
 func (p Protocol) Validate() error {
 	switch {
+	case p.Kind != "" && p.Kind != Tags && p.Kind != Native:
+		return fmt.Errorf("protocol is %q, and must be tags or native", p.Kind)
+	case p.isNative() && p.Template == NoTemplate:
+		return errors.New("protocol is native, which needs a chat template, and episode.template is none")
+	case p.isNative() && p.ParallelCalls < 1:
+		return errors.New("parallel_calls must be at least 1")
 	case p.Turns < 0:
 		return errors.New("turns must not be negative")
 	case p.Top < 1:
@@ -115,10 +137,10 @@ func (p Protocol) Validate() error {
 		{"passage", p.Passage, "text", "title", "heading", "title_line", "number"},
 	}
 	if p.Offers(Open) {
-		templates = append(templates,
-			[]string{"page_title", p.PageTitle, "page", "pages", "title"},
-			[]string{"tool_error", p.ToolError, "cause"},
-		)
+		templates = append(templates, []string{"page_title", p.PageTitle, "page", "pages", "title"})
+	}
+	if p.Offers(Open) || p.isNative() {
+		templates = append(templates, []string{"tool_error", p.ToolError, "cause"})
 	}
 	for _, t := range templates {
 		if err := template.Check(t[1], t[2], t[3:]...); err != nil {

@@ -24,6 +24,7 @@ type Record struct {
 	Failure   string       `json:"failure,omitempty"`
 	Role      Role         `json:"role,omitempty"`
 	Continued bool         `json:"continued,omitempty"`
+	Protocol  string       `json:"protocol,omitempty"` // unless it is tags
 
 	Extra     map[string]json.RawMessage `json:"extra,omitempty"`      // of the question
 	GoldShown []int                      `json:"gold_shown,omitempty"` // places among the task's gold documents
@@ -40,6 +41,7 @@ type TurnRecord struct {
 	ObservationTokens []int32      `json:"observation_tokens,omitempty"`
 	Parts             []Part       `json:"reward_parts,omitempty"`
 
+	Calls        []Exchange  `json:"calls,omitempty"`     // of a native action that made several, or one that is invalid
 	GoldHits     []int       `json:"gold_hits,omitempty"` // places among Hits
 	ForcesAnswer bool        `json:"forces_answer,omitempty"`
 	EndLeftOut   bool        `json:"end_left_out,omitempty"` // the last of ActionTokens is not in the context of later turns
@@ -47,6 +49,9 @@ type TurnRecord struct {
 	// Advantages has one for each token that was trained, or one for them all if they are equal.
 	Advantages            []float32 `json:"advantages,omitempty"`
 	ObservationAdvantages []float32 `json:"observation_advantages,omitempty"`
+	// The sampler's numbers for each of ActionTokens are there only if a reward hook is shown them.
+	LogProbs  []float32 `json:"logprobs,omitempty"`
+	Entropies []float32 `json:"entropies,omitempty"`
 }
 
 // An Episode is a line of a run's rollouts.
@@ -63,6 +68,9 @@ func (a Attempt) Record() Record {
 		End: a.Last.End, Reward: a.Reward, Excluded: a.Excluded, Failure: a.Failure, Role: a.Role, Continued: a.Continued,
 	}
 	r.Answer, _ = a.Answer()
+	if a.Last.IsNative {
+		r.Protocol = Native
+	}
 	position := len(r.Prompt)
 	for _, t := range a.Turns() {
 		observationStart := position + len(t.Action.Tokens)
@@ -70,6 +78,7 @@ func (a Attempt) Record() Record {
 		r.Turns = append(r.Turns, TurnRecord{
 			Action:                t.Text,
 			Call:                  t.Call,
+			Calls:                 t.callsToRecord(),
 			Hits:                  t.Hits,
 			Reward:                t.Reward,
 			Finish:                t.Action.Finish,
@@ -85,6 +94,14 @@ func (a Attempt) Record() Record {
 		position = end
 	}
 	return r
+}
+
+// callsToRecord leaves out a single call of which the turn's own fields say all.
+func (t *Turn) callsToRecord() []Exchange {
+	if len(t.Made) == 1 && t.Made[0].Fault == "" {
+		return nil
+	}
+	return slices.Clone(t.Made)
 }
 
 // advantagesBetween lists those of the trained tokens from start up to end, or just one if they are all equal.
@@ -115,10 +132,15 @@ func (r Record) Attempt(task *Task) (Attempt, error) {
 		}
 	}
 	for _, t := range r.Turns {
+		action := lm.Completion{Tokens: t.ActionTokens, Finish: t.Finish, LogProbs: t.LogProbs, Entropies: t.Entropies}
 		last = &Turn{
-			Parent: last, Action: lm.Completion{Tokens: t.ActionTokens, Finish: t.Finish}, Text: t.Action, Call: t.Call,
+			Parent: last, Action: action, Text: t.Action, Call: t.Call,
 			Hits: t.Hits, Uncut: t.Hits, Observation: t.ObservationTokens, Reward: t.Reward, Parts: t.Parts,
 			EndLeftOut: t.EndLeftOut && len(t.ActionTokens) > 0, forcesAnswer: t.ForcesAnswer, Forgetting: t.Forgetting,
+			IsNative: r.Protocol == Native, Made: slices.Clone(t.Calls),
+		}
+		for i, call := range last.Made {
+			last.Made[i].Uncut = call.Hits
 		}
 	}
 	last.End = r.End

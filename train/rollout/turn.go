@@ -21,7 +21,11 @@ type Turn struct {
 
 	Action lm.Completion // as sampled: the only tokens ever trained
 	Text   string        // of the action, after any part of a thought that its context ends with
-	Call   Call
+	Call   Call          // the first that can be run, if it makes several
+	// IsNative says that the action is a whole message of the assistant, under the native protocol.
+	IsNative bool
+	// Made lists a native action's calls. Hits and Uncut then join theirs.
+	Made []Exchange
 	// EndLeftOut says that the action's end token, though it is trained, is no part of the context
 	// that follows: a model reads what comes after that token as another document.
 	EndLeftOut bool
@@ -36,9 +40,10 @@ type Turn struct {
 	Parts  []Part  // the terms of Reward that Earn added
 	End    EndReason
 
-	forcesAnswer bool  // the observation opens an answer
-	failure      error // of its search
-	opened       *book // by this turn
+	forcesAnswer bool   // the observation opens an answer
+	failure      error  // of its search
+	opened       *book  // by this turn
+	reply        string // the text of the observation, while it is being made
 }
 
 // An EndReason says why an episode ended. It is empty while the episode goes on.
@@ -73,9 +78,47 @@ func (t *Turn) Field(tag string) string {
 func (t *Turn) Thought() string { return t.Field("think") }
 
 // Searched reports whether the action was a search that was run and shown.
-func (t *Turn) Searched() bool { return t.ran(Search) }
+func (t *Turn) Searched() bool { return len(t.Searches()) > 0 }
 
-func (t *Turn) ran(tool Tool) bool { return t.Call.Tool == tool && t.End == "" && !t.forcesAnswer }
+// Searches returns those of the action that were run and shown.
+func (t *Turn) Searches() []Exchange { return t.ran(Search) }
+
+func (t *Turn) ran(tool Tool) []Exchange {
+	if t.End != "" || t.forcesAnswer {
+		return nil
+	}
+	return slices.DeleteFunc(t.Exchanges(), func(x Exchange) bool { return x.Tool != tool })
+}
+
+// An Exchange is one call of an action, and what it was shown.
+type Exchange struct {
+	Call
+	Fault string       `json:"error,omitempty"` // why a native call is Invalid
+	Hits  []search.Hit `json:"hits,omitempty"`
+	Uncut []search.Hit `json:"-"`
+}
+
+// Exchanges returns the action's calls. With tags there is always one, which may be an answer, or Invalid.
+func (t *Turn) Exchanges() []Exchange {
+	if t.Made != nil {
+		return slices.Clone(t.Made)
+	}
+	return []Exchange{{Call: t.Call, Hits: t.Hits, Uncut: t.Uncut}}
+}
+
+// HasInvalidCall reports whether any of the action's calls cannot be run.
+func (t *Turn) HasInvalidCall() bool {
+	return slices.ContainsFunc(t.Exchanges(), func(x Exchange) bool { return x.Tool == Invalid })
+}
+
+// TakeBackReply leaves the turn as it was before its calls were run.
+func (t *Turn) TakeBackReply() {
+	t.Hits, t.Uncut, t.Trimmed, t.Observation = nil, nil, false, nil
+	t.Forgetting = nil
+	for i := range t.Made {
+		t.Made[i].Hits, t.Made[i].Uncut = nil, nil
+	}
+}
 
 // Path returns the turns from the root to t.
 func (t *Turn) Path() []*Turn {

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/forage/forage/model/lm"
@@ -30,7 +31,19 @@ func (e *Env) own(wording string) string {
 }
 
 func (e *Env) ownPassages(hits []search.Hit) string {
+	hits = slices.Clone(hits)
+	for i, hit := range hits {
+		hits[i].Title, hits[i].Text = e.quote(hit.Title), e.quote(hit.Text)
+	}
 	return Protocol{Passage: e.own(e.Passage)}.Passages(hits)
+}
+
+// quote keeps text from spelling the tokens of native calls and results, which tokenizers do not count as special.
+func (e *Env) quote(text string) string {
+	if tokenizer, can := e.Tokenizer.(converser); can && e.isNative() {
+		return tokenizer.Quote(text)
+	}
+	return text
 }
 
 func (e *Env) encodeOwn(wording string) ([]int32, error) { return e.Tokenizer.Encode(e.own(wording)) }

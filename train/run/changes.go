@@ -29,7 +29,7 @@ var resumable = []string{
 	"steps", "token_budget", "engine", "sampler", "save", "guard", "hooks",
 	"optimizer.warm_up", "critic.warm_up", "simulator.noise.steps", // which make up for a change of steps
 	"loss.aggregation.constant", // which makes up for the first release's divisor
-	"model", "base", "data", "index", "eval.data", "eval.index", "eval.every",
+	"model", "base", "teacher.model", "data", "index", "eval.data", "eval.index", "eval.every",
 	"chat.url", "chat.key_variable", "chat.timeout", "chat.retries", "chat.concurrency",
 	"chat.devices", "chat.context", "chat.cache", "chat.corrections", "chat.correction_prompt", "chat.max_failure_rate",
 	"retriever.cached_queries", "retriever.timeout", "retriever.retries", "retriever.concurrency", "retriever.batch",
@@ -110,6 +110,7 @@ func (t Trainer) followMoves(dir string, s *recipe.Settings, changes []recipe.Ov
 	}
 	follow("model", &s.Model)
 	follow("base", &s.Base)
+	follow("teacher.model", &s.Teacher.Model)
 	follow("index", &s.Index)
 	follow("eval.index", &s.Eval.Index)
 	follow("retriever.encoder", &s.Retriever.Encoder)
@@ -147,6 +148,8 @@ func hashesUnder(key string, m Manifest) (hashes []string) {
 		inputs = []Input{*m.Index}
 	case key == "chat.model" && m.Chat != nil:
 		inputs = []Input{*m.Chat}
+	case key == "teacher.model" && m.Teacher != nil:
+		inputs = []Input{*m.Teacher}
 	}
 	for _, input := range inputs {
 		hashes = append(hashes, input.SHA256)

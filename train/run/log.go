@@ -8,6 +8,7 @@ import (
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
+	"github.com/forage/forage/train/hook"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
@@ -24,7 +25,7 @@ func (t Trainer) logInto(folder *rundir.Run, s recipe.Settings) Observer {
 			t.note("step %3d  An update was not finite, and was skipped. Its batch is in %s", step.Number, path)
 		}
 		if isSampled {
-			failures = append(failures, folder.SaveRollouts(step.Number, episodesOf(step), int64(s.Save.RolloutsMiB)<<20))
+			failures = append(failures, folder.SaveRollouts(step.Number, episodesOf(step, s.Reward.Show), int64(s.Save.RolloutsMiB)<<20))
 			failures = append(failures, folder.AppendTasks(step.Tasks))
 		}
 		failures = append(failures, folder.AppendMetrics(step.Metrics))
@@ -32,10 +33,13 @@ func (t Trainer) logInto(folder *rundir.Run, s recipe.Settings) Observer {
 	}}
 }
 
-func episodesOf(step train.Step) (episodes []any) {
+// episodesOf keeps what a hook was shown, so that forage eval can show it again.
+func episodesOf(step train.Step, shown hook.Details) (episodes []any) {
 	for i, group := range slices.Concat(step.Groups, step.Dropped) {
 		for _, attempt := range group {
-			episodes = append(episodes, rollout.Episode{Group: i, Dropped: i >= len(step.Groups), Record: reward.Record(attempt)})
+			record := reward.Record(attempt)
+			shown.AddTo(record.Turns, attempt)
+			episodes = append(episodes, rollout.Episode{Group: i, Dropped: i >= len(step.Groups), Record: record})
 		}
 	}
 	return episodes

@@ -86,7 +86,7 @@ func (t Trainer) start(ctx context.Context, dir string, settings recipe.Settings
 	if err != nil {
 		return nil, err
 	}
-	if err := pin(setup.Settings.Model, setup.Settings.Chat.Model); err != nil {
+	if err := pin(setup.Settings.Model, setup.Settings.Chat.Model, setup.Settings.Teacher.Model); err != nil {
 		return nil, err
 	}
 	folder, err := rundir.Create(dir, config, setup.Manifest)
@@ -198,7 +198,7 @@ func (t Trainer) fork(ctx context.Context, name, dir string, changes []recipe.Ov
 	if err != nil {
 		return nil, err
 	}
-	if err := pin(setup.Settings.Chat.Model); err != nil {
+	if err := pin(setup.Settings.Chat.Model, setup.Settings.Teacher.Model); err != nil {
 		return nil, err
 	}
 	folder, err := parent.Fork(dir, config, setup.Manifest, from, changed.hasOwnRate)

@@ -54,6 +54,10 @@ func describeStretching(before, now recipe.Settings, done int) (notes []string) 
 	for _, s := range schedulesOf(before) {
 		lengths[s.key] = s.steps
 	}
+	if decays := now.Optimizer.Decay.Shape != "none"; decays && now.Steps != before.Steps {
+		notes = append(notes, fmt.Sprintf("The learning rate now decays until step %d, where it did until step %d, so it jumps here.",
+			now.Steps, before.Steps))
+	}
 	for _, s := range schedulesOf(now) {
 		then, wasUsed := lengths[s.key]
 		isOver := max(then, s.steps) <= done+1

@@ -51,10 +51,8 @@ func (g Game) solve(ctx context.Context, p *Proposal, seed lm.Seed) error {
 
 func distinctQueries(a rollout.Attempt) int {
 	queries := map[string]bool{}
-	for _, turn := range a.Turns() {
-		if turn.Searched() {
-			queries[strings.Join(strings.Fields(strings.ToLower(turn.Call.Argument)), " ")] = true
-		}
+	for _, query := range a.Queries() {
+		queries[strings.Join(strings.Fields(strings.ToLower(query)), " ")] = true
 	}
 	return len(queries)
 }

@@ -24,6 +24,9 @@ func playCached[T any](
 	if policy.Env.PromptFromData {
 		key = append(key, task.Prompt)
 	}
+	if policy.Env.Kind == rollout.Native {
+		key = append(key, rollout.Native, policy.Env.ParallelCalls, policy.Env.ToolSchemas())
+	}
 	taken, _, err := memo.Do(policy.Cache, key, func() (taken []T, err error) {
 		group, err := policy.Env.Play(ctx, task, seed, n)
 		if err != nil {

@@ -35,7 +35,7 @@ func (p Pipeline) Searches(
 	s.Tuned = true
 	return follow(ctx, p, tasks, []string{"questions", "searches", "useful", "noisy"}, func(ctx context.Context, t *trail[Search]) error {
 		t.pass("questions")
-		queries, err := playCached(ctx, p, policy, t.Task, "queries", p.Simulator.Samples, queriesOf)
+		queries, err := playCached(ctx, p, policy, t.Task, "queries", p.Simulator.Samples, rollout.Attempt.Queries)
 		if err != nil {
 			return err
 		}
@@ -52,15 +52,6 @@ func (p Pipeline) Searches(
 		}
 		return nil
 	})
-}
-
-func queriesOf(a rollout.Attempt) (queries []string) {
-	for _, turn := range a.Turns() {
-		if turn.Searched() {
-			queries = append(queries, turn.Call.Argument)
-		}
-	}
-	return queries
 }
 
 func (p Pipeline) labelSearch(

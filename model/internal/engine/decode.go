@@ -68,22 +68,33 @@ func (r *runner) decode(w *transformer.Weights, active []decoding, stops *stopTa
 	if d.Kind == plugin.CPU && !r.options.Kernels.IsTuned() && len(w.Layers) > mostUnrolled {
 		run = r.decodeByLayer
 	}
-	tokens, logProbs := run(w, matrix, tables)
+	tokens, measures := run(w, matrix, tables)
 
 	sampled := make([]lm.Completion, len(active))
 	for i, row := range active {
 		c := &sampled[i]
 		for at := i; at < len(tokens) && tokens[at] >= 0 && len(c.Tokens) < row.budget; at += rows {
 			c.Tokens = append(c.Tokens, tokens[at])
-			c.LogProbs = append(c.LogProbs, logProbs[at])
+			c.LogProbs = append(c.LogProbs, measures[at*r.measures()])
+			if r.options.Entropies {
+				c.Entropies = append(c.Entropies, measures[at*r.measures()+1])
+			}
 		}
 	}
 	return sampled
 }
 
+// measures counts the numbers that come with a token: its log-probability, and its entropy if that is asked for.
+func (r *runner) measures() int {
+	if r.options.Entropies {
+		return 2
+	}
+	return 1
+}
+
 // decodeAtOnce runs steps until every row has stopped or spent its budget.
-// It returns the tokens, −1 once a row has stopped, and their log-probabilities: [step, row].
-func (r *runner) decodeAtOnce(w *transformer.Weights, matrix, tables *device.Buffer) (tokens []int32, logProbs []float32) {
+// It returns the tokens, −1 once a row has stopped, as [step, row], and their measures, as [step, row, measure].
+func (r *runner) decodeAtOnce(w *transformer.Weights, matrix, tables *device.Buffer) (tokens []int32, measures []float32) {
 	call := r.programs.Call("decode")
 	first, pageTables := call.Read(matrix), call.Read(tables)
 	embedder, drawer := w.ReadEmbedder(call), r.readDrawer(call, w)
@@ -93,18 +104,19 @@ func (r *runner) decodeAtOnce(w *transformer.Weights, matrix, tables *device.Buf
 		layers = append(layers, w.ReadLayer(call, i))
 	}
 	results := call.Run(func(g *Graph) []*Node {
-		const step, rows, tokens, logProbs, cached = 0, 1, 2, 3, 4
+		const step, rows, tokens, measures, cached = 0, 1, 2, 3, 4
 		table := []int{r.options.DecodeChunk, matrix.Shape.Dim(0)}
-		noTokens, zeros := BroadcastToDims(Const(g, int32(-1)), table...), Zeros(g, shapes.Make(dtypes.Float32, table...))
+		noTokens := BroadcastToDims(Const(g, int32(-1)), table...)
+		zeros := Zeros(g, shapes.Make(dtypes.Float32, table[0], table[1]*r.measures()))
 		isAnyLive := func(s []*Node) *Node { return LogicalAny(batch{s[rows]}.isLive()) }
 		advance := func(s []*Node) []*Node {
 			b := batch{s[rows]}
 			x, where := b.embed(embedder, pageTables.Node)
 			x = overPages(layers, x, s[cached:], where)
-			next, token, logProb := drawer.draw(b, x)
+			next, token, measured := drawer.draw(b, x)
 			at := []*Node{s[step], Const(g, int32(0))}
 			s[tokens] = DynamicUpdateSlice(s[tokens], InsertAxes(token, 0), at)
-			s[logProbs] = DynamicUpdateSlice(s[logProbs], InsertAxes(logProb, 0), at)
+			s[measures] = DynamicUpdateSlice(s[measures], InsertAxes(measured, 0), at)
 			s[step] = AddScalar(s[step], 1)
 			s[rows] = next
 			return s
@@ -112,7 +124,7 @@ func (r *runner) decodeAtOnce(w *transformer.Weights, matrix, tables *device.Buf
 		initial := append([]*Node{Const(g, int32(0)), first.Node, noTokens, zeros}, cache.Nodes()...)
 		final := device.While(initial, isAnyLive, advance)
 		cache.Set(final[cached:])
-		return []*Node{final[tokens], final[logProbs]}
+		return []*Node{final[tokens], final[measures]}
 	})
 	defer device.Free(results...)
 	return device.Download[int32](results[0]), device.Download[float32](results[1])
@@ -131,7 +143,7 @@ func overPages(layers []transformer.Layer, x *Node, state []*Node, where arch.Ro
 }
 
 // decodeByLayer is decodeAtOnce with Go as the loop.
-func (r *runner) decodeByLayer(w *transformer.Weights, matrix, tables *device.Buffer) (tokens []int32, logProbs []float32) {
+func (r *runner) decodeByLayer(w *transformer.Weights, matrix, tables *device.Buffer) (tokens []int32, measures []float32) {
 	for isLive := true; isLive; {
 		start := r.programs.Call("decode start")
 		rows, pageTables, embedder := start.Read(matrix), start.Read(tables), w.ReadEmbedder(start)
@@ -145,16 +157,16 @@ func (r *runner) decodeByLayer(w *transformer.Weights, matrix, tables *device.Bu
 		end := r.programs.Call("decode end")
 		moved, x, drawer := end.Update(matrix), end.Read(inputs[0]), r.readDrawer(end, w)
 		results := end.Run(func(*Graph) []*Node {
-			next, token, logProb := drawer.draw(batch{moved.Node}, x.Node)
+			next, token, measured := drawer.draw(batch{moved.Node}, x.Node)
 			moved.Set(next)
-			return []*Node{token, logProb, LogicalAny(batch{next}.isLive())}
+			return []*Node{token, measured, LogicalAny(batch{next}.isLive())}
 		})
 		device.Free(inputs...)
 		tokens = append(tokens, device.Take[int32](results[0])...)
-		logProbs = append(logProbs, device.Take[float32](results[1])...)
+		measures = append(measures, device.Take[float32](results[1])...)
 		isLive = device.Take[bool](results[2])[0]
 	}
-	return tokens, logProbs
+	return tokens, measures
 }
 
 // A batch is the matrix of the rows' fields, in a graph.
@@ -185,17 +197,26 @@ func (b batch) embed(embedder transformer.Embedder, tables *Node) (x *Node, wher
 type drawer struct {
 	w                     *transformer.Weights
 	stopTable, norm, head *device.Input
+	givesEntropies        bool
 }
 
 func (r *runner) readDrawer(call *device.Call, w *transformer.Weights) drawer {
-	return drawer{w: w, stopTable: call.Read(r.stopTable), norm: call.Read(w.Norm.Buffers[0]), head: call.Read(w.Head.Buffers[0])}
+	return drawer{
+		w: w, stopTable: call.Read(r.stopTable), norm: call.Read(w.Norm.Buffers[0]), head: call.Read(w.Head.Buffers[0]),
+		givesEntropies: r.options.Entropies,
+	}
 }
 
 // draw samples from the last layer's output, and moves each row on.
-func (d drawer) draw(b batch, x *Node) (matrix, token, logProb *Node) {
+func (d drawer) draw(b batch, x *Node) (matrix, token, measures *Node) {
 	logits := ops.Logits(arch.Norm(d.w.Config, x, d.norm.Node), d.head.Node, d.w.Tokens)
 	temperatures, seeds := Bitcast(b.field(temperatureField), dtypes.Float32), Slice(b.matrix, AxisRange(), AxisRange(seedField))
-	token, logProb = kernels.Sample(logits, temperatures, seeds, b.field(positionField))
+	token, measures = kernels.Sample(logits, temperatures, seeds, b.field(positionField))
+	if d.givesEntropies {
+		divisors := Where(IsPositive(temperatures), temperatures, OnesLike(temperatures))
+		_, entropy := ops.LogProbs(Div(logits, InsertAxes(divisors, -1)), token, Const(x.Graph(), float32(1)))
+		measures = Reshape(Stack([]*Node{measures, entropy}, 1), -1)
+	}
 
 	columns := make([]*Node, fields)
 	for i := range columns {
@@ -205,5 +226,5 @@ func (d drawer) draw(b batch, x *Node) (matrix, token, logProb *Node) {
 	columns[positionField] = AddScalar(columns[positionField], 1)
 	columns[stopStateField] = ConvertDType(Gather(d.stopTable.Node, Stack([]*Node{columns[stopStateField], token}, 1)), dtypes.Int32)
 	columns[budgetField] = b.ifLive(AddScalar(columns[budgetField], -1), 0)
-	return Stack(columns, 1), b.ifLive(token, -1), logProb
+	return Stack(columns, 1), b.ifLive(token, -1), measures
 }

@@ -32,6 +32,7 @@ type Options struct {
 	Deterministic bool
 	Kernels       device.Kernels
 	IsRecurrent   bool // some layer keeps a state for each sequence
+	Entropies     bool // come with the completions
 }
 
 // An Engine samples under a policy and its reference, with one cache.

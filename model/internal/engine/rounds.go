@@ -163,6 +163,7 @@ func (e *Engine) extend(r *row, sampled lm.Completion) {
 	c := &r.job.completions[r.index]
 	c.Tokens = append(c.Tokens, sampled.Tokens...)
 	c.LogProbs = append(c.LogProbs, sampled.LogProbs...)
+	c.Entropies = append(c.Entropies, sampled.Entropies...)
 	e.scheduler.extend(r, sampled.Tokens)
 	if r.job.Watch != nil {
 		r.job.Watch(r.index, sampled.Tokens)

@@ -101,7 +101,7 @@ func headScore(temperature float64) reader {
 type loss struct {
 	objective                           lm.Objective
 	weights, advantages, old, reference *device.Input
-	coefficients                        *device.Input
+	episodeLogRatios, coefficients      *device.Input
 	// isOnPolicy is an argument, so that a step's first mini-batch shares its program with the later ones.
 	isOnPolicy *device.Input
 }
@@ -115,13 +115,17 @@ func (l *worker) readLoss(call *device.Call, chunk []target, o lm.Objective) los
 		advantages: column(l, call, chunk, func(t target) float32 { return t.Advantage }),
 		old:        column(l, call, chunk, func(t target) float32 { return t.OldLogProb }),
 		reference:  column(l, call, chunk, func(t target) float32 { return t.ReferenceLogProb }),
+
+		episodeLogRatios: column(l, call, chunk, func(t target) float32 { return t.EpisodeLogRatio }),
 	}
 }
 
 func (s loss) of(p prediction) kernels.Losses {
+	isOnPolicy := Reshape(s.isOnPolicy.Node)
 	return kernels.Loss(kernels.Targets{
 		LogProbs: p.logProbs, Entropy: p.entropy, Advantages: s.advantages.Node, ReferenceLogProbs: s.reference.Node,
-		OldLogProbs: Where(Reshape(s.isOnPolicy.Node), StopGradient(p.logProbs), s.old.Node),
+		OldLogProbs:      Where(isOnPolicy, StopGradient(p.logProbs), s.old.Node),
+		EpisodeLogRatios: Where(isOnPolicy, ZerosLike(p.logProbs), s.episodeLogRatios.Node),
 	}, s.objective, s.coefficients.Node)
 }
 
@@ -156,7 +160,7 @@ func headBackward(opt *Optimiser, o lm.Objective) teacher {
 
 // form names the terms of an objective, which decide its graph.
 func form(o lm.Objective) string {
-	name := "clipped"
+	name := cmp.Or(o.Kind, "clipped")
 	if o.Likelihood {
 		name = "likelihood"
 	}

@@ -85,9 +85,12 @@ func (d Demo) train(ctx context.Context, dir string, settings recipe.Settings, e
 type plan struct{ warm, simulator, reinforced recipe.Settings }
 
 func (d Demo) plan(user []recipe.Override) (plan, error) {
-	method, err := d.Machine.Settings(recipe.Within(user, "recipe")...)
+	method, err := d.Machine.Settings(recipe.Within(user, "recipe", "episode.protocol")...)
 	if err != nil {
 		return plan{}, err
+	}
+	if method.Episode.Kind == rollout.Native {
+		user = slices.Concat(world.Native(), user)
 	}
 	reinforced, err := d.reinforcedSettings(method.Needs(), user)
 	if err != nil {

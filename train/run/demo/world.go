@@ -12,6 +12,7 @@ import (
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/run/internal/world"
 )
 
@@ -25,8 +26,12 @@ func (d Demo) makeWorld(ctx context.Context, dir string, warm recipe.Settings, i
 		return err
 	}
 	count := warm.Steps * warm.Questions
+	var words []string
+	if warm.Episode.Kind == rollout.Native {
+		words = world.ToolWords
+	}
 	if isSelfPlay {
-		return d.makeSelfPlayStart(ctx, dir, w, count, warm.Seed)
+		return d.makeSelfPlayStart(ctx, dir, w, count, warm.Seed, words)
 	}
 	if err := records.Write(filepath.Join(dir, "train.jsonl"), w.Training()); err != nil {
 		return err
@@ -34,11 +39,11 @@ func (d Demo) makeWorld(ctx context.Context, dir string, warm recipe.Settings, i
 	if err := records.Write(filepath.Join(dir, "demonstrations.jsonl"), w.Demonstrations(count)); err != nil {
 		return err
 	}
-	return d.makeModel(filepath.Join(dir, "start"), warm.Seed, nil)
+	return d.makeModel(filepath.Join(dir, "start"), warm.Seed, words)
 }
 
 // makeSelfPlayStart is for a policy that is also taught to propose, and that gets an index without the held-out half.
-func (d Demo) makeSelfPlayStart(ctx context.Context, dir string, w *world.World, count int, seed uint64) error {
+func (d Demo) makeSelfPlayStart(ctx context.Context, dir string, w *world.World, count int, seed uint64, words []string) error {
 	if err := makeIndex(ctx, filepath.Join(dir, "seen.jsonl"), filepath.Join(dir, "seen-index"), w.SeenPassages()); err != nil {
 		return err
 	}
@@ -46,7 +51,7 @@ func (d Demo) makeSelfPlayStart(ctx context.Context, dir string, w *world.World,
 	if err := records.Write(filepath.Join(dir, "demonstrations.jsonl"), demonstrations); err != nil {
 		return err
 	}
-	return d.makeModel(filepath.Join(dir, "start"), seed, world.ProposerWords)
+	return d.makeModel(filepath.Join(dir, "start"), seed, slices.Concat(world.ProposerWords, words))
 }
 
 func makeIndex(ctx context.Context, corpus, index string, passages []search.Document) error {

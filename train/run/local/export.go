@@ -101,13 +101,20 @@ func describeRun(checkpoint *model.Checkpoint, dir string, isAdapter bool) error
 	}
 	ownTools := map[rollout.Tool]rollout.OwnTool{}
 	for name, tool := range s.Tools {
-		ownTools[rollout.Tool(name)] = rollout.OwnTool{Description: tool.Description}
+		ownTools[rollout.Tool(name)] = rollout.OwnTool{Description: tool.Description, Schema: string(tool.Schema)}
 	}
-	env := rollout.Env{Protocol: s.Episode, OwnTools: ownTools}
+	env := prompter{protocol: s.Episode, tokenizer: checkpoint.Tokenizer, tools: ownTools}.env(nil, nil)
 	s.Episode.Prompt = env.DescribeOwnTools() + s.Episode.Prompt
 	otherTools := slices.Concat(strings.Split(s.Episode.Tools, ",")[1:], slices.Sorted(maps.Keys(s.Tools)))
-	return card.Card{
+	c := card.Card{
 		Base: base, IsBaseOnHub: !filepath.IsAbs(s.Model), Recipe: method, Steps: step, IsAdapter: isAdapter,
 		Protocol: s.Episode, Stops: env.Stops(), OtherTools: strings.Join(otherTools, ", "),
-	}.Write(dir)
+	}
+	if s.Episode.Kind == rollout.Native {
+		c.Tools = env.ToolSchemas()
+		if c.ToolParser, err = env.ToolParser(); err != nil {
+			return err
+		}
+	}
+	return c.Write(dir)
 }

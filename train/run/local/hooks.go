@@ -31,8 +31,8 @@ func (m *Machine) openHook(setting, command, url string, settings hook.Settings)
 // A rewardHook adds the user's own terms to a group's rewards.
 type rewardHook = func(ctx context.Context, step int, group rollout.Group) error
 
-// openRewardHook returns nil if the settings name none.
-func (m *Machine) openRewardHook(s recipe.Settings) (rewardHook, error) {
+// openRewardHook returns nil if the settings name none. spell gives a token's bytes.
+func (m *Machine) openRewardHook(s recipe.Settings, spell func(token int32) []byte) (rewardHook, error) {
 	if !s.Reward.HasHook() {
 		return nil, nil
 	}
@@ -40,6 +40,7 @@ func (m *Machine) openRewardHook(s recipe.Settings) (rewardHook, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.Show(s.Reward.Show, spell)
 	return h.Reward, nil
 }
 
@@ -50,7 +51,11 @@ func (m *Machine) openTools(settings recipe.Settings) (map[rollout.Tool]rollout.
 		if err != nil {
 			return nil, err
 		}
-		tools[rollout.Tool(name)] = rollout.OwnTool{Description: tool.Description, Call: h.Tool}
+		call := h.Tool
+		if tool.Schema != "" {
+			call = h.ToolWithSchema
+		}
+		tools[rollout.Tool(name)] = rollout.OwnTool{Description: tool.Description, Call: call, Schema: string(tool.Schema)}
 	}
 	return tools, nil
 }

@@ -55,8 +55,9 @@ type inputs struct {
 	heldOut    *data // nil unless eval.data is set
 	checkpoint *model.Checkpoint
 	prompter   prompter
-	servers    *remote.Sampler // nil unless they sample in the policy's place
-	second     *secondModel    // nil unless the method asks one
+	servers    *remote.Sampler   // nil unless they sample in the policy's place
+	second     *secondModel      // nil unless the method asks one
+	teacher    *model.Checkpoint // nil unless teacher.model is set
 	rewardHook rewardHook
 	plan       Plan
 	prepared   recipe.Inputs
@@ -94,7 +95,7 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 	if err != nil {
 		return nil, err
 	}
-	hook, err := m.openRewardHook(s)
+	hook, err := m.openRewardHook(s, checkpoint.Tokenizer.Spelling)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +105,15 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 			return nil, err
 		}
 	}
-	plan, err := m.planMemory(ctx, s, checkpoint.Architecture, second.architecture())
+	teacher, err := m.findTeacher(ctx, s, checkpoint, find)
+	if err != nil {
+		return nil, err
+	}
+	shapes := architectures{policy: checkpoint.Architecture, second: second.architecture()}
+	if teacher != nil {
+		shapes.teacher = &teacher.Architecture
+	}
+	plan, err := m.planMemory(ctx, s, shapes)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +129,7 @@ func (m *Machine) readInputs(ctx context.Context, s recipe.Settings, find finder
 	}
 	in := &inputs{
 		settings: s, data: training, heldOut: heldOut, checkpoint: checkpoint, prompter: p,
-		servers: servers, second: second, rewardHook: hook, plan: plan, prepared: prepared,
+		servers: servers, second: second, teacher: teacher, rewardHook: hook, plan: plan, prepared: prepared,
 	}
 	m.warnOf(in)
 	in.data.dropFiles()

@@ -35,13 +35,17 @@ func (m *Machine) manifestOf(ctx context.Context, in *inputs) (run.Manifest, err
 	if err != nil {
 		return run.Manifest{}, err
 	}
+	teacher, err := in.describeTeacher()
+	if err != nil {
+		return run.Manifest{}, err
+	}
 	var index *run.Input
 	if in.data.corpus.Searcher != nil {
 		index = new(in.data.corpus.input())
 	}
 	return run.Manifest{
 		Model: run.Input{Name: in.checkpoint.Name(), SHA256: policyHash},
-		Data:  files, HeldOut: heldOut, Index: index, Chat: second,
+		Data:  files, HeldOut: heldOut, Index: index, Chat: second, Teacher: teacher,
 		Device: m.String(), Versions: m.versions(),
 	}, nil
 }
@@ -62,6 +66,14 @@ func (in *inputs) describeSecond() (*run.Input, error) {
 	}
 	hash, err := in.second.identity()
 	return &run.Input{Name: in.second.checkpoint.Name(), SHA256: hash}, err
+}
+
+func (in *inputs) describeTeacher() (*run.Input, error) {
+	if in.teacher == nil {
+		return nil, nil
+	}
+	hash, err := in.teacher.Fingerprint()
+	return &run.Input{Name: in.teacher.Name(), SHA256: hash}, err
 }
 
 // describeFiles gives names that hold from any folder.
@@ -127,6 +139,9 @@ func (in *inputs) storedSettings(manifest run.Manifest) (s recipe.Settings, err 
 	}
 	if manifest.Chat != nil {
 		s.Chat.Model = manifest.Chat.Name
+	}
+	if manifest.Teacher != nil {
+		s.Teacher.Model = manifest.Teacher.Name
 	}
 	for _, name := range []*string{&s.Base, &s.Retriever.Encoder, &s.Retriever.Reranker} {
 		if _, err := os.Stat(*name); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/hook"
 	"github.com/forage/forage/train/recipe"
 )
 
@@ -30,7 +31,13 @@ type Plan struct {
 	// SearchBytes is what encoders and vectors keep of the pool, beside every phase.
 	SearchBytes int64
 
+	architectures
+}
+
+// architectures are those of a run's models. The second counts only if the settings ask a local model of its own.
+type architectures struct {
 	policy, second model.Architecture
+	teacher        *model.Architecture
 }
 
 func tenantOf(a model.Architecture, settings recipe.Settings, context, mostSlots int) model.Tenant {
@@ -58,6 +65,7 @@ func policyTenant(s recipe.Settings, a model.Architecture) model.Tenant {
 		mostSlots = 0
 	}
 	tenant := tenantOf(a, s, context, mostSlots)
+	tenant.Entropies = s.Reward.Show.Has(hook.Entropies)
 	tenant.Training = &model.Training{
 		AdamW:           kernels.AdamW{Beta1: o.Beta1, Beta2: o.Beta2, Epsilon: o.Epsilon, WeightDecay: o.WeightDecay},
 		MaxGradientNorm: o.MaxGradientNorm,
@@ -70,23 +78,25 @@ func policyTenant(s recipe.Settings, a model.Architecture) model.Tenant {
 	return tenant
 }
 
-// planMemory fits a run into the devices. The second architecture counts only if the settings ask a local model of its own.
-func (m *Machine) planMemory(ctx context.Context, s recipe.Settings, policy, second model.Architecture) (Plan, error) {
+// planMemory fits a run into the devices.
+func (m *Machine) planMemory(ctx context.Context, s recipe.Settings, a architectures) (Plan, error) {
 	all, err := m.openDevices(ctx, s.Deterministic)
 	if err != nil {
 		return Plan{}, err
 	}
 	all.pool.Deterministic = s.Deterministic
 	var fitted model.Plan
-	switch tenant := policyTenant(s, policy); {
+	tenant := policyTenant(s, a.policy)
+	tenant.Teacher = a.teacher
+	switch {
 	case !asksLocalModel(s) || asksReference(s):
 		fitted, err = model.Fit(all.pool, tenant, nil)
 	case s.Chat.Devices == 0:
-		fitted, err = model.Fit(all.pool, tenant, new(tenantOf(second, s, chatContext(s, second), mostTrainingSlots)))
+		fitted, err = model.Fit(all.pool, tenant, new(tenantOf(a.second, s, chatContext(s, a.second), mostTrainingSlots)))
 	default:
-		fitted, err = m.fitApart(ctx, s, tenant, second)
+		fitted, err = m.fitApart(ctx, s, tenant, a.second)
 	}
-	plan := Plan{Plan: fitted, Settings: s, Pool: m.main.pool, policy: policy, second: second}
+	plan := Plan{Plan: fitted, Settings: s, Pool: m.main.pool, architectures: a}
 	for _, r := range m.reserved {
 		plan.SearchBytes += r.bytes
 	}

@@ -108,8 +108,12 @@ func (m *Machine) planFromConfigs(ctx context.Context, s recipe.Settings) (Plan,
 	if err := m.reserveFromConfigs(ctx, s); err != nil {
 		return Plan{}, err
 	}
+	teacher, err := m.outlineTeacher(ctx, s)
+	if err != nil {
+		return Plan{}, err
+	}
 	if !asksLocalModel(s) {
-		return m.planMemory(ctx, s, policy, model.Architecture{})
+		return m.planMemory(ctx, s, architectures{policy: policy, teacher: teacher})
 	}
 	second, err := findModel(ctx, m, secondOf(s), model.Finder.Architecture)
 	if err != nil {
@@ -118,7 +122,7 @@ func (m *Machine) planFromConfigs(ctx context.Context, s recipe.Settings) (Plan,
 	if err := checkChatContext(s, second); err != nil {
 		return Plan{}, err
 	}
-	return m.planMemory(ctx, s, policy, second)
+	return m.planMemory(ctx, s, architectures{policy, second, teacher})
 }
 
 // A DryRun shows what a run would do.

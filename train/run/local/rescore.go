@@ -8,6 +8,7 @@ import (
 
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/train/eval"
+	"github.com/forage/forage/train/hook"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
 )
@@ -41,7 +42,11 @@ func (m *Machine) Rescore(ctx context.Context, dir string, overrides ...recipe.O
 	if err != nil {
 		return nil, err
 	}
-	hook, err := m.openRewardHook(settings)
+	spell, err := spellerFor(settings, folder)
+	if err != nil {
+		return nil, err
+	}
+	hook, err := m.openRewardHook(settings, spell)
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +61,20 @@ func (m *Machine) Rescore(ctx context.Context, dir string, overrides ...recipe.O
 		done()
 	}
 	return scores, nil
+}
+
+// spellerFor reads the run's vocabulary if a hook is to be shown tokens.
+func spellerFor(s recipe.Settings, folder *rundir.Run) (func(token int32) []byte, error) {
+	if !s.Reward.Show.Has(hook.Tokens) {
+		return nil, nil
+	}
+	spellings, err := folder.Tokens()
+	return func(token int32) []byte {
+		if token < 0 || int(token) >= len(spellings) {
+			return nil
+		}
+		return spellings[token]
+	}, err
 }
 
 // settingsToRescore takes the run's built-in rewards, and its hook unless the user names one.

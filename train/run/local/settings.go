@@ -9,11 +9,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/usage"
+	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/search/bm25"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
@@ -27,6 +29,9 @@ func (m *Machine) Settings(overrides ...recipe.Override) (recipe.Settings, error
 	}
 	if err := bm25.CheckAnalyzer(settings.Retriever.Analyzer); err != nil {
 		return settings, usage.Errorf("retriever.analyzer: %w", err)
+	}
+	if kinds := kernels.LossKinds(); !slices.Contains(kinds, settings.Loss.Kind) {
+		return settings, usage.Errorf("loss.kind must be %s, and not %q", english.WordSeries(kinds, "or"), settings.Loss.Kind)
 	}
 	if len(recipe.Within(overrides, "episode.template")) == 0 {
 		if settings.Episode.Template, err = templateOfRun(settings.Model); err != nil {

@@ -65,9 +65,13 @@ func (m *Machine) estimateStep(p Plan, sample estimate.Sample) (mean StepSeconds
 		if err != nil {
 			return mean, "", err
 		}
+		teaching, err := m.estimateTeacher(p, step)
+		if err != nil {
+			return mean, "", err
+		}
 		mean.Decode += share * own.Decode
 		mean.Prefill += share * own.Prefill
-		mean.Score += share * own.Score
+		mean.Score += share * (own.Score + teaching)
 		mean.Update += share * own.Update
 		mean.Chat += share * asking
 	}
@@ -88,6 +92,15 @@ func (m *Machine) estimateSecond(p Plan, asked []lm.Sequence) (float64, error) {
 	tenant := model.Tenant{Architecture: p.second, Options: options}
 	took, _, err := model.Estimate(on.device, on.pool, tenant, model.StepWork{Sampled: [][]lm.Sequence{asked}})
 	return took.Decode + took.Prefill, err
+}
+
+func (m *Machine) estimateTeacher(p Plan, step estimate.Step) (float64, error) {
+	if p.teacher == nil {
+		return 0, nil
+	}
+	tenant := model.Tenant{Architecture: *p.teacher, Options: p.Teacher}
+	took, _, err := model.Estimate(m.main.device, m.main.pool, tenant, model.StepWork{Scored: [][]lm.Sequence{step.Trained()}})
+	return took.Score, err
 }
 
 func leftOut(p Plan, l EpisodeLengths) (parts []string) {

@@ -22,6 +22,7 @@ type loaded struct {
 	machine     *Machine
 	policy      *model.Model
 	asked       asked
+	askTeacher  scoreFunc
 	isPublished bool // the servers have the policy's latest update
 }
 
@@ -46,7 +47,11 @@ func (m *Machine) loadRun(ctx context.Context, in *inputs, stored recipe.Setting
 	if err != nil {
 		return nil, err
 	}
-	l := &loaded{inputs: in, machine: m, policy: policy, asked: second}
+	askTeacher, err := m.loadTeacher(in)
+	if err != nil {
+		return nil, err
+	}
+	l := &loaded{inputs: in, machine: m, policy: policy, asked: second, askTeacher: askTeacher}
 	loop, err := l.newLoop()
 	if err != nil {
 		return nil, err
@@ -109,6 +114,7 @@ func (l *loaded) newLoop() (*train.Loop, error) {
 		Critic:  l.policy,
 		Helpers: &recipe.Helpers{Chat: l.asked.client, Judge: verdicts, Reward: l.rewardHook},
 		Publish: l.publish,
+		Teacher: l.askTeacher,
 	})
 	if err != nil {
 		return nil, err
@@ -134,12 +140,18 @@ func (l *loaded) warmUpSampling(ctx context.Context) error {
 	if l.settings.Needs().Demonstrations {
 		return nil
 	}
-	stops := l.envOn(l.data.corpus).Stops()
-	l.machine.note("An action stops at %s, or at an end token, whose ids are %v", strings.Join(stops, " or "), l.checkpoint.EndTokens)
+	l.machine.note("An action stops at %s, whose ids are %v", describeStops(l.envOn(l.data.corpus).Stops()), l.checkpoint.EndTokens)
 	if l.servers != nil {
 		return l.verifyServers(ctx)
 	}
 	return l.policy.WarmUpSampling()
+}
+
+func describeStops(stops []string) string {
+	if len(stops) == 0 {
+		return "an end token"
+	}
+	return strings.Join(stops, " or ") + ", or at an end token"
 }
 
 func (l *loaded) endStep(metrics train.Metrics) {

@@ -1,11 +1,13 @@
 package local
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/forage/forage/internal/display"
+	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/dataset/audit"
 	"github.com/forage/forage/train/recipe"
@@ -31,7 +33,7 @@ func (m *Machine) warnOf(in *inputs) {
 			m.warn(r.Advice(s.Reward.Match))
 		}
 	}
-	m.warn(describeIdleClips(s))
+	m.warn(describeIdleClips(s), describeWideClips(s))
 }
 
 // warn passes over a sentence that is empty.
@@ -54,12 +56,16 @@ func questionsShown(in recipe.Inputs) (questions []dataset.Question) {
 func describeIdleClips(s recipe.Settings) string {
 	needs := s.Needs()
 	hasOneGroup := s.Questions == 1 && s.Refills == 0 && !needs.Branching && !needs.SelfPlay
-	hasOneUpdate := s.Optimizer.MiniBatches == 1 || hasOneGroup
+	hasOneUpdate := (s.Optimizer.MiniBatches == 1 || hasOneGroup) && s.Optimizer.Epochs <= 1
 	if !hasOneUpdate || needs.Demonstrations || s.Loss.OldLogProbs == "sampler" {
 		return ""
 	}
-	usual, _ := recipe.Load(false) // whose defaults are valid
+	kind := cmp.Or(s.Loss.Kind, "clipped")
+	usual, _ := recipe.Load(false, recipe.Set("loss.kind", kind)) // whose defaults are valid
 	var idle []string
+	if kind != "clipped" {
+		idle = append(idle, "loss.kind="+kind)
+	}
 	for _, c := range s.Changes(usual) {
 		if strings.HasPrefix(c.Key, "loss.") && strings.Contains(c.Key, "clip") {
 			idle = append(idle, c.Key+"="+c.To)
@@ -69,6 +75,14 @@ func describeIdleClips(s recipe.Settings) string {
 		return ""
 	}
 	return fmt.Sprintf("%s cannot act, since a step makes one update, in which every ratio is 1. "+
-		"Clips act from a step's second update on, which takes optimizer.mini_batches and questions of 2 or more.",
+		"Clips act from a step's second update on, which takes optimizer.mini_batches and questions of 2 or more, or optimizer.epochs.",
 		strings.Join(idle, " and "))
+}
+
+func describeWideClips(s recipe.Settings) string {
+	if s.Loss.Kind != lm.GSPO || max(s.Loss.ClipLow, s.Loss.ClipHigh, s.Loss.ClipNegative) < 0.1 {
+		return ""
+	}
+	return "gspo clips the ratio of a whole episode, which moves far less than a token's, so clips of 0.1 and more will hardly act. " +
+		"Its paper has loss.clip_low=3e-4 and loss.clip_high=4e-4."
 }

@@ -133,8 +133,19 @@ func (s speller) describeTurn(t rollout.TurnRecord) object {
 	if begun, isSuffix := strings.CutSuffix(t.Action, strings.Join(action, "")); isSuffix && strings.HasPrefix(begun, thought.Opening) {
 		described["begun"] = begun
 	}
+	if t.Calls != nil {
+		described["calls"] = describeCalls(t.Calls)
+	}
 	if t.Forgetting != nil {
 		described["forgotten"] = t.Forgetting.Turns
+	}
+	return described
+}
+
+// describeCalls says how many of a turn's hits each call has.
+func describeCalls(calls []rollout.Exchange) (described []object) {
+	for _, c := range calls {
+		described = append(described, object{"tool": c.Tool, "argument": c.Argument, "error": c.Fault, "hits": len(c.Hits)})
 	}
 	return described
 }

@@ -20,6 +20,8 @@ var (
 	page string
 	//go:embed search_loop.py
 	loop string
+	//go:embed tool_loop.py
+	toolLoop string
 )
 
 // A Card describes a trained model.
@@ -30,6 +32,9 @@ type Card struct {
 	Protocol               rollout.Protocol
 	Stops                  []string
 	OtherTools             string
+	// Under the native protocol, these are vLLM's parser for the model's calls, and the tools that it was shown.
+	ToolParser string
+	Tools      []any
 }
 
 // literal is read alike as JSON, YAML and Python, and cannot close a block of Markdown.
@@ -50,20 +55,32 @@ func block(text string) string { return "    " + lineEnding.ReplaceAllString(tex
 // code makes a Markdown code span of any text.
 func code(text string) string { return "`" + strings.Trim(literal(text), `"`) + "`" }
 
-// Write adds README.md and search_loop.py to the folder of an export.
-func (c Card) Write(dir string) error {
+// script returns the search loop, with the protocol's wording and limits.
+func (c Card) script() string {
 	p := c.Protocol
+	if c.ToolParser != "" {
+		tools, _ := json.Marshal(c.Tools) // which goes as text, since Python cannot read JSON's true, false and null
+		return strings.Replace(toolLoop, "Any] = {}", "Any] = "+literal(map[string]any{
+			"system": p.System, "prompt": p.Prompt, "passage": p.Passage, "tool_error": p.ToolError, "thinking": p.Thinking,
+			"turns": p.Turns, "top": p.Top, "turn_tokens": p.TurnTokens, "tools": string(tools),
+		}), 1)
+	}
 	cutAtLimit := 0 // since Python cannot read JSON's false
 	if p.CutAtLimit {
 		cutAtLimit = 1
 	}
-	script := strings.Replace(loop, "Any] = {}", "Any] = "+literal(map[string]any{
+	return strings.Replace(loop, "Any] = {}", "Any] = "+literal(map[string]any{
 		"system": p.System, "prompt": p.Prompt, "observation": p.Observation, "passage": p.Passage,
 		"reminder": p.Reminder, "forced_answer": p.ForcedAnswer, "forgotten": p.Forgotten, "thinking": p.Thinking,
 		"turns": p.Turns, "top": p.Top, "turn_tokens": p.TurnTokens,
 		"observation_tokens": p.ObservationTokens, "answer_tokens": p.AnswerTokens,
 		"context": p.Context, "on_full_context": p.OnFullContext, "snippet_bytes": p.SnippetBytes, "cut_at_limit": cutAtLimit,
 	}), 1)
+}
+
+// Write adds README.md and search_loop.py to the folder of an export.
+func (c Card) Write(dir string) error {
+	script := c.script()
 	functions := template.FuncMap{"json": literal, "indent": block, "code": code}
 	_, noYaRN := os.Stat(filepath.Join(dir, "yarn.json"))
 	var text bytes.Buffer

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -24,6 +25,23 @@ var Architectures = map[string]object{
 			"rope_type": "default", "rope_theta": 10000, "partial_rotary_factor": 0.5, "mrope_section": []int{2, 1, 1},
 		},
 	},
+}
+
+const plainTemplate = "{% for message in messages %}<|user|> {{ message.content }} {% endfor %}<|assistant|>"
+
+// toolTemplate writes calls as Qwen2.5's does, but with spaces where a tokenizer of whole words needs them.
+const toolTemplate = `{% for tool in tools or [] %}{{ tool.function.name }} {% endfor %}` +
+	`{% for message in messages %}` +
+	`{% if message.role == 'assistant' %}<|assistant|> {{ message.content }} {% for call in message.tool_calls %}` +
+	`<tool_call> {"name":"search","arguments":{"query":{{ (' ' ~ call.function.arguments.query ~ ' ') | tojson }}}} </tool_call> ` +
+	`{% endfor %}<|end|>` +
+	`{% elif message.role == 'tool' %} <tool_response> {{ message.content }} </tool_response> ` +
+	`{% else %}<|user|> {{ message.content }} {% endif %}` +
+	`{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}`
+
+// ToolWords are those of native tool calls. A model that has them also gets a chat template that writes such calls.
+var ToolWords = []string{
+	"search", "<tool_call>", `{"name":"search","arguments":{"query":"`, `"}}`, "</tool_call>", "<tool_response>", "</tool_response>",
 }
 
 // DescribeModel writes the config and tokenizer of a model of about 90,000 parameters, whose
@@ -50,6 +68,10 @@ func DescribeModel(dir, architecture string, more ...string) error {
 	}
 	spaces := object{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": true}
 
+	template := plainTemplate
+	if slices.Contains(more, ToolWords[0]) {
+		template = toolTemplate
+	}
 	config := object{
 		"vocab_size": len(vocabulary), "num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 128,
 		"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16,
@@ -65,7 +87,7 @@ func DescribeModel(dir, architecture string, more ...string) error {
 		},
 		"tokenizer_config.json": {
 			"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|end|>", "unk_token": special[0],
-			"chat_template": "{% for message in messages %}<|user|> {{ message.content }} {% endfor %}<|assistant|>",
+			"chat_template": template,
 		},
 	} {
 		text, err := json.MarshalIndent(contents, "", " ")

@@ -103,3 +103,12 @@ func adjustments(method recipe.Needs) []recipe.Override {
 	}
 	return nil
 }
+
+// Native returns the limits that make room for the longer calls of episode.protocol=native.
+func Native() []recipe.Override {
+	return []recipe.Override{
+		recipe.Set("episode.turn_tokens", 32),
+		recipe.Set("episode.answer_tokens", 8),
+		recipe.Set("episode.context", MaxContext),
+	}
+}

@@ -40,10 +40,12 @@ function observation(turn, largest) {
     return tokens(turn.observation, turn.observationAdvantages, largest, turn.goldHits?.map(i => turn.hits[i].text.trim()));
   }
   if (!turn.hits) return turn.observation[0].trim() && html("div", { class: "masked" }, turn.observation[0]);
-  return turn.hits.map((hit, i) => {
+  const passages = turn.hits.map((hit, i) => {
     const isGold = turn.goldHits?.includes(i);
     return html("div", { class: isGold ? "masked passage gold" : "masked passage", title: isGold ? "a gold passage" : hit.id }, hit.title && html("b", {}, hit.title), hit.text);
   });
+  if (!turn.calls) return passages;
+  return turn.calls.map(call => [html("p", { class: "call" }, call.error ? `Not run: ${call.error}` : `${call.tool}: ${call.argument}`), passages.splice(0, call.hits)]);
 }
 
 const verdicts = { right: "✓ Right", wrong: "✗ Wrong", unanswered: "No answer", failed: "No verdict", proposed: "Proposed" };

@@ -35,11 +35,25 @@ func (step Step) Work(s recipe.Settings) (work model.StepWork) {
 		work.Scored = append(work.Scored, all)
 	}
 	work.Scored = append(work.Scored, slices.Concat(work.Updates[updatesWithoutOldScores(s, count):]...))
+	work.Updates = slices.Repeat(work.Updates, max(s.Optimizer.Epochs, 1))
+	if s.Loss.Kind == lm.GSPO && !needs.Demonstrations { // which scores each mini-batch again, once the weights have moved
+		work.Scored = append(work.Scored, work.Updates[1:]...)
+	}
 	if needs.Critic {
 		work.Scored = append(work.Scored, all)
 		work.Updates = slices.Repeat(work.Updates, 2)
 	}
 	return work
+}
+
+// Trained returns the episodes that the updates take.
+func (step Step) Trained() (episodes []lm.Sequence) {
+	for _, group := range step.groups {
+		if group.isTrained {
+			episodes = append(episodes, group.episodes...)
+		}
+	}
+	return episodes
 }
 
 // updatesWithoutOldScores counts those of a step's first updates for which the old policy is not scored.
@@ -48,7 +62,7 @@ func updatesWithoutOldScores(s recipe.Settings, updates int) int {
 	switch {
 	case s.Needs().Demonstrations || s.Loss.OldLogProbs == "sampler":
 		return updates
-	case chargesKL || s.Loss.Correction.Level != "off" || len(s.Sampler.URLs) > 0:
+	case chargesKL || s.Teacher.Model != "" || s.Loss.Correction.Level != "off" || len(s.Sampler.URLs) > 0:
 		return 0
 	}
 	return 1
