@@ -21,8 +21,8 @@ const version = 1
 
 // Settings apply to every hook.
 type Settings struct {
-	// The working directory of `reward.command` and of each tool's command. If empty, it is the current directory, which a run then records
-	// and uses when it resumes.
+	// The working directory of `reward.command`, `log.command` and each tool's command. If empty, it is the current directory, which a run
+	// then records and uses when it resumes.
 	Folder string `yaml:"folder"`
 	// Seconds that a hook, which is [a reward or tool of your own](hooks.md), may take to reply to one request.
 	Timeout float64 `yaml:"timeout"`

@@ -82,6 +82,7 @@ type Settings struct {
 	Hooks     hook.Settings      `yaml:"hooks"`
 	Guard     guard.Settings     `yaml:"guard"`
 	Save      Save               `yaml:"save"`
+	Log       Log                `yaml:"log"`
 
 	// Custom holds the settings that a method adds, if any. Its preset sets this to a pointer to a new struct,
 	// whose fields are then set as custom.TAG, by their yaml tags, and are stored with a run like any other.
@@ -218,6 +219,13 @@ type Save struct {
 	Keep int `yaml:"keep"`
 	// The most disk space that a run's saved episodes may take, in MiB. Beyond it, those of older steps are deleted.
 	RolloutsMiB int `yaml:"rollouts_mib"`
+}
+
+// Log names where a run's metrics go, beside its folder.
+type Log struct {
+	// A command that is [given each step's metrics](dashboards.md) as a line of JSON, such as a logger for Weights & Biases. If it is
+	// slow or fails, that is reported and the run goes on.
+	Command string `yaml:"command"`
 }
 
 // A Tool is one of the user's own, behind a command or a URL.

@@ -26,7 +26,7 @@ var (
 // resumable lists the settings and sections that may change within a run. A server may move, or need more
 // patience. Inputs may move too, since their hashes are compared.
 var resumable = []string{
-	"steps", "token_budget", "engine", "sampler", "save", "guard", "hooks",
+	"steps", "token_budget", "engine", "sampler", "save", "guard", "hooks", "log",
 	"optimizer.warm_up", "critic.warm_up", "simulator.noise.steps", // which make up for a change of steps
 	"loss.aggregation.constant", // which makes up for the first release's divisor
 	"model", "base", "data", "index", "eval.data", "eval.index", "eval.every",

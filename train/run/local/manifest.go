@@ -136,7 +136,7 @@ func (in *inputs) storedSettings(manifest run.Manifest) (s recipe.Settings, err 
 			return s, err
 		}
 	}
-	if len(hooksOf(s)) > 0 && s.Hooks.Folder == "" {
+	if (len(hooksOf(s)) > 0 || s.Log.Command != "") && s.Hooks.Folder == "" {
 		s.Hooks.Folder = "."
 	}
 	for _, path := range []*string{&s.Index, &s.Eval.Index, &s.Hooks.Folder, &s.Chat.Cache, &s.Sampler.Adapters, &s.Retriever.Web.Cache} {
