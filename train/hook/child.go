@@ -10,16 +10,14 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/forage/forage/internal/shell"
 )
 
 const (
 	mostBytes = 64 << 20 // of a reply
-	keptBytes = 4 << 10  // of error output
 	grace     = 2 * time.Second
 
 	// After each of a process's first replies, Forage waits a moment for a line too many.
@@ -42,21 +40,14 @@ type child struct {
 	replied      int
 	hasReadAhead bool // the scanner holds more than the last reply
 
-	mu   sync.Mutex
-	said []byte
+	said shell.Tail
 }
 
 func (c *child) start() error {
-	if _, err := os.Stat(c.settings.Folder); c.settings.Folder != "" && err != nil { // or exec would blame the shell
-		return fmt.Errorf("set hooks.folder to the folder in which it should run: %w", err)
+	process, err := shell.Command(c.command, c.settings.Folder, c)
+	if err != nil {
+		return err
 	}
-	process := exec.Command("sh", "-c", c.command)
-	process.Dir = c.settings.Folder
-	process.Stderr = c
-	process.WaitDelay = grace
-	process.Env = append(os.Environ(), "PYTHONUNBUFFERED=1") // or a print that is not flushed would look like a hang
-	// In a group of its own it is spared the terminal's interrupt, and all that it starts can be ended with it.
-	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	output, itsEnd, err := os.Pipe() // StdoutPipe would be closed by Wait, perhaps before a last reply is read
 	if err != nil {
 		return err
@@ -97,12 +88,8 @@ func (c *child) splitLine(data []byte, atEOF bool) (advance int, line []byte, er
 
 // Write takes the process's error output.
 func (c *child) Write(text []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.said = append(c.said, text...)
-	c.said = c.said[max(len(c.said)-keptBytes, 0):]
 	_, _ = c.log.Write(text) // the terminal may be gone
-	return len(text), nil
+	return c.said.Write(text)
 }
 
 // exchange ends the process after any failure, since its next line could answer the wrong request.
@@ -143,7 +130,7 @@ func (c *child) ask(ctx context.Context, request []byte, read func([]byte) error
 	if err := c.await(ctx, request); err != nil {
 		return err
 	}
-	isEarly := unread(c.input) > len("\n") // a line that comes before the request has been read does not answer it
+	isEarly := shell.Unread(c.input) > len("\n") // a line that comes before the request has been read does not answer it
 	if err := read(c.replies.Bytes()); err != nil {
 		return err
 	}
@@ -157,14 +144,7 @@ func (c *child) ask(ctx context.Context, request []byte, read func([]byte) error
 	return nil
 }
 
-func (c *child) hasSurplus() bool { return c.hasReadAhead || unread(c.output) > 0 }
-
-// unread counts the bytes in a pipe, from either of its ends.
-func unread(pipe *os.File) (count int) {
-	raw, _ := pipe.SyscallConn() // which fails only for a nil file
-	_ = raw.Control(func(fd uintptr) { count, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
-	return count
-}
+func (c *child) hasSurplus() bool { return c.hasReadAhead || shell.Unread(c.output) > 0 }
 
 // await sends a line, and waits until c.replies holds the next.
 func (c *child) await(ctx context.Context, line []byte) error {
@@ -183,24 +163,20 @@ func (c *child) await(ctx context.Context, line []byte) error {
 		}
 		return replies.Err()
 	case <-timer.C:
-		c.signal(syscall.SIGINT) // on which Python says where it was
+		shell.Signal(c.process, syscall.SIGINT) // on which Python says where it was
 		return fmt.Errorf("it gave no reply in %v: flush its output after each line, or raise hooks.timeout", c.settings.timeout())
 	case <-ctx.Done():
-		c.signal(syscall.SIGKILL)
+		shell.Signal(c.process, syscall.SIGKILL)
 		return ctx.Err()
 	}
 }
 
 func (c *child) withErrorOutput(err error) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if said := strings.TrimSpace(string(c.said)); said != "" {
+	if said := strings.TrimSpace(c.said.String()); said != "" {
 		return fmt.Errorf("%w. Its error output ends:\n%s", err, said)
 	}
 	return err
 }
-
-func (c *child) signal(signal syscall.Signal) { _ = syscall.Kill(-c.process.Process.Pid, signal) } // it may have ended
 
 // finish stops a process that has answered every request. A reply that is left over shows that they were out of step.
 func (c *child) finish() error {
@@ -231,6 +207,6 @@ func (c *child) end() {
 	case <-c.exited:
 	case <-time.After(grace):
 	}
-	c.signal(syscall.SIGKILL)
+	shell.Signal(c.process, syscall.SIGKILL)
 	<-c.exited
 }
