@@ -54,7 +54,9 @@ func (t Trainer) takeSteps(ctx context.Context, folder *rundir.Run, done int, se
 	if past.rollbacks > 0 {
 		t.note("Rollbacks have lowered the learning rate from %v to %v.", setup.Settings.Optimizer.LearningRate, models.Loop.LearningRate)
 	}
-	observers := append([]Observer{t.logInto(folder, setup.Settings)}, t.Observers...)
+	logger := &logger{settings: setup.Settings, folder: folder, note: t.note, interrupted: ctx.Done()}
+	defer logger.finish() // since a rollback calls no End
+	observers := append([]Observer{t.logInto(folder, setup.Settings), logger.observer()}, t.Observers...)
 	r := &training{
 		Trainer:    Trainer{Machine: t.Machine, Observers: observers},
 		settings:   setup.Settings,
