@@ -61,11 +61,17 @@ func (h *Hook) turnsOf(records []rollout.TurnRecord, a rollout.Attempt) ([]turn,
 		}
 		turns[i].TurnRecord = r
 		for j := 0; h.details.Has(Tokens) && j < len(r.ActionTokens); j++ {
-			turns[i].Tokens = append(turns[i].Tokens, string(h.spell(r.ActionTokens[j])))
+			turns[i].Tokens = append(turns[i].Tokens, string(h.speller.spell(r.ActionTokens[j])))
 		}
 	}
 	return turns, nil
 }
 
 // Show has later calls of Reward send these details. spell gives a token's bytes.
-func (h *Hook) Show(d Details, spell func(token int32) []byte) { h.details, h.spell = d, spell }
+func (h *Hook) Show(d Details, spell func(token int32) []byte) {
+	h.details = d
+	h.speller = &speller{spell}
+}
+
+// A speller lies behind a pointer, so that a Hook stays comparable.
+type speller struct{ spell func(token int32) []byte }

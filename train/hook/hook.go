@@ -50,9 +50,8 @@ type Hook struct {
 	children chan *child
 	requests atomic.Int64
 	leftOver error // found by Close
-
-	details Details
-	spell   func(token int32) []byte
+	details  Details
+	speller  *speller
 }
 
 // Open takes a shell command or a URL, and names errors after the setting that gave it. Commands start when they are first
