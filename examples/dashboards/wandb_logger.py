@@ -31,7 +31,7 @@ with wandb.init(
     allow_val_change=True,  # a resumed run may have more steps
 ) as run:
     id_file.write_text(run.id)
-    # W&B drops a row whose own step goes back, as after a rollback. So it counts rows, and curves are drawn over "step".
+    # W&B drops a row whose own step goes back, as after a rollback. So that counts rows, and curves go by "step".
     run.define_metric("*", step_metric="step")
     with (folder / "metrics.jsonl").open() as log:
         earlier = [] if known_id else list(itertools.islice(log, steps_done))  # such as those of a fork's parent

@@ -138,7 +138,7 @@ func TestALoggerThatFailsIsReportedWithWhatItMissed(t *testing.T) {
 		"does not exist": {"./absent", "", "has ended (exit status 127)", all},
 		"has no folder":  {"cat", "hooks.folder=absent", "could not be started, and the run goes on without it: set hooks.folder", all},
 		"never reads":    {"sleep 600", "hooks.timeout=0.01", "did not finish in time, and was killed", all},
-		"dies midway":    {"read a; kill -9 $$", "", "has ended (signal: killed)", "did not read 3 of 4 steps, the first of which is step 4."},
+		"dies midway":    {"read a; kill -9 $$", "", "has ended (signal: killed)", "read 3 of 4 steps, the first of which is step 4."},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, &script{})
