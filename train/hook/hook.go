@@ -24,7 +24,8 @@ type Settings struct {
 	// The working directory of `reward.command`, `log.command` and each tool's command. If empty, it is the current directory, which a run
 	// then records and uses when it resumes.
 	Folder string `yaml:"folder"`
-	// Seconds that a hook, which is [a reward or tool of your own](hooks.md), may take to reply to one request.
+	// Seconds that a hook, which is [a reward or tool of your own](hooks.md), may take to reply to one request. It is also how long
+	// `log.command` may lag before that is reported, and how long it may take to finish.
 	Timeout float64 `yaml:"timeout"`
 	// Processes started for each hook's command, or the most requests in flight to each hook's URL, from 1 to 1024.
 	Concurrency int `yaml:"concurrency"`

@@ -27,16 +27,17 @@ func (o Overlong) share(tokens int) float64 {
 	return min(float64(tokens-o.From)/float64(max(o.To-o.From, 1)), 1)
 }
 
-// charge takes no heed of the gate, or an episode could save its costs by failing that.
-func (r Reward) charge(a *rollout.Attempt) {
+// charges take no heed of the gate, or an episode could save its costs by failing that.
+func (r Reward) charges(a rollout.Attempt) (parts []rollout.Part) {
 	pay := func(name string, price, amount float64) {
 		if price != 0 {
-			a.Reward = append(a.Reward, rollout.Part{Name: name, Value: 0 - price*amount}) // which is never −0
+			parts = append(parts, rollout.Part{Name: name, Value: 0 - price*amount}) // which is never −0
 		}
 	}
 	pay("token_price", r.Price.Token, float64(a.SampledTokens()))
 	pay("search_price", r.Price.Search, float64(a.Searches()))
 	pay("overlong", r.Overlong.Penalty, r.Overlong.share(a.SampledTokens()))
+	return parts
 }
 
 func (r Reward) withoutCharges() Reward {

@@ -147,7 +147,7 @@ func (r Reward) score(a *rollout.Attempt) {
 	if r.Gain != 0 || r.Redundancy != 0 {
 		r.scoreSearches(a, passed)
 	}
-	r.charge(a)
+	a.Reward = append(a.Reward, r.charges(*a)...)
 }
 
 func (r Reward) scoreSearches(a *rollout.Attempt, passed bool) {

@@ -118,7 +118,7 @@ func (m *selfPlay) collect(ctx context.Context, step int) (groups []rollout.Grou
 	err = rollout.Each(ctx, len(groups), func(ctx context.Context, i int) error {
 		for j, a := range groups[i] {
 			if a.Failure == "" {
-				m.Settings.Reward.charge(&groups[i][j])
+				groups[i][j].Reward = append(m.Settings.Reward.charges(a), a.Reward...)
 			}
 		}
 		return m.addHookReward(ctx, step, groups[i])

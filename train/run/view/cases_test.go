@@ -1,8 +1,10 @@
 package view
 
 import (
+	"fmt"
 	"testing"
 
+	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/rollout"
 )
 
@@ -15,5 +17,14 @@ func TestATurnShowsWhatItsPromptBeganAndWhatWasForgotten(t *testing.T) {
 	turn.Action, turn.Forgetting = "so</think>", nil
 	if got := spelt.describeTurn(turn); got["begun"] != nil || got["forgotten"] != nil {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestATurnSaysWhichHitsEachCallHad(t *testing.T) {
+	found := rollout.Exchange{Call: rollout.Call{Tool: rollout.Search, Argument: "Bath"}, Hits: make([]search.Hit, 2)}
+	turn := rollout.TurnRecord{Calls: []rollout.Exchange{found, {Call: rollout.Call{Tool: rollout.Invalid}, Fault: "no"}}}
+	got := fmt.Sprint(speller{}.describeTurn(turn)["calls"])
+	if got != "[map[argument:Bath error: hits:2 tool:search] map[argument: error:no hits:0 tool:invalid]]" {
+		t.Errorf("got %s", got)
 	}
 }
