@@ -29,6 +29,7 @@ require (
 	golang.org/x/term v0.44.0
 	golang.org/x/text v0.37.0
 	golang.org/x/tools v0.44.0
+	gonum.org/v1/gonum v0.18.0
 	google.golang.org/protobuf v1.36.12
 	pgregory.net/rapid v1.3.0
 )

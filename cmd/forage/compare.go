@@ -5,24 +5,28 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/display"
+	"github.com/forage/forage/internal/table"
 	"github.com/forage/forage/train/eval"
 )
 
 func compareCommand() *cli.Command {
 	return &cli.Command{
-		Name: "compare", Usage: "Give the paired differences between files of results from forage eval --out.", ArgsUsage: "RESULTS",
-		UsageText: "forage compare before.jsonl after.jsonl --format markdown",
+		Name: "compare", Usage: "Compare files of results from forage eval --out, or groups of seeds.", ArgsUsage: "RESULTS",
+		UsageText: "forage compare before.jsonl after.jsonl --format markdown\n" +
+			"forage compare --group 'grpo=runs/grpo-*' --group 'ppo=runs/ppo-*' --format latex --plot curves.svg",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "format", Value: "text", Usage: "Print the table in this `FORMAT`: text, markdown or csv."},
+			&cli.StringFlag{Name: "format", Value: "text", Usage: "Print the table in this `FORMAT`: text, markdown, csv or, for groups, latex."},
+			listFlag("group", "Add seeds to a group, as `NAME=PATH`: a file of results, a run, or a quoted pattern. Repeat it for more."),
+			&cli.StringFlag{Name: "metric", Value: "em", Usage: "Score the groups by this `METRIC`: em, f1, substring, recall or format_rate."},
+			textFlag("plot", "Draw the curves of the groups' runs in `FILE`, as SVG."),
+			listFlag("curve", "Plot the logged `METRIC`, such as reward, in place of the held-out score. Repeat it for more panels."),
 			jsonFlag(),
 		},
 		Action: compare,
@@ -30,6 +34,12 @@ func compareCommand() *cli.Command {
 }
 
 func compare(c *cli.Context) error {
+	if c.IsSet("group") {
+		return compareGroups(c)
+	}
+	if slices.ContainsFunc([]string{"metric", "plot", "curve"}, c.IsSet) || c.String("format") == "latex" {
+		return usagef(c, "--metric, --plot, --curve and --format latex need --group NAME=PATH")
+	}
 	if err := expect(c, 1, math.MaxInt); err != nil {
 		return err
 	}
@@ -108,41 +118,22 @@ func tableOf(differences []eval.Difference, escape func(string) string) [][]stri
 	return rows
 }
 
-func oneLine(text string) string { return display.Printable(strings.Join(strings.Fields(text), " ")) }
-
 func writeText(differences []eval.Difference) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	for _, row := range tableOf(differences, oneLine) {
-		fmt.Fprintln(table, strings.Join(row, "\t"))
-	}
-	return table.Flush()
+	_, err := fmt.Print(table.Text(tableOf(differences, table.OneLine)))
+	return err
 }
 
-var markdownMarks = regexp.MustCompile("[][\\\\`*_<>|&~$]")
-
 func writeMarkdown(differences []eval.Difference) error {
-	rows := tableOf(differences, func(text string) string { return markdownMarks.ReplaceAllString(oneLine(text), `\$0`) })
-	var text strings.Builder
-	for _, row := range slices.Insert(rows, 1, slices.Repeat([]string{"---"}, len(rows[0]))) {
-		text.WriteString("| " + strings.Join(row, " | ") + " |\n")
-	}
-	_, err := fmt.Print(&text)
+	_, err := fmt.Print(table.Markdown(tableOf(differences, table.InMarkdown)))
 	return err
 }
 
 func writeCSV(differences []eval.Difference) error {
-	// A spreadsheet would take these for the start of a formula.
-	asText := func(text string) string {
-		if strings.IndexAny(strings.TrimLeft(text, " "), "=+-@\t\r\n") == 0 {
-			return "'" + text
-		}
-		return text
-	}
 	rows := [][]string{
 		{"data", "baseline", "other", "metric", "n", "baseline_mean", "other_mean", "difference", "low", "high", "warnings"},
 	}
 	for _, d := range differences {
-		row := []string{asText(d.Data), asText(d.Baseline), asText(d.Other), d.Metric, strconv.Itoa(d.N)}
+		row := []string{table.InCSV(d.Data), table.InCSV(d.Baseline), table.InCSV(d.Other), d.Metric, strconv.Itoa(d.N)}
 		for _, number := range []float64{d.From, d.To, d.Difference, d.Interval[0], d.Interval[1]} {
 			row = append(row, strconv.FormatFloat(number, 'f', 6, 64))
 		}

@@ -45,6 +45,7 @@ var jsonCommands = []string{
 	"eval --config use.yaml --model run --data sources.csv --index index",
 	"eval --rollouts run",
 	"compare a.jsonl b.jsonl",
+	"compare --group one=a.jsonl --group two=a.jsonl --group two=b.jsonl",
 	"ask --config use.yaml --model run --index index " + releasedQuestion,
 	"score --config use.yaml --model run queries.jsonl",
 	"export run --out exported",
@@ -87,7 +88,7 @@ func TestPromisesOfJSON(t *testing.T) {
 // nameOfOutput is the command's name, with any flag that makes it print something else.
 func nameOfOutput(command string) string {
 	name := regexp.MustCompile(`^(synth )?\w+`).FindString(command)
-	return name + regexp.MustCompile(` --(dry-run|rollouts|qrels|install|html)\b`).FindString(command)
+	return name + regexp.MustCompile(` --(dry-run|rollouts|qrels|install|html|group)\b`).FindString(command)
 }
 
 func writeInputs(t *testing.T) {

@@ -13,7 +13,7 @@ func sftCommand() *cli.Command {
 		UsageText: "forage sft --model Qwen/Qwen2.5-0.5B --data demos.jsonl --out runs/warm",
 		Flags: withSettings(
 			modelFlag(), baseFlag(), devicesFlag(), warmStartFlag(), dataFlag("demonstrations"), runFlag(),
-			countFlag("steps", "Train for `N` steps.", "100 on a GPU, 20 on a CPU"),
+			countFlag("steps", "Train for `N` steps.", "100 on a GPU, 20 on a CPU"), seedFlag(),
 		),
 		Action: onDevices(sft),
 	}

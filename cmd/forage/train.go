@@ -18,7 +18,7 @@ func trainCommand() *cli.Command {
 			"forage train --fork runs/a@best --set loss.kl=0.01 --out runs/b",
 		Flags: withSettings(
 			modelFlag(), baseFlag(), dataFlag("questions"), skipFlag(), indexFlag(), devicesFlag(), runFlag(), recipeFlag(),
-			countFlag("steps", "Train for `N` steps in all.", "the recipe's"),
+			countFlag("steps", "Train for `N` steps in all.", "the recipe's"), seedFlag(),
 			textFlag("resume", "Go on with `RUN` from its last checkpoint."),
 			textFlag("fork", "Start the new run from a checkpoint of `RUN`, RUN@best or RUN@STEP, with its optimiser and its settings."),
 			listFlag("eval-data", "Score the held-out questions in `FILE` during training. Repeat it for more files."),
@@ -35,6 +35,10 @@ func trainCommand() *cli.Command {
 			return start(c, m, user)
 		}),
 	}
+}
+
+func seedFlag() cli.Flag {
+	return &cli.Uint64Flag{Name: "seed", Value: 1, Usage: "Draw the order of the data, the samples and any new weights from the seed `N`."}
 }
 
 func start(c *cli.Context, m *local.Machine, user []recipe.Override) error {

@@ -53,6 +53,17 @@ var metrics = []struct {
 	{"format_rate", formatRate},
 }
 
+// Scores returns the metrics that the row has, by their names in a Difference.
+func (r Row) Scores() map[string]float64 {
+	scores := map[string]float64{}
+	for _, metric := range metrics {
+		if score := metric.of(r); score != nil {
+			scores[metric.name] = *score
+		}
+	}
+	return scores
+}
+
 // formatRate is nil for a row whose episodes are absent.
 func formatRate(r Row) *float64 {
 	var each []float64
@@ -134,8 +145,16 @@ func inFileOrder(rows []Row) []Row {
 	})
 }
 
-func warningsOf(pairs [][2]Row) (warnings []string) {
-	a, b := pairs[0][0].Setup, pairs[0][1].Setup
+func warningsOf(pairs [][2]Row) []string {
+	warnings := Mismatches(pairs[0][0].Setup, pairs[0][1].Setup)
+	if slices.ContainsFunc(pairs, func(pair [2]Row) bool { return !slices.Equal(pair[0].Gold, pair[1].Gold) }) {
+		warnings = append(warnings, "the gold answers differ")
+	}
+	return warnings
+}
+
+// Mismatches says how the corpus or the metric keeps the scores of two setups from being comparable.
+func Mismatches(a, b Setup) (warnings []string) {
 	switch isSame := probe.AreSame(a.CorpusHash, b.CorpusHash); {
 	case !isSame && a.Corpus == b.Corpus:
 		warnings = append(warnings, fmt.Sprintf("the corpus differs, though both are named %s", a.Corpus))
@@ -146,9 +165,6 @@ func warningsOf(pairs [][2]Row) (warnings []string) {
 	}
 	if a.Metric != b.Metric {
 		warnings = append(warnings, fmt.Sprintf("the metric differs: %s against %s", a.Metric, b.Metric))
-	}
-	if slices.ContainsFunc(pairs, func(pair [2]Row) bool { return !slices.Equal(pair[0].Gold, pair[1].Gold) }) {
-		warnings = append(warnings, "the gold answers differ")
 	}
 	return warnings
 }
