@@ -22,9 +22,9 @@ func compareCommand() *cli.Command {
 		UsageText: "forage compare before.jsonl after.jsonl --format markdown\n" +
 			"forage compare --group 'grpo=runs/grpo-*' --group 'ppo=runs/ppo-*' --format latex --plot curves.svg",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "format", Value: "text", Usage: "Print the table in this `FORMAT`: text, markdown, csv or, for groups, latex."},
+			&cli.StringFlag{Name: "format", Value: "text", Usage: "Print in this `FORMAT`: text, markdown, csv or, for groups, latex."},
 			listFlag("group", "Add seeds to a group, as `NAME=PATH`: a file of results, a run, or a quoted pattern. Repeat it for more."),
-			&cli.StringFlag{Name: "metric", Value: "em", Usage: "Score the groups by this `METRIC`: em, f1, substring, recall or format_rate."},
+			&cli.StringFlag{Name: "metric", Value: "em", Usage: "Score groups by `METRIC`: em, f1, substring, recall or format_rate."},
 			textFlag("plot", "Draw the curves of the groups' runs in `FILE`, as SVG."),
 			listFlag("curve", "Plot the logged `METRIC`, such as reward, in place of the held-out score. Repeat it for more panels."),
 			jsonFlag(),

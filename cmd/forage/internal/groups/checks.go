@@ -15,12 +15,13 @@ func (c *Comparison) checkSeeds(seeds []*sheet) error {
 	for i, s := range seeds {
 		j := slices.IndexFunc(seeds[:i], func(other *sheet) bool { return other.setup.ModelHash == s.setup.ModelHash })
 		isRepeat := j >= 0 && s.setup.ModelHash != ""
-		if isRepeat && seeds[j].setup.SettingsHash == s.setup.SettingsHash {
+		// The names must agree too, since the hash of a model on a server does not cover its weights.
+		if isRepeat && seeds[j].setup.Model == s.setup.Model && seeds[j].setup.SettingsHash == s.setup.SettingsHash {
 			return fmt.Errorf("%s and %s are results of the same weights under the same settings, so they are not two seeds of %q: "+
 				"leave one out, or give it a group of its own", seeds[j].path, s.path, g.name)
 		}
 		if isRepeat {
-			c.warn("in %q, %s and %s are results of the same weights, so the spread is not that of training", g.name, seeds[j].path, s.path)
+			c.warn("in %q, %s and %s have the same model's hash, so the spread may not be that of training", g.name, seeds[j].path, s.path)
 		} else if r, isFound := curves.OfCheckpoint(s.setup.Model); isFound {
 			runs = append(runs, r)
 		}

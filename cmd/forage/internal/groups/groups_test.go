@@ -133,7 +133,8 @@ func TestModesAreRowsAndEachHasItsBaseline(t *testing.T) {
 	write(t, "a", answers("a", "nq", "1000"), answers("a", "nq", "1100", in("rag")))
 	write(t, "b", answers("b", "nq", "1110", in("rag")), answers("b", "nq", "1110", in("closed")))
 	_, both := mustScore(t, "a=a", "b=b")
-	wantText(t, both.Markdown(), "| b (rag) − a (rag) |  | +0.250 [-0.546, +1.000]† |", "| b (closed) − a (agent) |  | +0.500 ", "† The interval")
+	wantText(t, both.Markdown(), "| b (rag) − a (rag) |  | +0.250 [-0.546, +1.000]† |", "| b (closed) − a (agent) |  | +0.500 ")
+	wantText(t, both.Markdown(), "† The interval")
 	_, alone := mustScore(t, "a=a")
 	wantText(t, alone.Markdown(), "| a (rag) − a (agent) |  | +0.250 ")
 }
@@ -148,6 +149,26 @@ func TestRunsAloneGiveTheirLastHeldOutScores(t *testing.T) {
 	if c.Warnings != nil {
 		t.Errorf("warned %q", c.Warnings)
 	}
+}
+
+func TestARunsHeldOutSetsAreColumns(t *testing.T) {
+	t.Chdir(t.TempDir())
+	writeRun(t, "run", "seed: 1")
+	line := `{"step": 1, "eval/em": 0.5, "eval/em/nq": 0.25, "eval/em/popqa": 0.75}` + "\n"
+	check(t, os.WriteFile("run/metrics.jsonl", []byte(line), 0o644))
+	_, table := mustScore(t, "a=run")
+	wantText(t, table.Markdown(), "| method | seeds | nq | popqa |", "| a | 1 | 0.250 | 0.750 |")
+}
+
+func TestThePlotNeedsRunsAndWarnsOfUnequalOnes(t *testing.T) {
+	furnishOddities(t)
+	c, _ := mustScore(t, "a=r?")
+	_, err := c.Plot([]string{"eval/em"})
+	check(t, err)
+	wantText(t, strings.Join(c.Warnings, "\n"), `not all runs of "a" have eval/em at some steps, first at 2`)
+	c, _ = mustScore(t, "a=a?")
+	_, err = c.Plot([]string{"eval/em"})
+	wantText(t, fmt.Sprint(err), `"a" has no run to plot`)
 }
 
 func TestAColumnIsOfTheQuestionsThatAllHave(t *testing.T) {
@@ -212,11 +233,11 @@ func TestWhatCannotBeComparedIsRefused(t *testing.T) {
 func TestWhatIsDoubtfulIsWarnedOf(t *testing.T) {
 	furnishOddities(t)
 	for specs, wanted := range map[string][]string{
-		"a=r?":             {"r1 and r2 both have the seed 1", "more than the seed: loss.kl", "r1 was last scored at step 2, and r2 at step 1"},
+		"a=r?":             {"both have the seed 1", "more than the seed: loss.kl", "r1 was last scored at step 2, and r2 at step 1"},
 		"a=of-r?":          {"r1 and r2 both have the seed 1"},
 		"a=damaged":        {"the log of damaged is damaged: it lacks step 1"},
 		"a=a1 b=a1":        {`a1 is in both "a" and "b"`},
-		"a=a1 a=resampled": {"the spread is not that of training", `only 1 of the 2 seeds of "a" have em on pop`},
+		"a=a1 a=resampled": {"the spread may not be that of training", `only 1 of the 2 seeds of "a" have em on pop`},
 		"a=a1 b=web":       {"between a1 and web, the corpus differs: wiki against news"},
 		"a=a? a=r1":        {`the runs of "a" number 1, and its seeds with results 3`},
 		"a=zeros":          {"its interval has no width"},

@@ -13,7 +13,7 @@ func (c *Comparison) Plot(metrics []string) ([]byte, error) {
 		panel := curves.Panel{Metric: metric}
 		for _, g := range c.groups {
 			if g.runs == nil {
-				return nil, fmt.Errorf("the group %q has no run to plot, and results hold no curve: add its runs under the same name", g.name)
+				return nil, fmt.Errorf("the group %q has no run to plot, only results: add its runs under the same name", g.name)
 			}
 			curve, err := curves.Of(g.name, g.runs, metric)
 			if err != nil {

@@ -103,8 +103,8 @@ func (c *Comparison) readLogs(metric string) (sheets []*sheet, err error) {
 		for _, r := range g.runs {
 			line := r.Last(key)
 			if line == nil || len(r.HeldOut) == 0 {
-				return nil, fmt.Errorf("%s has logged no %s: train with --eval-data, or give the file that forage eval --model %[1]s --out writes",
-					r.Dir, key)
+				return nil, fmt.Errorf("%s has logged no %s: train with --eval-data, "+
+					"or give the file that forage eval --model %[1]s --out writes", r.Dir, key)
 			}
 			for _, name := range keysBySet(line, key) {
 				sheets = append(sheets, &sheet{
