@@ -28,7 +28,8 @@ type Row struct {
 	ID       string   `json:"id"`
 	Question string   `json:"question"`
 	Gold     []string `json:"gold"`
-	Answer   string   `json:"answer"` // the first sample's
+	Answer   string   `json:"answer"`           // the first sample's
+	Source   string   `json:"source,omitempty"` // its data_source, if the file has several
 
 	EM        float64  `json:"em"`
 	F1        float64  `json:"f1"`
@@ -188,7 +189,7 @@ func (s *Sheet) save(number int, group rollout.Group, by scorer) error {
 	}
 	task := group[0].Task
 	row := s.heading
-	row.Number = number
+	row.Number, row.Source = number, task.Set
 	row.ID, row.Question, row.Gold = task.ID, task.Text, task.Answers
 	share := by.shareOf([]rollout.Group{group})
 	row.EM, row.F1, row.Recall = share.EM, share.F1, share.Recall

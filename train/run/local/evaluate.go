@@ -215,6 +215,9 @@ func hashDeciding(s recipe.Settings) string {
 	if s.Episode.OnFullContext != rollout.Forget {
 		s.Episode.Forgotten = ""
 	}
+	if s.Episode.Kind != rollout.Native {
+		s.Episode.Kind, s.Episode.ParallelCalls = "", 0
+	}
 	deciding := recipe.Settings{
 		Episode: s.Episode, Eval: scoring, Tools: s.Tools, Seed: s.Seed, Engine: recipe.Engine{Precision: s.Engine.Precision},
 		Reward: recipe.Reward{Match: unusualMatch(s)}, YaRN: s.YaRN,

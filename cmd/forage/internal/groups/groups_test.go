@@ -246,3 +246,10 @@ func TestWhatIsDoubtfulIsWarnedOf(t *testing.T) {
 		wantText(t, strings.Join(c.Warnings, "\n"), wanted...)
 	}
 }
+
+func TestEachSourceOfAFileIsAColumn(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "a", answers("a", "test", "1101", func(row *eval.Row) { row.Source = []string{"nq", "wiki.2"}[row.Number/2] }))
+	_, table := mustScore(t, "a=a")
+	wantText(t, table.Markdown(), "| nq (n = 2) | wiki.2 (n = 2) |", "| 1.000 ", "| 0.500 ")
+}

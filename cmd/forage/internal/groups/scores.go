@@ -124,7 +124,7 @@ func rowsOf(sheets []*sheet) (rows []*row) {
 
 func (r *row) holds(s *sheet) bool { return s.group == r.group && s.mode == r.mode }
 
-// columnsOf names each data set by its file's bare name, unless two would then be alike.
+// columnsOf names each data set by its source or its file's bare name, unless two would then be alike.
 func columnsOf(sheets []*sheet) (columns []column, err error) {
 	var firsts []*sheet
 	for _, s := range sheets {
@@ -138,13 +138,20 @@ func columnsOf(sheets []*sheet) (columns []column, err error) {
 		firsts = append(firsts, s)
 	}
 	for _, s := range firsts {
-		name := bare(s.data.name)
-		if slices.ContainsFunc(firsts, func(other *sheet) bool { return other != s && bare(other.data.name) == name }) {
+		name := s.data.label()
+		if slices.ContainsFunc(firsts, func(other *sheet) bool { return other != s && other.data.label() == name }) {
 			name = s.data.name
 		}
 		columns = append(columns, column{data: s.data, name: name})
 	}
 	return columns, nil
+}
+
+func (d dataSet) label() string {
+	if d.source != "" {
+		return d.source
+	}
+	return bare(d.name)
 }
 
 func bare(path string) string {

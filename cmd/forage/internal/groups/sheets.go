@@ -24,14 +24,22 @@ type sheet struct {
 }
 
 // A dataSet is known by its hash, since its file may have had other names.
-type dataSet struct{ name, hash string }
+type dataSet struct {
+	name, hash string
+	source     string // if it is one of several in its file
+}
 
 type question struct {
 	number   int
 	id, text string
 }
 
-func dataOf(row eval.Row) dataSet { return dataSet{row.File, row.Setup.DataHash} }
+func dataOf(row eval.Row) dataSet {
+	if row.Source == "" {
+		return dataSet{name: row.File, hash: row.Setup.DataHash}
+	}
+	return dataSet{row.File + ": " + row.Source, row.Setup.DataHash + " " + row.Source, row.Source}
+}
 
 // readSheets takes the results if there are any, and otherwise what the runs logged of their held-out scores.
 func (c *Comparison) readSheets(metric string) (sheets []*sheet, err error) {
@@ -136,9 +144,9 @@ func heldOut(r curves.Run, set string) dataSet {
 	slices.Sort(hashes)
 	hash := strings.Join(append(hashes, set), " ")
 	if set == "" {
-		return dataSet{strings.Join(names, " + "), hash}
+		return dataSet{name: strings.Join(names, " + "), hash: hash}
 	}
-	return dataSet{set, hash}
+	return dataSet{name: set, hash: hash}
 }
 
 func setupOf(r curves.Run) eval.Setup {
