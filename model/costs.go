@@ -7,6 +7,7 @@ import (
 	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/learner"
 	"github.com/forage/forage/model/internal/rates"
+	"github.com/forage/forage/model/internal/transformer"
 )
 
 // costs turns counts of work into seconds.
@@ -178,7 +179,11 @@ func (c costs) offloadIdle() float64 {
 		return 0
 	}
 	n := c.count()
-	return float64((n.all-n.policy+3*n.critic)*c.narrow) / c.Host
+	idle := n.all - n.policy + 3*n.critic
+	if c.Teacher != nil {
+		idle += footprint{layout: transformer.New(c.Teacher.config, 0)}.count().all
+	}
+	return float64(idle*c.narrow) / c.Host
 }
 
 // offloadInputs is the time that a pack's inputs to the layers spend on their way out and back.

@@ -2,7 +2,6 @@ package train
 
 import (
 	"context"
-	"slices"
 
 	"github.com/forage/forage/model/lm"
 )
@@ -38,21 +37,27 @@ func (l *Loop) value(ctx context.Context, examples []*example) error {
 func (l *Loop) updateCritic(ctx context.Context, step *Step, batches []miniBatch) error {
 	m := means{}
 	rate := l.rateAt(step.Number, l.Valuation.LearningRate, l.Valuation.WarmUp)
-	for _, b := range slices.Repeat(batches, max(l.Epochs, 1)) {
-		var u lm.ValueUpdate
-		batch := sequencesOf(b.all)
-		isApplied, err := l.apply(ctx, step, batch, func(ctx context.Context) (err error) {
-			u, err = l.Critic.UpdateValues(ctx, batch, l.Valuation.Clip, rate)
-			return err
-		})
-		if err != nil {
-			return err
-		} else if !isApplied {
-			continue
+	remaining := batches
+	for range max(l.Epochs, 1) {
+		var applied []miniBatch
+		for _, b := range remaining {
+			var u lm.ValueUpdate
+			batch := sequencesOf(b.all)
+			isApplied, err := l.apply(ctx, step, batch, func(ctx context.Context) (err error) {
+				u, err = l.Critic.UpdateValues(ctx, batch, l.Valuation.Clip, rate)
+				return err
+			})
+			if err != nil {
+				return err
+			} else if !isApplied {
+				continue
+			}
+			applied = append(applied, b)
+			m.of("critic/loss").add(u.Loss)
+			m.of("critic/clipped_rate").add(u.Clipped)
+			m.of("critic/gradient_norm").add(u.GradientNorm)
 		}
-		m.of("critic/loss").add(u.Loss)
-		m.of("critic/clipped_rate").add(u.Clipped)
-		m.of("critic/gradient_norm").add(u.GradientNorm)
+		remaining = applied // one that was not finite is not tried again
 	}
 	var examples []*example
 	for _, b := range batches {

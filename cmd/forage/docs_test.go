@@ -82,6 +82,7 @@ var standIns = [][2]string{
 	{`hf://\S*wiki-18-corpus\S*(.*--vectors) .*`, "flat-index/corpus.jsonl$1 flat-index/part_aa flat-index/part_ab"},
 	{`hf://\S*(wiki-18|Corpus)\S*`, "wiki-18.jsonl.gz"},
 	{`hf://\S+|\bDATA\b`, "train.jsonl"},
+	{`episode.protocol=native`, "$0 --set episode.template=tools.jinja"},
 	{`--steps \d+`, "--steps 4"}, {`@\d+`, "@best --steps 6"}, {`--test \d+`, "--test 1"}, {`--port \d+`, ""},
 }
 

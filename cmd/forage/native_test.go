@@ -24,8 +24,11 @@ func TestEveryMethodTrainsWithNativeCalls(t *testing.T) {
 			const train = "train --config runs/%s/config.yaml --model caller --steps 1 --out %[1]s --set reward.price.search=0.01 --set %s"
 			mustRun(t, fmt.Sprintf(train, name, strings.Join(settings, " --set ")))
 			m := metricsOf(t, name)[0]
-			if m["searches"] < 0.8 || m["invalid_rate"] > 0.2 || m["format_rate"] < 0.7 || m["updates"] == 0 || m["reward/search_price"] >= 0 {
+			if m["searches"] < 0.8 || m["invalid_rate"] > 0.2 || m["format_rate"] < 0.7 || m["updates"] == 0 {
 				t.Errorf("got %v", m)
+			}
+			if m["reward/search_price"] >= 0 {
+				t.Error("searches were free")
 			}
 			trained := hook.take()
 			mustRun(t, fmt.Sprintf("eval --rollouts %s --json --set reward.url=%s", name, server.URL))

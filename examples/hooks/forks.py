@@ -10,7 +10,8 @@ from typing import Any
 
 
 def reward_of(episode: dict[str, Any]) -> float:
-    return float(sum(part["value"] for part in episode.get("reward", [])))
+    at_the_end = sum(part["value"] for part in episode.get("reward", []))
+    return float(at_the_end + sum(turn.get("reward", 0) for turn in episode["turns"]))
 
 
 for line in sys.stdin:  # one group: a question and its episodes
@@ -25,7 +26,6 @@ for line in sys.stdin:  # one group: a question and its episodes
             {
                 # The weights have a mean of 1, so the episode counts as much as it would without them.
                 "token_advantages": [[advantage * (e + 0.1) / (usual + 0.1) for e in turn] for turn in entropies],
-                "drop": episode["end"] == "context_full",
                 "metrics": {"entropy": usual},
             }
         )

@@ -30,15 +30,16 @@ func TestAHookIsShownOnlyTheDetailsThatItAsksFor(t *testing.T) {
 	var body []byte
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ = io.ReadAll(r.Body)
-		fmt.Fprint(w, `{"episodes":[{"drop":true}]}`)
+		fmt.Fprint(w, `{"episodes":[{"drop":true},{"drop":false}]}`)
 	}))
 	defer server.Close()
 	shown := map[string]string{LogProbs: `"logprobs":[-1,-1,`, Entropies: `"entropies":[2,0,`, Tokens: `"tokens":["\u003c","search",`}
 	for _, details := range []Details{"", "logprobs", "entropies, tokens"} {
-		h, group := open(t, "", server.URL, 60), rollout.Group{unsure(t, 0)}
+		h, group := open(t, "", server.URL, 60), rollout.Group{unsure(t, 0), unsure(t, 0)}
 		h.Show(details, spell)
-		if err := h.Reward(t.Context(), 1, group); err != nil || !group[0].Excluded || !strings.Contains(string(body), `"score":0`) {
-			t.Errorf("got %v, and the episode is dropped: %v", err, group[0].Excluded)
+		err := h.Reward(t.Context(), 1, group)
+		if err != nil || !group[0].Excluded || group[1].Excluded || !strings.Contains(string(body), `"score":0`) {
+			t.Errorf("got %v, and the episodes are dropped: %v and %v", err, group[0].Excluded, group[1].Excluded)
 		}
 		for detail, text := range shown {
 			if strings.Contains(string(body), text) != strings.Contains(string(details), detail) {
@@ -56,7 +57,7 @@ func TestAHookIsShownOnlyTheDetailsThatItAsksFor(t *testing.T) {
 
 func TestTheExampleGivesMostCreditToTheUnsureToken(t *testing.T) {
 	h, group := open(t, "python3 forks.py", "", 60), rollout.Group{unsure(t, 1), unsure(t, 0)}
-	group[1].Last.End = rollout.ContextFull
+	group[0].First.Reward = 1
 	h.Show(Entropies, spell)
 	if err := h.Reward(t.Context(), 1, group); err != nil {
 		t.Fatal(err)
@@ -66,9 +67,8 @@ func TestTheExampleGivesMostCreditToTheUnsureToken(t *testing.T) {
 		sum += advantage
 	}
 	tokens := float64(group[0].SampledTokens())
-	got := fmt.Sprintf("%.3f %.3f %.3f %v %v", sum/tokens, advantages[0]/advantages[1], group[0].Metrics["entropy"]*tokens,
-		group[0].Excluded, group[1].Excluded)
-	if got != "0.500 21.000 2.000 false true" {
+	got := fmt.Sprintf("%.3f %.3f %.3f", sum/tokens, advantages[0]/advantages[1], group[0].Metrics["entropy"]*tokens)
+	if got != "1.000 21.000 2.000" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -126,6 +126,7 @@ func (s *Settings) field(key string) (reflect.Value, error) {
 // shorthands are what people guess for the last part of a key, and what they mean.
 var shorthands = map[string]string{
 	"lr": "optimizer.learning_rate", "r": "lora.rank", "batch_size": "questions", "group_size": "samples",
+	"epochs": "steps, or optimizer.epochs for several passes over one step's episodes",
 }
 
 func hintFor(unknown string, fields []field) string {

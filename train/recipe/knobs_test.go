@@ -76,6 +76,9 @@ func TestDefaultPromptsFollowTheProtocolBothWays(t *testing.T) {
 				t.Errorf("%s has the native prompt %q", method, prompt)
 			}
 		}
+		if asksToThink := strings.Contains(native.Episode.Prompt, "<think>"); asksToThink != (method == "slate" || method == "stepsearch") {
+			t.Errorf("%s has the native prompt %q", method, native.Episode.Prompt)
+		}
 		back, err := recipe.Load(false, append(native.Overrides(), recipe.Set("episode.protocol", "tags"))...)
 		if err != nil || back.Changes(tags) != nil {
 			t.Errorf("%s, back under tags, differs in %v (%v)", method, back.Changes(tags), err)
@@ -88,8 +91,8 @@ func TestDefaultPromptsFollowTheProtocolBothWays(t *testing.T) {
 
 func TestASchemaMayBeAMappingWhoseOrderIsKept(t *testing.T) {
 	s := mustLoad(t, "episode.protocol: native\ntools:\n  years:\n    command: x\n    schema:\n      type: object\n"+
-		"      properties: {to: {type: integer, minimum: 0}, from: {enum: [a, null]}}")
-	const want = `{"type": "object", "properties": {"to": {"type": "integer", "minimum": 0}, "from": {"enum": ["a", null]}}}`
+		"      properties: {to: {type: integer, minimum: 0}, 2: {enum: [a, null]}}")
+	const want = `{"type": "object", "properties": {"to": {"type": "integer", "minimum": 0}, "2": {"enum": ["a", null]}}}`
 	if got := s.Tools["years"].Schema; got != want {
 		t.Errorf("got %s", got)
 	}
@@ -117,6 +120,7 @@ func TestBadKnobs(t *testing.T) {
 		"episode.protocol=native episode.parallel_calls=0": "parallel_calls must be at least 1",
 		"tools.a.command=x tools.a.schema={}":              "set episode.protocol=native",
 
+		"episode.protocol=native episode.system=<search></search>":    "asks for <search> tags",
 		"tools.a.command=x tools.a.schema={} episode.protocol=native": `tools.a.schema must have "type": "object"`,
 	} {
 		_, err := load(t, "", strings.Fields(sets)...)

@@ -31,6 +31,10 @@ func (p Protocol) Offers(tool Tool) bool { return slices.Contains(toolSets[p.Too
 func (t Tool) opening() string { return "<" + string(t) + ">" }
 func (t Tool) closing() string { return "</" + string(t) + ">" }
 
+func (t Tool) isPairedIn(text string) bool {
+	return strings.Contains(text, t.opening()) && strings.Contains(text, t.closing())
+}
+
 // A Call is an action, parsed.
 type Call struct {
 	Tool     Tool   `json:"tool"`

@@ -60,17 +60,16 @@ func (e *Env) room(t *Turn) (int, error) {
 	if !e.mayForceAnswer() || t.forcesAnswer {
 		return room, nil
 	}
-	forced, err := e.forcing(new(Turn))
+	forced, err := e.forcing(&Turn{Text: thought.Opening}) // after which it is longest
 	return room - len(forced) - e.AnswerTokens, err
 }
 
 // forcing returns the observation that makes the policy answer after t.
 func (e *Env) forcing(t *Turn) ([]int32, error) {
-	if !e.isNative() {
-		return e.encodeOwn(e.ForcedAnswer)
+	if e.isNative() {
+		return e.forcingNatively(t)
 	}
-	f, err := e.framing()
-	return e.closeBefore(t, f.forcing), err
+	return e.encodeOwn(e.ForcedAnswer)
 }
 
 // Branch samples the next actions after parent that the numbers name, from one prefill.

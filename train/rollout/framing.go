@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -28,8 +29,9 @@ type object = map[string]any
 
 // A framing is what the native protocol has learned of a chat template.
 type framing struct {
-	form    toolcall.Form
-	forcing []int32 // follows a closed action, to make the policy answer
+	form      toolcall.Form
+	mostCalls int     // that the template can write in one reply
+	forcing   []int32 // follows a closed action, to make the policy answer
 }
 
 type framingKey struct {
@@ -49,7 +51,7 @@ func (e *Env) framing() (f framing, err error) {
 		return known, nil
 	}
 	if f, err = e.learnFraming(); err != nil {
-		return f, fmt.Errorf("episode.protocol=native: %w. Use tags, or give episode.template one that has tool calls", err)
+		return f, fmt.Errorf("episode.protocol=native: %w", err)
 	}
 	framings.Add(key, f)
 	return f, nil
@@ -70,14 +72,14 @@ func (e *Env) learnFraming() (f framing, err error) {
 		return f, err
 	}
 	if slices.Equal(bare, listed) {
-		return f, errors.New("the chat template does not list tools")
+		return f, errors.New("the chat template does not list tools: use tags, or give episode.template one that does")
 	}
 	written, err := e.writeAction("", someCall)
 	if err != nil {
 		return f, err
 	}
 	reads := func(form toolcall.Form) bool {
-		calls := form.Read(afterThought(written), e.schemasByName())
+		calls := form.Read(withoutThoughts(written), e.schemasByName())
 		return len(calls) == 1 && calls[0].Fault == nil && calls[0].Name == string(Search)
 	}
 	i := slices.IndexFunc(toolcall.Forms, reads)
@@ -87,8 +89,25 @@ func (e *Env) learnFraming() (f framing, err error) {
 	hurried := *e
 	hurried.Thinking = "off" // or the few tokens of a forced answer would go to a thought
 	f.forcing, err = hurried.resultsOf(template.Fill(e.own(e.ToolError), "cause", "there is no room to go on, so answer now"))
-	f.form = toolcall.Forms[i]
+	f.form, f.mostCalls = toolcall.Forms[i], math.MaxInt
+	if _, refusal := e.writeAction("", someCall, someCall); refusal != nil { // as Llama's gives
+		f.mostCalls = 1
+	}
 	return f, err
+}
+
+// forcingNatively closes a thought in advance for a policy that thinks of its own accord, where the template has no switch for that.
+func (e *Env) forcingNatively(t *Turn) ([]int32, error) {
+	f, err := e.framing()
+	if err != nil {
+		return nil, err
+	}
+	forcing := e.closeBefore(t, f.forcing)
+	if !strings.Contains(t.Text, thought.Opening) || thought.Begun(e.Tokenizer, forcing) != "" {
+		return forcing, nil
+	}
+	empty, err := e.Tokenizer.Encode(thought.Opening + "\n\n" + thought.Closing + "\n\n")
+	return slices.Concat(forcing, empty), err
 }
 
 // ToolParser returns vLLM's name for the form in which the chat template writes calls.
@@ -144,7 +163,8 @@ func (e *Env) aroundFirstReply(reply object, results ...object) (prompt, before,
 	if closings := e.closingsIn(whole); len(closings) > earlier {
 		return prompt, whole[:closings[earlier]], whole[closings[earlier]+1:], nil
 	}
-	return nil, nil, nil, errors.New("the chat template does not close a reply with the tokenizer's eos_token, as an instruct model's does")
+	return nil, nil, nil, errors.New("the chat template does not close a reply with the tokenizer's eos_token: " +
+		"use an instruct model, or name the template's closing token as eos_token in a copy of the model's tokenizer_config.json")
 }
 
 func (e *Env) closingsIn(tokens []int32) (places []int) {

@@ -3,38 +3,40 @@ package rollout
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/internal/thought"
+	"github.com/forage/forage/train/internal/toolcall"
 )
 
 // readNative finds an action's calls, or else takes it as the answer.
 func (e *Env) readNative(t *Turn) error {
-	t.IsNative = true
-	t.Call = Call{Tool: Invalid}
-	refuse := func(cause string) { t.Made = append(t.Made, Exchange{Call: Call{Tool: Invalid}, Fault: cause}) }
-	switch {
-	case t.Action.Finish == lm.TokenLimit:
-		refuse("the reply was too long, and was cut off")
-		return nil
-	case strings.HasPrefix(strings.TrimSpace(t.Text), thought.Opening) && !strings.Contains(t.Text, thought.Closing):
-		refuse("the thought was never closed")
-		return nil
-	}
 	f, err := e.framing()
 	if err != nil {
 		return err
 	}
-	reply := afterThought(t.Text)
-	for i, written := range f.form.Read(reply, e.schemasByName()) {
-		switch call, err := e.accept(written); {
-		case i >= e.ParallelCalls:
-			refuse(fmt.Sprint("a reply may make at most ", english.Plural(e.ParallelCalls, "call", "")))
+	t.IsNative = true
+	t.Call = Call{Tool: Invalid}
+	refuse := func(cause string) { t.Made = append(t.Made, Exchange{Call: Call{Tool: Invalid}, Fault: cause}) }
+	reply := withoutThoughts(t.Text)
+	written := f.form.Read(reply, e.schemasByName())
+	if fault := e.faultOf(t, reply, f.form, written); fault != "" {
+		refuse(fault)
+		return nil
+	}
+	most := min(e.ParallelCalls, f.mostCalls)
+	for i := range written {
+		switch call, err := e.accept(written[i]); {
+		case i >= most:
+			refuse(fmt.Sprint("a reply may make at most ", english.Plural(most, "call", "")))
 		case err != nil:
 			refuse(err.Error())
 		default:
@@ -50,17 +52,30 @@ func (e *Env) readNative(t *Turn) error {
 	return nil
 }
 
-// afterThought returns what a stock server would look for calls in, and give as the content.
-func afterThought(text string) string {
-	if _, reply, hasThought := strings.Cut(text, thought.Closing); hasThought {
-		return reply
+// faultOf says why a whole action is neither calls nor an answer, or is empty.
+func (e *Env) faultOf(t *Turn, reply string, form toolcall.Form, calls []toolcall.Call) string {
+	switch {
+	case t.Action.Finish == lm.TokenLimit:
+		return "the reply was too long, and was cut off"
+	case strings.Contains(reply, thought.Opening):
+		return "the thought was never closed"
+	case strings.TrimSpace(reply) == "":
+		return "the reply is empty"
+	case calls != nil && form.IsWholeReply && reply != t.Text:
+		return toolcall.ErrNotAlone.Error()
+	case calls == nil && slices.ContainsFunc(e.callable(), func(tool Tool) bool { return tool.isPairedIn(reply) }):
+		return "tags call nothing: make a tool call"
 	}
-	return text
+	return ""
 }
+
+var closedThought = regexp.MustCompile(`(?s)<think>.*?</think>`)
+
+func withoutThoughts(text string) string { return closedThought.ReplaceAllString(text, "") }
 
 // answerIn is the whole reply, unless that marks its answer with tags, as a proposer's and that of verl's prompts do.
 func answerIn(reply string) string {
-	if strings.Contains(reply, Answer.opening()) && strings.Contains(reply, Answer.closing()) {
+	if Answer.isPairedIn(reply) {
 		return (&Turn{Text: reply}).Field(string(Answer))
 	}
 	return strings.TrimSpace(reply)
@@ -132,15 +147,18 @@ func (e *Env) untag(parent *Turn, action string) (string, error) {
 	if call.Tool == Invalid {
 		return "", errors.New("an action must hold the tags of a tool or of an answer")
 	}
+	if e.OwnTools[call.Tool].Schema != "" && !json.Valid([]byte(call.Argument)) {
+		return "", fmt.Errorf("the tool %s has a schema, so what stands between its tags must be JSON", call.Tool)
+	}
 	if thought.Begun(e.Tokenizer, parent.Observation) == thought.Opening+thought.Closing {
-		action = afterThought(action) // since thinking is off
+		action = withoutThoughts(action) // since thinking is off
 	}
 	before, _, _ := strings.Cut(action, call.Tool.closing())
 	before = before[:strings.LastIndex(before, call.Tool.opening())]
 	switch {
 	case call.Tool != Answer:
 		return e.writeAction(strings.TrimSpace(before), call)
-	case strings.TrimSpace(afterThought(before)) == "":
+	case strings.TrimSpace(withoutThoughts(before)) == "":
 		return e.writeAction(strings.TrimSpace(before + call.Argument))
 	}
 	return e.writeAction(strings.TrimSpace(action)) // which says more than its answer, as a proposer's does

@@ -7,11 +7,16 @@ import (
 
 	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/model/lm"
+	"github.com/forage/forage/train/dataset"
 )
 
 // opening returns the messages that start a task's episodes. If they show passages, it gives those to the root.
 func (e *Env) opening(ctx context.Context, root *Turn, task *Task) ([]lm.Message, error) {
 	if e.PromptFromData {
+		asksForTags := func(m dataset.Message) bool { return Search.isPairedIn(m.Content) }
+		if e.isNative() && slices.ContainsFunc(task.Prompt, asksForTags) {
+			return nil, task.errorf(`the question's "prompt" asks for <search> tags, which call nothing under episode.protocol=native`)
+		}
 		return task.ownPrompt()
 	}
 	if template.Has(e.Prompt, "passages") {

@@ -12,7 +12,7 @@ import (
 // A Protocol is the wording and the limits of an episode.
 type Protocol struct {
 	// How the model calls tools: with `tags` inside one long reply, as the papers do, or with its chat template's `native`
-	// [tool calls](native.md).
+	// [tool calls](native.md). If `model` is a run, the default is that run's.
 	Kind string `yaml:"protocol" json:"-"`
 	// The [chat template](search-r1.md#templates) to use in place of the model's: Jinja text, or `none` for the bare prompt. On the command
 	// line and in a config it may also name a file. If it is empty, the model's own is used.
@@ -112,6 +112,8 @@ func (p Protocol) Validate() error {
 		return fmt.Errorf("protocol is %q, and must be tags or native", p.Kind)
 	case p.isNative() && p.Template == NoTemplate:
 		return errors.New("protocol is native, which needs a chat template, and episode.template is none")
+	case p.isNative() && Search.isPairedIn(p.System+p.Prompt):
+		return errors.New("protocol is native, but episode.prompt or episode.system asks for <search> tags, which then call nothing")
 	case p.isNative() && p.ParallelCalls < 1:
 		return errors.New("parallel_calls must be at least 1")
 	case p.Turns < 0:

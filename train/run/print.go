@@ -130,6 +130,7 @@ func stepLine(step train.Step, timeLeft time.Duration) string {
 	show("value loss", "critic/loss", "%.3f", 1)
 	show("entropy", "entropy", "%.2f", 1)
 	show("kl", "kl", "%.4f", 1)
+	show("teacher kl", "teacher/kl", "%.4f", 1)
 	show("gap", "gap/mean", "%.0e", 1)
 	for _, phase := range []string{"collect", "score", "update", "wait"} {
 		show(phase, "seconds/"+phase, "%.1fs", 1)

@@ -19,3 +19,5 @@ echo '{"_id": "q", "text": "river"}' | tee queries.jsonl >texts.jsonl
 printf 'query-id\tcorpus-id\tscore\nq\t1\t1\n' >qrels/test.tsv
 echo '{"messages": [{"role": "user", "content": "river"}, {"role": "assistant", "content": "Doc 1: Avon"}]}' >searches.jsonl
 printf 'model: tiny\ndata: train.jsonl\n' >my.yaml
+echo '{{ tools | length if tools }}{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}
+<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}<|im_end|>{% endfor %}' >tools.jinja

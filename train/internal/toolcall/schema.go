@@ -45,51 +45,68 @@ func (s Schema) compile() (*jsonschema.Schema, error) {
 
 // Check tells the model how its arguments break the schema.
 func (s Schema) Check(arguments []byte) error {
+	faults, err := s.faultsOf(arguments)
+	if err != nil || faults == nil {
+		return err
+	}
+	// The library finds faults in no fixed order, and an episode must repeat.
+	var causes []string
+	for _, fault := range faults {
+		if extra, isExtra := fault.ErrorKind.(*kind.AdditionalProperties); isExtra {
+			slices.Sort(extra.Properties)
+		}
+		causes = append(causes, fault.Error())
+	}
+	slices.Sort(causes)
+	return fmt.Errorf("the arguments do not fit the schema: %s", strings.Join(causes, "; "))
+}
+
+func (s Schema) faultsOf(arguments []byte) ([]*jsonschema.ValidationError, error) {
 	compiled, err := s.compile()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(arguments))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	broken, isBroken := errors.AsType[*jsonschema.ValidationError](compiled.Validate(value))
-	if !isBroken {
-		return nil
+	if broken, isBroken := errors.AsType[*jsonschema.ValidationError](compiled.Validate(value)); isBroken {
+		return leavesOf(broken), nil
 	}
-	return fmt.Errorf("the arguments do not fit the schema: %s", strings.Join(causesOf(broken), "; "))
+	return nil, nil
 }
 
-// causesOf sorts them, since the library finds them in no fixed order and an episode must repeat.
-func causesOf(broken *jsonschema.ValidationError) (causes []string) {
+func leavesOf(broken *jsonschema.ValidationError) (leaves []*jsonschema.ValidationError) {
 	if len(broken.Causes) == 0 {
-		if extra, isExtra := broken.ErrorKind.(*kind.AdditionalProperties); isExtra {
-			slices.Sort(extra.Properties)
-		}
-		return []string{broken.Error()}
+		return []*jsonschema.ValidationError{broken}
 	}
 	for _, cause := range broken.Causes {
-		causes = append(causes, causesOf(cause)...)
+		leaves = append(leaves, leavesOf(cause)...)
 	}
-	slices.Sort(causes)
-	return causes
+	return leaves
 }
 
 // pythonValues are as a chat template prints them.
 var pythonValues = map[string]string{"True": "true", "False": "false", "None": "null"}
 
-// valueOf reads a value that was written with no type. It is text if the schema takes text there, or if it is no JSON.
+// valueOf reads a value that was written with no type. Where the schema would take it both as text and as JSON,
+// a number or a truth value is text, and a list, an object or null is not.
 func (s Schema) valueOf(name, written string) json.RawMessage {
-	var schema struct {
-		Properties map[string]struct{ Type, AnyOf, OneOf, Enum json.RawMessage }
+	asText, _ := json.Marshal(written) // of a string
+	asJSON := []byte(cmp.Or(pythonValues[strings.TrimSpace(written)], strings.TrimSpace(written)))
+	switch {
+	case !json.Valid(asJSON) || !s.allows(name, asJSON):
+		return asText
+	case s.allows(name, asText) && !bytes.ContainsAny(asJSON[:1], "[{n"):
+		return asText
 	}
-	_ = json.Unmarshal([]byte(s), &schema) // of an unknown tool, which is refused later
-	p := schema.Properties[name]
-	takesText := bytes.Contains(slices.Concat(p.Type, p.AnyOf, p.OneOf), []byte(`"string"`)) || bytes.Contains(p.Enum, []byte(`"`))
-	value := cmp.Or(pythonValues[strings.TrimSpace(written)], written)
-	if !takesText && json.Valid([]byte(value)) {
-		return json.RawMessage(value)
-	}
-	text, _ := json.Marshal(written) // of a string
-	return text
+	return asJSON
+}
+
+// allows looks at one argument alone.
+func (s Schema) allows(name string, value json.RawMessage) bool {
+	arguments, _ := json.Marshal(map[string]json.RawMessage{name: value}) // which is JSON
+	broken, err := s.faultsOf(arguments)
+	isOfTheValue := func(fault *jsonschema.ValidationError) bool { return len(fault.InstanceLocation) > 0 }
+	return err == nil && !slices.ContainsFunc(broken, isOfTheValue)
 }

@@ -20,13 +20,15 @@ type Form struct {
 	Parser string // vLLM's name for it
 	// Read returns nothing for a plain reply. A form that writes no types takes them from schemas, by the tool's name.
 	Read func(reply string, schemas map[string]Schema) []Call
+	// IsWholeReply says that nothing may come before a call, not even a thought.
+	IsWholeReply bool
 }
 
 // Forms lists those of Qwen2.5 and Qwen3, of Qwen3.5, and of Llama 3.
 var Forms = []Form{
-	{"hermes", tagged(readTaggedJSON)},
-	{"qwen3_coder", tagged(readXML)},
-	{"llama3_json", readBareJSON},
+	{Parser: "hermes", Read: tagged(readTaggedJSON)},
+	{Parser: "qwen3_coder", Read: tagged(readXML)},
+	{Parser: "llama3_json", Read: readBareJSON, IsWholeReply: true},
 }
 
 const opening, closing = "<tool_call>", "</tool_call>"
@@ -66,9 +68,17 @@ func readJSON(text []byte, argumentsKey string) (c Call) {
 
 var errNoObject = errors.New("the call is not a JSON object")
 
+// ErrNotAlone is for a form that is the whole reply.
+var ErrNotAlone = errors.New("a call must be the whole reply, with nothing before it")
+
+var startOfCall = regexp.MustCompile(`\{\s*"name"\s*:`)
+
 // readBareJSON takes a reply that starts with a brace for calls, which may have semicolons between them.
 func readBareJSON(reply string, _ map[string]Schema) (calls []Call) {
 	reply = strings.TrimSpace(reply)
+	if !strings.HasPrefix(reply, "{") && startOfCall.MatchString(reply) {
+		return []Call{{Fault: ErrNotAlone}}
+	}
 	for strings.HasPrefix(reply, "{") {
 		var object json.RawMessage
 		if json.NewDecoder(strings.NewReader(reply)).Decode(&object) != nil {

@@ -8,7 +8,8 @@ import (
 )
 
 const years Schema = `{"type": "object", "additionalProperties": false, "required": ["to"], "properties": {
-	"to": {"type": "integer"}, "name": {"type": "string"}, "exact": {"type": "boolean"}, "kinds": {"type": "array"},
+	"to": {"type": "integer"}, "name": {"type": "string"}, "exact": {"type": "boolean"}, "id": {"$ref": "#/properties/name"},
+	"kinds": {"anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "null"}]},
 	"era": {"enum": ["1", "2"]}, "note": {"anyOf": [{"type": "string"}, {"type": "null"}]}}}`
 
 func describe(calls []Call) string {
@@ -48,6 +49,7 @@ func TestReplies(t *testing.T) {
 		{
 			{"<function=years>", ""},
 			{xml("to", "7", "name", "7", "exact", "True", "kinds", `["a"]`), `years {"exact":true,"kinds":["a"],"name":"7","to":7}`},
+			{xml("id", "1990", "note", "None", "name", `["a"]`), `years {"id":"1990","name":"[\"a\"]","note":null}`},
 			{xml("era", "1", "note", "2", "to", "soon"), `years {"era":"1","note":"2","to":"soon"}`},
 			{xml("name", " two\n\"lines\"\n") + "\n" + xml(), `years {"name":" two\n\"lines\"\n"} | years {}`},
 			{tag(good), "the call needs one function, between its own tags"},
@@ -55,6 +57,7 @@ func TestReplies(t *testing.T) {
 		},
 		{
 			{"Paris, or {}", ""},
+			{"I will search. " + good, ErrNotAlone.Error()},
 			{` {"name": "f", "parameters": {"q": "};"}}; {"name": "g", "parameters": {}}`, `f {"q":"};"} | g {}`},
 			{`{"name": "f", "parameters": {`, "the call is not a JSON object"},
 			{good, `the call needs a "name", and an object of "parameters"`},

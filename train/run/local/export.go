@@ -3,12 +3,17 @@ package local
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/internal/whole"
@@ -71,7 +76,27 @@ func writeTemplate(checkpoint *model.Checkpoint, dir, template string) error {
 	case rollout.NoTemplate:
 		template = checkpoint.Tokenizer.BareTemplate()
 	}
+	if err := dropTemplate(filepath.Join(dir, "tokenizer_config.json")); err != nil {
+		return err
+	}
 	return os.WriteFile(filepath.Join(dir, "chat_template.jinja"), []byte(template), 0o644)
+}
+
+// dropTemplate takes the model's own out of a tokenizer's config, where llama.cpp's converter would find it first.
+func dropTemplate(path string) error {
+	text, err := records.ReadText(path, nil)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var config map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(text), &config); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	delete(config, "chat_template")
+	without, _ := json.MarshalIndent(config, "", "  ") // of what was JSON
+	return os.WriteFile(path, without, 0o644)
 }
 
 // describeRun writes a run's card and template. It writes nothing for another model, since its protocol is not known.

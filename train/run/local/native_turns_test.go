@@ -11,6 +11,8 @@ import (
 
 	"github.com/forage/forage/internal/shareddata"
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/tokenize"
+	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/internal/scripted"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/reward"
@@ -49,7 +51,9 @@ func TestNativeTurns(t *testing.T) {
 			jsonCall("answer", `{}`) + closed:              results(`Error: there is no tool "answer", only search and years.`),
 			jsonCall("search", `{"q": "Avon"}`) + closed:   results(`Error: search needs the argument "query", as text.`),
 			jsonCall("search", `{"query": null}`) + closed: results(`Error: search needs the argument "query", as text.`),
-			"<think>" + searchFor("Avon") + closed:         results("Error: the thought was never closed."),
+			"<think>x</think> " + closed:                   results("Error: the reply is empty."),
+			"<search>Avon</search>" + closed:               results("Error: tags call nothing: make a tool call."),
+			"So <think>" + searchFor("Avon") + closed:      results("Error: the thought was never closed."),
 			searchFor("Avon") + " and":                     closed + results("Error: the reply was too long, and was cut off."),
 			"<tool_call>" + searchFor("Avon") + closed:     results("Error: the call lacks its closing tag.", river),
 			strings.Repeat(searchFor("Avon"), 3) + closed:  results(river, river, "Error: a reply may make at most 2 calls."),
@@ -65,6 +69,7 @@ func TestNativeTurns(t *testing.T) {
 	t.Run("a plain reply is the answer", func(t *testing.T) {
 		for reply, want := range map[string]string{
 			" England\n": "England", "<think>" + searchFor("Avon") + "</think>Wales": "Wales", "So <answer> Kent </answer>.": "Kent",
+			"<think>a</think><think>b</think>Fife": "Fife",
 		} {
 			a := playNative(t, nativeEnv(t, qwen3), reply+closed)
 			if got, _ := a.Answer(); got != want || !reward.WellFormed(a) {
@@ -130,6 +135,27 @@ func TestNativeTurns(t *testing.T) {
 		}
 	})
 
+	t.Run("so it does where the template has no switch for thinking", func(t *testing.T) {
+		env := nativeEnv(t, tokenizerIn(t, shareddata.QwenTokenizer(t, "Qwen2.5-7B-Instruct")))
+		env.Context = len(playNative(t, env, "England"+closed).Last.Tokens()) + 200
+		env.Searcher = scripted.Finds(strings.Repeat("long ", 300))
+		for thought, want := range map[string]string{"": "assistant\n", "<think>x</think>": "assistant\n<think>\n\n</think>\n\n"} {
+			a := playNative(t, env, thought+searchFor("x")+closed, "England"+closed)
+			if got := spelt(env, a.First.Observation); !strings.HasSuffix(got, want) || a.Last.Call.Argument != "England" {
+				t.Errorf("after %q came %q", thought, got)
+			}
+		}
+	})
+
+	t.Run("a row's prompt that asks for tags is refused", func(t *testing.T) {
+		task := scripted.Task("?")
+		task.Prompt = []dataset.Message{{Role: "user", Content: "Use <search> and </search>."}}
+		_, err := nativeEnv(t, qwen3, recipe.Set("episode.prompt_from_data", true)).Root(t.Context(), task, 1)
+		if err == nil || !strings.Contains(err.Error(), "asks for <search> tags") {
+			t.Errorf("got %v", err)
+		}
+	})
+
 	t.Run("another end token gives way to the template's, even once its result is forgotten", func(t *testing.T) {
 		env := nativeEnv(t, qwen3, recipe.Set("episode.on_full_context", "forget"))
 		env.Context = len(playNative(t, env, "England"+closed).Last.Tokens()) + 600
@@ -184,10 +210,19 @@ func TestLlamasCallsAreBareJSON(t *testing.T) {
 		`{% endif %}<|eot_id|>{% endfor %}{{ '<|start_header_id|>assistant<|end_header_id|>' if add_generation_prompt }}`
 	env := nativeEnv(t, tokenizerIn(t, "../../../tokenize/testdata/llama"), recipe.Set("episode.template", template))
 	const call = `{"name": "search", "parameters": {"query": "Avon"}}`
-	const result = `<|start_header_id|>tool<|end_header_id|>"1. Avon: A river."<|eot_id|>`
-	a := playNative(t, env, call+"; "+call+"<|eot_id|>", "England<|eot_id|>")
-	got, parser := spelt(env, a.First.Observation), must(env.ToolParser())(t)
-	if got != result+result+"<|start_header_id|>assistant<|end_header_id|>" || parser != "llama3_json" {
-		t.Errorf("got %q, for the parser %s", got, parser)
+	result := func(text string) string { return `<|start_header_id|>tool<|end_header_id|>"` + text + `"<|eot_id|>` }
+	for action, want := range map[string]string{
+		call + "; " + call:        result("1. Avon: A river.") + result("Error: a reply may make at most 1 call."),
+		"<think>x</think>" + call: result("Error: a call must be the whole reply, with nothing before it."),
+	} {
+		a := playNative(t, env, action+"<|eot_id|>", "England<|eot_id|>")
+		if got := spelt(env, a.First.Observation); got != want+"<|start_header_id|>assistant<|end_header_id|>" {
+			t.Errorf("after %q came %q", action, got)
+		}
+	}
+	in := inputs{settings: recipe.Settings{Episode: env.Protocol}}
+	in.prompter = prompter{protocol: env.Protocol, tokenizer: env.Tokenizer.(*tokenize.Tokenizer)}
+	if parser := must(env.ToolParser())(t); parser != "llama3_json" || in.describeMuteCalls() == "" {
+		t.Errorf("the parser is %s, and the prompt's request for thoughts gives the warning %q", parser, in.describeMuteCalls())
 	}
 }

@@ -23,6 +23,14 @@ import (
 
 // Settings applies overrides to the defaults of this machine's device, and checks the result.
 func (m *Machine) Settings(overrides ...recipe.Override) (recipe.Settings, error) {
+	named, _ := recipe.Load(false, recipe.Within(overrides, "model")...) // a mistake in which is reported below
+	trained, err := protocolOfRun(named.Model)
+	if err != nil {
+		return named, err
+	}
+	if trained.Kind == rollout.Native {
+		overrides = append([]recipe.Override{recipe.Set("episode.protocol", rollout.Native)}, overrides...)
+	}
 	settings, err := recipe.Load(m.IsGPU(), overrides...)
 	if err != nil {
 		return settings, usage.Mark(err)
@@ -34,9 +42,7 @@ func (m *Machine) Settings(overrides ...recipe.Override) (recipe.Settings, error
 		return settings, usage.Errorf("loss.kind must be %s, and not %q", english.WordSeries(kinds, "or"), settings.Loss.Kind)
 	}
 	if len(recipe.Within(overrides, "episode.template")) == 0 {
-		if settings.Episode.Template, err = templateOfRun(settings.Model); err != nil {
-			return settings, err
-		}
+		settings.Episode.Template = trained.Template
 	}
 	if err := readTemplate(&settings.Episode.Template); err != nil {
 		return settings, usage.Errorf("episode.template: %w", err)
@@ -44,23 +50,22 @@ func (m *Machine) Settings(overrides ...recipe.Override) (recipe.Settings, error
 	return settings, m.checkURLs(settings)
 }
 
-// templateOfRun returns the episode.template of a model that is a run or one of its checkpoints, since that belongs to the weights.
-func templateOfRun(model string) (string, error) {
-	if model == "" {
-		return "", nil
-	}
+// protocolOfRun has the template and the kind of protocol of a model that is a run or one of its checkpoints, since those belong
+// to the weights. For any other model they are the defaults.
+func protocolOfRun(model string) (rollout.Protocol, error) {
+	var stored []recipe.Override
 	folder, _, isOfARun := rundir.Of(model)
 	if dir, _, isRun := rundir.Split(model); isRun {
-		folder = &rundir.Run{Dir: dir}
-	} else if !isOfARun {
-		return "", nil
+		folder, isOfARun = &rundir.Run{Dir: dir}, true
 	}
-	stored, err := recipe.ReadConfig(folder.ConfigPath())
-	if err != nil {
-		return "", err
+	if model != "" && isOfARun {
+		var err error
+		if stored, err = recipe.ReadConfig(folder.ConfigPath()); err != nil {
+			return rollout.Protocol{}, err
+		}
 	}
-	trained, err := recipe.Load(false, recipe.Within(stored, "episode.template")...)
-	return trained.Episode.Template, err
+	trained, err := recipe.Load(false, recipe.Within(stored, "episode.template", "episode.protocol")...)
+	return trained.Episode, err
 }
 
 // readTemplate puts a file's text in place of its name, so that a run keeps the template that it was trained with.

@@ -53,7 +53,7 @@ func (m *Machine) estimate(p Plan, sample estimate.Sample) (Estimate, error) {
 }
 
 func (m *Machine) estimateStep(p Plan, sample estimate.Sample) (mean StepSeconds, rates string, err error) {
-	policy := model.Tenant{Architecture: p.policy, Options: p.Options}
+	policy := model.Tenant{Architecture: p.policy, Options: p.Options, Teacher: p.teacher}
 	share := sample.Scale / float64(len(sample.Steps))
 	for _, step := range sample.Steps {
 		var own model.StepSeconds

@@ -10,8 +10,11 @@ import (
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/dataset/audit"
+	"github.com/forage/forage/train/internal/thought"
+	"github.com/forage/forage/train/internal/toolcall"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/reward"
+	"github.com/forage/forage/train/rollout"
 )
 
 // warnOf notes what is doubtful in a run, and does not stop it. A dry run and a real one say the same.
@@ -33,7 +36,7 @@ func (m *Machine) warnOf(in *inputs) {
 			m.warn(r.Advice(s.Reward.Match))
 		}
 	}
-	m.warn(describeIdleClips(s), describeWideClips(s))
+	m.warn(describeIdleClips(s), describeWideClips(s), in.describeMuteCalls())
 }
 
 // warn passes over a sentence that is empty.
@@ -85,4 +88,18 @@ func describeWideClips(s recipe.Settings) string {
 	}
 	return "gspo clips the ratio of a whole episode, which moves far less than a token's, so clips of 0.1 and more will hardly act. " +
 		"Its paper has loss.clip_low=3e-4 and loss.clip_high=4e-4."
+}
+
+// describeMuteCalls is for a prompt that asks for thoughts, under a chat template whose calls have no room for one.
+func (in *inputs) describeMuteCalls() string {
+	e := in.settings.Episode
+	if e.Kind != rollout.Native || !strings.Contains(e.System+e.Prompt, thought.Opening) {
+		return ""
+	}
+	parser, _ := in.prompter.env(nil, nil).ToolParser() // a failure of which has been reported
+	if !slices.ContainsFunc(toolcall.Forms, func(f toolcall.Form) bool { return f.Parser == parser && f.IsWholeReply }) {
+		return ""
+	}
+	return "the prompt asks for a thought, but this model's tool call must be its whole reply. " +
+		"Change episode.prompt, and use no reward that needs thoughts, such as reward.judge.think or reward.gate.rule=deliberate."
 }

@@ -45,9 +45,10 @@ def answer(question: str) -> str:
         options["chat_template_kwargs"] = {"enable_thinking": P["thinking"] == "on"}
     for _ in range(P["turns"] + 1):
         reply = post(server + "/v1/chat/completions", messages=messages, **options)["choices"][0]["message"]
+        content = str(reply.get("content") or "").strip()  # the template writes its own line break before a call
         if not reply.get("tool_calls"):
-            return str(reply["content"] or "").split("</think>", 1)[-1].strip()
-        messages.append(reply)
+            return content.split("</think>")[-1].strip()
+        messages.append(reply | {"content": content})
         for call in reply["tool_calls"]:
             result = run(call["function"]["name"], call["function"]["arguments"])
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
