@@ -55,8 +55,9 @@ def conversation(thought: str) -> list[dict[str, Any]]:
 
 def record(model: str, template_of: str, thought: str, **variables: bool) -> list[int]:
     with tempfile.TemporaryDirectory() as folder:
-        for path in "Qwen2.5-7B-Instruct/vocab.json", "Qwen2.5-7B-Instruct/merges.txt", f"{model}/tokenizer_config.json":
-            shutil.copy(QWEN / path, folder)
+        shutil.copy(QWEN / "Qwen2.5-7B-Instruct/vocab.json", folder)
+        shutil.copy(QWEN / "Qwen2.5-7B-Instruct/merges.txt", folder)
+        shutil.copy(QWEN / model / "tokenizer_config.json", folder)
         tokenizer = AutoTokenizer.from_pretrained(folder)
     template = json.loads((QWEN / template_of / "tokenizer_config.json").read_text())["chat_template"]
     options = {"tools": TOOLS, "chat_template": template, "return_dict": False}
