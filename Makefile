@@ -106,7 +106,7 @@ clients-python: $(call python_with,cmd/forage/testdata/clients/requirements.txt)
 	@echo $<
 
 acceptance: native
-	FORAGE_TEST_ACCEPTANCE=1 go test -v -count=1 -timeout 90m -run 'EveryDemoLearns|DemoLearnsWith|LearnsWithALag|KillsLoseNothing' ./cmd/forage ./train/run/local
+	FORAGE_TEST_ACCEPTANCE=1 go test -v -count=1 -timeout 90m -run 'EveryDemoLearns|DemoLearns(With|By)|FromATeacher|LearnsWithALag|KillsLoseNothing' ./cmd/forage ./train/run/local
 	go test -race -short -timeout 60m ./...
 
 # GPU checks

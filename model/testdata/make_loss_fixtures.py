@@ -37,7 +37,7 @@ def surrogate(
 
 
 def write(kind: str, batch: list[dict[str, Any]]) -> None:
-    o = {"Kind": kind, "Temperature": 0.8, "Entropy": 0.05} | OBJECTIVES[kind]
+    o: dict[str, Any] = {"Kind": kind, "Temperature": 0.8, "Entropy": 0.05} | OBJECTIVES[kind]
     model, losses, limited = load(HERE / "qwen3"), [], []
     for sequence in batch:
         column = {key: torch.tensor([t[key] for t in sequence["Targets"]]) for key in sequence["Targets"][0]}
