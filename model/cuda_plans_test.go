@@ -93,7 +93,7 @@ func cudaCases() map[string]cudaCase {
 // variations are the cases whose cards and kinds of layer and of attention all appear in others.
 var variations = []string{
 	"3B, LoRA, 32 slots, 24 GB", "7B on 8, a reference", "zerosearch, a 7B simulator", "a 7B teacher, entropies",
-	"Qwen3.5-9B on 8", "Qwen3.5-4B, LoRA, on an A100", "Qwen3.5-4B, LoRA, deterministic",
+	"Qwen3.5-9B on 8", "Qwen3.5-4B, LoRA, on an A100", "Qwen3.5-4B, LoRA, deterministic", "s3-r1", "zerosearch",
 }
 
 // testPlans takes each plan that forage plan prints through a step on a device that is only
