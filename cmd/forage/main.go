@@ -60,7 +60,7 @@ func newApp() *cli.App {
 	app := &cli.App{
 		Name: "forage", Usage: "Train a language model to answer questions by searching.", Version: version,
 		Commands: []*cli.Command{
-			demoCommand(), trainCommand(), sftCommand(), synthCommand(), evalCommand(), compareCommand(),
+			demoCommand(), learnCommand(), trainCommand(), sftCommand(), synthCommand(), evalCommand(), compareCommand(),
 			viewCommand(), askCommand(), indexCommand(), searchCommand(), dataCommand(), splitCommand(),
 			serveCommand(), scoreCommand(), exportCommand(), planCommand(), doctorCommand(), completionCommand(),
 		},

@@ -2,9 +2,11 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/forage/forage/internal/whole"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/reward"
+	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/run/local"
 )
 
@@ -41,25 +44,25 @@ func splitQuestions(c *cli.Context, m *local.Machine) error {
 	if err != nil {
 		return err
 	}
-	groups, err := sameQuestions(files)
+	groups, err := inseparable(files)
 	if err != nil {
 		return err
 	}
-	wanted := (len(groups) + 4) / 5
+	total := 0
+	for _, g := range groups {
+		total += g.questions
+	}
+	wanted := (total + 4) / 5
 	if c.IsSet("test") {
 		wanted = c.Int("test")
 	}
-	if wanted >= len(groups) {
-		return usagef(c, "there are %d distinct questions, so holding out %d leaves none to train on: lower --test", len(groups), wanted)
+	switch {
+	case wanted >= total:
+		return usagef(c, "there are %d distinct questions, so holding out %d leaves none to train on: lower --test", total, wanted)
+	case len(groups) == 1:
+		return errors.New("all the questions have one document_group, as those of a single document do, so none can be held out")
 	}
-	var train, test []json.RawMessage
-	for i, place := range rand.New(rand.NewPCG(c.Uint64("seed"), 0)).Perm(len(groups)) {
-		if i < wanted {
-			test = append(test, groups[place]...)
-		} else {
-			train = append(train, groups[place]...)
-		}
-	}
+	train, test := holdOut(groups, wanted, c.Uint64("seed"))
 	err = whole.Dir(c.String("out"), func(dir string) error {
 		if err := records.Write(filepath.Join(dir, "train.jsonl"), train); err != nil {
 			return err
@@ -73,24 +76,56 @@ func splitQuestions(c *cli.Context, m *local.Machine) error {
 		len(train), filepath.Join(c.String("out"), "train.jsonl"), len(test), filepath.Join(c.String("out"), "test.jsonl"))
 }
 
-// sameQuestions groups the rows that ask the same, so that none is both trained on and held out.
-func sameQuestions(files []*dataset.File) (groups [][]json.RawMessage, err error) {
-	places := map[string]int{}
-	for _, file := range files {
-		for _, q := range file.Questions {
-			text := reward.Normalize(q.Text)
-			if _, seen := places[text]; !seen {
-				places[text] = len(groups)
-				groups = append(groups, nil)
-			}
-			row, err := wholeRow(q)
-			if err != nil {
-				return nil, err
-			}
-			groups[places[text]] = append(groups[places[text]], row)
+// A questionGroup is rows that must not be both trained on and held out.
+type questionGroup struct {
+	rows      []json.RawMessage
+	questions int // that are distinct
+}
+
+// inseparable groups the rows that were made from the same documents and, of the others, those that ask the same.
+func inseparable(files []*dataset.File) (groups []questionGroup, err error) {
+	ofQuestion, ofDocuments := map[string]int{}, map[string]int{}
+	for _, task := range rollout.Tasks(files...) {
+		row, err := wholeRow(task.Question)
+		if err != nil {
+			return nil, err
 		}
+		text, documents := reward.Normalize(task.Text), string(task.Extra["document_group"])
+		place, wasAsked := ofQuestion[text]
+		isKnown := wasAsked
+		if !wasAsked && documents != "" {
+			place, isKnown = ofDocuments[documents]
+		}
+		if !isKnown {
+			place = len(groups)
+			groups = append(groups, questionGroup{})
+			ofDocuments[documents] = place
+		}
+		if !wasAsked {
+			ofQuestion[text] = place
+			groups[place].questions++
+		}
+		groups[place].rows = append(groups[place].rows, row)
 	}
 	return groups, nil
+}
+
+// holdOut shuffles the groups, and holds out each that brings the count nearer to what is wanted. If none does, it takes the smallest.
+func holdOut(groups []questionGroup, wanted int, seed uint64) (train, test []json.RawMessage) {
+	smallest := slices.MinFunc(groups, func(a, b questionGroup) int { return a.questions - b.questions })
+	wanted = max(wanted, smallest.questions)
+	held := 0
+	for i, place := range rand.New(rand.NewPCG(seed, 0)).Perm(len(groups)) {
+		g := groups[place]
+		isLastToTrainOn := train == nil && i == len(groups)-1
+		if g.questions < 2*(wanted-held) && !isLastToTrainOn {
+			test = append(test, g.rows...)
+			held += g.questions
+		} else {
+			train = append(train, g.rows...)
+		}
+	}
+	return train, test
 }
 
 // wholeRow adds to a question's row what only its file said of it.

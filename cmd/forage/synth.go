@@ -19,7 +19,7 @@ func synthCommand() *cli.Command {
 		Name: "synth", Usage: "Make training data.", Action: chooseCommand,
 		UsageText: "forage synth demos --data musique_train.jsonl --out demos.jsonl",
 		Subcommands: []*cli.Command{{
-			Name: "demos", Usage: "Write episodes for forage sft, from gold evidence and real searches.",
+			Name: "demos", Usage: "Write episodes for forage sft, from real searches that reach the evidence or the answer.",
 			UsageText: "forage synth demos --data musique_train.jsonl --out demos.jsonl",
 			Flags:     synthFlags(indexFlag(), warmStartFlag()),
 			Action:    synthesize("demonstrations"),
@@ -32,10 +32,12 @@ func synthCommand() *cli.Command {
 				listFlag("index", indexUsage+" Repeat it to try each query on more.")),
 			Action: synthesize("questions with keys"),
 		}, {
-			Name: "questions", Usage: "Write S3-R1's new questions, from the evidence of those that a model finds hard.",
-			UsageText: "forage synth questions --model runs/a " + writer + " --data musique_train.jsonl --out new.jsonl",
-			Flags:     synthFlags(modelFlag(), baseFlag(), indexFlag()),
-			Action:    synthesize("new questions"),
+			Name:  "questions",
+			Usage: "Write questions from the passages of an index or, with --data, from the evidence of those that a model finds hard.",
+			UsageText: "forage synth questions --index notes.idx --out questions.jsonl\n" +
+				"forage synth questions --model runs/a " + writer + " --data musique_train.jsonl --out new.jsonl",
+			Flags:  synthFlags(modelFlag(), baseFlag(), indexFlag()),
+			Action: synthesize("new questions"),
 		}, {
 			Name: "simulator", Usage: "Write a model's real searches, judged useful or noisy, to fine-tune ZeroSearch's simulator on.",
 			UsageText: "forage synth simulator --model runs/warm " + writer + " --data train.jsonl --index wiki.idx --out searches.jsonl",
@@ -57,7 +59,11 @@ func synthFlags(own ...cli.Flag) []cli.Flag {
 // synthesize makes the action of a subcommand, which writes rows of this name.
 func synthesize(rows string) cli.ActionFunc {
 	return onDevices(func(c *cli.Context, m *local.Machine) error {
-		if err := expect(c, 0, 0, "data", "out"); err != nil {
+		input := "data"
+		if c.Command.Name == "questions" && c.IsSet("index") && !c.IsSet("data") {
+			input = "index"
+		}
+		if err := expect(c, 0, 0, input, "out"); err != nil {
 			return err
 		}
 		settings, err := inferenceSettings(c, m)

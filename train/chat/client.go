@@ -60,7 +60,7 @@ func converse[T any](ctx context.Context, c *Client, r lm.ChatRequest, read func
 			return value, err
 		}
 		hadText := strings.TrimSpace(reply.Text) != ""
-		reply.Text = withoutReasoning(reply.Text)
+		reply.Text = thought.Without(reply.Text)
 		cause := errors.New("it is empty")
 		if strings.TrimSpace(reply.Text) != "" {
 			value, cause = read(reply)
@@ -81,14 +81,6 @@ func converse[T any](ctx context.Context, c *Client, r lm.ChatRequest, read func
 			{Role: "user", Content: template.Fill(c.settings.CorrectionPrompt, "cause", cause.Error())},
 		})
 	}
-}
-
-// withoutReasoning leaves out what a reasoning model thinks before it replies.
-func withoutReasoning(text string) string {
-	if _, after, isOver := strings.Cut(text, thought.Closing); isOver || strings.HasPrefix(strings.TrimSpace(text), thought.Opening) {
-		return after
-	}
-	return text
 }
 
 func (c *Client) reply(ctx context.Context, r lm.ChatRequest) (lm.Reply, error) {

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
+	"github.com/forage/forage/train/internal/thought"
 	"github.com/forage/forage/train/reward"
 	"github.com/forage/forage/train/rollout"
 )
@@ -30,6 +32,9 @@ type Settings struct {
 	ClosedPrompt string `yaml:"closed_prompt"`
 	// Episodes sampled for each question in evaluation, which give pass@k. With more than one, an `eval.temperature` of 0 becomes 1.
 	Samples int `yaml:"samples"`
+	// If true, an episode that gives no answer is scored on its first reply that calls no tool. That is fair to a model that has
+	// never learned the tags.
+	PlainReplies bool `yaml:"plain_replies"`
 
 	// One file, or a list, of [held-out questions](evaluating.md#during-training) to evaluate on during training. If empty, there is no
 	// such evaluation.
@@ -125,5 +130,24 @@ func (j Job) play(ctx context.Context, env rollout.Env, rounds int, task *rollou
 			return nil, err
 		}
 	}
-	return env.Play(ctx, task, seed, j.Samples)
+	group, err := env.Play(ctx, task, seed, j.Samples)
+	if err == nil && j.PlainReplies {
+		for _, a := range group {
+			takePlainReply(a)
+		}
+	}
+	return group, err
+}
+
+// takePlainReply leaves the episode's end as it was, so that it still counts as ill formed.
+func takePlainReply(a rollout.Attempt) {
+	if _, isAnswered := a.Answer(); isAnswered {
+		return
+	}
+	for _, turn := range a.Turns() {
+		if turn.Call.Tool == rollout.Invalid {
+			a.Last.Call = rollout.Call{Tool: rollout.Answer, Argument: strings.TrimSpace(thought.Without(turn.Text))}
+			return
+		}
+	}
 }

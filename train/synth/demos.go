@@ -91,7 +91,8 @@ func proposal(solved rollout.Demonstration, q dataset.Question) rollout.Demonstr
 	return rollout.Demonstration{ID: solved.ID, Document: hops[0].Gold, Turns: turns}
 }
 
-// Demonstrations is Demonstrate for every task. With proposals, each also gives a proposer's episode.
+// Demonstrations is Demonstrate for every task. For one that names no evidence, it first looks for passages that hold the answer.
+// With proposals, each also gives a proposer's episode.
 func (p Pipeline) Demonstrations(
 	ctx context.Context, tasks []*rollout.Task, searcher search.Searcher, proposals bool,
 ) (Yield[rollout.Demonstration], error) {
@@ -99,13 +100,24 @@ func (p Pipeline) Demonstrations(
 		if p.Protocol.PromptFromData && len(t.Prompt) == 0 {
 			return fmt.Errorf(`%s:%d: the question has no "prompt": set episode.prompt_from_data=false`, t.File, t.Line)
 		}
-		d, reason, err := Demonstrate(ctx, t.Question, searcher, p.Protocol)
+		q := t.Question
+		if hopsOf(q) == nil {
+			var err error
+			if q.Hops, err = findHops(ctx, q, searcher, p.Protocol); err != nil {
+				return err
+			}
+			if q.Hops == nil {
+				t.drop(answerNotFound, nil, "")
+				return nil
+			}
+		}
+		d, reason, err := Demonstrate(ctx, q, searcher, p.Protocol)
 		switch {
 		case err != nil:
 		case reason != "":
 			t.drop(reason, nil, "")
 		case proposals:
-			t.kept = append(t.kept, d, proposal(d, t.Question))
+			t.kept = append(t.kept, d, proposal(d, q))
 		default:
 			t.kept = append(t.kept, d)
 		}

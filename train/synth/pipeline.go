@@ -57,13 +57,15 @@ type Stage struct {
 	Count int    `json:"count"`
 }
 
-// A Labelled row is a question that a model wrote, wholly or in part.
+// A Labelled row is a question that a model or rules wrote, wholly or in part.
 type Labelled struct {
 	dataset.Row
 	ModelLabelled bool     `json:"model_labelled"`
 	LabelledBy    string   `json:"labelled_by,omitempty"`
 	SubQuestions  []string `json:"sub_questions,omitempty"`
 	Anchor        string   `json:"anchor_id,omitempty"`
+	// DocumentGroup, from 1, is shared by all the questions that were made from one document.
+	DocumentGroup int `json:"document_group,omitempty"`
 }
 
 func (p Pipeline) label(q dataset.Question) Labelled {

@@ -20,6 +20,28 @@ type Settings struct {
 	Questions QuestionSettings `yaml:"questions"`
 	// The settings of `forage synth simulator`.
 	Simulator SearchSettings `yaml:"simulator"`
+	// The settings of `forage synth questions` when it is given an index and no data.
+	Documents DocumentSettings `yaml:"documents"`
+}
+
+// DocumentSettings are those of FromDocuments.
+type DocumentSettings struct {
+	// The most [questions that are made from an index](synth.md#questions-from-documents), before the checks drop some. `--limit` lowers it.
+	Count int `yaml:"count"`
+	// The share of those questions, from 0 to 1, that have two hops, if enough passages share names.
+	TwoHopShare float64 `yaml:"two_hop_share"`
+	// If true, rules make the questions from an index even though a model is named.
+	ByRules bool `yaml:"by_rules"`
+	// The F1, from 0 to 1, at which the second model counts as having answered a question that it wrote from an index. It must reach
+	// that with the question's passages, and must not with none, or with one of two.
+	MinF1 float64 `yaml:"min_f1"`
+	// The prompt that asks for a question and its answer from one passage of an index. It must hold `{passages}`.
+	Prompt string `yaml:"prompt"`
+	// The prompt that asks for a question of two hops, as lines that start with `First:`, `Second:`, `Question:` and `Answer:`.
+	// It must hold `{passages}`, and the `{name}` that the two share.
+	TwoHopPrompt string `yaml:"two_hop_prompt"`
+	// The prompt that asks the second model to answer a question from memory, in order to check it. It must hold `{question}`.
+	ClosedPrompt string `yaml:"closed_prompt"`
 }
 
 // SearchSettings are those of Searches.
@@ -82,6 +104,9 @@ func Defaults() Settings {
 			Samples: 8, AnchorShare: 0.5, MaxAnchors: 10000, MaxSimilarity: 0.7, MinOracleF1: 0.8, MinRetrievalF1: 0.7, Top: 40,
 			Prompt: newQuestionPrompt, ReaderPrompt: readerPrompt,
 		},
+		Documents: DocumentSettings{
+			Count: 4000, TwoHopShare: 0.2, MinF1: 0.6, Prompt: oneHopPrompt, TwoHopPrompt: twoHopPrompt, ClosedPrompt: closedPrompt,
+		},
 	}
 }
 
@@ -107,13 +132,41 @@ func (s Settings) Validate() error {
 	case q.MinRetrievalF1 > 1:
 		return errors.New("questions.min_retrieval_f1 must be at most 1")
 	}
-	for _, t := range [][]string{
+	if err := s.Documents.validate(); err != nil {
+		return fmt.Errorf("documents.%w", err)
+	}
+	return checkPrompts([][]string{
 		{"queries.question_prompt", s.Queries.QuestionPrompt, "step", "question"},
 		{"queries.prompt", s.Queries.Prompt, "question", "count"},
 		{"questions.prompt", s.Questions.Prompt, "passages", "question"},
 		{"questions.reader_prompt", s.Questions.ReaderPrompt, "passages", "question"},
 		{"questions.reader_prompt", s.Questions.ReaderPrompt, "question", "passages"},
-	} {
+	})
+}
+
+// validate accepts the zero value, which is that of a program that fills in only the settings that it uses.
+func (s DocumentSettings) validate() error {
+	switch {
+	case s == DocumentSettings{}:
+		return nil
+	case s.Count < 1:
+		return errors.New("count must be at least 1")
+	case s.TwoHopShare > 1:
+		return errors.New("two_hop_share must be at most 1")
+	case s.MinF1 <= 0 || s.MinF1 > 1:
+		return errors.New("min_f1 must be above 0, and at most 1")
+	}
+	return checkPrompts([][]string{
+		{"prompt", s.Prompt, "passages"},
+		{"two_hop_prompt", s.TwoHopPrompt, "passages", "name"},
+		{"two_hop_prompt", s.TwoHopPrompt, "name", "passages"},
+		{"closed_prompt", s.ClosedPrompt, "question"},
+	})
+}
+
+// checkPrompts takes for each its key, its text, a placeholder that it must hold, and those that it may.
+func checkPrompts(prompts [][]string) error {
+	for _, t := range prompts {
 		if err := template.Check(t[1], t[2], t[3:]...); err != nil {
 			return fmt.Errorf("%s %w", t[0], err)
 		}

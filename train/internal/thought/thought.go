@@ -53,3 +53,11 @@ func Whole(tokenizer lm.Tokenizer, context, reply []int32) string {
 	}
 	return Begun(tokenizer, context) + text
 }
+
+// Without leaves out what a reasoning model thinks before it replies.
+func Without(text string) string {
+	if _, after, isOver := strings.Cut(text, Closing); isOver || strings.HasPrefix(strings.TrimSpace(text), Opening) {
+		return after
+	}
+	return text
+}

@@ -19,7 +19,8 @@ import (
 	"github.com/forage/forage/train/synth"
 )
 
-// A Synthesis makes training data from the settings' data. docs/synth.md describes each kind.
+// A Synthesis makes training data from the settings' data, or questions from their index if they name no data.
+// docs/synth.md describes each kind.
 type Synthesis struct {
 	Kind     string // demos, queries, questions or simulator
 	Settings recipe.Settings
@@ -59,6 +60,12 @@ func (m *Machine) Synthesize(ctx context.Context, s Synthesis) (Synthesized, err
 	if err := whole.CheckFileUnused(s.Out); err != nil {
 		return Synthesized{}, err
 	}
+	if s.Kind == "questions" && len(s.Settings.Data) == 0 {
+		write = pipeline.fromDocuments
+		if s.Limit > 0 {
+			s.Settings.Synth.Documents.Count = min(s.Settings.Synth.Documents.Count, s.Limit)
+		}
+	}
 	files, err := m.QuestionsBy(ctx, s.Settings, s.Settings.Data...)
 	if err != nil {
 		return Synthesized{}, err
@@ -88,11 +95,17 @@ type writer struct {
 
 // stage returns the pipeline of one pass over some items. Its progress ends with the machine's present scope.
 func (p pipeline) stage(w writer, title string, items int) synth.Pipeline {
+	stage := p.askingOf(w)
 	done, end := p.machine.options.Progress(title, items)
 	p.machine.onClose(end)
+	stage.Progress = done
+	return stage
+}
+
+func (p pipeline) askingOf(w writer) synth.Pipeline {
 	return synth.Pipeline{
 		Settings: p.settings.Synth, Protocol: p.settings.Episode, Seed: lm.Seed(p.settings.Seed),
-		Writer: w.client, Label: w.name, Progress: done, Match: p.settings.Reward.Match,
+		Writer: w.client, Label: w.name, Match: p.settings.Reward.Match,
 	}
 }
 
