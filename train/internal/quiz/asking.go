@@ -51,12 +51,13 @@ const vagueAdjectives = "many several various few new different certain large sm
 
 func (a asker) gapForAmount(amount, things phrase) gap {
 	switch {
-	case amount.has("% percent"):
+	case amount.has("percent") || strings.Contains(amount.String(), "%"):
 		return gap{strings.TrimSpace("What percentage " + ofPhrase(things).String()), amount, Number}
 	case amount.hasTag("$"):
 		return gap{"How much", amount, Number}
 	case len(things) == 1 && things[0].is("years months weeks days hours minutes seconds centuries decades"):
 		return gap{"How many " + things.String(), amount, Number}
+	case things.hasTag("CC CD"), things.at(0).is("thousand million billion"):
 	case things.head().isTagged(plurals) || things.at(0).is("of"):
 		return gap{"How many " + things.String(), amount, Number}
 	}
@@ -96,17 +97,17 @@ func (a asker) gapForPart(p part) (_ gap, keepsLead bool) {
 // A draft is a question that has yet to be checked.
 type draft struct {
 	gap
-	body phrase
-	// relative is the question as a relative clause, without its "that".
-	relative phrase
+	body         phrase
+	isForSubject bool
 }
 
 func (a asker) drafts(c clause) (all []draft) {
 	if len(c.parts) == 0 || c.verbs.has("not n't never") {
 		return nil
 	}
-	predicate := slices.Concat(c.verbs, a.shortened(c.parts, c.rest))
-	all = append(all, draft{a.gapFor(c.subject), predicate, predicate})
+	if g := a.gapFor(c.subject); agrees(g, c.verbs) && c.isWhole() {
+		all = append(all, draft{g, slices.Concat(c.verbs, a.shortened(c.parts, c.rest)), true})
+	}
 	auxiliary, verbs := a.inverted(c.verbs)
 	if auxiliary == nil {
 		return all
@@ -124,20 +125,23 @@ func (a asker) drafts(c clause) (all []draft) {
 		if keepsLead {
 			others = append(others, p.lead...)
 		}
-		others = append(others, adjuncts(c.parts[i+1:])...)
-		d := draft{gap: g, body: slices.Concat(auxiliary, c.subject, verbs, others)}
-		if keepsLead {
-			d.relative = slices.Concat(c.subject, c.verbs, others)
+		if isStranded := keepsLead && len(p.lead) > 0; !isStranded || i+1 < len(c.parts) && c.parts[i+1].isTime() {
+			others = append(others, adjuncts(c.parts[i+1:])...)
 		}
-		all = append(all, d)
+		all = append(all, draft{gap: g, body: slices.Concat(auxiliary, c.subject, verbs, others)})
 	}
 	return all
 }
+
+// agrees refuses "What include", since a bare What is singular.
+func agrees(g gap, verbs phrase) bool { return g.asking != "What" || !verbs.hasTag("VBP") || verbs.has("are") }
 
 // canLeave reports whether a part's noun can be moved to the front. That of a phrase which only describes another noun cannot.
 func canLeave(c clause, i int, g gap) bool {
 	isAfterACopula := c.verbs.last().is(copulas) && len(c.parts[0].lead) == 0
 	switch p := c.parts[i]; {
+	case p.lead.last().isTagged("VBG VBN "+adjectives) && p.lead.hasTag("IN"), p.lead.has("upon"):
+		return false // since the lead may belong to the noun, or to a name
 	case i == 0:
 		return true
 	case i > 2 || isAfterACopula || !c.parts[i-1].isPlain():
@@ -145,14 +149,14 @@ func canLeave(c clause, i int, g gap) bool {
 	case g.kind == Thing:
 		return i == 1 && len(c.parts[0].lead) == 0 && len(p.lead) == 1 && p.lead[0].is("to into from with for as")
 	default:
-		return len(p.lead) == 1 && p.lead[0].isTagged("IN TO") || p.lead.at(0).tag == "TO"
+		return len(p.lead) == 1 && p.lead[0].isTagged("IN TO") && (i == 1 || g.kind == Date)
 	}
 }
 
 // adjuncts returns the times and the named places or things that follow a gap, which tell the question from others.
 func adjuncts(parts []part) (kept phrase) {
 	for _, p := range parts {
-		if len(p.lead) != 1 || !p.isPlain() || p.noun.points() {
+		if len(p.lead) != 1 || !p.isPlain() || p.noun.points() || !p.noun.hasTag(properNouns+" CD") {
 			break
 		}
 		kept = append(kept, p.words()...)

@@ -10,6 +10,9 @@ type clause struct {
 	rest    phrase // such as a relative clause, which can only be kept whole
 }
 
+// isWhole reports that what follows the parts was not cut off in the middle.
+func (c clause) isWhole() bool { return c.rest == nil || c.rest.last().isTagged(nouns+" CD VB VBN VBD "+adjectives) }
+
 // A part is an object, or a noun phrase and the words that lead to it, such as a preposition.
 type part struct {
 	lead, noun phrase
@@ -85,7 +88,7 @@ func readClause(p phrase, before []clause, earlier phrase) (c clause, length int
 	if c.subject == nil || verbs == 0 {
 		return clause{}, 0
 	}
-	c.verbs = slices.DeleteFunc(slices.Clone(p[length:length+verbs]), func(w word) bool { return w.is(linkingAdverbs) })
+	c.verbs = slices.DeleteFunc(slices.Clone(p[length:length+verbs]), isLinkingAdverb)
 	length += verbs
 	for {
 		next := readPart(p[length:])
@@ -101,7 +104,9 @@ func readClause(p phrase, before []clause, earlier phrase) (c clause, length int
 	return c, length + len(c.rest)
 }
 
-const linkingAdverbs = "also then thus therefore however instead nevertheless again still later subsequently"
+func isLinkingAdverb(w word) bool {
+	return w.isTagged(adverbs) && w.is("also then thus therefore however instead nevertheless again still later subsequently")
+}
 
 func endsAClause(w word) bool { return w.is(", ; : . and but while although though whereas") }
 
@@ -114,6 +119,9 @@ func readSubject(p phrase, before []clause, earlier phrase) (subject phrase, len
 		}
 		return parts[len(parts)-1].noun, 1
 	case before != nil && verbGroup(p) > 0:
+		if before[len(before)-1].verbs.has(copulas) && !isAuxiliary(first) { // which may be passive too, as in "was built and named"
+			return nil, 0
+		}
 		return before[len(before)-1].subject, 0
 	case first.is("he she") && !earlier.isName(), first.is("it they") && first.is("they") != earlier.head().isTagged(plurals):
 		return nil, 0
@@ -127,11 +135,7 @@ func readSubject(p phrase, before []clause, earlier phrase) (subject phrase, len
 	if length == 0 {
 		return nil, 0
 	}
-	subject = slices.Clone(p[:length])
-	if !subject[0].isTagged(properNouns) && !subject.at(1).isTagged(properNouns) || subject[0].is("the a an") {
-		subject[0].text = subject[0].lower()
-	}
-	return subject, length + interjection(p[length:])
+	return p[:length], length + interjection(p[length:])
 }
 
 // interjection returns the length of what stands between two commas, before a verb.
@@ -155,7 +159,7 @@ func verbGroup(p phrase) (end int) {
 	if !p.at(at).isTagged(finiteVerbs) && p.at(at).tag != "VBN" { // the tagger often takes a past tense for a participle
 		return 0
 	}
-	if p[at].tag == "VBN" && p.at(at+1).is("by") {
+	if p[at].tag == "VBN" && p.at(at+1).is("by") || p[at].isGlued {
 		return 0
 	}
 	for end = at + 1; isAuxiliary(p[end-1]); end = at + 1 {

@@ -8,19 +8,22 @@ import (
 // A lexicon is what the documents themselves show of their words. It stands in for a dictionary and a list of names.
 type lexicon struct {
 	common     map[string]int // words that were seen in lower case
+	inner      map[string]int // and those with a capital, after the start of a sentence
 	infinitive map[string]int
 	// Signs that a name, known by its last word, is a person's or a place's.
 	person, place map[string]int
 }
 
 func newLexicon() lexicon {
-	return lexicon{map[string]int{}, map[string]int{}, map[string]int{}, map[string]int{}}
+	return lexicon{map[string]int{}, map[string]int{}, map[string]int{}, map[string]int{}, map[string]int{}}
 }
 
 func (l lexicon) learn(sentence phrase) {
-	for _, w := range sentence {
+	for i, w := range sentence {
 		if !w.isCapitalised() {
 			l.common[w.text]++
+		} else if i > 0 {
+			l.inner[w.text]++
 		}
 		if w.isTagged("VB VBP") {
 			l.infinitive[w.lower()]++
@@ -28,10 +31,10 @@ func (l lexicon) learn(sentence phrase) {
 	}
 	for _, name := range namesIn(sentence) {
 		key, before, after := sentence[name.end-1].text, sentence.at(name.start-1), sentence[name.end:]
-		if before.is("in near") && !after.at(0).isTagged("POS "+nouns) {
+		if before.is("in near at") && !after.at(0).isTagged("POS "+nouns) {
 			l.place[key]++
 		}
-		if !before.isTagged("DT") && !before.is("in of at") && isSpokenOfAsAPerson(after) {
+		if !before.isTagged("DT") && !before.isTagged("IN TO") && isSpokenOfAsAPerson(after) {
 			l.person[key]++
 		}
 	}
@@ -43,6 +46,20 @@ func isSpokenOfAsAPerson(after phrase) bool {
 	}
 	next := slices.IndexFunc(after, func(w word) bool { return w.isTagged("PRP PRP$ NNP") })
 	return after.at(next).is("he his him she her")
+}
+
+// recased takes the capital off a sentence's first word, unless that starts a name.
+func (l lexicon) recased(sentence phrase) phrase {
+	first := &sentence[0]
+	startsAName := first.isTagged(properNouns) && (sentence.at(1).isTagged(properNouns) || l.inner[first.text] > 0)
+	switch isUsuallyCapitalised := l.inner[first.text] > l.common[first.lower()]; {
+	case first.isCode():
+	case first.isTagged(nouns) && (isUsuallyCapitalised || startsAName):
+		first.tag = map[bool]string{false: "NNP", true: "NNPS"}[first.isTagged(plurals)]
+	case !isUsuallyCapitalised && (l.common[first.lower()] > 0 || !first.isTagged(properNouns)):
+		first.text = first.lower()
+	}
+	return sentence
 }
 
 type span struct{ start, end int }
@@ -67,7 +84,8 @@ func (l lexicon) isPlace(p phrase) bool {
 }
 
 func (l lexicon) isPerson(p phrase) bool {
-	if !p.isName() || p.last().isCode() || l.isPlace(p) {
+	isAcronym := p.last().text == strings.ToUpper(p.last().text) && len(p.withoutArticle()) == 1
+	if !p.isName() || p.last().isCode() || isAcronym || l.isPlace(p) {
 		return false
 	}
 	if p[0].is("the") {

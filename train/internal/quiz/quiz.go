@@ -60,7 +60,7 @@ func (w *Writer) Ask(text string, seed uint64) (questions []Question) {
 	unwrapped := strings.ToLower(strings.Join(strings.Fields(text), " "))
 	var earlier phrase
 	for _, sentence := range w.reader.sentences(text) {
-		clauses := clausesOf(sentence, earlier)
+		clauses := clausesOf(w.lexicon.recased(sentence), earlier)
 		earlier = nil
 		for _, c := range clauses {
 			earlier = clauses[0].subject
@@ -91,7 +91,9 @@ func (d draft) isSound() bool {
 		return false
 	case d.kind == Thing && answer[0].is("some many most several various no all any one "+vagueAdjectives):
 		return false
-	case d.body.has(answer.head().lower()):
+	case d.kind == Thing && d.answer[0].is("the") && len(answer) == 1: // such as "the city", which was named earlier
+		return false
+	case d.body.has(answer.head().lower()) || strings.HasSuffix(d.body.last().text, "."):
 		return false
 	}
 	return d.body.isSpecific()
@@ -112,8 +114,8 @@ func (p phrase) isSpecific() bool {
 
 func (d draft) question(c clause) Question {
 	q := Question{Text: d.asking + " " + d.body.String() + "?", Answer: d.answer.String(), Kind: d.kind}
-	if d.kind == Name && d.relative != nil {
-		q.Description = describing(d.asking) + " " + d.relative.String()
+	if d.kind == Name && d.isForSubject {
+		q.Description = describing(d.asking) + " " + d.body.String()
 	}
 	candidates := []phrase{c.subject}
 	for _, p := range c.parts {
@@ -134,8 +136,6 @@ func describing(asking string) string {
 		return "the " + kind + " that"
 	case asking == "Who":
 		return "the one who"
-	case asking == "Where":
-		return "the place that"
 	}
 	return "the one that"
 }
