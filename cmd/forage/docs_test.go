@@ -70,10 +70,10 @@ func TestTheDocsLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
-// cannotRun matches the commands that need a GPU, a paid service, or a model that can write. The demo, and
-// sampling on servers, have tests of their own.
+// cannotRun matches the commands that need a GPU, a paid service, or a model that can write. The demo, learn and
+// sampling on servers have tests of their own.
 var cannotRun = regexp.MustCompile(
-	`^demo|--device cuda|^train.*--devices 8|web:|sampler\.urls|^synth (queries --model|questions|simulator)`)
+	`^demo|^learn|--device cuda|^train.*--devices 8|web:|sampler\.urls|^synth (queries --model|questions|simulator)`)
 
 // standIns replace what is large. tiny is a random byte-level model.
 var standIns = [][2]string{

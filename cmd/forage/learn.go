@@ -62,9 +62,12 @@ func learnFromDocuments(c *cli.Context, m *local.Machine) error {
 	return report(c, outcome, "%s", outcome)
 }
 
+// findSelf lets a test that runs commands in its own process name the program.
+var findSelf = os.Executable
+
 // runAsAChild gives a command a process of its own, so that it starts with all of a device's memory, as it would if it were typed.
 func runAsAChild(ctx context.Context, stdout io.Writer, args ...string) error {
-	program, err := os.Executable()
+	program, err := findSelf()
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ const quickCompiling = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_
 func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) != "forage" {
 		_ = os.Setenv("XLA_FLAGS", quickCompiling) // whose name is valid
+		findSelf = func() (string, error) { return exec.LookPath("forage") }
 	}
 	testscript.Main(m, map[string]func(){"forage": main})
 }

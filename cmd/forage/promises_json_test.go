@@ -75,8 +75,9 @@ func TestPromisesOfJSON(t *testing.T) {
 	checkPromises(t, "json.list", lines)
 	checkPromises(t, "routes.list", routes)
 
-	// The demo takes minutes, so its own test checks its list.
-	lines = append(lines, strings.Split(golden.Read(t, packageDir+"/testdata/promised/demo.list"), "\n")...)
+	for _, slow := range []string{"demo", "learn"} { // whose own tests check their lists
+		lines = append(lines, strings.Split(golden.Read(t, packageDir+"/testdata/promised/"+slow+".list"), "\n")...)
+	}
 	for _, flag := range listFlags("", newApp().Commands) {
 		name, printsJSON := strings.CutSuffix(strings.TrimSpace(flag), " --json")
 		if printsJSON && !slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, name+": ") }) {

@@ -70,6 +70,9 @@ func synthesize(rows string) cli.ActionFunc {
 		if err != nil {
 			return err
 		}
+		if input == "index" {
+			settings.Data = nil // which a run's config would name
+		}
 		var indexes []string
 		if list, isList := c.Value("index").(cli.StringSlice); isList {
 			indexes = list.Value()

@@ -195,3 +195,30 @@ func TestEveryScoreGoesByTheRuleForAnswers(t *testing.T) {
 		t.Errorf("got %v", scores)
 	}
 }
+
+func TestPlainRepliesAreScoredOnlyIfAskedFor(t *testing.T) {
+	for _, c := range []struct {
+		actions []string
+		isPlain bool
+		want    float64
+	}{
+		{[]string{"<think>Cork?</think> Bath ", "Sorry."}, true, 1},
+		{[]string{"Bath", "Sorry."}, false, 0},
+		{[]string{"<search>Ada</search>", "Bath", "Sorry."}, true, 1},
+		{[]string{"Bath", "<answer>Cork</answer>"}, true, 0},
+	} {
+		log, err := eval.OpenLog(filepath.Join(t.TempDir(), "results.jsonl"))
+		check(t, err)
+		sheet, err := log.Sheet("dev", eval.Agent, eval.Setup{})
+		check(t, err)
+		job := eval.Job{Settings: eval.Settings{Samples: 1, PlainReplies: c.isPlain}, Mode: eval.Agent, Sheet: sheet}
+		r, err := job.Run(t.Context(), scripted.Env(scripted.Says(c.actions...), shelf), []*rollout.Task{scripted.Task("Ada", "Bath")})
+		check(t, err)
+		check(t, log.Close())
+		stored, err := r.Attempts[0].Record().Attempt(nil)
+		check(t, err)
+		if r.EM != c.want || reward.Score(stored, reward.ExactMatch) != c.want || r.FormatRate != 0 {
+			t.Errorf("%q: exact match %v, and format rate %v", c.actions, r.EM, r.FormatRate)
+		}
+	}
+}

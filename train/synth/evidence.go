@@ -3,6 +3,7 @@ package synth
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/dataset"
@@ -14,7 +15,7 @@ import (
 const answerNotFound Reason = "answer_not_retrieved"
 
 // findHops looks for searches that lead to a passage with a question's answer. The first is the question. If that is not enough,
-// the second adds the title of such a passage, which the first one's results must have named: a policy could not guess it.
+// the second starts with the title of such a passage, which the first one's results must have named: a policy could not guess it.
 func findHops(ctx context.Context, q dataset.Question, searcher search.Searcher, p rollout.Protocol) ([]dataset.Hop, error) {
 	if slices.Contains([]string{"yes", "no"}, reward.Normalize(q.Answers[0])) {
 		return nil, nil // which a passage would hold only by chance
@@ -40,7 +41,7 @@ func findHops(ctx context.Context, q dataset.Question, searcher search.Searcher,
 		if lead < 0 || !holdsAnswer(candidate) {
 			continue
 		}
-		query := candidate.Title + " " + q.Text
+		query := candidate.Title + " " + stillOpen(q.Text, first[lead])
 		second, err := searcher.Search(ctx, query, p.Top)
 		if err != nil {
 			return nil, err
@@ -50,4 +51,10 @@ func findHops(ctx context.Context, q dataset.Question, searcher search.Searcher,
 		}
 	}
 	return nil, nil
+}
+
+// stillOpen leaves out of a question the words that a hit has, which would only find that hit again.
+func stillOpen(question string, hit search.Hit) string {
+	isSettled := func(word string) bool { return reward.Mentions([]search.Hit{hit}, word) }
+	return strings.Join(slices.DeleteFunc(strings.Fields(question), isSettled), " ")
 }

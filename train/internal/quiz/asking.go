@@ -134,7 +134,9 @@ func (a asker) drafts(c clause) (all []draft) {
 }
 
 // agrees refuses "What include", since a bare What is singular.
-func agrees(g gap, verbs phrase) bool { return g.asking != "What" || !verbs.hasTag("VBP") || verbs.has("are") }
+func agrees(g gap, verbs phrase) bool {
+	return g.asking != "What" || !verbs.hasTag("VBP") || verbs.has("are")
+}
 
 // canLeave reports whether a part's noun can be moved to the front. That of a phrase which only describes another noun cannot.
 func canLeave(c clause, i int, g gap) bool {

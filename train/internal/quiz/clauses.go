@@ -11,7 +11,9 @@ type clause struct {
 }
 
 // isWhole reports that what follows the parts was not cut off in the middle.
-func (c clause) isWhole() bool { return c.rest == nil || c.rest.last().isTagged(nouns+" CD VB VBN VBD "+adjectives) }
+func (c clause) isWhole() bool {
+	return c.rest == nil || c.rest.last().isTagged(nouns+" CD VB VBN VBD "+adjectives)
+}
 
 // A part is an object, or a noun phrase and the words that lead to it, such as a preposition.
 type part struct {
@@ -20,7 +22,9 @@ type part struct {
 
 func (p part) words() phrase { return slices.Concat(p.lead, p.noun) }
 
-func (p part) isTime() bool { return len(p.lead) == 1 && p.lead[0].is("in on during") && p.noun.isDate() }
+func (p part) isTime() bool {
+	return len(p.lead) == 1 && p.lead[0].is("in on during") && p.noun.isDate()
+}
 
 // isPlain tells an object or a prepositional phrase.
 func (p part) isPlain() bool { return len(p.lead) == 0 || p.lead[0].isTagged("IN") }

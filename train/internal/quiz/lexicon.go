@@ -68,7 +68,7 @@ type span struct{ start, end int }
 func namesIn(p phrase) (names []span) {
 	for at := 0; at < len(p); at++ {
 		start := at
-		for w := p.at(at); w.isTagged(properNouns) && (w.isCapitalised() || w.isCode()) && !isMonth(w); w = p.at(at) {
+		for p.at(at).isProper() {
 			at++
 		}
 		if at > start {

@@ -134,7 +134,7 @@ func (p phrase) head() word {
 // described parts "the physicist Isaac Newton" into what describes, and the name.
 func (p phrase) described() (role, name phrase) {
 	start := len(p)
-	for start > 0 && p[start-1].isCapitalised() && p[start-1].isTagged(properNouns) {
+	for start > 0 && p[start-1].isProper() {
 		start--
 	}
 	if start == len(p) || p.at(start-1).tag != "NN" || p.hasTag("IN CC") {

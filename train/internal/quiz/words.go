@@ -53,6 +53,8 @@ func (w word) isCapitalised() bool {
 	return unicode.IsUpper(first)
 }
 
+func (w word) isProper() bool { return w.isTagged(properNouns) && (w.isCapitalised() || w.isCode()) && !isMonth(w) }
+
 type phrase []word
 
 func (p phrase) String() string {
@@ -132,13 +134,27 @@ func (r reader) words(sentence string) (p phrase) {
 	}
 	r.tagger.TagTokens(tokens)
 	for i, token := range tokens {
-		w := word{token.Text, token.Tag, i > 0 && tokens[i-1].End() == token.Start}
-		if w.isCode() {
-			w.tag = "NNP"
-		}
-		p = append(p, w)
+		p = append(p, word{token.Text, token.Tag, i > 0 && tokens[i-1].End() == token.Start})
+	}
+	for i := range p {
+		p[i].tag = p.correctedTag(i)
 	}
 	return p
+}
+
+// correctedTag mends the tagger's commonest mistakes, which are over words that it has never seen.
+func (p phrase) correctedTag(i int) string {
+	w := p[i]
+	isInner := i > 0 && !p[i-1].isTagged("`` : .")
+	switch {
+	case w.isCode(), w.isCapitalised() && w.isTagged("GW FW UH ADD"):
+		return "NNP"
+	case w.isCapitalised() && isInner && w.isTagged("NN VB VBD VBG VBN VBP VBZ RB"):
+		return "NNP"
+	case w.isGlued && w.is("'s ’s") && p.at(i-1).isTagged(nouns):
+		return "POS"
+	}
+	return w.tag
 }
 
 func closesACall(before, token string) bool { return token == ")" && strings.HasSuffix(before, "(") }
