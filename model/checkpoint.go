@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/internal/arch"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/transformer"
@@ -146,13 +147,21 @@ func (c *Checkpoint) Fingerprint() (string, error) {
 }
 
 func hashFiles(files ...string) (string, error) {
+	size := 0
+	for _, path := range files {
+		if info, err := os.Stat(path); err == nil { // opening it reports what is wrong
+			size += int(info.Size())
+		}
+	}
+	hashing := progress.Start("Hashing weights", size, progress.Bytes)
+	defer hashing.End()
 	hash := sha256.New()
 	for _, path := range files {
 		file, err := os.Open(path)
 		if err != nil {
 			return "", err
 		}
-		_, err = io.Copy(hash, file)
+		_, err = io.Copy(io.MultiWriter(hash, hashing), file)
 		if err := errors.Join(err, file.Close()); err != nil {
 			return "", err
 		}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/encoder"
 	"github.com/forage/forage/model/internal/selfcheck"
@@ -89,6 +90,7 @@ func loadEncoder(d *Device, a EncoderArchitecture, source transformer.Source, o 
 	if err != nil || !d.IsGPU() {
 		return loaded, err
 	}
+	defer progress.Wait("Preparing to encode").End()
 	if err := catching(loaded.WarmUp); err != nil {
 		loaded.Free()
 		return nil, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/forage/forage/internal/affinity"
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/internal/engine"
 	"github.com/forage/forage/model/internal/learner"
 	"github.com/forage/forage/model/internal/selfcheck"
@@ -173,6 +174,7 @@ func (m *Model) warmUpEngine(under lm.Weights) (err error) {
 		return errClosed
 	}
 	defer device.Catch(&err)
+	defer progress.Wait("Preparing to sample").End()
 	m.device.group.Each(func(rank int) { m.engines[rank].WarmUp(under) })
 	return nil
 }
@@ -185,6 +187,7 @@ func (m *Model) WarmUpScoring() (err error) {
 		return errClosed
 	}
 	defer device.Catch(&err)
+	defer progress.Wait("Preparing to score").End()
 	m.withoutCaches(func() { m.learner.Compile().Score(m.policy) })
 	return nil
 }

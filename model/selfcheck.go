@@ -7,6 +7,7 @@ import (
 
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/device/cpu"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/internal/selfcheck"
 )
 
@@ -27,6 +28,7 @@ func (d *Device) checkKernels(k device.Kernels, heads selfcheck.Heads, use selfc
 	if _, hasPassed := d.checked.Load(key); hasPassed {
 		return nil
 	}
+	defer progress.Wait("Checking the kernels").End()
 	err := selfcheck.Compare(d.group[0], k, heads, use)
 	switch {
 	case err == nil:

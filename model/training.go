@@ -8,6 +8,7 @@ import (
 	"github.com/gomlx/compute/dtypes"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/internal/learner"
@@ -114,6 +115,7 @@ func (m *Model) step(optimiser *learner.Optimiser, work func()) error {
 // WarmUpTraining compiles all that scoring and updating can need for an objective. On a GPU it tries
 // the largest micro-batch, so that a shortage of memory shows before the first step.
 func (m *Model) WarmUpTraining(o lm.Objective) error {
+	defer progress.Wait("Preparing to train").End()
 	return m.train(func() {
 		if !m.device.IsGPU() { // where a shortage gives no error to report: the system kills the process
 			m.warmUp(m.learner.Compile(), o, m.makeRoom)

@@ -3,6 +3,7 @@ package train
 import (
 	"context"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -38,6 +39,8 @@ func (l *Loop) updateCritic(ctx context.Context, step *Step, batches []miniBatch
 	m := means{}
 	rate := l.rateAt(step.Number, l.Valuation.LearningRate, l.Valuation.WarmUp)
 	remaining := batches
+	updating := progress.Start("Updating the critic", max(l.Epochs, 1)*len(batches), "mini-batches")
+	defer updating.End()
 	for range max(l.Epochs, 1) {
 		var applied []miniBatch
 		for _, b := range remaining {
@@ -47,6 +50,7 @@ func (l *Loop) updateCritic(ctx context.Context, step *Step, batches []miniBatch
 				u, err = l.Critic.UpdateValues(ctx, batch, l.Valuation.Clip, rate)
 				return err
 			})
+			updating.Done()
 			if err != nil {
 				return err
 			} else if !isApplied {

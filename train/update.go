@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/lm"
 )
 
@@ -45,6 +46,8 @@ func (l *Loop) update(ctx context.Context, step *Step, batches []miniBatch) erro
 func (l *Loop) updatePolicy(ctx context.Context, step *Step, batches []miniBatch) error {
 	var updates []lm.Update
 	var gaps []float64
+	updating := progress.Start("Updating", max(l.Epochs, 1)*len(batches), "mini-batches")
+	defer updating.End()
 	for epoch := range max(l.Epochs, 1) {
 		var applied []miniBatch
 		for i, b := range batches {
@@ -57,6 +60,7 @@ func (l *Loop) updatePolicy(ctx context.Context, step *Step, batches []miniBatch
 				u, err = l.updateOnce(ctx, b.trained, o, step.LearningRate, hasMoved)
 				return err
 			})
+			updating.Done()
 			if err != nil {
 				return err
 			} else if !isApplied {

@@ -3,12 +3,12 @@ package main
 import (
 	"fmt"
 	"math"
-	"os"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/display"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/rollout"
@@ -50,7 +50,9 @@ func ask(c *cli.Context, m *local.Machine) error {
 		return err
 	}
 	env.Watch = streamer(env.Tokenizer)
+	answering := progress.Wait("Answering")
 	group, err := env.Play(c.Context, task, lm.Seed(settings.Seed), 1)
+	answering.End()
 	note("")
 	if err != nil {
 		return err
@@ -68,7 +70,7 @@ func streamer(tokenizer lm.Tokenizer) func([]int32) {
 	return func(tokens []int32) {
 		held = append(held, tokens...)
 		if text := tokenizer.Decode(held); !strings.HasSuffix(text, "\uFFFD") {
-			fmt.Fprint(os.Stderr, display.Printable(text))
+			fmt.Fprint(stderr, display.Printable(text))
 			held = nil
 		}
 	}

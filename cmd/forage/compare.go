@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/display"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/table"
 	"github.com/forage/forage/train/eval"
 )
@@ -78,6 +79,8 @@ func compare(c *cli.Context) error {
 // differencesOf compares each mode of each later file with the first file's same mode, or else with its first.
 // A file on its own has its later modes compared with its first.
 func differencesOf(paths []string) (all []eval.Difference, err error) {
+	comparing := progress.Start("Comparing", len(paths), "files")
+	defer comparing.End()
 	var baselines []eval.System
 	for i, path := range paths {
 		rows, err := eval.ReadRows(path)
@@ -101,6 +104,7 @@ func differencesOf(paths []string) (all []eval.Difference, err error) {
 			}
 			all = append(all, differences...)
 		}
+		comparing.Done()
 	}
 	return all, nil
 }

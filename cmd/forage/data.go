@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/display"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/train/dataset/audit"
 	"github.com/forage/forage/train/run/local"
 )
@@ -51,9 +52,9 @@ func checkData(c *cli.Context, m *local.Machine) error {
 	}
 	for _, r := range reports {
 		if corpus.Searcher != nil && r.Questions > 0 {
-			done, end := progress("Searching", r.Questions)
-			err := r.Cover(c.Context, corpus.Searcher, settings.Episode.Top, done)
-			end()
+			searching := progress.Start("Searching", r.Questions, "questions")
+			err := r.Cover(c.Context, corpus.Searcher, settings.Episode.Top, searching.Done)
+			searching.End()
 			if err != nil {
 				return err
 			}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/urfave/cli/v2"
@@ -51,11 +50,8 @@ func runDemo(c *cli.Context, m *local.Machine) error {
 		return err
 	}
 	dir := demoFolder(c)
-	observers := func(dir string, every int) []run.Observer {
-		t := newTerminal()
-		return t.observersOf(dir, run.PrintBriefly(t, every))
-	}
-	d := demo.Demo{Machine: m, Dir: dir, Architecture: c.String("architecture"), Log: os.Stderr, Observers: observers}
+	observers := func(dir string, every int) []run.Observer { return observersOf(dir, run.PrintBriefly(stderr, every)) }
+	d := demo.Demo{Machine: m, Dir: dir, Architecture: c.String("architecture"), Log: stderr, Observers: observers}
 	r, err := d.Run(c.Context, user...)
 	if err != nil {
 		return err

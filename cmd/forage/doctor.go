@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -49,7 +48,7 @@ func installPlugin(c *cli.Context) (err error) {
 			return err
 		}
 	}
-	if err := plugin.Install(c.Context, kind, c.Int("cuda"), dir, os.Stderr); err != nil {
+	if err := plugin.Install(c.Context, kind, c.Int("cuda"), dir, stderr); err != nil {
 		return err
 	}
 	return report(c, map[string]any{"device": kind, "installed": dir}, "Installed the %s plugin in %s", kind, dir)

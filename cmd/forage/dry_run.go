@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"encoding/json"
-	"os"
 	"slices"
 	"strings"
 
@@ -65,7 +64,7 @@ func dryRun(c *cli.Context, m *local.Machine, settings recipe.Settings) error {
 func showSettings(m *local.Machine, settings recipe.Settings) []map[string]string {
 	defaults, _ := m.Settings(recipe.Set("recipe", settings.Recipe)) // of a method that is known
 	changes := settings.Changes(defaults)
-	run.Print(os.Stderr).Settings(settings.Recipe, changes)
+	run.Print(stderr).Settings(settings.Recipe, changes)
 	changed := make([]map[string]string, len(changes))
 	for i, change := range changes {
 		changed[i] = map[string]string{"key": change.Key, "value": change.To, "default": change.From}

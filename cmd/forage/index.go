@@ -14,11 +14,11 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
-	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/display"
 	"github.com/forage/forage/internal/passage"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/shards"
 	"github.com/forage/forage/search"
@@ -101,9 +101,9 @@ func readCorpus(c *cli.Context, use func(iter.Seq2[search.Document, error], *ind
 	if err != nil {
 		return nil, err
 	}
-	seen := &indexing{bar: newBar("Reading", bytesUnder(paths), progressbar.OptionShowBytes(true)), skipped: map[string]int{}}
+	seen := &indexing{bar: progress.Start("Reading", bytesUnder(paths), progress.Bytes), skipped: map[string]int{}}
 	err = use(seen.read(c.Context, paths, c.Bool("skip-bad-rows")), seen)
-	_ = seen.bar.Close()
+	seen.bar.End()
 	if seen.badRows.Count > 0 {
 		note("%s", display.Printable(seen.badRows.String()))
 	}
@@ -120,7 +120,7 @@ func corpusFiles(ctx context.Context, names []string) (paths []string, err error
 			paths = append(paths, name)
 			continue
 		}
-		sets, err := shards.Find(ctx, os.Stderr, name)
+		sets, err := shards.Find(ctx, stderr, name)
 		if err != nil {
 			return nil, err
 		}
@@ -131,7 +131,7 @@ func corpusFiles(ctx context.Context, names []string) (paths []string, err error
 
 // An indexing follows a build, to show its progress and to remark on its input.
 type indexing struct {
-	bar       *progressbar.ProgressBar
+	bar       *progress.Stage
 	isMerging bool
 	skipped   map[string]int // files, by their extension
 	badRows   records.Skipped
@@ -140,7 +140,7 @@ type indexing struct {
 
 func (x *indexing) read(ctx context.Context, paths []string, skipsBadRows bool) iter.Seq2[search.Document, error] {
 	options := search.CorpusOptions{
-		Progress: func(bytes int) { _ = x.bar.Add(bytes) },
+		Progress: x.bar.Add,
 		Skipped:  func(path string) { x.skipped[strings.ToLower(filepath.Ext(path))]++ },
 		Note:     noteOn,
 	}
@@ -160,10 +160,10 @@ func (x *indexing) read(ctx context.Context, paths []string, skipsBadRows bool) 
 func (x *indexing) merging(done, total int64) {
 	if !x.isMerging {
 		x.isMerging = true
-		_ = x.bar.Close()
-		x.bar = newBar("Merging", int(total), progressbar.OptionShowBytes(true))
+		x.bar.End()
+		x.bar = progress.Start("Merging", int(total), progress.Bytes)
 	}
-	_ = x.bar.Set64(done)
+	x.bar.Set(int(done))
 }
 
 func (x *indexing) noteSkipped() {
@@ -179,7 +179,7 @@ func (x *indexing) noteSkipped() {
 	}
 }
 
-// bytesUnder is −1 if the size is not known, as for a pipe.
+// bytesUnder is 0 if the size is not known, as for a pipe.
 func bytesUnder(paths []string) (total int) {
 	for _, root := range paths {
 		_ = filepath.WalkDir(root, func(path string, _ fs.DirEntry, _ error) error { // reading reports what is wrong
@@ -189,7 +189,7 @@ func bytesUnder(paths []string) (total int) {
 			return nil
 		})
 	}
-	return cmp.Or(total, -1)
+	return total
 }
 
 // newParagraphs returns a reader of question files that gives no paragraph twice.

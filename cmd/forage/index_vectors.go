@@ -24,7 +24,7 @@ func indexWithVectors(c *cli.Context, m *local.Machine, settings recipe.Settings
 	if !exists && !c.Args().Present() {
 		return usagef(c, "CORPUS is required, since there is no index in %s to add vectors to", dir)
 	}
-	parts, _, err := hub.Files(c.Context, os.Stderr, c.StringSlice("vectors")...)
+	parts, _, err := hub.Files(c.Context, stderr, c.StringSlice("vectors")...)
 	if err != nil {
 		return err
 	}

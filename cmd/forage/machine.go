@@ -2,10 +2,10 @@ package main
 
 import (
 	"errors"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/run/local"
@@ -53,8 +53,8 @@ func ranksByModels(r recipe.Retriever) bool {
 }
 
 func onMachine(c *cli.Context, options local.Options, action machineAction) error {
-	options.Log = os.Stderr
-	options.Progress = progress
+	options.Log = stderr
+	options.Progress = progress.Items
 	options.Version = version
 	options.Opened = openedDevice
 	m, err := local.New(options)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/hub"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/shards"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/recipe"
@@ -49,7 +49,7 @@ func searchIndex(c *cli.Context, m *local.Machine) error {
 	case c.IsSet("ignore-identical-ids") && !c.IsSet("qrels"):
 		return usagef(c, "--ignore-identical-ids needs --qrels")
 	}
-	qrels, _, err := hub.Files(c.Context, os.Stderr, c.String("qrels"))
+	qrels, _, err := hub.Files(c.Context, stderr, c.String("qrels"))
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func readQueries(ctx context.Context, m *local.Machine, s recipe.Settings, name 
 	if s.Columns.Question != "" {
 		return questionsAsQueries(ctx, m, s, name)
 	}
-	sets, err := shards.Find(ctx, os.Stderr, name)
+	sets, err := shards.Find(ctx, stderr, name)
 	if err != nil {
 		return nil, err
 	}
@@ -109,6 +109,8 @@ func questionsAsQueries(ctx context.Context, m *local.Machine, s recipe.Settings
 }
 
 func showHits(c *cli.Context, corpus local.Corpus, queries []search.Query, top, decimals int) error {
+	searching := progress.Start("Searching", len(queries), "queries")
+	defer searching.End()
 	for _, query := range queries {
 		hits, err := corpus.Searcher.Search(c.Context, query.Text, top)
 		if err != nil {
@@ -122,6 +124,7 @@ func showHits(c *cli.Context, corpus local.Corpus, queries []search.Query, top, 
 		if err := report(c, value, "%s (%d hits)%s", query.Text, len(hits), &text); err != nil {
 			return err
 		}
+		searching.Done()
 	}
 	return nil
 }
@@ -141,8 +144,8 @@ func measureSearch(c *cli.Context, corpus local.Corpus, queries []search.Query, 
 	n := float64(len(judged))
 	seen := map[string]bool{}
 	selfHits, ignoresThem := 0, c.Bool("ignore-identical-ids")
-	done, end := progress("Searching", len(judged))
-	defer end()
+	searching := progress.Start("Searching", len(judged), "queries")
+	defer searching.End()
 	for _, query := range judged {
 		if seen[query.ID] {
 			return fmt.Errorf("%s has two queries with the id %q", c.String("queries"), query.ID)
@@ -162,7 +165,7 @@ func measureSearch(c *cli.Context, corpus local.Corpus, queries []search.Query, 
 		recall += found / n
 		mean += took / n
 		milliseconds = append(milliseconds, took)
-		done()
+		searching.Done()
 	}
 	if selfHits > 0 && !ignoresThem {
 		note("%d of the %d queries find a document with their own id, which takes a place from the relevant ones. "+

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/whole"
 	"github.com/forage/forage/train/dataset"
@@ -75,6 +76,7 @@ func splitQuestions(c *cli.Context, m *local.Machine) error {
 
 // sameQuestions groups the rows that ask the same, so that none is both trained on and held out.
 func sameQuestions(files []*dataset.File) (groups [][]json.RawMessage, err error) {
+	defer progress.Wait("Grouping the questions").End()
 	places := map[string]int{}
 	for _, file := range files {
 		for _, q := range file.Questions {

@@ -26,6 +26,7 @@ import (
 	"github.com/gomlx/go-xla/pjrt"
 
 	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/progress"
 )
 
 // A Device is one CPU or GPU. It is safe for concurrent use.
@@ -49,9 +50,9 @@ type client struct {
 	builder *xla.Backend // that graphs are built for, which is the backend except under a stand-in
 	standIn *StandIn
 
-	store       *store   // nil if nothing is kept on disk
-	executables sync.Map // by the hash of its text, a function that compiles a program once
-	progress    compileProgress
+	store       *store           // nil if nothing is kept on disk
+	executables sync.Map         // by the hash of its text, a function that compiles a program once
+	screen      *progress.Screen // nil if the device is only described
 	profile     *Profile
 }
 
@@ -75,18 +76,19 @@ func Open(ctx context.Context, kind plugin.Kind) (*Device, error) {
 
 // OpenGroup loads the plugin for kind, fetching it on first use.
 func OpenGroup(ctx context.Context, kind plugin.Kind, o Options) (g Group, err error) {
-	count, progress := max(o.Count, 1), cmp.Or(o.Progress, io.Discard)
+	defer progress.Wait("Opening the device").End()
+	count, log := max(o.Count, 1), cmp.Or(o.Progress, io.Discard)
 	if kind == plugin.CPU {
 		retainFreedMemory()
 	}
 	if err := addFlags(kind, o.Deterministic); err != nil {
 		return nil, err
 	}
-	found, err := plugin.Prepare(ctx, kind, count, progress)
+	found, err := plugin.Prepare(ctx, kind, count, log)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := openStore(o.Cache, kind, found.Identity, progress)
+	stored, err := openStore(o.Cache, kind, found.Identity, log)
 	if err != nil {
 		return nil, err
 	}
@@ -106,13 +108,12 @@ func OpenGroup(ctx context.Context, kind plugin.Kind, o Options) (g Group, err e
 	}
 	setPlatform(backend, kind)
 	instruments := instrumentsOf(ctx)
-	shared := &client{plugin: kind, backend: backend, builder: backend, store: stored, profile: instruments.Profile}
-	shared.progress.out = progress
+	shared := &client{plugin: kind, backend: backend, builder: backend, store: stored, screen: progress.LinesOn(log), profile: instruments.Profile}
 	for i := range count {
 		g = append(g, &Device{Kind: kind, Name: found.Name, PoolBytes: found.PoolBytes, client: shared, number: compute.DeviceNum(i)})
 	}
 	if kind == plugin.CUDA {
-		g.readPools(progress)
+		g.readPools(log)
 	} else if instruments.StandIn != nil {
 		g.poseAsGPUs(instruments.StandIn)
 	}
@@ -123,12 +124,12 @@ func OpenGroup(ctx context.Context, kind plugin.Kind, o Options) (g Group, err e
 }
 
 // readPools replaces the estimate of each GPU's pool by the smallest that XLA has really taken.
-func (g Group) readPools(progress io.Writer) {
+func (g Group) readPools(log io.Writer) {
 	var limits []int64
 	for _, d := range g {
 		pool, err := d.Pool()
 		if err != nil {
-			fmt.Fprintf(progress, "Cannot read the size of XLA's GPU memory pool, so the memory plan uses an estimate: %v\n", err)
+			fmt.Fprintf(log, "Cannot read the size of XLA's GPU memory pool, so the memory plan uses an estimate: %v\n", err)
 			return
 		}
 		limits = append(limits, pool.LimitBytes)

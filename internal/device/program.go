@@ -149,8 +149,7 @@ func (p *Programs) compile(c *Call, body Body) *executable {
 	}
 	hash := sha256.Sum256(fmt.Append(text, numbers))
 	once, _ := d.executables.LoadOrStore(hash, sync.OnceValues(func() (compute.Executable, error) {
-		endProgress := d.progress.begin(c.name)
-		defer endProgress()
+		defer d.screen.Start(fmt.Sprintf("Compiling %q", c.name), 0, "").End()
 		endProfile := d.profile.beginCompiling(c.name)
 		defer endProfile()
 		if d.standIn != nil {

@@ -12,10 +12,14 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/whole"
 )
 
@@ -42,11 +46,11 @@ const maxFailures = 5
 var errStalled = errors.New("the server stopped sending")
 
 // Download fetches f, unless its path already holds a file of the right size.
-func Download(ctx context.Context, f File, progress io.Writer) error {
+func Download(ctx context.Context, f File, log io.Writer) error {
 	if f.present() {
 		return nil
 	}
-	unlock, err := Lock(ctx, cmp.Or(f.LockPath, f.Path+".lock"), progress)
+	unlock, err := Lock(ctx, cmp.Or(f.LockPath, f.Path+".lock"), log)
 	if err != nil {
 		return err
 	}
@@ -54,7 +58,7 @@ func Download(ctx context.Context, f File, progress io.Writer) error {
 	if f.present() {
 		return nil
 	}
-	if err := f.download(ctx, progress); err != nil {
+	if err := f.download(ctx, log); err != nil {
 		return fmt.Errorf("download %s: %w", f.Name, err)
 	}
 	return nil
@@ -65,7 +69,7 @@ func (f File) present() bool {
 	return err == nil && info.Size() == f.Size
 }
 
-func (f File) download(ctx context.Context, progress io.Writer) error {
+func (f File) download(ctx context.Context, log io.Writer) error {
 	if err := os.MkdirAll(filepath.Dir(f.Path), 0o755); err != nil {
 		return err
 	}
@@ -75,7 +79,7 @@ func (f File) download(ctx context.Context, progress io.Writer) error {
 	}
 	defer partial.Close() // Finish reports failed writes.
 
-	if err := f.fill(ctx, partial, progress); err != nil {
+	if err := f.fill(ctx, partial, progress.On(log)); err != nil {
 		return err
 	}
 	if err := f.verify(partial); err != nil {
@@ -86,9 +90,10 @@ func (f File) download(ctx context.Context, progress io.Writer) error {
 }
 
 // fill appends to partial until it is long enough, retrying while that can help.
-func (f File) fill(ctx context.Context, partial *os.File, progress io.Writer) error {
-	bar := newBar(progress, f.Name, f.Size)
-	defer func() { _ = bar.Exit() }()
+func (f File) fill(ctx context.Context, partial *os.File, screen *progress.Screen) error {
+	fmt.Fprintf(screen, "Downloading %s (%s)\n", f.Name, humanize.Bytes(uint64(f.Size)))
+	bar := screen.Start("Downloading "+path.Base(f.Name), int(f.Size), progress.Bytes)
+	defer bar.End()
 
 	var furthest int64
 	var failure error
@@ -106,7 +111,7 @@ func (f File) fill(ctx context.Context, partial *os.File, progress io.Writer) er
 		}
 		refusal, _ := errors.AsType[statusError](failure)
 		if refusal.wait > 0 {
-			fmt.Fprintf(progress, "Waiting %v, since %v\n", refusal.wait, refusal)
+			fmt.Fprintf(screen, "Waiting %v, since %v\n", refusal.wait, refusal)
 		}
 		usual := retryDelay * time.Duration(failures*failures)
 		if err := Sleep(ctx, cmp.Or(refusal.wait, usual)); err != nil {
@@ -120,7 +125,7 @@ func (f File) fill(ctx context.Context, partial *os.File, progress io.Writer) er
 }
 
 // resume makes one request for the bytes from offset on.
-func (f File) resume(ctx context.Context, partial *os.File, offset int64, bar meter) error {
+func (f File) resume(ctx context.Context, partial *os.File, offset int64, bar *progress.Stage) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
@@ -150,7 +155,7 @@ func (f File) resume(ctx context.Context, partial *os.File, offset int64, bar me
 	case !strings.HasPrefix(sent, fmt.Sprintf("bytes %d-", offset)):
 		return fmt.Errorf("asked to resume at byte %d, but the server sent the range %q", offset, sent)
 	}
-	_ = bar.Set64(offset)
+	bar.Resume(int(offset))
 	// One byte too many is enough for verify to notice.
 	body := io.LimitReader(response.Body, f.Size-offset+1)
 	n, err := io.Copy(io.MultiWriter(partial, bar, watchdog{stall}), body)
@@ -172,7 +177,9 @@ func (f File) verify(partial *os.File) error {
 		return nil
 	}
 	hash := sha256.New()
-	if _, err := io.Copy(hash, io.NewSectionReader(partial, 0, f.Size)); err != nil {
+	checking := progress.Start("Checking "+path.Base(f.Name), int(f.Size), progress.Bytes)
+	defer checking.End()
+	if _, err := io.Copy(io.MultiWriter(hash, checking), io.NewSectionReader(partial, 0, f.Size)); err != nil {
 		return err
 	}
 	if got := hex.EncodeToString(hash.Sum(nil)); got != f.SHA256 {

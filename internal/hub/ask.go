@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/forage/forage/internal/fetch"
+	"github.com/forage/forage/internal/progress"
 )
 
 // client stays on the hub: it is the redirect to a storage host that describes a large file.
@@ -40,14 +41,15 @@ type answer struct {
 }
 
 // ask tries again while the hub is busy, unless the cache can stand in for it.
-func (r repo) ask(ctx context.Context, method, url string, isCached bool, progress io.Writer) (answer, error) {
+func (r repo) ask(ctx context.Context, method, url string, isCached bool, log io.Writer) (answer, error) {
+	defer progress.Wait("Asking the hub").End()
 	for retries := 0; ; retries++ {
 		got, err := r.askOnce(ctx, method, url)
 		if err != nil || isCached || retries == mostRetries || !fetch.IsTemporary(got.StatusCode) {
 			return got, err
 		}
 		wait := cmp.Or(got.wait, firstWait<<min(retries, 3))
-		fmt.Fprintf(progress, "Waiting %v, since the hub answered %s\n", wait, got.Status)
+		fmt.Fprintf(log, "Waiting %v, since the hub answered %s\n", wait, got.Status)
 		if err := fetch.Sleep(ctx, wait); err != nil {
 			return got, err
 		}

@@ -9,7 +9,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"reflect"
+
+	"github.com/forage/forage/internal/progress"
 )
 
 // MaxBytes is the size of the largest record. encoding/json refuses nesting beyond 10,000 levels.
@@ -42,7 +45,7 @@ type Options struct {
 	Headerless bool     // lets a TSV without a header be read, if its layout is a known one
 
 	Note     func(text string)         // is told of a layout that was taken, and of a column that was passed over
-	Progress func(bytes int)           // is told of the bytes read, before any unpacking
+	Progress func(bytes int)           // is told of the bytes read, before any unpacking; without it, the read is a stage of its own
 	BadRow   func(line int, err error) // is told of each fault that spoils only one row, and the read goes on
 }
 
@@ -77,6 +80,11 @@ func ReadWith[T any](path string, o Options, each func(record T, line int) error
 		return err
 	}
 	defer file.Close()
+	if info, err := file.Stat(); err == nil && o.Progress == nil {
+		reading := progress.Start("Reading "+filepath.Base(path), int(info.Size()), progress.Bytes)
+		defer reading.End()
+		o.Progress = reading.Add
+	}
 	ctx := o.Context
 	if ctx == nil {
 		ctx = context.Background()

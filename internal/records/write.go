@@ -3,7 +3,9 @@ package records
 import (
 	"bytes"
 	"encoding/json"
+	"path/filepath"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/whole"
 )
 
@@ -22,6 +24,7 @@ func Encode[T any](list []T) ([]byte, error) {
 
 // Write stores the records, one a line, in a file that appears only when it is whole.
 func Write[T any](path string, list []T) error {
+	defer progress.Wait("Writing " + filepath.Base(path)).End()
 	text, err := Encode(list)
 	if err != nil {
 		return err

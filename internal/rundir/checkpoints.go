@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/whole"
 )
 
@@ -121,7 +121,7 @@ func checksum(path string) (string, error) {
 	}
 	defer file.Close()
 	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	size, err := io.Copy(sum, file)
+	size, err := progress.Copy("Checking "+filepath.Base(path), sum, file)
 	return fmt.Sprintf("%d %08x", size, sum.Sum32()), err
 }
 
@@ -211,6 +211,7 @@ func (r *Run) remedy(list []Checkpoint) string {
 // Save has write fill a step's folder, which appears only when it is whole and on the disk.
 // Then it removes all but the last keep, the best, and those that are pinned.
 func (r *Run) Save(c Checkpoint, keep int, write func(dir string) error) error {
+	defer progress.Wait(fmt.Sprint("Saving step ", c.Step)).End()
 	config, err := os.ReadFile(r.ConfigPath())
 	if err != nil {
 		return err

@@ -82,9 +82,14 @@ func (d *Draft) Seal(ctx context.Context, progress Progress) error {
 	return d.write(d.Dir)
 }
 
-func (s *Store) checkAll(ctx context.Context, _ Progress) (uint32, error) {
+func (s *Store) checkAll(ctx context.Context, progress Progress) (uint32, error) {
+	done, end := progress("Checking vectors", s.Rows)
+	defer end()
 	_ = os.Remove(filepath.Join(s.dir, codesFile)) // which a build with other settings may have left
-	return s.eachUnitVector(ctx, func([]float32) error { return nil })
+	return s.eachUnitVector(ctx, func([]float32) error {
+		done()
+		return nil
+	})
 }
 
 func (s *Store) makeCodes(ctx context.Context, progress Progress) (uint32, error) {

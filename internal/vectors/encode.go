@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/forage/forage/internal/faiss"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/whole"
 )
 
@@ -37,7 +38,7 @@ type Encoded struct {
 }
 
 // Encode encodes the rows that an earlier draft has not, and saves its work after every chunk of so many.
-func (d *Draft) Encode(ctx context.Context, from Source, chunk int, progress Progress) (_ Encoded, err error) {
+func (d *Draft) Encode(ctx context.Context, from Source, chunk int, begin Progress) (_ Encoded, err error) {
 	d.Dir = filepath.Dir(d.encodedPath())
 	d.Parts = []string{filepath.Base(d.encodedPath())}
 	file, saved, err := d.openToResume()
@@ -46,7 +47,7 @@ func (d *Draft) Encode(ctx context.Context, from Source, chunk int, progress Pro
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	resumed := saved.Rows
-	done, end := progress("Encoding", d.Rows-resumed)
+	done, end := begin("Encoding", d.Rows-resumed)
 	defer end()
 
 	// Two chunks are under way, so that one is read and tokenised while the device has the other.
@@ -152,7 +153,10 @@ func (d *Draft) checkSaved(saved receipt) error {
 	}
 	defer file.Close()
 	sum := crc32.NewIEEE()
-	_, err = io.Copy(sum, io.NewSectionReader(file, d.offsetOf(0), d.offsetOf(saved.Rows)-d.offsetOf(0)))
+	size := d.offsetOf(saved.Rows) - d.offsetOf(0)
+	checking := progress.Start("Checking the earlier vectors", int(size), progress.Bytes)
+	defer checking.End()
+	_, err = io.Copy(io.MultiWriter(sum, checking), io.NewSectionReader(file, d.offsetOf(0), size))
 	if err == nil && sum.Sum32() != saved.CRC {
 		return errors.New("the checksum of its vectors does not match")
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/forage/forage/internal/faiss"
+	"github.com/forage/forage/internal/progress"
 )
 
 // A Store is an open folder of vectors. It is safe for concurrent use.
@@ -115,7 +116,12 @@ func (s *Store) Close() { s.flat.Close() }
 
 // EachBlock reads all the vectors, so many at a time, into one slice that is used again.
 func (s *Store) EachBlock(ctx context.Context, rows int, use func(first int, block []float32) error) error {
-	sum, err := s.eachBlock(ctx, rows, use)
+	reading := progress.Start("Reading vectors", s.Rows, "")
+	defer reading.End()
+	sum, err := s.eachBlock(ctx, rows, func(first int, block []float32) error {
+		defer reading.Add(len(block) / s.Width)
+		return use(first, block)
+	})
 	if err == nil && !s.IsCoded && sum != s.ScannedCRC {
 		return damaged(s.dir, fmt.Errorf("the checksum of %s does not match", s.flat))
 	}

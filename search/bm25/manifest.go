@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/forage/forage/internal/progress"
 )
 
 // docs/search.md describes the format.
@@ -52,7 +53,7 @@ func seal(dir, name string) (sealed, error) {
 	}
 	defer file.Close()
 	sum := crc32.NewIEEE()
-	size, err := io.Copy(sum, file)
+	size, err := progress.Copy("Checking "+name, sum, file)
 	return sealed{name, size, sum.Sum32()}, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/train/internal/probe"
 )
 
@@ -85,6 +86,8 @@ func Compare(baseline, other System) (differences []Difference, err error) {
 	if shared == 0 {
 		return nil, errors.New(baseline.Name + " and " + other.Name + " have no question in common")
 	}
+	resampling := progress.Start("Computing intervals", shared*len(metrics), "scores")
+	defer resampling.End()
 	for _, file := range slices.Compact(files) {
 		warnings := warningsOf(pairs[file])
 		if shared < max(len(baseline.Rows), len(other.Rows)) {
@@ -101,6 +104,7 @@ func Compare(baseline, other System) (differences []Difference, err error) {
 				}
 			}
 			if gaps == nil {
+				resampling.Add(len(pairs[file]))
 				continue
 			}
 			differences = append(differences, Difference{
@@ -115,6 +119,7 @@ func Compare(baseline, other System) (differences []Difference, err error) {
 				Interval:   interval(gaps),
 				Warnings:   warnings,
 			})
+			resampling.Add(len(pairs[file]))
 		}
 	}
 	return differences, nil

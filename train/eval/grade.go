@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/rollout"
@@ -21,7 +22,10 @@ type Grades struct {
 func (r *Result) Grade(ctx context.Context, j judge.Judge) error {
 	right := make([]bool, len(r.Attempts))
 	failures := make([]error, len(r.Attempts))
+	grading := progress.Start("Grading", len(right), "answers")
+	defer grading.End()
 	err := rollout.Each(ctx, len(right), func(ctx context.Context, i int) error {
+		defer grading.Done()
 		right[i], _, failures[i] = judge.IsRight(ctx, j, r.Attempts[i])
 		if errors.Is(failures[i], lm.ErrNoReply) {
 			return nil

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/credit"
 	"github.com/forage/forage/train/rollout"
@@ -37,10 +38,13 @@ func (b Builder) EachQuestion(
 		for round := 0; len(drawn) > 0; round++ {
 			first := len(groups)
 			groups = append(groups, make([]rollout.Group, len(drawn))...)
+			sampling := progress.Start("Sampling", len(drawn), "questions")
 			err := rollout.Each(ctx, len(drawn), func(ctx context.Context, i int) (err error) {
+				defer sampling.Done()
 				groups[first+i], err = play(ctx, Draw{Step: step, Task: drawn[i], Seed: b.Settings.seed("play", step, first+i)})
 				return err
 			})
+			sampling.End()
 			if err != nil {
 				return nil, err
 			}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/dataset"
@@ -133,7 +134,10 @@ func (m *selfPlay) collect(ctx context.Context, step int) (groups []rollout.Grou
 func (m *selfPlay) playRounds(ctx context.Context, step, count int) ([]selfplay.Round, error) {
 	game := selfplay.Game{Settings: m.Settings.SelfPlay, Env: m.Env, Verifier: m.Helpers.Judge, Solvers: m.Settings.Samples}
 	rounds := make([]selfplay.Round, count)
+	sampling := progress.Start("Sampling", count, "seeds")
+	defer sampling.End()
 	err := rollout.Each(ctx, count, func(ctx context.Context, i int) error {
+		defer sampling.Done()
 		seed := m.Settings.seed("seed", step, len(m.tried)+i)
 		document, err := m.library.Document(int(uint64(seed) % uint64(m.library.Len())))
 		if err != nil {

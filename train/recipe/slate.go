@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/train"
 	"github.com/forage/forage/train/credit"
 	"github.com/forage/forage/train/rollout"
@@ -97,9 +98,12 @@ func (b Builder) growTrees(ctx context.Context, step int) ([]rollout.Group, erro
 	if slots := b.Settings.Engine.Slots; slots > 0 {
 		workers = min(workers, max(slots/2, 1))
 	}
+	sampling := progress.Start("Sampling", len(drawn), "questions")
+	defer sampling.End()
 	err := rollout.Each(ctx, workers, func(ctx context.Context, first int) (err error) {
 		for i := first; err == nil && i < len(drawn); i += workers {
 			trees[i], err = b.growTree(ctx, drawn[i], step, i)
+			sampling.Done()
 		}
 		return err
 	})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/forage/forage/internal/display"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/train"
@@ -141,6 +142,7 @@ func (l *logger) stop() feed.Tally {
 }
 
 func (l *logger) awaitExit() {
+	defer progress.Wait("Waiting for log.command").End()
 	deadline, silence := time.After(l.patience()), time.After(silentWait)
 	interrupted := l.interrupted
 	var earlierDeadline <-chan time.Time

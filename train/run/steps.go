@@ -9,6 +9,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train"
@@ -24,6 +25,7 @@ type training struct {
 	models   *Models
 	guard    *guard.Guard
 	pace     *pace
+	bar      *progress.Stage
 
 	progress   Progress
 	metrics    train.Metrics // of the step whose weights the model has
@@ -79,7 +81,10 @@ func (t Trainer) takeSteps(ctx context.Context, folder *rundir.Run, done int, se
 }
 
 func (r *training) loop(ctx context.Context) error {
+	r.bar = progress.Start("Training", r.progress.Steps, "steps")
+	r.bar.Resume(r.progress.Step)
 	err := r.models.Loop.Run(ctx, r.progress.Step+1, func(step train.Step) error { return r.afterStep(ctx, step) })
+	r.bar.End()
 	switch {
 	case errors.Is(err, errBudgetSpent):
 		r.note("The budget of %d sampled tokens is spent, after %d steps.", r.settings.TokenBudget, r.progress.Step)
@@ -97,6 +102,8 @@ func (r *training) afterStep(ctx context.Context, step train.Step) error {
 	evaluationErr := r.evaluateIfDue(ctx) // which does not keep the step from being logged and saved
 	r.pace.mark(time.Now(), r.progress.SampledTokens)
 	r.progress.TimeLeft = r.pace.timeLeft(r.settings, step.Number)
+	r.bar.Done()
+	r.bar.Expect(r.progress.TimeLeft)
 	maps.DeleteFunc(step.Metrics, func(_ string, value float64) bool { return math.IsNaN(value) || math.IsInf(value, 0) })
 
 	if err := r.observeStep(r.progress, step); err != nil {

@@ -4,12 +4,12 @@ import (
 	"archive/zip"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/whole"
 )
 
@@ -57,7 +57,7 @@ func copyFile(source fs.FS, name, root string) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(out, in)
+	_, err = progress.Copy("Installing "+filepath.Base(name), out, in)
 	if err := errors.Join(err, out.Close()); err != nil {
 		return err
 	}

@@ -7,8 +7,11 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 
 	"github.com/gomlx/compute/dtypes"
+
+	"github.com/forage/forage/internal/progress"
 )
 
 // WriteTensors writes a safetensors file. The contents function writes the tensors'
@@ -65,7 +68,9 @@ func (h *header) write(path string, metadata map[string]string, contents func(io
 	if _, err := file.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)); err != nil {
 		return err
 	}
-	if err := contents(file); err != nil {
+	writing := progress.Start("Writing "+filepath.Base(path), int(h.end), progress.Bytes)
+	defer writing.End()
+	if err := contents(io.MultiWriter(file, writing)); err != nil {
 		return err
 	}
 	return file.Sync()

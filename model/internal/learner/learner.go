@@ -10,6 +10,7 @@ import (
 
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/device/plugin"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
 )
@@ -85,7 +86,10 @@ func (l *Learner) deal(w *transformer.Weights, batch []lm.Sequence) (packs [][]*
 func (l *Learner) readBatch(ctx context.Context, copies transformer.Copies, batch []lm.Sequence, head reader) [][]float32 {
 	numbers := perTarget(batch)
 	packs := l.deal(copies[0], batch)
+	scoring := progress.Start("Scoring", len(slices.Concat(packs...)), "micro-batches")
+	defer scoring.End()
 	collect := func(r *report) {
+		defer scoring.Done()
 		for i, number := range r.take(1) {
 			if math.IsNaN(float64(number)) {
 				panic(transformer.ErrNotFinite)
@@ -116,7 +120,11 @@ func (l *Learner) readBatch(ctx context.Context, copies transformer.Copies, batc
 func (l *Learner) trainBatch(ctx context.Context, opt *Optimiser, batch []lm.Sequence, head teacher) lm.Update {
 	update := lm.Update{LogProbs: perTarget(batch)}
 	targets := 0.0
+	packs := l.deal(opt.copies[0], batch)
+	computing := progress.Start("Gradients", len(slices.Concat(packs...)), "micro-batches")
+	defer computing.End()
 	collect := func(r *report) {
+		defer computing.Done()
 		update.Tokens += r.tokens
 		for i, m := range unstackMeasures(r.take(measureFields)) {
 			t := r.pack.targets[i]
@@ -128,7 +136,7 @@ func (l *Learner) trainBatch(ctx context.Context, opt *Optimiser, batch []lm.Seq
 			targets++
 		}
 	}
-	for round := range rounds(l.deal(opt.copies[0], batch)) {
+	for round := range rounds(packs) {
 		device.Check(ctx.Err())
 		l.train(opt, opt.copies[0].EveryLayer(), round, head, collect)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/ops"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/internal/transformer"
 	"github.com/forage/forage/model/lm"
@@ -61,7 +62,7 @@ func NewOptimiser(team *device.Team, copies transformer.Copies, source transform
 			o.parts[i] = append(o.parts[i], o.shards[part])
 		}
 	}
-	o.eachShard(func(s *shard) {
+	o.eachShardShown("Preparing the optimiser", func(s *shard) {
 		s.mean, s.meanSquare = o.zeros(s), o.zeros(s)
 		if copies[0].DType() != dtypes.Float32 {
 			s.master = o.read(s, source, "")
@@ -77,6 +78,16 @@ func (o *Optimiser) eachShard(visit func(*shard)) {
 		for _, shards := range o.parts {
 			visit(shards[rank])
 		}
+	})
+}
+
+// eachShardShown is eachShard as a stage of progress.
+func (o *Optimiser) eachShardShown(title string, visit func(*shard)) {
+	stage := progress.Start(title, len(o.shards), "parts")
+	defer stage.End()
+	o.eachShard(func(s *shard) {
+		visit(s)
+		stage.Done()
 	})
 }
 

@@ -101,7 +101,7 @@ func (o *Optimiser) RestoreMoments(path string) error {
 		return fmt.Errorf("%s: damaged step count: %w", path, err)
 	}
 	stored := transformer.Stored(tensors)
-	o.eachShard(func(s *shard) {
+	o.eachShardShown("Loading the optimiser", func(s *shard) {
 		device.Free(s.mean, s.meanSquare)
 		s.mean, s.meanSquare = o.read(s, stored, meanPrefix), o.read(s, stored, meanSquarePrefix)
 		o.offloadIfAsked(s)

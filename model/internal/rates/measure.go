@@ -10,6 +10,7 @@ import (
 
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/ops"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/internal/forest"
 )
 
@@ -23,6 +24,7 @@ type Stopwatch struct {
 // MeasureCPU takes about five seconds, most of them for the products, since a shared machine's speed varies from one second to the next.
 func MeasureCPU(d *device.Device, k device.Kernels, dtype dtypes.DType) (r Rates, err error) {
 	defer device.Catch(&err)
+	defer progress.Wait("Measuring this CPU").End()
 	const beyondAnyCache = 256 << 20
 	watch := func(dtype dtypes.DType, patience time.Duration) Stopwatch {
 		return Stopwatch{d.Programs(k), dtype, patience}

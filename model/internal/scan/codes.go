@@ -9,6 +9,7 @@ import (
 
 	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/ops"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/vectors"
 )
 
@@ -69,6 +70,8 @@ func LoadCodes(ctx context.Context, team *device.Team, shape CodeShape, mean []f
 
 func (t *codes) load(ctx context.Context, next CodeSource) (err error) {
 	defer device.Catch(&err)
+	loading := progress.Start("Loading codes", t.Rows, "")
+	defer loading.End()
 	packed, factors := make([]byte, t.SlabTiles*t.TileRows*t.Bytes), make([]float32, t.SlabTiles*2*t.TileRows)
 	for first := 0; first < t.Tiles; first += t.SlabTiles {
 		device.Check(ctx.Err())
@@ -78,6 +81,7 @@ func (t *codes) load(ctx context.Context, next CodeSource) (err error) {
 			if first*t.TileRows+i < t.Rows {
 				s, b, err = next(packed[i*t.Bytes:][:t.Bytes])
 				device.Check(err)
+				loading.Done()
 			}
 			at := i + i/t.TileRows*t.TileRows
 			factors[at], factors[at+t.TileRows] = s, b

@@ -7,6 +7,7 @@ import (
 	"sort"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/vectors"
 )
 
@@ -35,6 +36,7 @@ func Load(ctx context.Context, team *device.Team, store *vectors.Store, isGPU bo
 
 // WarmUp compiles all that a table's passes can need.
 func WarmUp(t Table, width int) {
+	defer progress.Wait("Preparing to scan").End()
 	for _, count := range queryBuckets {
 		t.Shortlists(slices.Repeat([][]float32{make([]float32, width)}, count), 1)
 	}

@@ -8,6 +8,7 @@ import (
 	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/forage/forage/internal/device"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/kernels"
 	"github.com/forage/forage/model/internal/checkpoint"
 	"github.com/forage/forage/model/lm"
@@ -43,11 +44,18 @@ func (c Copies) Map(derive func(*Weights) *Weights) (derived Copies) {
 
 // Load puts some parts of each copy on its device as dtype.
 func (c Copies) Load(team *device.Team, parts func(*Weights) []*Part, source Source, dtype dtypes.DType) {
+	size := 0
+	for _, part := range parts(c[0]) {
+		size += part.Size() * dtype.Size()
+	}
+	loading := progress.Start("Loading weights", size, progress.Bytes)
+	defer loading.End()
 	team.Each(func(rank int) {
 		programs := team.Members[rank]
 		for _, part := range parts(c[rank]) {
 			for _, spec := range Specs(part) {
 				part.Buffers = append(part.Buffers, Convert(programs, source(programs, spec), spec.DType(dtype)))
+				loading.Add(spec.Size() * dtype.Size() / len(c))
 			}
 		}
 	})

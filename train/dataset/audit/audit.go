@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/reward"
@@ -94,9 +95,12 @@ func newReport(name string) *Report {
 func (r *Report) check(questions []dataset.Question, earlier []*Report) {
 	r.Questions = len(questions)
 	r.questions = questions
+	checking := progress.Start("Checking", len(questions), "questions")
+	defer checking.End()
 	for _, q := range questions {
 		r.count(q)
 		r.compare(q, earlier)
+		checking.Done()
 	}
 	r.Match = matchFor(questions)
 	slices.SortStableFunc(r.Problems, func(a, b Problem) int { return a.Line - b.Line })

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/reward"
@@ -58,9 +59,12 @@ func Sample(ctx context.Context, searcher search.Searcher, questions []dataset.Q
 		}
 	}
 	counts := make([]Count, min(len(withGold), 100))
+	looking := progress.Start("Looking for gold paragraphs", len(counts), "questions")
+	defer looking.End()
 	workers, ctx := errgroup.WithContext(ctx)
 	for i := range counts {
 		workers.Go(func() (err error) {
+			defer looking.Done()
 			counts[i], err = Of(ctx, searcher, *withGold[i*len(withGold)/len(counts)])
 			return err
 		})

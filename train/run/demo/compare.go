@@ -3,6 +3,7 @@ package demo
 import (
 	"context"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/eval"
 	"github.com/forage/forage/train/recipe"
@@ -26,6 +27,9 @@ func (d Demo) compare(ctx context.Context, s recipe.Settings) (Result, error) {
 	s.Eval.Samples = 1
 	job := eval.Job{Settings: s.Eval, Mode: eval.Agent, Seed: lm.Seed(s.Seed)}
 	tasks := rollout.Tasks(files...)
+	scoring := progress.Start("Scoring", 3*len(tasks), "answers")
+	defer scoring.End()
+	job.Done = scoring.Done
 	score := func(model string) (*rollout.Env, eval.Result, error) {
 		s.Model = d.path(model)
 		env, err := d.Machine.Agent(ctx, s, corpus.Searcher)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/internal/whole"
@@ -174,8 +175,11 @@ func (d Demo) tuneSimulator(ctx context.Context, p plan) error {
 	if err != nil {
 		return err
 	}
-	pipeline := synth.Pipeline{Settings: s.Synth, Seed: lm.Seed(s.Seed), Label: world.JudgeName}
-	y, err := pipeline.Searches(ctx, rollout.Tasks(files...), synth.Policy{Env: env}, world.New(pipeline.Seed).Judge(), s.Simulator)
+	tasks := rollout.Tasks(files...)
+	playing := progress.Start("Playing and judging", len(tasks), "questions")
+	pipeline := synth.Pipeline{Settings: s.Synth, Seed: lm.Seed(s.Seed), Label: world.JudgeName, Progress: playing.Done}
+	y, err := pipeline.Searches(ctx, tasks, synth.Policy{Env: env}, world.New(pipeline.Seed).Judge(), s.Simulator)
+	playing.End()
 	if err != nil {
 		return err
 	}

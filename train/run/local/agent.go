@@ -3,6 +3,7 @@ package local
 import (
 	"context"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/model"
@@ -88,6 +89,7 @@ func (m *Machine) findServedAgent(ctx context.Context, settings recipe.Settings)
 		if outline.Adapter == "" {
 			return servers, nil
 		}
+		defer progress.Wait("Publishing the adapter").End()
 		return servers, servers.Publish(ctx, outline.CopyAdapter)
 	}
 	return agent{p, name, servers.MaxContext(), fingerprint, load}, nil

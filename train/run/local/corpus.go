@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/forage/forage/internal/passage"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/template"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/internal/vectors"
@@ -100,7 +101,9 @@ func (m *Machine) openRetriever(ctx context.Context, url string, r recipe.Retrie
 	for _, task := range rollout.Tasks(files...) {
 		questions = append(questions, task.Text)
 	}
+	trying := progress.Wait("Trying the retriever")
 	identity, err := probe.Identify(ctx, trial, url, questions)
+	trying.End()
 	if err != nil {
 		return Corpus{}, err
 	}
@@ -157,15 +160,19 @@ func (m *Machine) indexParagraphs(ctx context.Context, s recipe.Settings, files 
 	}
 	m.onClose(func() { _ = os.RemoveAll(dir) })
 	var scripts passage.CJKCounter
+	done, end := m.progressIfMany("Indexing paragraphs", len(paragraphs))
 	documents := func(yield func(search.Document, error) bool) {
 		for _, paragraph := range paragraphs {
 			scripts.Add(paragraph.Text)
+			done()
 			if !yield(paragraph, nil) {
 				return
 			}
 		}
 	}
-	if _, err := bm25.Build(ctx, dir, documents, bm25.BuildOptions{Analyzer: r.Analyzer}); err != nil {
+	_, err = bm25.Build(ctx, dir, documents, bm25.BuildOptions{Analyzer: r.Analyzer})
+	end()
+	if err != nil {
 		return Corpus{}, err
 	}
 	if advice := scripts.Advice(r.Analyzer, "--set retriever.analyzer=cjk"); advice != "" {
@@ -181,7 +188,9 @@ func (m *Machine) indexParagraphs(ctx context.Context, s recipe.Settings, files 
 
 func (m *Machine) openIndex(ctx context.Context, s recipe.Settings, dir, name string) (Corpus, error) {
 	r := s.Retriever
+	opening := progress.Wait("Opening the index")
 	index, err := bm25.Open(dir, bm25.Options{K1: r.K1, B: r.B, CachedQueries: r.CachedQueries})
+	opening.End()
 	if err != nil {
 		return Corpus{}, err
 	}

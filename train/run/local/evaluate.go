@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/shards"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/model"
@@ -249,7 +251,7 @@ func (e evaluator) score(ctx context.Context, file *dataset.File, mode eval.Mode
 		e.machine.warn(fmt.Sprintf("it cannot be told whether %s still finds what it found for those.", e.corpus.Name))
 	}
 	tasks := firstOf(rollout.Tasks(file), e.Limit)
-	done, end := e.machine.options.Progress("Scoring", len(tasks))
+	done, end := e.scoring(len(tasks), sheet)
 	job := eval.Job{Settings: e.Settings.Eval, Mode: mode, Seed: lm.Seed(e.Settings.Seed), Sheet: sheet, Done: done}
 	job.Match = e.Settings.Reward.Match
 	result, err := job.Run(ctx, e.env, tasks)
@@ -262,6 +264,24 @@ func (e evaluator) score(ctx context.Context, file *dataset.File, mode eval.Mode
 		return err
 	}
 	return gradingErr
+}
+
+// scoring leaves out as many questions as were done before. A job reports those too, and at once.
+func (e evaluator) scoring(questions int, sheet *eval.Sheet) (done, end func()) {
+	before := 0
+	if sheet != nil {
+		before = sheet.Len()
+	}
+	if before >= questions {
+		return func() {}, progress.Wait("Scoring").End
+	}
+	count, end := e.machine.options.Progress("Scoring", questions-before)
+	var reported atomic.Int64
+	return func() {
+		if reported.Add(1) > int64(before) {
+			count()
+		}
+	}, end
 }
 
 func (e evaluator) grade(ctx context.Context, result *eval.Result) error {

@@ -202,10 +202,13 @@ func (m *Machine) readHeldOut(ctx context.Context, s recipe.Settings, p prompter
 	tasks := rollout.Tasks(files...)
 	m.note("Held out: %d questions, searching %s", len(tasks), corpus)
 	env := p.env(nil, corpus.Searcher)
+	done, end := m.progressIfMany("Checking held-out prompts", len(tasks))
+	defer end()
 	for _, task := range tasks {
 		if _, err := env.Root(ctx, task, 0); err != nil {
 			return nil, err
 		}
+		done()
 	}
 	return &data{sets: sets, files: files, tasks: tasks, corpus: corpus}, nil
 }

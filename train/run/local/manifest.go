@@ -5,13 +5,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"io"
 	"os"
 	"path/filepath"
 	"reflect"
 	"runtime/debug"
 	"strings"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/shards"
 	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/run"
@@ -99,7 +99,7 @@ func hashFile(ctx context.Context, path string) (string, error) {
 	stop := context.AfterFunc(ctx, func() { _ = file.Close() }) // which ends the copy
 	defer stop()
 	hash := sha256.New()
-	_, err = io.Copy(hash, file)
+	_, err = progress.Copy("Hashing "+filepath.Base(path), hash, file)
 	if ctx.Err() != nil {
 		return "", ctx.Err()
 	}

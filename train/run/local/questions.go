@@ -5,13 +5,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
 
 	"github.com/forage/forage/internal/display"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/shards"
 	"github.com/forage/forage/train/dataset"
@@ -90,7 +90,7 @@ func (m *Machine) savedIfPiped(ctx context.Context, path string) (string, error)
 		m.pipes = map[string]string{}
 	}
 	m.pipes[path] = saved.Name()
-	_, err = io.Copy(saved, pipe)
+	_, err = progress.Copy("Reading "+path, saved, pipe)
 	return saved.Name(), errors.Join(err, saved.Close())
 }
 
@@ -154,12 +154,12 @@ func (m *Machine) reading(s recipe.Settings, set shards.Set) (_ dataset.Options,
 	return options, end
 }
 
-// progressIfMany is the machine's progress for quick work on each question, of which a few thousand are over at once.
-func (m *Machine) progressIfMany(title string, questions int) (done, end func()) {
-	if questions < 5000 {
+// progressIfMany is the machine's progress for quick work on each item, of which a few thousand are over at once.
+func (m *Machine) progressIfMany(title string, items int) (done, end func()) {
+	if items < 5000 {
 		return func() {}, func() {}
 	}
-	return m.options.Progress(title, questions)
+	return m.options.Progress(title, items)
 }
 
 // hashOf is that of the file, for a set that has only one.

@@ -40,6 +40,8 @@ func (m *Machine) Score(ctx context.Context, s recipe.Settings, path string, rep
 	if err != nil {
 		return err
 	}
+	done, end := m.options.Progress("Scoring texts", len(texts))
+	defer end()
 	for batch := range slices.Chunk(texts, 256) {
 		logProbs, err := scorer.Score(ctx, batch, lm.Policy, 1)
 		if err != nil {
@@ -49,6 +51,7 @@ func (m *Machine) Score(ctx context.Context, s recipe.Settings, path string, rep
 			if err := report(text.Tokens, logProbs[i]); err != nil {
 				return err
 			}
+			done()
 		}
 	}
 	return nil

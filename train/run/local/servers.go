@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/lm"
@@ -20,6 +21,7 @@ import (
 func (m *Machine) openServers(
 	ctx context.Context, s recipe.Sampler, name string, tokenizer *tokenize.Tokenizer, endTokens []int32,
 ) (*remote.Sampler, error) {
+	defer progress.Wait("Asking the servers").End()
 	servers, err := remote.NewSampler(ctx, remote.SamplerOptions{
 		Options: remote.Options{
 			Model: cmp.Or(s.Model, name), Key: os.Getenv(s.KeyVariable),
@@ -71,6 +73,7 @@ func (m *Machine) openTrainingServers(ctx context.Context, s recipe.Settings, po
 
 // verifyServers gives them the policy, and checks that they then sample as it does.
 func (l *loaded) verifyServers(ctx context.Context) error {
+	defer progress.Wait("Checking the servers").End()
 	if err := l.publish(ctx); err != nil {
 		return err
 	}
@@ -90,5 +93,6 @@ func (l *loaded) publish(ctx context.Context) error {
 		return nil
 	}
 	l.isPublished = true
+	defer progress.Wait("Publishing the adapter").End()
 	return l.servers.Publish(ctx, l.policy.SavePolicy)
 }

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/recipe"
@@ -35,6 +36,7 @@ func (s StepSeconds) Total() float64 {
 type EpisodeLengths = estimate.Lengths
 
 func (m *Machine) estimate(p Plan, sample estimate.Sample) (Estimate, error) {
+	defer progress.Wait("Estimating the time").End()
 	step, rates, err := m.estimateStep(p, sample)
 	if err != nil {
 		return Estimate{}, err

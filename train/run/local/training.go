@@ -173,6 +173,9 @@ func (l *loaded) evaluate(ctx context.Context, job eval.Job) (eval.Result, error
 		return eval.Result{}, err
 	}
 	defer l.forgetPrefixes()
+	done, end := l.machine.options.Progress("Held-out scoring", len(l.heldOut.tasks))
+	defer end()
+	job.Done = done
 	return job.Run(ctx, l.envOn(l.heldOut.corpus), l.heldOut.tasks)
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/rundir"
 	"github.com/forage/forage/train/rollout"
 )
@@ -94,6 +95,8 @@ func (r *run) addQuestions(overview object, most int) {
 	count := min(len(steps), max(most/4, 2), most)
 	g, found, chosen := r.read(), []object{}, []int{}
 	asked := map[int]int{} // the questions of each chosen step, kept or not
+	reading := progress.Start("Reading episodes", count, "steps")
+	defer reading.End()
 	for j := range count {
 		step := steps[len(steps)-1-j*(len(steps)-1)/max(count-1, 1)]
 		questions := g.questions(step, math.MaxInt)
@@ -104,6 +107,7 @@ func (r *run) addQuestions(overview object, most int) {
 			chosen = append(chosen, step)
 			asked[step] = len(questions)
 		}
+		reading.Done()
 	}
 	slices.Reverse(chosen)
 	delete(overview, "written")

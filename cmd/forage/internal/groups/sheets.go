@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/forage/forage/internal/curves"
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/train/eval"
 )
 
@@ -46,6 +47,12 @@ func (c *Comparison) readSheets(metric string) (sheets []*sheet, err error) {
 	if !c.hasResults() {
 		return c.readLogs(metric)
 	}
+	files := 0
+	for _, g := range c.groups {
+		files += len(g.results)
+	}
+	reading := progress.Start("Reading results", files, "files")
+	defer reading.End()
 	for _, g := range c.groups {
 		if g.results == nil {
 			return nil, fmt.Errorf("the group %q has only runs, which keep no score for each question, and another has results: "+
@@ -57,6 +64,7 @@ func (c *Comparison) readSheets(metric string) (sheets []*sheet, err error) {
 				return nil, err
 			}
 			sheets = append(sheets, more...)
+			reading.Done()
 		}
 	}
 	return sheets, nil
