@@ -76,7 +76,12 @@ func splitQuestions(c *cli.Context, m *local.Machine) error {
 
 // sameQuestions groups the rows that ask the same, so that none is both trained on and held out.
 func sameQuestions(files []*dataset.File) (groups [][]json.RawMessage, err error) {
-	defer progress.Wait("Grouping the questions").End()
+	total := 0
+	for _, file := range files {
+		total += len(file.Questions)
+	}
+	grouping := progress.Start("Grouping", total, "questions")
+	defer grouping.End()
 	places := map[string]int{}
 	for _, file := range files {
 		for _, q := range file.Questions {
@@ -90,6 +95,7 @@ func sameQuestions(files []*dataset.File) (groups [][]json.RawMessage, err error
 				return nil, err
 			}
 			groups[places[text]] = append(groups[places[text]], row)
+			grouping.Done()
 		}
 	}
 	return groups, nil

@@ -19,7 +19,7 @@ const (
 	tick = 200 * time.Millisecond
 
 	// A younger stage is not shown, so that quick work neither flickers nor leaves a line.
-	leastAgeOfABar, leastAgeOfALine = 600 * time.Millisecond, 2 * time.Second
+	leastAgeOfABar, leastAgeOfALine = time.Second, 2 * time.Second
 	// A log's silences grow from the one to the other, as a tenth of the oldest stage's age.
 	shortestSilence, longestSilence = 10 * time.Second, 5 * time.Minute
 
@@ -192,7 +192,8 @@ func (s *Screen) draw(now time.Time) {
 
 func (s *Screen) erase() {
 	if s.hasBars {
-		_, _ = io.WriteString(s.out, "\r"+eraseBelow)
+		// From the second column, since tmux keeps in its history what is erased from the top left corner.
+		_, _ = io.WriteString(s.out, "\r "+eraseBelow+"\r"+eraseLine)
 		s.hasBars = false
 	}
 }

@@ -82,7 +82,7 @@ func TestOnlyAFewBarsAreDrawn(t *testing.T) {
 			defer r.Start("Checking", 1, "").End()
 		}
 		pass(time.Second)
-		r.wantShown(slices.Repeat([]string{"░░░░░░░ Checking: 0 of 1, 1 s so far"}, 4)...)
+		r.wantShown(slices.Repeat([]string{"░░░░░█░ Checking: 1 s so far"}, 4)...)
 	})
 }
 

@@ -24,17 +24,20 @@ func (s *Stage) figures(now time.Time) []string {
 	}
 	done := s.count()
 	switch {
-	case s.total > 0:
+	case s.hasParts():
 		return []string{
 			fmt.Sprintf("%s of %s%s, %s", s.amount(done), s.amount(s.total), noun, clock),
 			fmt.Sprintf("%s/%s, %s", s.amount(done), s.amount(s.total), clock),
 			fmt.Sprintf("%d%%, %s", 100*done/s.total, clock),
 		}
-	case done > 0:
+	case done > 0 && s.total == 0:
 		return []string{fmt.Sprintf("%s%s, %s", s.amount(done), noun, clock), clock}
 	}
 	return []string{clock}
 }
+
+// hasParts reports whether a count can show how far the stage has come.
+func (s *Stage) hasParts() bool { return s.total > 1 }
 
 // count stops at the total, since some readers go over their bytes twice.
 func (s *Stage) count() int {
@@ -80,10 +83,10 @@ func shortened(text string, most int) string {
 	return string(letters[:head]) + "…" + string(letters[len(letters)-(most-head-1):])
 }
 
-// bar has one block that moves along, if the total is not known.
+// bar has one block that moves along, if the stage has no parts.
 func (s *Stage) bar(now time.Time, width int) string {
 	const full, empty = "█", "░"
-	if s.total > 0 || width == 0 {
+	if s.hasParts() || width == 0 {
 		filled := width * s.count() / max(s.total, 1)
 		return strings.Repeat(full, filled) + strings.Repeat(empty, width-filled)
 	}

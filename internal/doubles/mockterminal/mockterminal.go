@@ -8,7 +8,7 @@ import (
 
 var piece = regexp.MustCompile(`(?s)\x1b\[[?0-9]*[A-Za-z]|.`)
 
-// Lines returns what is left on a terminal of so many columns that has been sent the output.
+// Lines returns what is left on a terminal of so many columns that has been sent the output, with its history.
 // It knows only the commands that bars use, and shows any other as text.
 func Lines(output string, columns int) (lines []string) {
 	rows, row, column, wraps := [][]rune{nil}, 0, 0, true
@@ -31,6 +31,9 @@ func Lines(output string, columns int) (lines []string) {
 		case "\x1b[K":
 			rows[row] = rows[row][:min(column, len(rows[row]))]
 		case "\x1b[J":
+			if row == 0 && column == 0 { // as tmux does
+				lines = append(lines, string(rows[0]))
+			}
 			rows = append(rows[:row], rows[row][:min(column, len(rows[row]))])
 		default:
 			if column >= columns && wraps {
