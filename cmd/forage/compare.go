@@ -79,8 +79,7 @@ func compare(c *cli.Context) error {
 // differencesOf compares each mode of each later file with the first file's same mode, or else with its first.
 // A file on its own has its later modes compared with its first.
 func differencesOf(paths []string) (all []eval.Difference, err error) {
-	comparing := progress.Start("Comparing", len(paths), "files")
-	defer comparing.End()
+	defer progress.Wait("Comparing").End()
 	var baselines []eval.System
 	for i, path := range paths {
 		rows, err := eval.ReadRows(path)
@@ -104,7 +103,6 @@ func differencesOf(paths []string) (all []eval.Difference, err error) {
 			}
 			all = append(all, differences...)
 		}
-		comparing.Done()
 	}
 	return all, nil
 }

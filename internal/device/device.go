@@ -108,7 +108,8 @@ func OpenGroup(ctx context.Context, kind plugin.Kind, o Options) (g Group, err e
 	}
 	setPlatform(backend, kind)
 	instruments := instrumentsOf(ctx)
-	shared := &client{plugin: kind, backend: backend, builder: backend, store: stored, screen: progress.LinesOn(log), profile: instruments.Profile}
+	shared := &client{plugin: kind, backend: backend, builder: backend, store: stored, profile: instruments.Profile}
+	shared.screen = progress.LinesOn(log)
 	for i := range count {
 		g = append(g, &Device{Kind: kind, Name: found.Name, PoolBytes: found.PoolBytes, client: shared, number: compute.DeviceNum(i)})
 	}

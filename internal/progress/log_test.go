@@ -199,3 +199,12 @@ func TestCopyCountsOnlyOnceAScreenIsShown(t *testing.T) {
 		}
 	})
 }
+
+func TestAFileHasOnlyTheScreenThatIsShownOnIt(t *testing.T) {
+	s := On(os.Stderr)
+	Show(s)
+	defer Show(nil)
+	if On(s) != s || On(os.Stderr) != s || LinesOn(os.Stderr) != s || On(os.Stdout) == s {
+		t.Error("two screens would draw over each other, or one would show another's stages")
+	}
+}
