@@ -141,6 +141,7 @@ func TestTheTimeLeft(t *testing.T) {
 		"after resuming":                 {600, []step{{1, 60, 100}}, "700 of 1,000, 180 s left"},
 		"after one large batch":          {0, []step{{1, 59, 0}, {1, 1, 250}}, "250 of 1,000, 180 s left"},
 		"is unknown amid a first batch":  {0, []step{{1, 60, 0}, {3, 1, 1}}, "3 of 1,000, 63 s so far"},
+		"is unknown just after resuming": {600, []step{{1, 60, 0}, {3, 1, 1}}, "603 of 1,000, 63 s so far"},
 		"is unknown after only a cache":  {0, []step{{1, 1, 500}, {1, 30, 0}}, "500 of 1,000, 31 s so far"},
 		"is unknown once it has run out": {0, []step{{9, 1, 100}, {1, 5, 0}}, "900 of 1,000, 14 s so far"},
 		"is unknown beyond the total":    {0, []step{{11, 1, 100}}, "1,000 of 1,000, 11 s so far"},
