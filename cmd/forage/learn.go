@@ -50,7 +50,8 @@ func learnFromDocuments(c *cli.Context, m *local.Machine) error {
 	}
 	job := learn.Job{
 		Machine: m, Documents: c.Args().Slice(), Dir: c.String("out"), Settings: user, Hours: c.Float64("hours"),
-		WarmSteps: c.Int("warm-steps"), Devices: c.Int("devices"), Forage: runAsAChild, Log: os.Stderr,
+		WarmSteps: c.Int("warm-steps"), Devices: c.Int("devices"), Forage: runAsAChild,
+		Log: os.Stderr, // itself, and not through a pipe, since each stage draws its own bars there
 	}
 	if c.IsSet("device") {
 		job.Device = c.String("device")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/whole"
 	"github.com/forage/forage/train/dataset"
@@ -85,7 +86,10 @@ type questionGroup struct {
 // inseparable groups the rows that were made from the same documents and, of the others, those that ask the same.
 func inseparable(files []*dataset.File) (groups []questionGroup, err error) {
 	ofQuestion, ofDocuments := map[string]int{}, map[string]int{}
-	for _, task := range rollout.Tasks(files...) {
+	tasks := rollout.Tasks(files...)
+	grouping := progress.Start("Grouping", len(tasks), "questions")
+	defer grouping.End()
+	for _, task := range tasks {
 		row, err := wholeRow(task.Question)
 		if err != nil {
 			return nil, err
@@ -106,6 +110,7 @@ func inseparable(files []*dataset.File) (groups []questionGroup, err error) {
 			groups[place].questions++
 		}
 		groups[place].rows = append(groups[place].rows, row)
+		grouping.Done()
 	}
 	return groups, nil
 }

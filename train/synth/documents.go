@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/internal/quiz"
@@ -22,27 +23,28 @@ const (
 )
 
 // FromDocuments makes questions of one hop and of two from a library's passages: by the writer, or by rules if there is none.
-// It calls begin for each long piece of work, and what that returns after each item. An error may come with what was dropped.
-func (p Pipeline) FromDocuments(
-	ctx context.Context, library search.Library, begin func(title string, items int) (done func()),
-) (y Yield[Labelled], err error) {
-	s, err := p.study(ctx, library, begin)
+// An error may come with what was dropped.
+func (p Pipeline) FromDocuments(ctx context.Context, library search.Library) (y Yield[Labelled], err error) {
+	s, err := p.study(ctx, library)
 	if err != nil {
 		return y, err
 	}
+	var oneHop, twoHops []*rollout.Task
+	title, check := "Writing", Pipeline.write
 	if p.Writer != nil {
-		tasks := p.mix(s.singles(), s.pairs())
-		p.Progress = begin("Writing questions", len(tasks))
-		y, err = p.write(ctx, tasks, library)
+		oneHop, twoHops = s.singles(), s.pairs()
 	} else {
-		var oneHop, twoHops []*rollout.Task
-		if oneHop, twoHops, err = s.quiz(ctx, begin("Making questions", len(s.passages))); err != nil {
-			return y, err
-		}
-		tasks := p.mix(oneHop, twoHops)
-		p.Progress = begin("Checking questions", len(tasks))
-		y, err = p.checkRuled(ctx, tasks, library)
+		title, check = "Checking", Pipeline.checkRuled
+		oneHop, twoHops, err = s.quiz(ctx)
 	}
+	if err != nil {
+		return y, err
+	}
+	tasks := p.mix(oneHop, twoHops)
+	stage := progress.Start(title, len(tasks), "questions")
+	defer stage.End()
+	p.Progress = stage.Done
+	y, err = check(p, ctx, tasks, library)
 	for i, row := range y.Kept {
 		y.Kept[i].DocumentGroup = s.groupOfTask[row.ID]
 	}
@@ -66,7 +68,7 @@ type studiedPassage struct {
 // documentGroups is how many groups the documents are dealt into. No question spans two, so any of them can be held out.
 const documentGroups = 20
 
-func (p Pipeline) study(ctx context.Context, library search.Library, begin func(string, int) func()) (*studied, error) {
+func (p Pipeline) study(ctx context.Context, library search.Library) (*studied, error) {
 	rules, err := quiz.New()
 	if err != nil {
 		return nil, err
@@ -74,7 +76,8 @@ func (p Pipeline) study(ctx context.Context, library search.Library, begin func(
 	s := &studied{rules: rules, random: rand.New(rand.NewPCG(uint64(p.Seed.Derive("documents")), 0)), groupOfTask: map[string]int{}}
 	const enough = 20_000 // passages, for many of them to share names
 	positions := distinct(s.random, min(library.Len(), max(enough, p.Documents.Count)), library.Len())
-	done := begin("Reading passages", len(positions))
+	reading := progress.Start("Reading", len(positions), "passages")
+	defer reading.End()
 	groups := map[string]int{}
 	for _, position := range positions {
 		if err := ctx.Err(); err != nil {
@@ -89,7 +92,7 @@ func (p Pipeline) study(ctx context.Context, library search.Library, begin func(
 			groups[document] = len(groups)%documentGroups + 1
 		}
 		s.passages = append(s.passages, studiedPassage{passage, rules.Study(passage.Text), groups[document]})
-		done()
+		reading.Done()
 	}
 	return s, nil
 }

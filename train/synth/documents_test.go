@@ -15,8 +15,6 @@ import (
 	"github.com/forage/forage/train/synth"
 )
 
-func silently(string, int) func() { return func() {} }
-
 // documentWriter asks the script "write PASSAGES", "join NAME in PASSAGES", "read QUESTION in PASSAGES" and "recall QUESTION".
 func documentWriter(script scripted.Chat) synth.Pipeline {
 	p := pipelineWith("", script)
@@ -62,7 +60,7 @@ func TestAWrittenQuestionMustPassEveryCheck(t *testing.T) {
 		return scripted.Fail
 	})
 	p.Documents.TwoHopShare = 0
-	y, err := p.FromDocuments(t.Context(), indexOf(t, documents), silently)
+	y, err := p.FromDocuments(t.Context(), indexOf(t, documents))
 	check(t, err)
 	for name, c := range cases {
 		if got := reasonsOf(y)[name]; got != c.reason {
@@ -92,7 +90,7 @@ func TestTwoHopsMustNeedBothPassages(t *testing.T) {
 			return "Answer: Thames"
 		})
 		p.Documents.TwoHopShare = 1
-		y, err := p.FromDocuments(t.Context(), index, silently)
+		y, err := p.FromDocuments(t.Context(), index)
 		check(t, err)
 		if enough != born+lies {
 			if reasonsOf(y)["2"] != "answered_from_one_passage" {
@@ -113,7 +111,7 @@ func TestAWriterWhoseQuestionsFailIsStoppedEarly(t *testing.T) {
 		documents = append(documents, search.Document{ID: fmt.Sprint(i), Text: fmt.Sprint("there is a fact in this passage, whose number is ", i)})
 	}
 	p := documentWriter(func(string) string { return "Question: What?\nAnswer: nothing" })
-	y, err := p.FromDocuments(t.Context(), indexOf(t, documents), silently)
+	y, err := p.FromDocuments(t.Context(), indexOf(t, documents))
 	const want = "only 0 of the first 64 questions that w wrote passed the checks (64 answer_not_in_passage)"
 	if err == nil || !strings.HasPrefix(err.Error(), want) || len(y.Dropped) != 64 || p.Writer.Usage().Calls != 64 {
 		t.Errorf("got %v, after %d calls", err, p.Writer.Usage().Calls)
@@ -127,7 +125,7 @@ func TestRulesJoinPassagesByAName(t *testing.T) {
 		{ID: "1", Title: "Notes", Text: "Robert Adam designed the Pulteney Bridge."},
 		{ID: "2", Title: "Notes", Text: "Robert Adam was born in 1728."},
 		{ID: "3", Title: "Other notes", Text: "Robert Adam was buried in 1792."},
-	}), silently)
+	}))
 	check(t, err)
 	var got []string
 	for _, row := range y.Kept {
@@ -148,9 +146,9 @@ func TestRulesOnRealParagraphs(t *testing.T) {
 	index := indexOf(t, file.Paragraphs[:600])
 	p := pipelineWith("", nil)
 	p.Writer, p.Documents.Count = nil, 400
-	y, err := p.FromDocuments(t.Context(), index, silently)
+	y, err := p.FromDocuments(t.Context(), index)
 	check(t, err)
-	again, err := p.FromDocuments(t.Context(), index, silently)
+	again, err := p.FromDocuments(t.Context(), index)
 	check(t, err)
 	groups, twoHops := map[string]int{}, 0
 	for i, q := range readBack(t, y.Kept).Questions {

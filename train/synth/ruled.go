@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/forage/forage/internal/progress"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/internal/quiz"
@@ -19,7 +20,9 @@ type ruled struct {
 }
 
 // quiz makes all the questions that the rules can.
-func (s *studied) quiz(ctx context.Context, done func()) (oneHop, twoHops []*rollout.Task, err error) {
+func (s *studied) quiz(ctx context.Context) (oneHop, twoHops []*rollout.Task, err error) {
+	asking := progress.Start("Making questions", len(s.passages), "passages")
+	defer asking.End()
 	var all []ruled
 	for i := range s.passages {
 		if err := ctx.Err(); err != nil {
@@ -28,7 +31,7 @@ func (s *studied) quiz(ctx context.Context, done func()) (oneHop, twoHops []*rol
 		for _, q := range s.rules.Ask(s.passages[i].Text, s.random.Uint64()) {
 			all = append(all, ruled{q, &s.passages[i]})
 		}
-		done()
+		asking.Done()
 	}
 	s.random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	all = balanced(all)

@@ -41,7 +41,7 @@ func TestQuestions(t *testing.T) {
 			"When was the Pulteney Bridge built by Robert Adam? 5 May 1774",
 		},
 		"The Stothert company employed about 300 workers.": {"How many workers did the Stothert company employ? about 300"},
-		"The Avon River crosses the old city of Bath.":    {"Which river crosses the old city of Bath? the Avon River"},
+		"The Avon River crosses the old city of Bath.":     {"Which river crosses the old city of Bath? the Avon River"},
 		"Ada Byron lived in Turin. She opened a school for weavers in 1850.": {
 			"What year did Ada Byron open a school for weavers? 1850",
 		},

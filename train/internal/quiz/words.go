@@ -53,7 +53,9 @@ func (w word) isCapitalised() bool {
 	return unicode.IsUpper(first)
 }
 
-func (w word) isProper() bool { return w.isTagged(properNouns) && (w.isCapitalised() || w.isCode()) && !isMonth(w) }
+func (w word) isProper() bool {
+	return w.isTagged(properNouns) && (w.isCapitalised() || w.isCode()) && !isMonth(w)
+}
 
 type phrase []word
 

@@ -21,13 +21,7 @@ func (p pipeline) fromDocuments(ctx context.Context) (Synthesized, error) {
 	if err != nil {
 		return Synthesized{}, err
 	}
-	end := func() {}
-	y, err := p.askingOf(w).FromDocuments(ctx, library, func(title string, items int) (done func()) {
-		end()
-		done, end = p.machine.options.Progress(title, items)
-		return done
-	})
-	end()
+	y, err := p.askingOf(w).FromDocuments(ctx, library)
 	switch droppedFile := beside(p.out, ".dropped.jsonl"); {
 	case err != nil && ctx.Err() == nil && len(y.Dropped) > 0:
 		p.machine.note("What was dropped is in %s.", droppedFile)

@@ -67,6 +67,7 @@ func (f *folder) choose(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	f.note("Planning how fast %s trains here.", asked.Model)
 	chosen := f.chosenFor(asked)
 	planned, err := f.settle(ctx, chosen)
 	if err != nil {
