@@ -6,13 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"iter"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/forage/forage/internal/passage"
@@ -22,20 +19,23 @@ import (
 // CorpusOptions may all be left out.
 type CorpusOptions struct {
 	Progress func(bytes int)   // is told of the bytes read from disk
-	Skipped  func(path string) // is told of each file in a folder that is not text
+	Skipped  func(path string) // is told of each file in a folder that is no document
 	// Paragraphs gives the documents inside a question file. Without it, such a file is refused.
 	Paragraphs func(path string) ([]Document, error)
-	Note       func(path, text string)                // is told of the layout that a table with no header was taken to have
+	Note       func(path, text string)                // is told of a headerless table's layout, and of parts that were left out
 	BadRow     func(path string, line int, err error) // is told of each row that cannot be used, and the read goes on
+	// BadFile is told of each document that cannot be read, by an error that names it, and the read goes on. Without it, that
+	// error ends the read, except that a folder's broken HTML, reStructuredText and PDF files go to Skipped.
+	BadFile func(err error)
 }
 
-// ReadCorpus streams the documents of files, and of folders of text and Markdown, in order. A row has
+// ReadCorpus streams the passages of files, and of folders of text, Markdown, HTML, reStructuredText and PDF, in order. A row has
 // either "text" and perhaps "title", or "contents" with the title on its first line. A row with no id
 // gets its position among all the documents, from 0. The sequence ends at the first error, which names
 // the file and line.
 func ReadCorpus(o CorpusOptions, paths ...string) iter.Seq2[Document, error] {
 	return func(yield func(Document, error) bool) {
-		r := corpusReader{CorpusOptions: o, yield: yield, titles: map[string]bool{}}
+		r := corpusReader{CorpusOptions: o, yield: yield, names: map[string]bool{}, titles: map[string]bool{}}
 		for _, path := range paths {
 			err := r.read(path)
 			if errors.Is(err, errStopped) {
@@ -58,11 +58,13 @@ type corpusReader struct {
 	CorpusOptions
 	yield    func(Document, error) bool
 	position int
-	titles   map[string]bool // of prose
+
+	names, titles map[string]bool // that documents have taken
+	badFiles      int
 }
 
-func (r *corpusReader) give(documents ...Document) error {
-	for _, document := range documents {
+func (r *corpusReader) give(passages ...Document) error {
+	for _, document := range passages {
 		r.position++
 		if !r.yield(document, nil) {
 			return errStopped
@@ -76,25 +78,25 @@ func (r *corpusReader) read(path string) error {
 	if err != nil {
 		return err
 	}
-	first := r.position
+	first, badFiles := r.position, r.badFiles
 	isNested := sync.OnceValue(func() bool { return r.Paragraphs != nil && info.Mode().IsRegular() && nestsQuestions(path) })
 	switch {
 	case info.IsDir():
 		err = r.readFolder(path)
-	case isProse(path) && !startsWithARow(path):
-		err = r.readProse(path, filepath.Base(path))
+	case isDocument(path) && !startsWithARow(path):
+		err = r.readDocument(path, filepath.Base(path), false)
 	default:
 		err = r.readRows(path, isNested)
 	}
 	switch {
-	case r.position > first:
+	case r.position > first || r.badFiles > badFiles:
 		return err
 	case r.Paragraphs != nil && errors.Is(err, errQuestions) || isNested():
 		return r.readParagraphs(path)
 	case err != nil:
 		return err
 	case info.IsDir():
-		return fmt.Errorf("%s holds no text in .txt or .md files: name other corpus files one by one", path)
+		return fmt.Errorf("%s holds no text in .txt, .md, .html, .rst or .pdf files: name other corpus files one by one", path)
 	}
 	return fmt.Errorf("%s:1: the file holds no documents", path)
 }
@@ -115,10 +117,7 @@ type corpusRow struct {
 }
 
 func (r *corpusReader) readRows(path string, isNested func() bool) error {
-	o := records.Options{Headerless: true, Progress: r.Progress}
-	if r.Note != nil {
-		o.Note = func(text string) { r.Note(path, text) }
-	}
+	o := records.Options{Headerless: true, Progress: r.Progress, Note: func(text string) { r.note(path, text) }}
 	if r.BadRow != nil {
 		o.BadRow = func(line int, err error) { r.BadRow(path, line, err) }
 	}
@@ -148,64 +147,4 @@ func nestsQuestions(path string) (does bool) {
 		return errStopped
 	})
 	return does
-}
-
-func isProse(path string) bool {
-	return slices.Contains([]string{".txt", ".md", ".markdown"}, strings.ToLower(filepath.Ext(path)))
-}
-
-// startsWithARow tells a corpus that is named .txt from prose. Markdown's tables are prose.
-func startsWithARow(path string) (isRow bool) {
-	if strings.EqualFold(filepath.Ext(path), ".txt") {
-		_ = records.Read(path, func(row corpusRow, _ int) error { // prose is no fault
-			isRow = row.Text != nil || row.Contents != nil || row.Question != nil
-			return errStopped
-		})
-	}
-	return isRow
-}
-
-// readFolder names each file from the folder's own name on.
-func (r *corpusReader) readFolder(dir string) error {
-	absolute, err := filepath.Abs(dir)
-	if err != nil {
-		return err
-	}
-	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		path := filepath.Join(dir, name)
-		isHidden := name != "." && strings.HasPrefix(filepath.Base(name), ".")
-		switch {
-		case err != nil:
-			return fmt.Errorf("%s: %w", dir, err)
-		case isHidden && entry.IsDir():
-			return fs.SkipDir
-		case isHidden || entry.IsDir():
-		case isProse(name):
-			return r.readProse(path, filepath.Join(filepath.Base(absolute), name))
-		case r.Skipped != nil:
-			r.Skipped(path)
-		}
-		return nil
-	})
-}
-
-// readProse gives a file's passages one title, by which they are joined again. If that is taken, it is the whole path.
-func (r *corpusReader) readProse(path, name string) error {
-	text, err := records.ReadText(path, r.Progress)
-	if err != nil {
-		return err
-	}
-	name = strings.ToValidUTF8(name, "\uFFFD")
-	title := strings.TrimSuffix(name, filepath.Ext(name))
-	if r.titles[title] {
-		name = strings.ToValidUTF8(filepath.Clean(path), "\uFFFD")
-		title = name
-	}
-	r.titles[title] = true
-	for i, text := range passage.Cut(text) {
-		if err := r.give(Document{ID: fmt.Sprintf("%s#%d", name, i+1), Title: title, Text: text}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -14,6 +14,8 @@ type Document struct {
 	Text  string `json:"text"`
 	// BareTitle is for a row whose "contents" has the title with no quotes. Search-R1 shows and encodes a title as it is written.
 	BareTitle bool `json:"bare_title,omitempty"`
+	// Source names the file that the passage was cut from, as its id does before the last "#". A corpus's row has none.
+	Source string `json:"source,omitempty"`
 }
 
 // A Hit is a document found by a query. A higher score is a better match.

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -55,11 +57,29 @@ func ask(c *cli.Context, m *local.Machine) error {
 	if err != nil {
 		return err
 	}
+	if sources := sourcesOf(group[0]); len(sources) > 0 {
+		note("Sources:\n  %s", display.Printable(strings.Join(sources, "\n  ")))
+	}
 	record := group[0].Record()
 	if _, given := group[0].Answer(); !given {
 		return report(c, record, "No answer (%s)", record.End)
 	}
 	return report(c, record, "%s", record.Answer)
+}
+
+// sourcesOf has a line for each file and title among the passages that were shown. A corpus's row goes by its id.
+func sourcesOf(a rollout.Attempt) (lines []string) {
+	for _, turn := range a.Turns() {
+		for _, call := range turn.Exchanges() {
+			for _, hit := range call.Hits {
+				line := strings.TrimSpace(cmp.Or(hit.Source, hit.ID) + "  " + strings.Join(strings.Fields(hit.Title), " "))
+				if hit.ID != "" && !slices.Contains(lines, line) {
+					lines = append(lines, line)
+				}
+			}
+		}
+	}
+	return lines
 }
 
 // streamer prints tokens as they come, holding back those that end inside a character.

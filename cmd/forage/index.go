@@ -18,6 +18,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/forage/forage/internal/display"
+	"github.com/forage/forage/internal/documents"
 	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/shards"
@@ -31,7 +32,7 @@ import (
 func indexCommand() *cli.Command {
 	return &cli.Command{
 		Name: "index", ArgsUsage: "CORPUS",
-		Usage: "Build a BM25 index of corpus files, of question files' paragraphs, or of folders of text, and add an encoder's vectors.",
+		Usage: "Build a BM25 index of corpus files, of question files' paragraphs, or of folders of documents, and add an encoder's vectors.",
 		UsageText: "forage index wiki-18.jsonl.gz --out wiki.idx\nforage index notes/ --analyzer cjk --out notes.idx\n" +
 			"forage index notes/ --encoder intfloat/e5-small-v2 --out notes.idx",
 		Flags: withSettings(
@@ -107,6 +108,7 @@ func readCorpus(c *cli.Context, use func(iter.Seq2[search.Document, error], *ind
 	if seen.badRows.Count > 0 {
 		note("%s", display.Printable(seen.badRows.String()))
 	}
+	seen.noteBadFiles()
 	if err != nil {
 		return nil, records.OfferSkipping(err)
 	}
@@ -125,8 +127,18 @@ func corpusFiles(ctx context.Context, names []string) (paths []string, err error
 			return nil, err
 		}
 		paths = append(paths, shards.Paths(sets...)...)
+		if count := shards.CountIn(name, isMarkedUp); count > 0 {
+			noteOn(name, "the folder is read as the shards of a data set, without the "+english.Plural(count, "document", "")+
+				" beside them; to index documents, keep them in a folder that has no shards")
+		}
 	}
 	return paths, nil
+}
+
+// isMarkedUp reports the documents that do not by themselves make a folder one of prose, since a data set often comes with its paper.
+func isMarkedUp(path string) bool {
+	kind, _ := documents.KindOf(path)
+	return kind == documents.HTML || kind == documents.ReStructuredText || kind == documents.PDF
 }
 
 // An indexing follows a build, to show its progress and to remark on its input.
@@ -135,6 +147,7 @@ type indexing struct {
 	isMerging bool
 	skipped   map[string]int // files, by their extension
 	badRows   records.Skipped
+	badFiles  []error
 	scripts   passage.CJKCounter
 }
 
@@ -143,6 +156,7 @@ func (x *indexing) read(ctx context.Context, paths []string, skipsBadRows bool) 
 		Progress: func(bytes int) { _ = x.bar.Add(bytes) },
 		Skipped:  func(path string) { x.skipped[strings.ToLower(filepath.Ext(path))]++ },
 		Note:     noteOn,
+		BadFile:  func(err error) { x.badFiles = append(x.badFiles, err) },
 	}
 	if skipsBadRows {
 		options.BadRow = x.badRows.Add
@@ -174,8 +188,17 @@ func (x *indexing) noteSkipped() {
 		kinds = append(kinds, fmt.Sprint(x.skipped[extension], " ", cmp.Or(extension, "with no extension")))
 	}
 	if total > 0 {
-		note("Skipped %s of unsupported types: %s. Only a folder's .txt and .md files are read.",
+		note("Skipped %s of unsupported types: %s. Only a folder's text, Markdown, HTML, reStructuredText and PDF files are read.",
 			english.Plural(total, "file", ""), display.Printable(strings.Join(kinds, ", ")))
+	}
+}
+
+func (x *indexing) noteBadFiles() {
+	if len(x.badFiles) > 0 {
+		note("Skipped %s that could not be read:", english.Plural(len(x.badFiles), "file", ""))
+	}
+	for _, err := range x.badFiles {
+		note("  %s", display.Printable(err.Error()))
 	}
 }
 

@@ -83,6 +83,7 @@ func checkSameDocuments(index search.Library, documents iter.Seq2[search.Documen
 		}
 		quotesDiffer := document.BareTitle != stored.BareTitle // which an older index did not keep
 		document.BareTitle = stored.BareTitle
+		document.Source = stored.Source // nor this, which follows from the id
 		if stored != document {
 			return differs()
 		}

@@ -31,6 +31,7 @@ var ErrNoText = errors.New(`a document needs "contents" or "text"`)
 type Passage struct {
 	ID, Title, Text string
 	BareTitle       bool
+	Source          string
 }
 
 // Read takes "text" and perhaps "title", or "contents" with the title on its first line. The id may be empty.
@@ -58,13 +59,17 @@ var (
 	titleLine   = regexp.MustCompile(`(?mi)^title:(.*(?:\n[ \t]+.*)*)`)
 )
 
-// titleInFrontMatter takes a title for YAML only if it is marked as such, since crawlers write a title that holds a colon without quotes.
 func titleInFrontMatter(text string) string {
 	block := frontMatter.FindStringSubmatch(text)
 	if block == nil {
 		return ""
 	}
-	line := titleLine.FindStringSubmatch(block[1])
+	return TitleInYAML(block[1])
+}
+
+// TitleInYAML takes a title for YAML only if it is marked as such, since crawlers write a title that holds a colon without quotes.
+func TitleInYAML(block string) string {
+	line := titleLine.FindStringSubmatch(block)
 	if line == nil {
 		return ""
 	}

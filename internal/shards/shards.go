@@ -129,6 +129,12 @@ func IsFolderOfProse(name string) bool {
 	return slices.ContainsFunc(files, isProse) || !slices.ContainsFunc(files, isShard)
 }
 
+// CountIn counts the files of a kind in a folder. Any other name has none.
+func CountIn(name string, isOfKind func(file string) bool) int {
+	files, _ := filesIn(name) // Find reports what is wrong
+	return len(slices.DeleteFunc(files, func(file string) bool { return !isOfKind(file) }))
+}
+
 func findOnHub(ctx context.Context, name string, progress io.Writer) (Set, error) {
 	hasNoPath := strings.Count(name, "/") == strings.Count("hf://datasets/owner/name", "/")
 	if isPattern(name) || hasNoPath || filepath.Ext(name) == "" {

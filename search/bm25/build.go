@@ -63,7 +63,7 @@ type builder struct {
 
 // A batch is the unit of work, and of resuming. It is saved beside its two files once they are whole.
 type batch struct {
-	Source string // the format, the analyzer, and the fingerprint of the corpus up to its end
+	Source string // the format, the analyzer, the fingerprint of the corpus up to its end, and in version 4 its marks
 	Part   part
 	Run    sealed
 
@@ -117,9 +117,7 @@ func (b *builder) read(ctx context.Context, documents iter.Seq2[search.Document,
 		}
 		fields = fmt.Appendf(fields[:0], "%d:%s%d:%s%d:%s", len(d.ID), d.ID, len(d.Title), d.Title, len(d.Text), d.Text)
 		fingerprint.Write(fields)
-		if d.BareTitle {
-			m.Version = formatVersion
-		}
+		m.makeRoomFor(d)
 		held = append(held, d)
 		size += len(fields) + overhead
 		if size >= b.batchBytes {
@@ -141,9 +139,21 @@ func (b *builder) startBatch(workers *errgroup.Group, m *manifest, documents []s
 		number: len(b.batches),
 		first:  m.Documents,
 	}
+	if m.Version == formatVersion {
+		next.Source += marksOf(documents)
+	}
 	b.batches = append(b.batches, next)
 	m.Documents += len(documents)
 	workers.Go(func() error { return b.write(next, documents) })
+}
+
+// marksOf sums up what is stored of the documents and is not in the fingerprint.
+func marksOf(documents []search.Document) string {
+	sum := sha256.New()
+	for _, d := range documents {
+		fmt.Fprintf(sum, "%t %q", d.BareTitle, d.Source)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
 func receiptFile(number int) string { return fmt.Sprintf("batch-%05d.json", number) }

@@ -120,7 +120,7 @@ func (x *Index) Analyzer() string { return x.manifest.Analyzer }
 func (x *Index) Fingerprint() string { return x.manifest.Fingerprint }
 
 // HasBareTitles reports whether any document has [search.Document.BareTitle] set, which the fingerprint does not show.
-func (x *Index) HasBareTitles() bool { return x.manifest.Version > plainVersion }
+func (x *Index) HasBareTitles() bool { return x.manifest.hasBareTitles() }
 
 // Search implements [search.Searcher]. Of two documents with equal scores, the
 // earlier in the corpus comes first.

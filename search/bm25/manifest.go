@@ -9,12 +9,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/forage/forage/search"
 )
 
-// docs/search.md describes the format.
+// docs/search.md describes the format. An index takes the lowest version that holds its documents, so that older releases can open it.
 const (
-	formatVersion  = 3
-	plainVersion   = 2 // for an index with no bare title, which older releases can then open
+	plainVersion   = 2
+	bareVersion    = 3 // has a bare title
+	formatVersion  = 4 // has a source
 	manifestFile   = "index.json"
 	postingsFile   = "postings.bin"
 	dictionaryFile = "terms.fst"
@@ -26,6 +29,7 @@ type manifest struct {
 	Terms       int64  `json:"terms"` // the sum of the documents' lengths
 	Fingerprint string `json:"fingerprint"`
 	Analyzer    string `json:"analyzer"`
+	BareTitles  bool   `json:"bare_titles,omitempty"` // in version 4
 	Dictionary  sealed `json:"dictionary"`
 	Postings    sealed `json:"postings"`
 	Parts       []part `json:"parts"`
@@ -67,8 +71,24 @@ func (s sealed) check(dir string) error {
 	}
 }
 
+func (m manifest) hasBareTitles() bool { return m.Version == bareVersion || m.BareTitles }
+
+// makeRoomFor raises the version as far as a document needs.
+func (m *manifest) makeRoomFor(d search.Document) {
+	hasBareTitles := m.hasBareTitles() || d.BareTitle
+	switch {
+	case m.Version == formatVersion || d.Source != "":
+		m.Version, m.BareTitles = formatVersion, hasBareTitles
+	case hasBareTitles:
+		m.Version = bareVersion
+	}
+}
+
 func (m manifest) checksum() uint32 {
 	fields := fmt.Appendf(nil, "%d %d %d %s %s", m.Version, m.Documents, m.Terms, m.Fingerprint, m.Analyzer)
+	if m.BareTitles {
+		fields = append(fields, " bare"...)
+	}
 	for _, p := range append([]part{{sealed: m.Dictionary}, {sealed: m.Postings}}, m.Parts...) {
 		fields = fmt.Appendf(fields, " %s %d %d %d", p.Name, p.Bytes, p.CRC, p.Documents)
 	}

@@ -18,10 +18,11 @@ import (
 
 // The stored fields of a segment.
 const (
-	idField    = "_id"
-	titleField = "title"
-	textField  = "text"
-	bareField  = "bare_title" // only where the title is
+	idField     = "_id"
+	titleField  = "title"
+	textField   = "text"
+	bareField   = "bare_title" // only where the title is
+	sourceField = "source"     // only where there is one
 )
 
 // writeSegment keeps the documents in order, which bleve's own builder would not.
@@ -37,6 +38,9 @@ func writeSegment(path string, documents []search.Document) error {
 			AddField(field(textField, d.Text))
 		if d.BareTitle {
 			stored.AddField(field(bareField, "1"))
+		}
+		if d.Source != "" {
+			stored.AddField(field(sourceField, d.Source))
 		}
 		batch[i] = stored
 	}
@@ -114,6 +118,8 @@ func documentIn(s segment.Segment, number int) (d search.Document, err error) {
 			d.Text = string(value)
 		case bareField:
 			d.BareTitle = true
+		case sourceField:
+			d.Source = string(value)
 		}
 		return true
 	})

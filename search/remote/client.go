@@ -130,12 +130,30 @@ func (c *Client) send(b *batch, top int) {
 // that does not know this sends its corpus's last document there.
 const paddingScore = 3.4e38
 
+// A row is a document in a reply.
+type row struct {
+	passage.Row
+	Source any
+}
+
+// read takes a source only as Forage gives one, since other corpora have a field of that name for the data set or the like.
+func (r row) read() (search.Document, error) {
+	read, err := r.Read()
+	if read.ID == "" {
+		read.ID = passage.ID(read.Title, read.Text)
+	}
+	if source, isText := r.Source.(string); isText && strings.HasPrefix(read.ID, source+"#") {
+		read.Source = source
+	}
+	return search.Document(read), err
+}
+
 func readReply(body []byte, queries, top int) ([][]search.Hit, error) {
 	var reply struct {
 		Result [][]struct {
-			passage.Row // some servers leave the document bare
-			Document    *passage.Row
-			Score       float64
+			row      // some servers leave the document bare
+			Document *row
+			Score    float64
 		}
 	}
 	if err := json.Unmarshal(body, &reply); err != nil {
@@ -150,14 +168,11 @@ func readReply(body []byte, queries, top int) ([][]search.Hit, error) {
 			if len(hits[i]) == top || math.Abs(item.Score) >= paddingScore {
 				continue
 			}
-			read, err := cmp.Or(item.Document, &item.Row).Read()
+			read, err := cmp.Or(item.Document, &item.row).read()
 			if err != nil {
 				return nil, err
 			}
-			if read.ID == "" {
-				read.ID = passage.ID(read.Title, read.Text)
-			}
-			hits[i] = append(hits[i], search.Hit{Document: search.Document(read), Score: item.Score})
+			hits[i] = append(hits[i], search.Hit{Document: read, Score: item.Score})
 		}
 	}
 	return hits, nil

@@ -141,6 +141,9 @@ func (r request) items(hits []search.Hit) []any {
 	items := make([]any, len(hits))
 	for i, hit := range hits {
 		document := map[string]string{"id": hit.ID, "contents": passage.Passage(hit.Document).Contents()}
+		if hit.Source != "" {
+			document["source"] = hit.Source
+		}
 		if r.ReturnScores {
 			items[i] = map[string]any{"document": document, "score": hit.Score}
 		} else {

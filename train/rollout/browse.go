@@ -75,7 +75,9 @@ func (e *Env) open(ctx context.Context, t *Turn) error {
 		return e.refuse(t, fmt.Sprintf("that document's pages are 1 to %d", b.pages()))
 	}
 	start, end := b.starts[page-1], b.starts[page]
-	shown := search.Document{ID: passages[0].ID, Title: e.pageTitle(b, page, b.pages()), Text: strings.TrimSpace(b.text[start:end])}
+	shown := search.Document{
+		ID: passages[0].ID, Title: e.pageTitle(b, page, b.pages()), Text: strings.TrimSpace(b.text[start:end]), Source: passages[0].Source,
+	}
 	err = e.observe(t, []search.Hit{{Document: shown}})
 	t.opened = b
 	t.Uncut = b.within(start, end)
