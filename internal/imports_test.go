@@ -44,6 +44,7 @@ var layers = map[string][]string{
 var owners = map[string]string{
 	"github.com/gomlx/go-xla": "internal/device",
 	"github.com/blevesearch":  "search/bm25",
+	"github.com/klippa-app":   "internal/documents",
 	"github.com/daulet":       "tokenize",
 	"github.com/urfave/cli":   "cmd",
 }

@@ -96,10 +96,10 @@ func TestAFolderOfProse(t *testing.T) {
 		got = append(got, document)
 	}
 	want := []search.Document{
-		{ID: "notes/a.md#1", Title: "notes/a", Text: "[A](b)\n\ntext, id"},
-		{ID: "notes/b/c.TXT#1", Title: "notes/b/c", Text: strings.TrimSpace(long)},
-		{ID: "notes/b/c.TXT#2", Title: "notes/b/c", Text: "more"},
-		{ID: "a.md#1", Title: "a", Text: "[A](b)\n\ntext, id"},
+		{ID: "notes/a.md#1", Title: "notes/a", Text: "A\n\ntext, id", Source: "notes/a.md"},
+		{ID: "notes/b/c.TXT#1", Title: "notes/b/c", Text: strings.TrimSpace(long), Source: "notes/b/c.TXT"},
+		{ID: "notes/b/c.TXT#2", Title: "notes/b/c", Text: "more", Source: "notes/b/c.TXT"},
+		{ID: "a.md#1", Title: "a", Text: "A\n\ntext, id", Source: "a.md"},
 	}
 	if !slices.Equal(got, want) || !slices.Equal(skipped, []string{"e.pdf"}) {
 		t.Errorf("got %+v, and skipped %+v", got, skipped)
@@ -123,8 +123,8 @@ func TestFilesNamedAlike(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := []search.Document{
-		{ID: "x.txt#1", Title: "x", Text: "[00:01] Hello"},
-		{ID: "b/x.md#1", Title: "b/x.md", Text: "| id | text |\n|---|---|"},
+		{ID: "x.txt#1", Title: "x", Text: "[00:01] Hello", Source: "x.txt"},
+		{ID: "b/x.md#1", Title: "b/x.md", Text: "id | text", Source: "b/x.md"},
 		{ID: "2", Title: "", Text: "row"},
 	}
 	if got, err := readCorpus("a/x.txt", "b/x.md", "c.txt"); err != nil || !slices.Equal(got, want) {

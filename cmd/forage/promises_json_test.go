@@ -25,6 +25,8 @@ var jsonCommands = []string{
 	"index questions.jsonl --out small",
 	"index --encoder encoder --set retriever.scan=codes --out small",
 	"search --index index mayor",
+	"index notes --out documents",
+	"search --index documents mayor",
 	"search --index index --queries queries.jsonl --qrels qrels.tsv",
 	"data questions.jsonl sources.csv --index index",
 	"split questions.jsonl --test 1 --out split",
@@ -47,6 +49,7 @@ var jsonCommands = []string{
 	"compare a.jsonl b.jsonl",
 	"compare --group one=a.jsonl --group two=a.jsonl --group two=b.jsonl",
 	"ask --config use.yaml --model run --index index " + releasedQuestion,
+	"ask --config use.yaml --model run --index documents " + releasedQuestion,
 	"score --config use.yaml --model run queries.jsonl",
 	"export run --out exported",
 	"view run --html run.html",
@@ -95,11 +98,13 @@ func writeInputs(t *testing.T) {
 	chat := httptest.NewServer(http.HandlerFunc(answerAnyPrompt))
 	t.Cleanup(chat.Close)
 	check(t, os.Mkdir("large", 0o755))
+	check(t, os.Mkdir("notes", 0o755))
 	check(t, os.CopyFS("encoder", os.DirFS(filepath.Join(packageDir, tinyEncoder))))
 	for name, text := range map[string]string{
-		"queries.jsonl": `{"_id": "q", "text": "mayor of Kamo Mavi"}`,
-		"qrels.tsv":     "q 0 1 1",
-		"sources.csv":   "question,answer,data_source\n" + releasedQuestion + ",x,nq\n" + releasedQuestion + ",x,popqa",
+		"queries.jsonl":  `{"_id": "q", "text": "mayor of Kamo Mavi"}`,
+		"notes/mayor.md": "the mayor of Kamo Mavi is Zula Zaro .",
+		"qrels.tsv":      "q 0 1 1",
+		"sources.csv":    "question,answer,data_source\n" + releasedQuestion + ",x,nq\n" + releasedQuestion + ",x,popqa",
 		"large/config.json": `{"model_type": "qwen2", "vocab_size": 151936, "hidden_size": 2048, "intermediate_size": 11008,
 			"num_hidden_layers": 36, "num_attention_heads": 16, "num_key_value_heads": 2, "max_position_embeddings": 32768}`,
 		// The shapes are those of the released runs, so that no more is compiled.

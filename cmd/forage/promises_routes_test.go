@@ -26,6 +26,12 @@ var routeRequests = map[string][]routeRequest{
 		{"POST /v1/chat/completions", "stream", askReleasedQuestion + `, "stream": true, "stream_options": {"include_usage": true}}`},
 		{"POST /v1/chat/completions", "refused", askReleasedQuestion + `, "temperature": 3}`},
 	},
+	"serve --config use.yaml --model run --index documents": {
+		{"POST /retrieve", "", `{"queries": ["mayor"]}`},
+		{"POST /retrieve", "return_scores", `{"queries": ["mayor"], "return_scores": true}`},
+		{"POST /v1/chat/completions", "", askReleasedQuestion + `}`},
+		{"POST /v1/chat/completions", "stream", askReleasedQuestion + `, "stream": true}`},
+	},
 	"view run": {
 		{"GET /", "", ""},
 		{"GET /runs", "", ""},

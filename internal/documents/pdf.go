@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"runtime"
 	"strings"
 	"sync"
 
@@ -17,12 +18,16 @@ import (
 	"github.com/klippa-app/go-pdfium/requests"
 	"github.com/klippa-app/go-pdfium/webassembly"
 	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/experimental"
 )
 
 // pdfiumPool compiles PDFium, which takes seconds, when the first PDF is met. It is given no files, so the machine's fonts
 // cannot change a text. Every instance has a memory of its own, so one file cannot spoil the next.
 var pdfiumPool = sync.OnceValues(func() (pdfium.Pool, error) {
-	return webassembly.Init(webassembly.Config{MaxTotal: -1, FSConfig: wazero.NewFSConfig(), Stdout: io.Discard, Stderr: io.Discard})
+	return webassembly.Init(webassembly.Config{
+		Context:  experimental.WithCompilationWorkers(context.Background(), runtime.GOMAXPROCS(0)),
+		MaxTotal: -1, FSConfig: wazero.NewFSConfig(), Stdout: io.Discard, Stderr: io.Discard,
+	})
 })
 
 func readPDF(content []byte) (Document, error) {
@@ -105,21 +110,21 @@ func (f pdfFile) read() (d Document, err error) {
 	if !table.DocumentHasValidCrossReferenceTable {
 		d.Remarks = append(d.Remarks, "the PDF is damaged, and was read as far as it could be repaired")
 	}
-	d.Title, err = f.title()
-	return d, err
+	d.Title = f.title()
+	return d, nil
 }
 
 // placeholder matches what programs write when the author gave no title.
 var placeholder = regexp.MustCompile(`(?i)^(untitled|unknown|title)[ -]?\d*$|^Microsoft (Word|PowerPoint) - |` +
 	`\.(docx?|odt|rtf|pptx?|xlsx?|dvi|tex|e?ps|pdf|indd|txt)\)?$`)
 
-func (f pdfFile) title() (string, error) {
+func (f pdfFile) title() string {
 	stated, err := f.FPDF_GetMetaText(&requests.FPDF_GetMetaText{Document: f.document, Tag: "Title"})
-	if err != nil {
-		return "", damaged(err)
+	if err != nil { // as for a file with no metadata
+		return ""
 	}
 	if title := oneLine(strings.Map(printable, stated.Value)); !placeholder.MatchString(title) {
-		return title, nil
+		return title
 	}
-	return "", nil
+	return ""
 }

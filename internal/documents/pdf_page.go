@@ -89,7 +89,7 @@ func (l *printedLine) add(r rune, box structs.FPDF_FS_RECTF) {
 func (l printedLine) isHyphenated() bool { return l.letters[len(l.letters)-1] == lineEndHyphen }
 
 // leader matches the dots that lead to a page's number, each of which would count as a word.
-var leader = regexp.MustCompile(`( ?\.){5,}`)
+var leader = regexp.MustCompile(`(\s*\.){5,}`)
 
 var ligatures = strings.NewReplacer("ﬀ", "ff", "ﬁ", "fi", "ﬂ", "fl", "ﬃ", "ffi", "ﬄ", "ffl", "ﬅ", "st", "ﬆ", "st")
 

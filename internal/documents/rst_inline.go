@@ -69,7 +69,7 @@ func (p *rstParser) span(text string, previous rune, unclosed map[string]bool) (
 	case "``":
 		return inside, size
 	case "`":
-		return interpret(role+strings.Trim(suffix, ":"), inside), size
+		return interpret(strings.ToLower(role+strings.Trim(suffix, ":")), inside), size
 	case "|":
 		if definition, isDefined := p.substitutions[inside]; isDefined {
 			return new(rstParser).inline(definition), size // with no substitutions, so that none can go round in a circle

@@ -205,6 +205,41 @@ func TestOnlyABareTitleMakesVersion3(t *testing.T) {
 	}
 }
 
+// The fixture is never made again.
+func TestASourceMakesVersion4(t *testing.T) {
+	bare := search.Document{ID: "7", Title: "Bath", Text: "Bath is on the river Avon.", BareTitle: true}
+	cut := search.Document{ID: "towns/york.html#1", Title: "York: Rivers", Text: "York is on the Ouse.", Source: "towns/york.html"}
+	for _, dir := range []string{buildWith(t, stream(bare, cut), BuildOptions{}), "testdata/version4"} {
+		x := open(t, dir)
+		hits, err := x.Search(t.Context(), "Bath by the Avon or the Ouse", 3)
+		if err != nil || len(hits) != 2 || hits[0].Document != bare || hits[1].Document != cut || x.manifest.Version != 4 || !x.HasBareTitles() {
+			t.Errorf("%s is of version %d, and gave %v and %v", dir, x.manifest.Version, hits, err)
+		}
+	}
+	with := open(t, buildWith(t, stream(cut), BuildOptions{}))
+	cut.Source = ""
+	without := open(t, buildWith(t, stream(cut), BuildOptions{}))
+	if with.HasBareTitles() || with.Fingerprint() != without.Fingerprint() {
+		t.Error("a source changes the identity of a corpus, so a run could not go on with an index that is built anew")
+	}
+}
+
+func TestAResumedBuildKeepsNoOldSource(t *testing.T) {
+	dir, o := filepath.Join(t.TempDir(), "index"), BuildOptions{batchBytes: 1}
+	first, second := search.Document{ID: "1", Text: "a", Source: "old"}, search.Document{ID: "2", Text: "b"}
+	_, err := Build(t.Context(), dir, func(yield func(search.Document, error) bool) {
+		stream(first, second)(yield)
+		yield(search.Document{}, errors.New("bad row"))
+	}, o)
+	wantError(t, err, "the work so far is kept")
+	first.Source = "new"
+	_, err = Build(t.Context(), dir, stream(first, second), o)
+	check(t, err)
+	if got, err := open(t, dir).Document(0); err != nil || got != first {
+		t.Errorf("got %v and %v", got, err)
+	}
+}
+
 func TestFailedBuildLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -255,7 +290,7 @@ func TestOpenExplainsWhatIsWrong(t *testing.T) {
 		{manifestFile, nil, "no index at"},
 		{manifestFile, halve, "is damaged"},
 		{manifestFile, replace(`"terms": 2`, `"terms": 3`), "is damaged"},
-		{manifestFile, replace(`"version": 2`, `"version": 4`), "upgrade Forage"},
+		{manifestFile, replace(`"version": 2`, `"version": 5`), "upgrade Forage"},
 		{postingsFile, replace("\x01", "\x02"), "is damaged"},
 		{dictionaryFile, halve, "is damaged"},
 		{segmentFile, nil, "is damaged"},

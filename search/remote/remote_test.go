@@ -51,6 +51,14 @@ func clientOf(t *testing.T, handler http.HandlerFunc) *Client {
 	return c
 }
 
+func TestOnlyForagesOwnSourceIsTaken(t *testing.T) {
+	hits, err := readReply([]byte(`{"result": [[{"id": "a.md#1", "text": "x", "source": "a.md"},
+		{"id": "7", "text": "x", "source": "wikipedia"}, {"document": {"id": "8", "text": "x", "source": {"year": 2018}}}]]}`), 1, 3)
+	if err != nil || hits[0][0].Source != "a.md" || hits[0][1].Source != "" || hits[0][2].Source != "" {
+		t.Errorf("got %v and %v", hits, err)
+	}
+}
+
 func TestTheServerAnswersAsSearchR1s(t *testing.T) {
 	const document = `{"contents":"\"\"T\"\"\na\nend","id":"7"}`
 	for body, want := range map[string]string{
@@ -86,7 +94,7 @@ func TestTheClientAsksAsSearchR1Does(t *testing.T) {
 			{"document":{"title":"Cork","text":"Cork is a city.","contents":"\"Cork\"\nCork is a city."},"score":0.25},
 			{"id":"x","contents":"bare"},{"id":"y","contents":"surplus"}]]}`)
 	})
-	want := "[{{4 Bath On the Avon. false} 0.5} {{ad894c042ef73733 Cork Cork is a city. false} 0.25} {{x  bare false} 0}]"
+	want := "[{{4 Bath On the Avon. false } 0.5} {{ad894c042ef73733 Cork Cork is a city. false } 0.25} {{x  bare false } 0}]"
 	if hits, err := c.Search(t.Context(), "q", 3); err != nil || fmt.Sprint(hits) != want {
 		t.Errorf("got %v, %v", hits, err)
 	}
@@ -98,7 +106,7 @@ func TestFAISSsPaddingIsNoHit(t *testing.T) {
 			{"document":{"id":9,"contents":"last"},"score":-3.4028234663852886e38},
 			{"document":{"id":9,"contents":"last"},"score":3.4028235e38}]]}`)
 	})
-	if hits, err := c.Search(t.Context(), "q", 3); err != nil || fmt.Sprint(hits) != "[{{1  far false} -80}]" {
+	if hits, err := c.Search(t.Context(), "q", 3); err != nil || fmt.Sprint(hits) != "[{{1  far false } -80}]" {
 		t.Errorf("got %v, %v", hits, err)
 	}
 }

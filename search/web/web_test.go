@@ -50,7 +50,7 @@ func (m *mock) open(t *testing.T) *Searcher {
 }
 
 func TestEachServicesLayout(t *testing.T) {
-	const found = "[{{https://a.test Bath On the Avon. false} 1} {{https://b.test Avon  false} 0.5}]"
+	const found = "[{{https://a.test Bath On the Avon. false } 1} {{https://b.test Avon  false } 0.5}]"
 	const nothingFound = `{"search_metadata":{"status":"Success"},"error":"Google hasn't returned any results for this query."}`
 	requests := map[string]string{
 		"serper":  `POST /search se/cret {"num":10,"q":"site a.test Bath or Avon"}`,

@@ -56,6 +56,14 @@ func TestSearchOpenAndFind(t *testing.T) {
 	}
 }
 
+func TestAnOpenedPageKeepsItsSource(t *testing.T) {
+	env := browser("<open>Bath</open>")
+	env.Searcher = scripted.Shelf{{ID: "bath.md#1", Title: "Bath", Text: "A city.", Source: "bath.md"}}
+	if hits := play(t, env).First.Hits; len(hits) != 1 || hits[0].Source != "bath.md" {
+		t.Errorf("got %v", hits)
+	}
+}
+
 func TestPagesFitAndLoseNothing(t *testing.T) {
 	var words, actions []string
 	for i := range 120 {
