@@ -32,7 +32,7 @@ func TestMarkdown(t *testing.T) {
 		{"+++\ntitle = \"T \\\"U\\\"\"\n+++\na", `[T "U"] a`},
 		{"---\n\nNo front matter\n\n---\na", "[] No front matter\n\na"},
 		{"T\n=\n*a* [b](c) `<d>` &amp; ![e](f)\ng", "[T] a b <d> & g"},
-		{"```sh\n# no heading\n  ls\n```", "[] # no heading\n  ls"},
+		{"```sh\n# no heading \n  ls\n```", "[] # no heading\n  ls"},
 		{"| a | b |\n|---|---|\n| 1 | 2<br>3 |", "[] a | b\n1 | 2 3"},
 		{"A List<String> in a <script> tag, <b>bold</b><!-- x -->.\n\nMore", "[] A List<String> in a <script> tag, bold.\n\nMore"},
 		{"<h1 align=center>T</h1>\n\n<details><summary>a</summary>\n\nb\n</details>", "[T] a\n\nb"},

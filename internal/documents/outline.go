@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // An outline collects the headings and paragraphs that a parser finds.
@@ -40,7 +41,11 @@ func (o *outline) add(text string) {
 		o.parts = []part{{}}
 	}
 	last := &o.parts[len(o.parts)-1]
-	last.paragraphs = append(last.paragraphs, strings.TrimRight(o.lead+strings.TrimLeft(text, "\n"), " \t\n"))
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = strings.TrimRightFunc(line, unicode.IsSpace)
+	}
+	last.paragraphs = append(last.paragraphs, o.lead+strings.Trim(strings.Join(lines, "\n"), "\n"))
 	o.lead = ""
 }
 
