@@ -32,7 +32,7 @@ import (
 func indexCommand() *cli.Command {
 	return &cli.Command{
 		Name: "index", ArgsUsage: "CORPUS",
-		Usage: "Build a BM25 index of corpus files, of question files' paragraphs, or of folders of documents, and add an encoder's vectors.",
+		Usage: "Build a BM25 index of corpus files, of question files' paragraphs, or of documents, and add an encoder's vectors.",
 		UsageText: "forage index wiki-18.jsonl.gz --out wiki.idx\nforage index notes/ --analyzer cjk --out notes.idx\n" +
 			"forage index notes/ --encoder intfloat/e5-small-v2 --out notes.idx",
 		Flags: withSettings(

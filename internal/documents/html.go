@@ -144,7 +144,7 @@ func (w *htmlWalker) list(n *html.Node) {
 // isLayout reports a table that arranges a page, whose cells are read as paragraphs.
 func isLayout(table *html.Node) bool {
 	holdsBlocks := func(n *html.Node) bool { return isHeading(n) || isCode(n) || named("table")(n) }
-	return attribute(table, "role") == "presentation" || len(outermost(table, holdsBlocks)) > 0 || len(outermost(table, named("td th"))) == 1
+	return hasRole("presentation")(table) || len(outermost(table, holdsBlocks)) > 0 || len(outermost(table, named("td th"))) == 1
 }
 
 func (w *htmlWalker) table(n *html.Node) {

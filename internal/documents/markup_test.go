@@ -50,7 +50,7 @@ func TestRSTReadsAsDocutilsRendersIt(t *testing.T) {
 func TestRSTOfSphinx(t *testing.T) {
 	checkAll(t, "a.rst", [][2]string{
 		{":func:`~os.path.join`, :ref:`the guide <g>`, :c:type:`!int`, `<a.org>`_ [1]_", "[] join, the guide, int, a.org [1]"},
-		{".. function:: f(*args, **kw)\n   :noindex:\n\n   Does it.\n\n   :param x: a\n      b", "[] f(*args, **kw)\nDoes it.\n\nparam x: a b"},
+		{".. function:: f(*a, **k)\n   :noindex:\n\n   Does it.\n\n   :param x: a\n      b", "[] f(*a, **k)\nDoes it.\n\nparam x: a b"},
 		{".. note:: Mind\n   the *gap*.\n\n.. versionadded:: 3.2\n   All.", "[] Note: Mind the gap.\n\nNew in version 3.2: All."},
 		{".. toctree::\n\n   a\n\n.. index:: b\n\nc\n\n----\n\n.. [1] d", "[] c\n\n[1] d"},
 		{"|c| |loop| |unknown|\n\n.. |c| unicode:: 0xA9 .. sign\n.. |loop| replace:: |loop|", "[] © |loop| |unknown|"},

@@ -16,7 +16,8 @@ var (
 // The directives of docutils and Sphinx that are not read as a term and its definition, as those that describe an API are.
 var (
 	showNothing = strings.Fields("codeauthor contents currentmodule default-domain default-role footer graphviz header highlight image " +
-		"include index literalinclude meta moduleauthor program raw role sectionauthor sectnum tabularcolumns testcleanup testsetup toctree")
+		"include index literalinclude meta moduleauthor program raw role sectionauthor sectnum tabularcolumns " +
+		"testcleanup testsetup toctree")
 	showCode     = strings.Fields("code code-block doctest sourcecode testcode testoutput")
 	showAsTyped  = strings.Fields("csv-table math productionlist")
 	showOnlyBody = strings.Fields("container cssclass figure ifconfig module only rst-class")

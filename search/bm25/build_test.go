@@ -212,8 +212,9 @@ func TestASourceMakesVersion4(t *testing.T) {
 	for _, dir := range []string{buildWith(t, stream(bare, cut), BuildOptions{}), "testdata/version4"} {
 		x := open(t, dir)
 		hits, err := x.Search(t.Context(), "Bath by the Avon or the Ouse", 3)
-		if err != nil || len(hits) != 2 || hits[0].Document != bare || hits[1].Document != cut || x.manifest.Version != 4 || !x.HasBareTitles() {
-			t.Errorf("%s is of version %d, and gave %v and %v", dir, x.manifest.Version, hits, err)
+		check(t, err)
+		if len(hits) != 2 || hits[0].Document != bare || hits[1].Document != cut || x.manifest.Version != 4 || !x.HasBareTitles() {
+			t.Errorf("%s is of version %d, and gave %v", dir, x.manifest.Version, hits)
 		}
 	}
 	with := open(t, buildWith(t, stream(cut), BuildOptions{}))
