@@ -10,7 +10,7 @@ STAMP   = -X main.version=$(VERSION)
 
 NOT_PURE := forage/(internal/device|tokenize|kernels|model[] :]|train/run/(local|demo))
 # These go through much data, which takes minutes under the race detector. make acceptance races them too.
-SLOW_TO_RACE := TestLimits|TestPublicFiles|TestPruningChangesNoResult|TestSearchMatchesTheFormula|TestSearchAllocates.*
+SLOW_TO_RACE := TestLimits|TestPublicFiles|TestPruningChangesNoResult|TestSearchMatchesTheFormula|TestSearchAllocates.*|Test.*PDF.*|TestFaultsNameTheFileAndTheCause
 
 export CGO_ENABLED := 1
 
