@@ -87,7 +87,7 @@ func (p Pipeline) study(ctx context.Context, library search.Library) (*studied, 
 		if err != nil {
 			return nil, err
 		}
-		document := cmp.Or(passage.Title, passage.ID)
+		document := cmp.Or(passage.Source, passage.Title, passage.ID)
 		if groups[document] == 0 {
 			groups[document] = len(groups)%documentGroups + 1
 		}

@@ -122,9 +122,9 @@ func TestRulesJoinPassagesByAName(t *testing.T) {
 	p := pipelineWith("", nil)
 	p.Writer, p.Documents.TwoHopShare = nil, 1
 	y, err := p.FromDocuments(t.Context(), indexOf(t, []search.Document{
-		{ID: "1", Title: "Notes", Text: "Robert Adam designed the Pulteney Bridge."},
-		{ID: "2", Title: "Notes", Text: "Robert Adam was born in 1728."},
-		{ID: "3", Title: "Other notes", Text: "Robert Adam was buried in 1792."},
+		{ID: "1", Source: "a.md", Title: "Work", Text: "Robert Adam designed the Pulteney Bridge."},
+		{ID: "2", Source: "a.md", Title: "Life", Text: "Robert Adam was born in 1728."},
+		{ID: "3", Source: "b.md", Title: "Life", Text: "Robert Adam was buried in 1792."},
 	}))
 	check(t, err)
 	var got []string
