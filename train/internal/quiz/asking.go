@@ -52,7 +52,9 @@ const vagueAdjectives = "many several various few new different certain large sm
 func (a asker) gapForAmount(amount, things phrase) gap {
 	switch {
 	case amount.has("percent") || strings.Contains(amount.String(), "%"):
-		return gap{strings.TrimSpace("What percentage " + ofPhrase(things).String()), amount, Number}
+		if things.at(0).is("of") {
+			return gap{"What percentage " + things.String(), amount, Number}
+		}
 	case amount.hasTag("$"):
 		return gap{"How much", amount, Number}
 	case len(things) == 1 && things[0].is("years months weeks days hours minutes seconds centuries decades"):
@@ -62,13 +64,6 @@ func (a asker) gapForAmount(amount, things phrase) gap {
 		return gap{"How many " + things.String(), amount, Number}
 	}
 	return gap{}
-}
-
-func ofPhrase(p phrase) phrase {
-	if p.at(0).is("of") {
-		return p
-	}
-	return nil
 }
 
 // gapForPart also says whether the words that lead to the noun stay in the question.

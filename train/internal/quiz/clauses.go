@@ -163,7 +163,7 @@ func verbGroup(p phrase) (end int) {
 	if !p.at(at).isTagged(finiteVerbs) && p.at(at).tag != "VBN" { // the tagger often takes a past tense for a participle
 		return 0
 	}
-	if p[at].tag == "VBN" && p.at(at+1).is("by") || p[at].isGlued {
+	if p[at].tag == "VBN" && p.at(at+1).isTagged("IN TO") || p[at].isGlued {
 		return 0
 	}
 	for end = at + 1; isAuxiliary(p[end-1]); end = at + 1 {

@@ -88,7 +88,7 @@ func (l lexicon) isPerson(p phrase) bool {
 	if !p.isName() || p.last().isCode() || isAcronym || l.isPlace(p) {
 		return false
 	}
-	if p[0].is("the") {
+	if p[0].is("the a an") {
 		return p.last().tag == "NNPS" && l.common[p.last().lower()] == 0 // a people, such as the Normans
 	}
 	return l.person[p.head().text] > 0 || len(p) > 1 && l.common[p.head().lower()] == 0

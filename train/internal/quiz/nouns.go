@@ -143,6 +143,8 @@ func (p phrase) described() (role, name phrase) {
 	return p[start-1 : start], p[start:]
 }
 
+var numeral = regexp.MustCompile(`^([$£€\d]|(tw|three|thirt|fou?r|fi[fv]|six|seven|eight|nine|ten|eleven)[a-z]*$)`)
+
 // counted parts "about 300 soldiers" into the amount and what is counted.
 func (p phrase) counted() (amount, things phrase) {
 	start := hedge(p)
@@ -150,7 +152,7 @@ func (p phrase) counted() (amount, things phrase) {
 	for p.at(end).isTagged("CD $") || p.at(end).is("% percent") {
 		end++
 	}
-	if end == start || p.at(start).is("one") || isYear(p[start]) {
+	if end == start || !numeral.MatchString(p[start].lower()) || isYear(p[start]) {
 		return nil, nil
 	}
 	return p[:end], p[end:]

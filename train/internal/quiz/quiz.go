@@ -85,6 +85,8 @@ func (d draft) isSound() bool {
 	switch {
 	case len(answer) == 0 || len(answer) > mostAnswerWords || len(d.body) > mostQuestionWords:
 		return false
+	case answer.at(0).text == answer.at(1).text: // as where a heading has run into its sentence
+		return false
 	case answer.points() || d.body.points() || isAmong(strings.ToLower(answer.String()), vagueNouns):
 		return false
 	case d.body.hasTag("`` '' -LRB- -RRB- SYM NFP") || d.body.has(`" “ ” ( ) =`):
@@ -99,7 +101,7 @@ func (d draft) isSound() bool {
 	return d.body.isSpecific()
 }
 
-const vagueNouns = "one part people thing things example result way use order place addition"
+const vagueNouns = "one part people thing things example result way use order place addition lot"
 
 // isSpecific asks for a name or a date and two words of content, or for five such words.
 func (p phrase) isSpecific() bool {
