@@ -27,7 +27,7 @@ func learnCommand() *cli.Command {
 			listFlag("eval-data", "Also score the questions in `FILE`, at the end. Repeat it for more."),
 			skipFlag(),
 			textFlag("encoder", "Search by the vectors of this encoder too: a Hugging Face `NAME`, or a folder."),
-			&cli.Float64Flag{Name: "hours", Usage: "Fit the training into about `N` hours.", DefaultText: "2 on a CPU, 1 on a GPU"},
+			&cli.Float64Flag{Name: "hours", Usage: "Fit the training into about `N` hours.", DefaultText: "1"},
 			countFlag("warm-steps", "Train the warm start for `N` steps.", "what the time and the data allow"),
 			countFlag("steps", "Take `N` steps of reinforcement learning.", "what the time and the data allow"),
 			seedFlag(), devicesFlag(),

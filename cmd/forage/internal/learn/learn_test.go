@@ -62,7 +62,7 @@ func TestStepsFitTheTimeAndTheData(t *testing.T) {
 		f           *folder
 		warm, agent int
 	}{
-		"two hours":        {chooseOn(t, slow, Job{}), 288, 120},
+		"an hour":          {chooseOn(t, slow, Job{}), 144, 60},
 		"half an hour":     {chooseOn(t, slow, Job{Hours: 0.5}), 72, 30},
 		"a minute":         {chooseOn(t, slow, Job{Hours: 1.0 / 60}), 30, 10},
 		"few questions":    {chooseOn(t, fast, Job{}, "synth.documents.count=200"), 40, 60},
@@ -72,7 +72,7 @@ func TestStepsFitTheTimeAndTheData(t *testing.T) {
 			t.Errorf("%s gave %d and %d steps", name, c.f.warm.Steps, c.f.agent.Steps)
 		}
 	}
-	if f := chooseOn(t, slow, Job{}); f.warmSteps(200) != 50 || f.agentSteps(200) != 75 {
+	if f := chooseOn(t, slow, Job{Hours: 2}); f.warmSteps(200) != 50 || f.agentSteps(200) != 75 {
 		t.Errorf("200 questions, where more were hoped for, gave %d and %d steps", f.warmSteps(200), f.agentSteps(200))
 	}
 }

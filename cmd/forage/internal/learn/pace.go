@@ -57,7 +57,7 @@ func (f *folder) plan(ctx context.Context, s recipe.Settings) (p plan, err error
 }
 
 // The time for training, unless the user gives another, and the warm start's share of it.
-const cpuHours, gpuHours, warmShare = 2, 1, 0.4
+const usualHours, warmShare = 1, 0.4
 
 // However little time or data there is, the warm start needs this many steps to learn the format.
 const leastWarmSteps, leastAgentSteps = 30, 10
@@ -71,10 +71,7 @@ func (f *folder) fitSteps(ctx context.Context, agent plan) error {
 		return err
 	}
 	p := &f.Pace
-	p.Hours = cmp.Or(f.Hours, cpuHours)
-	if f.Machine.IsGPU() {
-		p.Hours = cmp.Or(f.Hours, gpuHours)
-	}
+	p.Hours = cmp.Or(f.Hours, usualHours)
 	p.WarmSeconds, p.AgentSeconds = warm.StepSeconds, agent.StepSeconds
 	sampling := agent.ByPhase.Prefill + agent.ByPhase.Decode + agent.ByPhase.Search
 	p.QuestionSeconds = sampling / float64(f.agent.Questions*f.agent.Samples)
