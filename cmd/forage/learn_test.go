@@ -144,7 +144,8 @@ func TestLearnGivesTheSameResultAfterKills(t *testing.T) {
 	compareRuns(t, "unbroken/out/agent", "killed/out/agent", learnSteps)
 
 	text, _ := learnWhole(t, "killed")
-	for _, part := range []string{"untrained one-shot RAG", "empty retriever  ", "forage ask --model out/agent --index out/index 'what is"} {
+	const howToAsk = "forage ask --model out/agent --index out/index 'what is"
+	for _, part := range []string{"untrained one-shot RAG", "empty retriever  ", howToAsk} {
 		if !strings.Contains(text, part) {
 			t.Errorf("the result lacks %q:\n%s", part, text)
 		}

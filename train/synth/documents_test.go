@@ -44,7 +44,7 @@ func TestAWrittenQuestionMustPassEveryCheck(t *testing.T) {
 		"loom":    {"Question: Does the Avon drive the loom?\nAnswer: Avon", "Answer: Avon", "", "answer_in_question"},
 		"press":   {"Question: What is it?\nAnswer: Avon", "Answer: Avon", "", "too_vague"},
 		"lathe":   {"Question: What drives the lathe?\nAnswer: Avon", "Answer: the Severn", "", "reader_misses_answer"},
-		"saw":     {"Question: What drives the saw?\nAnswer: Avon", "Answer: Avon", "It must surely be the Avon, I think.", "answered_from_memory"},
+		"saw":     {"Question: What drives the saw?\nAnswer: Avon", "Answer: Avon", "It may be the Avon, I say.", "answered_from_memory"},
 		"bellows": {"No.", "", "", "unreadable_reply"},
 	}
 	var documents []search.Document
@@ -99,7 +99,8 @@ func TestTwoHopsMustNeedBothPassages(t *testing.T) {
 			continue
 		}
 		q := readBack(t, y.Kept).Questions[0]
-		if got := fmt.Sprint(q.Hops[0].Answer, "|", q.Hops[1].Question, "|", q.Hops[1].Gold.Text); got != "Bath|What river does #1 lie on?|"+lies {
+		got := fmt.Sprint(q.Hops[0].Answer, "|", q.Hops[1].Question, "|", q.Hops[1].Gold.Text)
+		if got != "Bath|What river does #1 lie on?|"+lies {
 			t.Errorf("the hops are %s", got)
 		}
 	}
@@ -108,7 +109,8 @@ func TestTwoHopsMustNeedBothPassages(t *testing.T) {
 func TestAWriterWhoseQuestionsFailIsStoppedEarly(t *testing.T) {
 	var documents []search.Document
 	for i := range 300 {
-		documents = append(documents, search.Document{ID: fmt.Sprint(i), Text: fmt.Sprint("there is a fact in this passage, whose number is ", i)})
+		text := fmt.Sprint("there is a fact in this passage, whose number is ", i)
+		documents = append(documents, search.Document{ID: fmt.Sprint(i), Text: text})
 	}
 	p := documentWriter(func(string) string { return "Question: What?\nAnswer: nothing" })
 	y, err := p.FromDocuments(t.Context(), indexOf(t, documents))

@@ -26,7 +26,8 @@ type Settings struct {
 
 // DocumentSettings are those of FromDocuments.
 type DocumentSettings struct {
-	// The most [questions that are made from an index](synth.md#questions-from-documents), before the checks drop some. `--limit` lowers it.
+	// The most [questions that are made from an index](synth.md#questions-from-documents), before the checks drop some.
+	// `--limit` lowers it.
 	Count int `yaml:"count"`
 	// The share of those questions, from 0 to 1, that have two hops, if enough passages share names.
 	TwoHopShare float64 `yaml:"two_hop_share"`

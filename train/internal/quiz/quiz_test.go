@@ -97,8 +97,9 @@ func FuzzEveryAnswerIsInItsPassage(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		w.Study(text)
+		unwrapped := strings.Join(strings.Fields(text), " ")
 		for _, q := range w.Ask(text, 1) {
-			if unwrapped := strings.Join(strings.Fields(text), " "); !strings.Contains(strings.ToLower(unwrapped), strings.ToLower(q.Answer)) {
+			if !strings.Contains(strings.ToLower(unwrapped), strings.ToLower(q.Answer)) {
 				t.Errorf("%q is not in the passage", q.Answer)
 			}
 		}

@@ -113,7 +113,8 @@ func (f *folder) settle(ctx context.Context, chosen []recipe.Override) (_ plan, 
 // warmStartOf shares all that shapes an episode or a model with reinforcement learning.
 func (f *folder) warmStartOf(agent recipe.Settings) []recipe.Override {
 	shared := recipe.Within(agent.Overrides(),
-		"model", "base", "seed", "deterministic", "yarn", "episode", "tools", "hooks", "eval", "retriever", "engine", "lora", "reward.match")
+		"model", "base", "seed", "deterministic", "yarn", "episode", "tools", "hooks", "eval",
+		"retriever", "engine", "lora", "reward.match")
 	own := []recipe.Override{
 		recipe.Set("recipe", recipe.Supervised), recipe.Set("questions", 8), recipe.Set("save.every", 20),
 		recipe.Set("optimizer.learning_rate", 1e-3), recipe.Set("optimizer.decay.shape", "linear"),

@@ -113,7 +113,8 @@ func scoreSet(results [][]eval.Row, hash string) (set ScoredSet, err error) {
 	if set.Systems[untrainedRAG].F1 > set.Systems[untrainedAgent].F1 {
 		untrained = untrainedRAG
 	}
-	for baseline, gain := range map[int]*Gain{untrained: &set.OverUntrained, warmStart: &set.OverWarmStart, emptyRetriever: &set.OverEmpty} {
+	gains := map[int]*Gain{untrained: &set.OverUntrained, warmStart: &set.OverWarmStart, emptyRetriever: &set.OverEmpty}
+	for baseline, gain := range gains {
 		differences, err := eval.Compare(played[baseline], played[trainedAgent])
 		if err != nil {
 			return set, err

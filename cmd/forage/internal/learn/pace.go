@@ -78,8 +78,11 @@ func (f *folder) fitSteps(ctx context.Context, agent plan) error {
 	p.AreWarmStepsGiven, p.AreAgentStepsGiven = f.WarmSteps > 0, f.sets("steps")
 
 	toTrain := p.Questions - f.heldOut(p.Questions)
-	f.warm.Steps = cmp.Or(f.WarmSteps, max(int(warmShare*p.Hours*3600/p.WarmSeconds), leastWarmSteps))
-	f.warm.Steps = f.warmSteps(toTrain)
+	f.warm.Steps = f.WarmSteps
+	if !p.AreWarmStepsGiven {
+		f.warm.Steps = max(int(warmShare*p.Hours*3600/p.WarmSeconds), leastWarmSteps)
+		f.warm.Steps = f.warmSteps(toTrain)
+	}
 	if !p.AreAgentStepsGiven {
 		f.agent.Steps = max(int((1-warmShare)*p.Hours*3600/p.AgentSeconds), leastAgentSteps)
 		f.agent.Steps = f.agentSteps(toTrain)
