@@ -11,6 +11,7 @@ import (
 	"github.com/forage/forage/internal/documents"
 	"github.com/forage/forage/internal/passage"
 	"github.com/forage/forage/internal/records"
+	"github.com/forage/forage/internal/shards"
 )
 
 func isDocument(path string) bool {
@@ -18,7 +19,7 @@ func isDocument(path string) bool {
 	return kind != documents.None
 }
 
-// wasAlwaysRead reports the files that the first release read, whose ids and faults stay as they were.
+// wasAlwaysRead reports the files that the first release read, whose names and faults stay as they were.
 func wasAlwaysRead(path string) bool {
 	return slices.Contains([]string{".txt", ".md", ".markdown"}, strings.ToLower(filepath.Ext(path)))
 }
@@ -49,6 +50,9 @@ func (r *corpusReader) readFolder(dir string) error {
 		case name == ".":
 		case strings.HasPrefix(entry.Name(), "."):
 			return skip(entry)
+		case entry.IsDir() && shards.IsLearned(path):
+			r.note(path, "this folder is left out, since forage learn made it")
+			return fs.SkipDir
 		case documents.RepeatsASite(path):
 			repeats = append(repeats, name)
 			return skip(entry)
@@ -145,6 +149,10 @@ func (r *corpusReader) claimName(path, name string) (source, title string) {
 	}
 	if r.names[title] {
 		source = strings.ToValidUTF8(filepath.Clean(path), "\uFFFD")
+		title = source
+	}
+	if r.names[title] && !filepath.IsAbs(source) { // as a bare name is, when a file of that name in another folder came first
+		source = "./" + source
 		title = source
 	}
 	r.names[title] = true

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"iter"
 	"maps"
 	"math"
@@ -118,7 +117,9 @@ func readCorpus(c *cli.Context, use func(iter.Seq2[search.Document, error], *ind
 // corpusFiles leaves a folder of text to the corpus's reader.
 func corpusFiles(ctx context.Context, names []string) (paths []string, err error) {
 	for _, name := range names {
-		if shards.IsFolderOfProse(name) {
+		// A data set often comes with its paper, and documents with a file of questions.
+		marked := shards.CountIn(name, isMarkedUp)
+		if shards.IsFolderOfProse(name) || marked > shards.CountIn(name, shards.IsShard) {
 			paths = append(paths, name)
 			continue
 		}
@@ -127,15 +128,14 @@ func corpusFiles(ctx context.Context, names []string) (paths []string, err error
 			return nil, err
 		}
 		paths = append(paths, shards.Paths(sets...)...)
-		if count := shards.CountIn(name, isMarkedUp); count > 0 {
-			noteOn(name, "the folder is read as the shards of a data set, without the "+english.Plural(count, "document", "")+
+		if marked > 0 {
+			noteOn(name, "the folder is read as the shards of a data set, without the "+english.Plural(marked, "document", "")+
 				" beside them; to index documents, keep them in a folder that has no shards")
 		}
 	}
 	return paths, nil
 }
 
-// isMarkedUp reports the documents that do not by themselves make a folder one of prose, since a data set often comes with its paper.
 func isMarkedUp(path string) bool {
 	kind, _ := documents.KindOf(path)
 	return kind == documents.HTML || kind == documents.ReStructuredText || kind == documents.PDF
@@ -202,15 +202,24 @@ func (x *indexing) noteBadFiles() {
 	}
 }
 
+func isNoDocument(path string) bool {
+	kind, _ := documents.KindOf(path)
+	return kind == documents.None
+}
+
 // bytesUnder is 0 if the size is not known, as for a pipe.
 func bytesUnder(paths []string) (total int) {
 	for _, root := range paths {
-		_ = filepath.WalkDir(root, func(path string, _ fs.DirEntry, _ error) error { // reading reports what is wrong
+		files, err := shards.FilesIn(root)
+		files = slices.DeleteFunc(files, isNoDocument)
+		if err != nil { // as for what is no folder; reading reports anything else
+			files = []string{root}
+		}
+		for _, path := range files {
 			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 				total += int(info.Size())
 			}
-			return nil
-		})
+		}
 	}
 	return total
 }

@@ -143,9 +143,10 @@ func TestLearnGivesTheSameResultAfterKills(t *testing.T) {
 	}
 	compareRuns(t, "unbroken/out/agent", "killed/out/agent", learnSteps)
 
-	text, _ := learnWhole(t, "killed")
+	check(t, os.WriteFile("killed/own.csv", []byte("question,answer\nwhat is the employer of Dula Diro ?,Batu Duko\n"), 0o644))
+	text, _ := learnWhole(t, "killed", "--eval-data", "own.csv")
 	const howToAsk = "forage ask --model out/agent --index out/index 'what is"
-	for _, part := range []string{"untrained one-shot RAG", "empty retriever  ", howToAsk} {
+	for _, part := range []string{"untrained one-shot RAG", "empty retriever  ", "On the 1 question of own.csv", howToAsk} {
 		if !strings.Contains(text, part) {
 			t.Errorf("the result lacks %q:\n%s", part, text)
 		}
@@ -184,6 +185,8 @@ func expectRefusals(t *testing.T, dir string) {
 		}
 	}
 	expect(`out was started with episode.top="1"`, "--set", "episode.top=2")
+	expect(`out was started with no reward.recall`, "--set", "reward.recall=1")
+	expect("typo.csv: no such file", "--eval-data", "typo.csv")
 	expect(`out was started with the documents ["notes"]`, "model")
 	lock := flock.New(filepath.Join(dir, "out/.lock"))
 	check(t, lock.Lock())

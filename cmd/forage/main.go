@@ -152,8 +152,8 @@ func flagsFirst(commands []*cli.Command, args []string) []string {
 	return append(flags, rest...)
 }
 
-// isNextOfAShellsList tells the files that a shell has made of --data shards/*.parquet, since no command with those flags
-// takes arguments. --vectors takes all that follows it, up to the next flag.
+// isNextOfAShellsList tells the files that a shell has made of --data shards/*.parquet, which a command's own
+// arguments are taken not to resemble. --vectors takes all that follows it, up to the next flag.
 func isNextOfAShellsList(flag, value, next string) bool {
 	name := strings.TrimLeft(flag, "-")
 	namesData := slices.Contains([]string{"data", "eval-data"}, name)

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -94,7 +95,7 @@ func inseparable(files []*dataset.File) (groups []questionGroup, err error) {
 		if err != nil {
 			return nil, err
 		}
-		text, documents := reward.Normalize(task.Text), string(task.Extra["document_group"])
+		text, documents := reward.Normalize(task.Text), documentGroupOf(task.Question)
 		place, wasAsked := ofQuestion[text]
 		isKnown := wasAsked
 		if !wasAsked && documents != "" {
@@ -113,6 +114,11 @@ func inseparable(files []*dataset.File) (groups []questionGroup, err error) {
 		grouping.Done()
 	}
 	return groups, nil
+}
+
+// documentGroupOf is empty for a row that has none, which a table writes as null or as empty text.
+func documentGroupOf(q dataset.Question) string {
+	return strings.TrimSuffix(strings.Trim(string(q.Extra["document_group"]), `"`), "null")
 }
 
 // holdOut shuffles the groups, and holds out each that brings the count nearer to what is wanted. If none does, it takes the smallest.

@@ -59,18 +59,22 @@ func synthFlags(own ...cli.Flag) []cli.Flag {
 // synthesize makes the action of a subcommand, which writes rows of this name.
 func synthesize(rows string) cli.ActionFunc {
 	return onDevices(func(c *cli.Context, m *local.Machine) error {
-		input := "data"
-		if c.Command.Name == "questions" && c.IsSet("index") && !c.IsSet("data") {
-			input = "index"
+		mayBeBare := c.Command.Name == "questions" && !c.IsSet("data")
+		required := []string{"data", "out"}
+		if mayBeBare {
+			required = required[1:]
 		}
-		if err := expect(c, 0, 0, input, "out"); err != nil {
+		if err := expect(c, 0, 0, required...); err != nil {
 			return err
 		}
 		settings, err := inferenceSettings(c, m)
 		if err != nil {
 			return err
 		}
-		if input == "index" {
+		if mayBeBare && settings.Index == "" {
+			return usagef(c, "--data is required, or --index to make questions from its passages")
+		}
+		if mayBeBare {
 			settings.Data = nil // which a run's config would name
 		}
 		var indexes []string

@@ -1,9 +1,9 @@
 package documents
 
 import (
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"golang.org/x/net/html"
 )
@@ -34,8 +34,10 @@ var (
 	})
 
 	isUnseen = either(
-		named("script style noscript noframes template title svg iframe object canvas audio video button select textarea annotation rp"),
-		has("aria-hidden", "true"),
+		named("script style noscript noframes template title svg iframe object canvas audio video select textarea annotation rp"),
+		// An accordion has its question in a heading's button, and marks its folded answer as hidden.
+		func(n *html.Node) bool { return named("button")(n) && !named("h1 h2 h3 h4 h5 h6 dt")(n.Parent) },
+		func(n *html.Node) bool { return has("aria-hidden", "true")(n) && !named("div section dd")(n) },
 		hasClass("headerlink linenos viewcode-link mw-editsection"),
 		func(n *html.Node) bool {
 			return slices.ContainsFunc(n.Attr, func(a html.Attribute) bool { return a.Key == "hidden" && a.Val != "until-found" })
@@ -47,6 +49,8 @@ var (
 
 const frameNames = "header footer nav navbar navigation menu related sphinxsidebar"
 
+var letterOrYear = regexp.MustCompile(`\pL|\d{3}`) // but not a section's number
+
 // isTableOfContents reports a list of nothing but links within the site. Links in code are names that the text is listing.
 func isTableOfContents(n *html.Node) bool {
 	if n.Data != "ul" && n.Data != "ol" || len(outermost(n, named("code"))) > 0 {
@@ -57,7 +61,7 @@ func isTableOfContents(n *html.Node) bool {
 		return n.Data == "a" && target != "" && !strings.Contains(target, "//") && !strings.HasPrefix(target, "mailto:")
 	}
 	hasWords := func(n *html.Node) bool {
-		return n.Type == html.TextNode && strings.ContainsFunc(n.Data, unicode.IsLetter)
+		return n.Type == html.TextNode && letterOrYear.MatchString(n.Data)
 	}
 	found := outermost(n, either(isLocal, hasWords))
 	return len(found) >= 3 && !slices.ContainsFunc(found, hasWords)

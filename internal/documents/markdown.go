@@ -32,6 +32,11 @@ func readMarkdown(text string) (Document, error) {
 	if err != nil {
 		return Document{}, err
 	}
+	for _, link := range outermost(page, named("a")) {
+		if !strings.HasPrefix(attribute(link, "href"), "#") { // in Markdown, a list of links to other files is no navigation
+			link.Attr = nil
+		}
+	}
 	var w htmlWalker
 	w.block(page)
 	return w.document(title, ""), nil
@@ -65,7 +70,36 @@ type tagRenderer struct{}
 var inlineTag = regexp.MustCompile(`(?i)^<(!--|/?(a|abbr|b|br|center|cite|code|del|details|div|em|font|i|img|ins|kbd|li|mark|ol|p|` +
 	`picture|s|samp|small|source|span|strong|sub|summary|sup|tt|u|ul|var|wbr)[\s/>])`)
 
+var (
+	blockTag = regexp.MustCompile(`(?i)^</?(article|aside|blockquote|d[dlt]|figcaption|figure|footer|h[1-6r]|header|main|nav|pre|section|` +
+		`table|tbody|t[dhr]|thead)[\s/>]`)
+	tagName = regexp.MustCompile(`^<([\w-]+)`)
+)
+
+// isHTML reports a block that starts with a usual tag, or that closes the one it starts with.
+func isHTML(block string) bool {
+	name := tagName.FindStringSubmatch(block)
+	return inlineTag.MatchString(block) || blockTag.MatchString(block) || name != nil && strings.Contains(block, "</"+name[1])
+}
+
+func renderBlock(w util.BufWriter, source []byte, n ast.Node, isEntering bool) (ast.WalkStatus, error) {
+	if !isEntering {
+		return ast.WalkContinue, nil
+	}
+	block := n.(*ast.HTMLBlock)
+	text := string(block.Lines().Value(source))
+	if block.HasClosure() {
+		text += string(block.ClosureLine.Value(source))
+	}
+	if !isHTML(strings.TrimSpace(text)) {
+		text = "<p>" + strings.ReplaceAll(text, "<", "&lt;") + "</p>"
+	}
+	_, err := w.WriteString(text)
+	return ast.WalkSkipChildren, err
+}
+
 func (tagRenderer) RegisterFuncs(functions renderer.NodeRendererFuncRegisterer) {
+	functions.Register(ast.KindHTMLBlock, renderBlock)
 	functions.Register(ast.KindRawHTML, func(w util.BufWriter, source []byte, n ast.Node, isEntering bool) (ast.WalkStatus, error) {
 		if !isEntering {
 			return ast.WalkContinue, nil

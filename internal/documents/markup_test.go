@@ -36,6 +36,15 @@ func TestMarkdown(t *testing.T) {
 		{"| a | b |\n|---|---|\n| 1 | 2<br>3 |", "[] a | b\n1 | 2 3"},
 		{"A List<String> in a <script> tag, <b>bold</b><!-- x -->.\n\nMore", "[] A List<String> in a <script> tag, bold.\n\nMore"},
 		{"<h1 align=center>T</h1>\n\n<details><summary>a</summary>\n\nb\n</details>", "[T] a\n\nb"},
+		{"a\n\n<template>\n\nb\n\n<hostname>\n\n<script>c()</script>", "[] a\n\n<template>\n\nb\n\n<hostname>"},
+		{"- [a](a.md)\n- [b](b.md)\n- [c](c.md)\n\nd\n\n- [e](#e)\n- [f](#f)\n- [g](#g)", "[] - a\n\n- b\n\n- c\n\nd"},
+	})
+}
+
+func TestHTMLThatOnlyLooksLikeControls(t *testing.T) {
+	checkAll(t, "a.html", [][2]string{
+		{`<h1>T</h1><h2><button>Why?</button></h2><div aria-hidden="true">So.</div><button>Copy</button>`, "[T: Why?] So."},
+		{`<ul><li><a href=#a>A</a> 1815<li><a href=#b>B</a> 1816<li><a href=#c>C</a> 1817</ul>`, "[] - A 1815\n\n- B 1816\n\n- C 1817"},
 	})
 }
 

@@ -85,7 +85,7 @@ func findLocal(name string) (Set, error) {
 func localPaths(name string) ([]string, error) {
 	switch info, err := os.Stat(name); {
 	case err == nil && info.IsDir():
-		files, err := filesIn(name)
+		files, err := FilesIn(name)
 		if err != nil {
 			return nil, err
 		}
@@ -100,13 +100,19 @@ func localPaths(name string) ([]string, error) {
 	return checked(name, matches)
 }
 
-// filesIn passes over what is hidden.
-func filesIn(dir string) (files []string, err error) {
+// IsLearned reports the folder of a forage learn, which users often keep among the very documents that it reads.
+func IsLearned(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "learn.json"))
+	return err == nil
+}
+
+// FilesIn passes over what is hidden, and what forage learn has made.
+func FilesIn(dir string) (files []string, err error) {
 	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch isHidden := name != "." && strings.HasPrefix(path.Base(name), "."); {
 		case err != nil:
 			return fmt.Errorf("%s: %w", dir, err)
-		case isHidden && entry.IsDir():
+		case entry.IsDir() && name != "." && (isHidden || IsLearned(filepath.Join(dir, name))):
 			return fs.SkipDir
 		case !isHidden && !entry.IsDir():
 			files = append(files, filepath.Join(dir, name))
@@ -121,17 +127,21 @@ func IsFolderOfProse(name string) bool {
 	if info, err := os.Stat(name); err != nil || !info.IsDir() {
 		return false
 	}
-	files, _ := filesIn(name) // its reader reports what is wrong
+	files, _ := FilesIn(name) // its reader reports what is wrong
 	isProse := func(file string) bool {
 		return prose.MatchString(file) && !strings.HasPrefix(filepath.Base(file), "README")
 	}
-	isShard := func(file string) bool { return isParquet(file) || strings.Contains(filepath.Base(file), ".jsonl") }
-	return slices.ContainsFunc(files, isProse) || !slices.ContainsFunc(files, isShard)
+	return slices.ContainsFunc(files, isProse) || !slices.ContainsFunc(files, IsShard)
+}
+
+// IsShard reports a file in Parquet or JSON Lines.
+func IsShard(file string) bool {
+	return isParquet(file) || strings.Contains(filepath.Base(file), ".jsonl")
 }
 
 // CountIn counts the files of a kind in a folder. Any other name has none.
 func CountIn(name string, isOfKind func(file string) bool) int {
-	files, _ := filesIn(name) // Find reports what is wrong
+	files, _ := FilesIn(name) // Find reports what is wrong
 	return len(slices.DeleteFunc(files, func(file string) bool { return !isOfKind(file) }))
 }
 

@@ -129,9 +129,15 @@ func showsItsAnswer(a rollout.Attempt, q dataset.Question, gold search.Document)
 }
 
 func indexOf(t *testing.T, documents []search.Document) *bm25.Index {
-	corpus, dir := filepath.Join(t.TempDir(), "corpus.jsonl"), t.TempDir()
-	check(t, records.Write(corpus, documents))
-	_, err := bm25.Build(t.Context(), dir, search.ReadCorpus(search.CorpusOptions{}, corpus), bm25.BuildOptions{})
+	dir := t.TempDir()
+	each := func(yield func(search.Document, error) bool) {
+		for _, document := range documents {
+			if !yield(document, nil) {
+				return
+			}
+		}
+	}
+	_, err := bm25.Build(t.Context(), dir, each, bm25.BuildOptions{})
 	check(t, err)
 	index, err := bm25.Open(dir, bm25.Defaults())
 	check(t, err)

@@ -78,7 +78,7 @@ func (p Pipeline) study(ctx context.Context, library search.Library) (*studied, 
 	positions := distinct(s.random, min(library.Len(), max(enough, p.Documents.Count)), library.Len())
 	reading := progress.Start("Reading", len(positions), "passages")
 	defer reading.End()
-	groups := map[string]int{}
+	groups, seen := map[string]int{}, map[string]bool{}
 	for _, position := range positions {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -87,12 +87,18 @@ func (p Pipeline) study(ctx context.Context, library search.Library) (*studied, 
 		if err != nil {
 			return nil, err
 		}
+		reading.Done()
+		// A copy in another document could give both a training question and a held-out one.
+		text := reward.Normalize(passage.Text)
+		if seen[text] {
+			continue
+		}
+		seen[text] = true
 		document := cmp.Or(passage.Source, passage.Title, passage.ID)
 		if groups[document] == 0 {
 			groups[document] = len(groups)%documentGroups + 1
 		}
 		s.passages = append(s.passages, studiedPassage{passage, rules.Study(passage.Text), groups[document]})
-		reading.Done()
 	}
 	return s, nil
 }

@@ -203,3 +203,18 @@ func TestDemonstrationsFromAnswersAlone(t *testing.T) {
 		t.Errorf("the actions are %q", got)
 	}
 }
+
+func TestACopiedPassageGivesQuestionsToOneGroup(t *testing.T) {
+	var documents []search.Document
+	for i := range 8 {
+		text := "The Pulteney Bridge was designed by Robert Adam in 1769."
+		documents = append(documents, search.Document{ID: fmt.Sprint(i), Source: fmt.Sprint(i, ".md"), Text: text})
+	}
+	p := pipelineWith("", nil)
+	p.Writer = nil
+	y, err := p.FromDocuments(t.Context(), indexOf(t, documents))
+	check(t, err)
+	if len(y.Kept) < 2 || slices.ContainsFunc(y.Kept, func(row synth.Labelled) bool { return row.DocumentGroup != 1 }) {
+		t.Errorf("kept %+v", y.Kept)
+	}
+}

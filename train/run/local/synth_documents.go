@@ -28,6 +28,8 @@ func (p pipeline) fromDocuments(ctx context.Context) (Synthesized, error) {
 		return Synthesized{}, errors.Join(err, records.Write(droppedFile, y.Dropped))
 	case err != nil:
 		return Synthesized{}, err
+	case len(y.Kept)+len(y.Dropped) == 0 && p.settings.Synth.Documents.TwoHopShare == 1:
+		return Synthesized{}, fmt.Errorf("no two passages of %s could be joined by a name: lower synth.documents.two_hop_share", corpus)
 	case len(y.Kept)+len(y.Dropped) == 0 && w.client == nil:
 		return Synthesized{}, fmt.Errorf("the rules made no question from %s: they need whole sentences in English, "+
 			"so name a model to write the questions, as chat.model", corpus)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/recipe"
+	"github.com/forage/forage/train/rollout"
 )
 
 // onAnyDevice is what learn changes in the defaults of reinforcement learning.
@@ -42,7 +43,6 @@ var onACPU = []recipe.Override{
 	recipe.Set("episode.top", 2),
 	recipe.Set("episode.turn_tokens", 64),
 	recipe.Set("episode.observation_tokens", 330),
-	recipe.Set("episode.context", 1024),
 	recipe.Set("engine.slots", 32),
 	recipe.Set("save.every", 5),
 }
@@ -52,7 +52,7 @@ func (f *folder) chosenFor(asked recipe.Settings) []recipe.Override {
 	chosen := slices.Concat(onAnyDevice, onACPU)
 	if f.Machine.IsGPU() {
 		chosen = slices.Concat(onAnyDevice, onAGPU)
-	} else if asked.Episode.Kind == "tags" && asked.Episode.Tools == "search" {
+	} else if asked.Episode.Kind == rollout.Tags && asked.Episode.Tools == "search" {
 		chosen = append(chosen, recipe.Set("episode.prompt", "Use <search>query</search>, then <answer>text</answer>.\n{question}"))
 	}
 	if asked.Retriever.Encoder != "" {
@@ -63,10 +63,8 @@ func (f *folder) chosenFor(asked recipe.Settings) []recipe.Override {
 
 // choose settles both stages' settings, and fits their steps to the time allowed.
 func (f *folder) choose(ctx context.Context) error {
-	asked, err := f.Machine.Settings(f.Settings...)
-	if err != nil {
-		return err
-	}
+	asked := f.in.asked
+	f.record = record{Version: recordVersion, Request: f.in.request}
 	f.note("Planning how fast %s trains here.", asked.Model)
 	chosen := f.chosenFor(asked)
 	planned, err := f.settle(ctx, chosen)
@@ -83,8 +81,6 @@ func (f *folder) choose(ctx context.Context) error {
 	}
 	return f.fitSteps(ctx, planned)
 }
-
-func (f *folder) sets(key string) bool { return len(recipe.Within(f.Settings, key)) > 0 }
 
 // preferBFloat16 takes it on a processor that multiplies it clearly faster than float32.
 func (f *folder) preferBFloat16(ctx context.Context, chosen []recipe.Override, full plan) (plan, error) {
@@ -104,6 +100,9 @@ func (f *folder) settle(ctx context.Context, chosen []recipe.Override) (_ plan, 
 		return plan{}, err
 	}
 	f.agent = withoutFiles(f.agent)
+	if f.agent.LoRA.Rank == 0 && !f.sets("optimizer.learning_rate") {
+		f.agent.Optimizer.LearningRate /= fullTuningSlowdown
+	}
 	if f.warm, err = f.Machine.Settings(f.warmStartOf(f.agent)...); err != nil {
 		return plan{}, err
 	}
@@ -115,15 +114,20 @@ func (f *folder) warmStartOf(agent recipe.Settings) []recipe.Override {
 	shared := recipe.Within(agent.Overrides(),
 		"model", "base", "seed", "deterministic", "yarn", "episode", "tools", "hooks", "eval",
 		"retriever", "engine", "lora", "reward.match")
-	own := []recipe.Override{
-		recipe.Set("recipe", recipe.Supervised), recipe.Set("questions", 8), recipe.Set("save.every", 20),
-		recipe.Set("optimizer.learning_rate", 1e-3), recipe.Set("optimizer.decay.shape", "linear"),
-	}
+	demonstrations, rate := 8, 1e-3
 	if f.Machine.IsGPU() {
-		own = append(own, recipe.Set("questions", 32), recipe.Set("optimizer.learning_rate", 2e-4))
+		demonstrations, rate = 32, 2e-4
 	}
-	return append(shared, own...)
+	if agent.LoRA.Rank == 0 {
+		rate /= fullTuningSlowdown
+	}
+	return append(shared,
+		recipe.Set("recipe", recipe.Supervised), recipe.Set("questions", demonstrations), recipe.Set("save.every", 20),
+		recipe.Set("optimizer.learning_rate", rate), recipe.Set("optimizer.decay.shape", "linear"))
 }
+
+// fullTuningSlowdown divides an adapter's learning rate.
+const fullTuningSlowdown = 10
 
 // withoutFiles leaves the question files to each stage's command.
 func withoutFiles(s recipe.Settings) recipe.Settings {

@@ -14,7 +14,6 @@ import (
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/internal/whole"
-	"github.com/forage/forage/train/dataset"
 	"github.com/forage/forage/train/recipe"
 )
 
@@ -28,11 +27,10 @@ const (
 
 const recordVersion = 1
 
-// A record holds what a job was asked that its configs do not, and how far it has come.
+// A record is what a folder was started with, and how far it has come.
 type record struct {
 	Version int      `json:"version"`
-	Sources []string `json:"documents"`
-	Data    []string `json:"data,omitempty"`
+	Request request  `json:"request"`
 	Pace    pace     `json:"pace"`
 	Done    []string `json:"done"` // the stages
 }
@@ -40,32 +38,23 @@ type record struct {
 // A folder is that of a job which has chosen its settings.
 type folder struct {
 	Job
-	record
-	Columns     dataset.Columns
-	EvalData    []string
-	warm, agent recipe.Settings
+	in          inputs // of this command
+	record      record
+	warm, agent recipe.Settings // as their configs have them
 	lock        *flock.Flock
 }
 
-func (j Job) open(ctx context.Context) (*folder, error) {
-	asked, err := j.Machine.Settings(j.Settings...)
-	if err != nil {
+// open makes the folder only if the inputs are sound and the model can be trained here.
+func (j Job) open(ctx context.Context) (_ *folder, err error) {
+	f := &folder{Job: j, lock: flock.New(j.path(lockFile))}
+	if f.in, err = j.readInputs(ctx); err != nil {
 		return nil, err
 	}
-	switch {
-	case asked.Model == "":
-		return nil, usage.Errorf("--model is required")
-	case asked.Index != "":
-		return nil, usage.Errorf("the setting index is %q, but forage learn builds its own index: remove it", asked.Index)
-	}
-	f := &folder{Job: j, Columns: asked.Columns, EvalData: asked.Eval.Data, agent: asked}
-	f.record = record{Version: recordVersion, Sources: cleaned(j.Documents), Data: asked.Data}
 	if !j.has(recordFile) {
 		if err := f.create(ctx); err != nil {
 			return nil, err
 		}
 	}
-	f.lock = flock.New(j.path(lockFile))
 	if isOurs, err := f.lock.TryLock(); !isOurs {
 		return nil, errors.Join(fmt.Errorf("%s is in use by another forage learn", j.Dir), err)
 	}
@@ -76,24 +65,10 @@ func (j Job) open(ctx context.Context) (*folder, error) {
 	return f, nil
 }
 
-func cleaned(paths []string) (clean []string) {
-	for _, path := range paths {
-		if _, err := os.Stat(path); err == nil { // and so is no URL
-			path = filepath.Clean(path)
-		}
-		clean = append(clean, path)
-	}
-	return clean
-}
-
 func (f *folder) close() { _ = f.lock.Close() } // which holds nothing
 
-// create makes the folder only if the inputs are there and the model can be trained here.
 func (f *folder) create(ctx context.Context) error {
 	if err := whole.CheckUnused(f.Dir); err != nil {
-		return err
-	}
-	if err := f.checkInputs(ctx); err != nil {
 		return err
 	}
 	if err := f.choose(ctx); err != nil {
@@ -102,6 +77,7 @@ func (f *folder) create(ctx context.Context) error {
 	return whole.Dir(f.Dir, f.save)
 }
 
+// save writes the record last, so that a kill before it leaves the earlier request, and the next start chooses again.
 func (f *folder) save(dir string) error {
 	if err := writeConfig(filepath.Join(dir, warmConfig), f.warm); err != nil {
 		return err
@@ -120,43 +96,55 @@ func writeConfig(path string, s recipe.Settings) error {
 	return whole.Replace(path, text)
 }
 
+func (f *folder) isDone(stage string) bool { return slices.Contains(f.record.Done, stage) }
+
 func (f *folder) markDone(stage string) error {
-	if !slices.Contains(f.Done, stage) {
-		f.Done = append(f.Done, stage)
-	}
+	f.record.Done = append(f.record.Done, stage)
 	return records.Write(f.path(recordFile), []record{f.record})
 }
 
-// reopen takes the stored settings. The user's may differ only while nothing but the index rests on them.
-func (f *folder) reopen(ctx context.Context) error {
-	asked := f.record
+// reopen goes on with the same request. Another one starts over, unless a model has been trained.
+func (f *folder) reopen(ctx context.Context) (err error) {
 	if err := f.readRecord(); err != nil {
 		return err
 	}
-	var err error
+	then, now := f.record.Request, f.in.request
+	change := then.describeChange(now)
+	haveFilesChanged := then.DocumentsHash != now.DocumentsHash || then.DataHash != now.DataHash
+	switch {
+	case !f.has(warmRun) && (change != "" || haveFilesChanged || !f.has(trainConfig)):
+		return f.startOver(ctx, then.hasSameIndex(now))
+	case change != "":
+		return usage.Errorf("%s was started with %s: go on with that, or choose a new folder", f.Dir, change)
+	case haveFilesChanged:
+		f.note("The documents or the questions have changed since training began. It goes on with them as they were.")
+	}
 	if f.warm, err = f.readConfig(warmConfig); err != nil {
 		return err
 	}
-	if f.agent, err = f.readConfig(trainConfig); err != nil {
-		return err
-	}
-	wanted, err := f.readConfig(trainConfig, f.Settings...)
-	if err != nil {
-		return err
-	}
-	change := f.describeChange(asked, withoutFiles(wanted))
-	keepsIndex := !f.has(indexDir) || slices.Equal(asked.Sources, f.Sources) && wanted.Retriever == f.agent.Retriever
-	switch {
-	case change == "":
-		return nil
-	case !keepsIndex || f.has(questionsFile) || f.has(trainFile):
-		return usage.Errorf("%s was started with %s: go on with that, or choose a new folder", f.Dir, change)
-	}
-	f.record = asked
-	if err := f.checkInputs(ctx); err != nil {
-		return err
-	}
+	f.agent, err = f.readConfig(trainConfig)
+	return err
+}
+
+// startOver sets aside what rests on the earlier request, since the user may have worked on it. The writer's cache stays.
+func (f *folder) startOver(ctx context.Context, keepsIndex bool) error {
 	if err := f.choose(ctx); err != nil {
+		return err
+	}
+	outdated := []string{trainConfig, warmConfig, questionsFile, dataDir, demosFile}
+	if !keepsIndex {
+		outdated = append(outdated, indexDir)
+	}
+	aside := "earlier-1"
+	for n := 2; f.has(aside); n++ {
+		aside = fmt.Sprint("earlier-", n)
+	}
+	f.note("The command or its files have changed, so it starts over. What was made before is in %s.", f.path(aside))
+	if err := os.Mkdir(f.path(aside), 0o755); err != nil {
+		return err
+	}
+	outdated = slices.DeleteFunc(outdated, func(name string) bool { return !f.has(name) })
+	if err := whole.Withdraw(f.path(aside), f.Dir, outdated); err != nil {
 		return err
 	}
 	return f.save(f.Dir)
@@ -171,33 +159,16 @@ func (f *folder) readRecord() error {
 	if err := json.Unmarshal(text, &f.record); err != nil {
 		return fmt.Errorf("%s: %w", f.path(recordFile), err)
 	}
-	if f.Version != recordVersion {
-		return fmt.Errorf("%s has format version %d, and this release of Forage reads %d", f.path(recordFile), f.Version, recordVersion)
+	if version := f.record.Version; version != recordVersion {
+		return fmt.Errorf("%s has format version %d, and this release of Forage reads %d", f.path(recordFile), version, recordVersion)
 	}
 	return nil
 }
 
-func (f *folder) readConfig(name string, changes ...recipe.Override) (recipe.Settings, error) {
+func (f *folder) readConfig(name string) (recipe.Settings, error) {
 	stored, err := recipe.ReadConfig(f.path(name))
 	if err != nil {
 		return recipe.Settings{}, err
 	}
-	return f.Machine.Settings(append(stored, changes...)...)
-}
-
-// describeChange is empty if what is asked for now is what the folder was started with.
-func (f *folder) describeChange(asked record, wanted recipe.Settings) string {
-	switch changes := wanted.Changes(f.agent); {
-	case !slices.Equal(asked.Sources, f.Sources):
-		return fmt.Sprintf("the documents %q", f.Sources)
-	case !slices.Equal(asked.Data, f.Data):
-		return fmt.Sprintf("the questions %q", f.Data)
-	case f.WarmSteps > 0 && f.WarmSteps != f.warm.Steps:
-		return fmt.Sprint("--warm-steps ", f.warm.Steps)
-	case f.Hours > 0 && f.Hours != f.Pace.Hours:
-		return fmt.Sprint("--hours ", f.Pace.Hours)
-	case len(changes) > 0:
-		return fmt.Sprintf("%s=%.60q", changes[0].Key, changes[0].From)
-	}
-	return ""
+	return f.Machine.Settings(stored...)
 }

@@ -65,7 +65,7 @@ func TestStepsFitTheTimeAndTheData(t *testing.T) {
 		"an hour":          {chooseOn(t, slow, Job{}), 144, 60},
 		"half an hour":     {chooseOn(t, slow, Job{Hours: 0.5}), 72, 30},
 		"a minute":         {chooseOn(t, slow, Job{Hours: 1.0 / 60}), 30, 10},
-		"few questions":    {chooseOn(t, fast, Job{}, "synth.documents.count=200"), 40, 60},
+		"few questions":    {chooseOn(t, fast, Job{}, "synth.documents.count=400"), 53, 120},
 		"the user's steps": {chooseOn(t, fast, Job{WarmSteps: 500}, "steps=700", "synth.documents.count=200"), 500, 700},
 	} {
 		if c.f.warm.Steps != c.warm || c.f.agent.Steps != c.agent {
@@ -123,13 +123,37 @@ func TestTheVerdictIsPlain(t *testing.T) {
 		for _, count := range right {
 			results = append(results, rightUpTo(count))
 		}
-		set, err := scoreSet(results, "")
+		set, err := scoreSet("", results)
 		check(t, err)
 		for i, sentence := range set.verdict() {
 			if !strings.HasPrefix(sentence, starts[i]) {
 				t.Errorf("%v gave %q", right, sentence)
 			}
 		}
+	}
+}
+
+func TestAFewQuestionsGiveNoVerdict(t *testing.T) {
+	certain := Gain{1, [2]float64{1, 1}}
+	verdict := ScoredSet{N: 19, OverUntrained: certain, OverWarmStart: certain, OverEmpty: certain}.verdict()
+	if len(verdict) != 1 || !strings.Contains(verdict[0], "too few") {
+		t.Errorf("got %q", verdict)
+	}
+}
+
+func TestFullTuningGetsLowerRates(t *testing.T) {
+	adapter, full := chooseOn(t, device{"", 1, 1, 1, 1}, Job{}), chooseOn(t, device{"", 1, 1, 1, 1}, Job{}, "lora.rank=0")
+	if full.warm.Optimizer.LearningRate > adapter.warm.Optimizer.LearningRate/5 ||
+		full.agent.Optimizer.LearningRate > adapter.agent.Optimizer.LearningRate/5 {
+		t.Errorf("the rates are %v and %v", full.warm.Optimizer.LearningRate, full.agent.Optimizer.LearningRate)
+	}
+}
+
+func TestStepsThatWereEditedAreKept(t *testing.T) {
+	f := chooseOn(t, device{"", 1, 1, 1, 1}, Job{})
+	f.agent.Steps++
+	if got := f.agentSteps(10); got != f.agent.Steps {
+		t.Errorf("got %d steps", got)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/forage/forage/internal/table"
 	"github.com/forage/forage/train/eval"
 )
@@ -15,7 +17,7 @@ type Outcome struct {
 	Index string      `json:"index"`
 	Sets  []ScoredSet `json:"scores"`
 
-	example string // a held-out question
+	example string // a question that was scored, whether or not it was answered well
 }
 
 // A ScoredSet is one file of questions, as each system answered it.
@@ -70,42 +72,36 @@ var systems = []struct {
 
 func (f *folder) outcome() (Outcome, error) {
 	o := Outcome{Model: f.path(agentRun), Index: f.path(indexDir)}
-	results := make([][]eval.Row, len(systems))
-	for i, system := range systems {
-		rows, err := eval.ReadRows(f.scoresOf(system.file))
-		if err != nil {
-			return o, err
+	for _, questions := range f.questionSets() {
+		results := make([][]eval.Row, len(systems))
+		for i, system := range systems {
+			rows, err := eval.ReadRows(questions.resultsOf(system.file))
+			if err != nil {
+				return o, err
+			}
+			results[i] = slices.DeleteFunc(rows, func(row eval.Row) bool { return row.Mode != system.mode })
+			slices.SortFunc(results[i], func(a, b eval.Row) int { return a.Number - b.Number })
 		}
-		results[i] = slices.DeleteFunc(rows, func(row eval.Row) bool { return row.Mode != system.mode })
-	}
-	var hashes []string // of the files, whose names may have been spelt differently when the job went on
-	for _, row := range results[emptyRetriever] {
-		if !slices.Contains(hashes, row.Setup.DataHash) {
-			hashes = append(hashes, row.Setup.DataHash)
-		}
-	}
-	for _, hash := range hashes {
-		set, err := scoreSet(results, hash)
+		set, err := scoreSet(questions.name, results)
 		if err != nil {
 			return o, err
 		}
 		o.Sets = append(o.Sets, set)
+		o.example = results[trainedAgent][0].Question
 	}
-	o.example = exampleOf(results[trainedAgent])
 	return o, nil
 }
 
-func scoreSet(results [][]eval.Row, hash string) (set ScoredSet, err error) {
+func scoreSet(name string, results [][]eval.Row) (ScoredSet, error) {
+	set := ScoredSet{Data: name, N: len(results[trainedAgent])}
 	played := make([]eval.System, len(systems))
 	for i, system := range systems {
-		rows := slices.DeleteFunc(slices.Clone(results[i]), func(row eval.Row) bool { return row.Setup.DataHash != hash })
-		slices.SortFunc(rows, func(a, b eval.Row) int { return a.Number - b.Number })
+		rows := results[i]
 		played[i] = eval.System{Name: system.name, Rows: rows}
 		score := Score{Name: system.name}
 		for _, row := range rows {
 			score.EM += row.EM / float64(len(rows))
 			score.F1 += row.F1 / float64(len(rows))
-			set.Data, set.N = row.File, len(rows)
 		}
 		set.Systems = append(set.Systems, score)
 	}
@@ -125,11 +121,6 @@ func scoreSet(results [][]eval.Row, hash string) (set ScoredSet, err error) {
 	return set, nil
 }
 
-// exampleOf is the first held-out question, whether or not it was answered well.
-func exampleOf(rows []eval.Row) string {
-	return rows[slices.IndexFunc(rows, func(row eval.Row) bool { return row.Number == 0 })].Question
-}
-
 // String gives the table, the verdict, and what to do next.
 func (o Outcome) String() string {
 	var text strings.Builder
@@ -138,7 +129,8 @@ func (o Outcome) String() string {
 		for _, score := range set.Systems {
 			rows = append(rows, []string{score.Name, fmt.Sprintf("%.3f", score.EM), fmt.Sprintf("%.3f", score.F1)})
 		}
-		fmt.Fprintf(&text, "\nOn the %d questions of %s:\n%s\n%s\n", set.N, set.Data, table.Text(rows), strings.Join(set.verdict(), "\n"))
+		fmt.Fprintf(&text, "\nOn the %s of %s:\n%s\n%s\n",
+			english.Plural(set.N, "question", ""), set.Data, table.Text(rows), strings.Join(set.verdict(), "\n"))
 	}
 	using := []string{"--model", o.Model, "--index", o.Index}
 	fmt.Fprintf(&text, "\nTo ask, to serve, and to read the training's episodes:\n  %s\n  %s\n  %s",
@@ -148,6 +140,10 @@ func (o Outcome) String() string {
 }
 
 func (s ScoredSet) verdict() []string {
+	const least = 20 // below which a bootstrap's interval is much too narrow
+	if s.N < least {
+		return []string{fmt.Sprintf("These are too few to tell whether training helped: give at least %d, as --eval-data.", least)}
+	}
 	say := func(g Gain, clear, unclear, worse string) string {
 		switch {
 		case g.isClear():

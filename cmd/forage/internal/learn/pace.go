@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/forage/forage/internal/display"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/train/recipe"
@@ -18,15 +20,13 @@ import (
 
 // A pace holds what the steps were chosen by, and what the estimate is made of.
 type pace struct {
-	Hours           float64 `json:"hours"`
 	WarmSeconds     float64 `json:"warm_step_seconds"`
 	AgentSeconds    float64 `json:"agent_step_seconds"`
 	QuestionSeconds float64 `json:"question_seconds"` // to play one
 	Questions       int     `json:"questions"`        // at most, if they are yet to be made
-	OwnScored       int     `json:"own_scored"`       // the questions of --eval-data
-	// Steps that the user gave are kept, however few the questions are.
-	AreWarmStepsGiven  bool `json:"warm_steps_given"`
-	AreAgentStepsGiven bool `json:"agent_steps_given"`
+	// The steps that were fitted to the time are lowered if the questions prove few. Any other count is the user's, and is kept.
+	WarmSteps  int `json:"warm_steps"`
+	AgentSteps int `json:"agent_steps"`
 }
 
 // A plan is what forage plan prints.
@@ -45,13 +45,15 @@ func (f *folder) plan(ctx context.Context, s recipe.Settings) (p plan, err error
 		return p, err
 	}
 	defer os.RemoveAll(dir)
+	const bytesAPassage = 500
+	s.Retriever.Passages = max(s.Retriever.Passages, int(f.in.documentBytes/bytesAPassage), 1) // since there is no index yet
 	config := filepath.Join(dir, "config.yaml")
 	if err := writeConfig(config, s); err != nil {
 		return p, err
 	}
 	var printed bytes.Buffer
-	if err := f.Forage(ctx, &printed, slices.Concat([]string{"plan", "--json", "--config", config}, f.deviceFlags())...); err != nil {
-		return p, fmt.Errorf("the training could not be planned (%w), for the cause above", err)
+	if err := f.call(ctx, &printed, slices.Concat([]string{"plan", "--json", "--config", config}, f.deviceFlags())...); err != nil {
+		return p, fmt.Errorf("the training could not be planned: %w", err)
 	}
 	return p, json.Unmarshal(printed.Bytes(), &p)
 }
@@ -70,35 +72,39 @@ func (f *folder) fitSteps(ctx context.Context, agent plan) error {
 	if err != nil {
 		return err
 	}
-	p := &f.Pace
-	p.Hours = cmp.Or(f.Hours, usualHours)
+	p := &f.record.Pace
+	p.Questions = cmp.Or(len(f.in.own), f.agent.Synth.Documents.Count)
 	p.WarmSeconds, p.AgentSeconds = warm.StepSeconds, agent.StepSeconds
 	sampling := agent.ByPhase.Prefill + agent.ByPhase.Decode + agent.ByPhase.Search
 	p.QuestionSeconds = sampling / float64(f.agent.Questions*f.agent.Samples)
-	p.AreWarmStepsGiven, p.AreAgentStepsGiven = f.WarmSteps > 0, f.sets("steps")
 
-	toTrain := p.Questions - f.heldOut(p.Questions)
+	seconds, toTrain := 3600*cmp.Or(f.Hours, usualHours), p.Questions-f.heldOut(p.Questions)
 	f.warm.Steps = f.WarmSteps
-	if !p.AreWarmStepsGiven {
-		f.warm.Steps = max(int(warmShare*p.Hours*3600/p.WarmSeconds), leastWarmSteps)
-		f.warm.Steps = f.warmSteps(toTrain)
+	if f.WarmSteps == 0 {
+		inTime := int(warmShare * seconds / p.WarmSeconds)
+		p.WarmSteps = max(min(inTime, warmPasses*demonstrated(toTrain)/f.warm.Questions), leastWarmSteps)
+		f.warm.Steps = p.WarmSteps
 	}
-	if !p.AreAgentStepsGiven {
-		f.agent.Steps = max(int((1-warmShare)*p.Hours*3600/p.AgentSeconds), leastAgentSteps)
-		f.agent.Steps = f.agentSteps(toTrain)
+	if !f.sets("steps") {
+		inTime := int((1 - warmShare) * seconds / p.AgentSeconds)
+		p.AgentSteps = max(min(inTime, agentPasses*toTrain/f.agent.Questions), leastAgentSteps)
+		f.agent.Steps = p.AgentSteps
 	}
 	return nil
 }
 
+// demonstrated leaves reinforcement learning a third of the questions that the warm start has not seen, and can get wrong.
+func demonstrated(questions int) int { return (2*questions + 2) / 3 }
+
 func (f *folder) warmSteps(demonstrations int) int {
-	if f.Pace.AreWarmStepsGiven {
+	if f.warm.Steps != f.record.Pace.WarmSteps {
 		return f.warm.Steps
 	}
 	return min(f.warm.Steps, max(warmPasses*demonstrations/f.warm.Questions, leastWarmSteps))
 }
 
 func (f *folder) agentSteps(questions int) int {
-	if f.Pace.AreAgentStepsGiven {
+	if f.agent.Steps != f.record.Pace.AgentSteps {
 		return f.agent.Steps
 	}
 	return min(f.agent.Steps, max(agentPasses*questions/f.agent.Questions, leastAgentSteps))
@@ -112,19 +118,31 @@ func (f *folder) heldOut(questions int) int {
 	return min((questions+4)/5, 200)
 }
 
+// announce leaves out the stages that are done.
 func (f *folder) announce() {
-	p := f.Pace
-	warm, agent := float64(f.warm.Steps)*p.WarmSeconds, float64(f.agent.Steps)*p.AgentSeconds
-	scoring := float64(len(systems)*(f.heldOut(p.Questions)+p.OwnScored)) * p.QuestionSeconds
-	f.note("This should take up to %s in all, in %s: %s for the warm start's %d steps, %s for %d steps of reinforcement learning, "+
-		"and %s for scoring.", display.Duration(warm+agent+scoring), f.agent.Engine.Precision,
-		display.Duration(warm), f.warm.Steps, display.Duration(agent), f.agent.Steps, display.Duration(scoring))
+	p := f.record.Pace
+	var total float64
+	var parts []string
+	add := func(stage string, seconds float64, what string) {
+		if !f.isDone(stage) {
+			total += seconds
+			parts = append(parts, display.Duration(seconds)+" for "+what)
+		}
+	}
+	scored := f.heldOut(p.Questions)
+	for _, file := range f.in.scored {
+		scored += len(file.questions)
+	}
+	add(warmRun, float64(f.warm.Steps)*p.WarmSeconds, fmt.Sprintf("the warm start's %d steps", f.warm.Steps))
+	add(agentRun, float64(f.agent.Steps)*p.AgentSeconds, fmt.Sprintf("%d steps of reinforcement learning", f.agent.Steps))
+	add(scoring, float64(len(systems)*scored)*p.QuestionSeconds, "scoring")
+	f.note("This should take up to %s, in %s: %s.", display.Duration(total), f.agent.Engine.Precision, english.WordSeries(parts, "and"))
 	f.note("That leaves out %s. The settings are in %s and %s. If it is stopped, the same command goes on.",
 		f.leftOut(), f.path(warmConfig), f.path(trainConfig))
 }
 
 func (f *folder) leftOut() string {
-	if len(f.Data) > 0 || f.agent.Synth.Documents.ByRules {
+	if f.in.own != nil || f.agent.Synth.Documents.ByRules {
 		return "downloading, compiling and indexing"
 	}
 	return "downloading, compiling, indexing and the model's writing of questions, which shows its own time"
