@@ -42,6 +42,8 @@ func (s *studied) quiz(ctx context.Context) (oneHop, twoHops []*rollout.Task, er
 	return oneHop, s.bridged(all), nil
 }
 
+var round = []quiz.Kind{quiz.Name, quiz.Thing, quiz.Date, quiz.Thing, quiz.Reason, quiz.Name, quiz.Thing, quiz.Number, quiz.Alias}
+
 // balanced orders questions so that the first few have every kind of answer, however rare it is.
 func balanced(all []ruled) (ordered []ruled) {
 	queues := map[quiz.Kind][]ruled{}
@@ -49,7 +51,7 @@ func balanced(all []ruled) (ordered []ruled) {
 		queues[q.Kind] = append(queues[q.Kind], q)
 	}
 	for len(ordered) < len(all) {
-		for _, kind := range []quiz.Kind{quiz.Name, quiz.Thing, quiz.Date, quiz.Thing, quiz.Name, quiz.Thing, quiz.Number} {
+		for _, kind := range round {
 			if queue := queues[kind]; len(queue) > 0 {
 				ordered = append(ordered, queue[0])
 				queues[kind] = queue[1:]

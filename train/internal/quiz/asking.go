@@ -74,13 +74,15 @@ func (a asker) gapForPart(p part) (_ gap, keepsLead bool) {
 	case p.isTime():
 		return gap{"When", p.noun, Date}, false
 	case p.noun.isDate() && isAmong(lead, "since until by"):
-		return gap{capitalised(lead) + " when", p.noun, Date}, false
+		return gap{p.lead.capitalised() + " when", p.noun, Date}, false
 	case isAmong(lead, "in at near") && a.isPlace(p.noun):
 		return gap{"Where", p.noun, Name}, false
 	case isAmong(lead, "to from") && a.isPlace(p.noun):
 		return gap{"Where", p.noun, Name}, true
 	case lead == "because of" || lead == "due to":
-		return gap{"Why", p.noun, Thing}, false
+		return gap{"Why", p.noun, Reason}, false
+	case lead == "through" && !p.noun.hasTag(properNouns+" CD"), len(p.lead) == 2 && p.lead[0].is("by") && p.lead[1].tag == "VBG":
+		return gap{"How", p.words(), Reason}, false
 	}
 	g := a.gapFor(p.noun)
 	if p.lead.String() == "for" && strings.HasPrefix(g.asking, "How many") && p.noun.last().is("years months weeks days hours") {
@@ -94,38 +96,59 @@ type draft struct {
 	gap
 	body         phrase
 	isForSubject bool
+	isInPlace    bool // it asks at its end, as in "Ada built what?"
 }
 
 func (a asker) drafts(c clause) (all []draft) {
 	if len(c.parts) == 0 || c.verbs.has("not n't never") {
 		return nil
 	}
+	all = a.inPlace(c)
 	if g := a.gapFor(c.subject); agrees(g, c.verbs) && c.isWhole() {
-		all = append(all, draft{g, slices.Concat(c.verbs, a.shortened(c.parts, c.rest)), true})
+		all = append(all, draft{gap: g, body: slices.Concat(c.verbs, a.shortened(c.parts, c.rest)), isForSubject: true})
 	}
 	auxiliary, verbs := a.inverted(c.verbs)
 	if auxiliary == nil {
 		return all
 	}
 	for i, p := range c.parts {
-		isModified := i == len(c.parts)-1 && c.rest != nil || i+1 < len(c.parts) && !c.parts[i+1].isPlain()
 		g, keepsLead := a.gapForPart(p)
-		if isModified && g.kind == Thing || !canLeave(c, i, g) {
+		if c.isPurpose(i) {
+			g, keepsLead = gap{"Why", p.words(), Reason}, false
+		}
+		if c.isModified(i) && g.kind == Thing || !canLeave(c, i, g) {
 			continue
 		}
-		var others phrase
-		for _, before := range c.parts[:i] {
-			others = append(others, before.words()...)
-		}
+		others := wordsOf(c.parts[:i])
 		if keepsLead {
 			others = append(others, p.lead...)
 		}
-		if isStranded := keepsLead && len(p.lead) > 0; !isStranded || i+1 < len(c.parts) && c.parts[i+1].isTime() {
+		if isStranded := keepsLead && len(p.lead) > 0; !isStranded && g.kind != Reason || i+1 < len(c.parts) && c.parts[i+1].isTime() {
 			others = append(others, adjuncts(c.parts[i+1:])...)
 		}
 		all = append(all, draft{gap: g, body: slices.Concat(auxiliary, c.subject, verbs, others)})
 	}
+	if cause := c.cause(); cause != nil {
+		all = append(all, draft{gap: gap{"Why", cause, Reason}, body: slices.Concat(auxiliary, c.subject, verbs, wordsOf(c.parts))})
+	}
 	return all
+}
+
+func wordsOf(parts []part) (words phrase) {
+	for _, p := range parts {
+		words = append(words, p.words()...)
+	}
+	return words
+}
+
+// inPlace asks for one of the parts and moves nothing, which suits even a part that could not be moved.
+func (a asker) inPlace(c clause) []draft {
+	i := a.random.IntN(len(c.parts))
+	g := a.gapFor(c.parts[i].noun)
+	if g.kind == Thing && c.isModified(i) || a.random.IntN(2) == 0 {
+		return nil
+	}
+	return []draft{{gap: g, body: slices.Concat(c.subject, c.verbs, wordsOf(c.parts[:i]), c.parts[i].lead), isInPlace: true}}
 }
 
 // agrees refuses "What include", since a bare What is singular.
@@ -137,6 +160,8 @@ func agrees(g gap, verbs phrase) bool {
 func canLeave(c clause, i int, g gap) bool {
 	isAfterACopula := c.verbs.last().is(copulas) && len(c.parts[0].lead) == 0
 	switch p := c.parts[i]; {
+	case g.kind == Reason:
+		return true
 	case p.lead.last().isTagged("VBG VBN "+adjectives) && p.lead.hasTag("IN"), p.lead.has("upon"):
 		return false // since the lead may belong to the noun, or to a name
 	case i == 0:
@@ -189,5 +214,3 @@ func (a asker) inverted(verbs phrase) (auxiliary, others phrase) {
 	others[at].text = infinitive
 	return phrase{{text: do, tag: finite.tag}}, others
 }
-
-func capitalised(text string) string { return strings.ToUpper(text[:1]) + text[1:] }

@@ -15,6 +15,29 @@ func (c clause) isWhole() bool {
 	return c.rest == nil || c.rest.last().isTagged(nouns+" CD VB VBN VBD "+adjectives)
 }
 
+// isModified reports that what follows a part may say which one its noun is.
+func (c clause) isModified(i int) bool {
+	return i == len(c.parts)-1 && c.rest != nil && c.cause() == nil || i+1 < len(c.parts) && !c.parts[i+1].isPlain()
+}
+
+// cause returns what follows "because", if the clause ends with that.
+func (c clause) cause() phrase {
+	if c.rest.at(0).is("because") && c.isWhole() {
+		return c.rest[1:]
+	}
+	return nil
+}
+
+// isPurpose reports a last part such as "to raise money". After a verb or a common noun, an infinitive more often completes that.
+func (c clause) isPurpose(i int) bool {
+	lead := c.parts[i].lead
+	if i == 0 || i < len(c.parts)-1 || c.rest != nil || len(lead) != 2 || lead[0].tag != "TO" || lead[1].tag != "VB" {
+		return false
+	}
+	before := c.parts[i-1]
+	return len(before.lead) > 0 && !c.parts[i].noun.isDate() && (before.noun.isName() || before.noun.isDate())
+}
+
 // A part is an object, or a noun phrase and the words that lead to it, such as a preposition.
 type part struct {
 	lead, noun phrase
@@ -201,7 +224,8 @@ func readPart(p phrase) part {
 			}
 			return part{p[:lead], p[lead : lead+length]}
 		}
-		if !w.isTagged("IN TO VB VBN VBG RP "+adjectives+" "+adverbs) || w.is(subordinators) {
+		isCause := w.is("because") && !p.at(lead+1).is("of")
+		if !w.isTagged("IN TO VB VBN VBG RP "+adjectives+" "+adverbs) || w.is(subordinators) || isCause {
 			break
 		}
 	}

@@ -97,7 +97,7 @@ func (l lexicon) isPerson(p phrase) bool {
 // kindOf returns "river" for the Amazon River, and "" for a name that does not say what it names.
 func (l lexicon) kindOf(name phrase) string {
 	head := name.head()
-	if len(name.withoutArticle()) < 2 || l.common[head.lower()] < 3 || l.isPerson(name) {
+	if len(name.withoutArticle()) < 2 || l.common[head.lower()] < 3 || head.isTagged(plurals) || l.isPerson(name) {
 		return ""
 	}
 	return head.lower()

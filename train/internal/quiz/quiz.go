@@ -18,6 +18,8 @@ const (
 	Date
 	Number
 	Thing
+	Alias  // another name for something
+	Reason // a cause, a purpose or a means
 )
 
 // A Question can be answered from the passage that it was made of.
@@ -58,17 +60,22 @@ func (w *Writer) Study(text string) (names []string) {
 func (w *Writer) Ask(text string, seed uint64) (questions []Question) {
 	a := asker{w.lexicon, rand.New(rand.NewPCG(seed, 0))}
 	unwrapped := strings.ToLower(strings.Join(strings.Fields(text), " "))
+	keep := func(drafts []draft, c clause) {
+		for _, d := range drafts {
+			if d.isSound() && strings.Contains(unwrapped, strings.ToLower(d.answer.String())) {
+				questions = append(questions, d.question(c))
+			}
+		}
+	}
 	var earlier phrase
 	for _, sentence := range w.reader.sentences(text) {
-		clauses := clausesOf(w.lexicon.recased(sentence), earlier)
+		sentence = w.lexicon.recased(sentence)
+		keep(a.appositions(sentence), clause{})
+		clauses := clausesOf(sentence, earlier)
 		earlier = nil
 		for _, c := range clauses {
 			earlier = clauses[0].subject
-			for _, d := range a.drafts(c) {
-				if d.isSound() && strings.Contains(unwrapped, strings.ToLower(d.answer.String())) {
-					questions = append(questions, d.question(c))
-				}
-			}
+			keep(a.drafts(c), c)
 		}
 	}
 	return questions
@@ -76,6 +83,7 @@ func (w *Writer) Ask(text string, seed uint64) (questions []Question) {
 
 const (
 	mostAnswerWords   = 7
+	mostReasonWords   = 12
 	mostQuestionWords = 20
 )
 
@@ -83,7 +91,9 @@ const (
 func (d draft) isSound() bool {
 	answer := d.answer.withoutArticle()
 	switch {
-	case len(answer) == 0 || len(answer) > mostAnswerWords || len(d.body) > mostQuestionWords:
+	case len(answer) == 0 || len(answer) > mostReasonWords || len(d.body) > mostQuestionWords:
+		return false
+	case len(answer) > mostAnswerWords && d.kind != Reason:
 		return false
 	case answer.at(0).text == answer.at(1).text: // as where a heading has run into its sentence
 		return false
@@ -98,7 +108,7 @@ func (d draft) isSound() bool {
 	case d.body.has(answer.head().lower()) || strings.HasSuffix(d.body.last().text, "."):
 		return false
 	}
-	return d.body.isSpecific()
+	return d.body.isSpecific() || d.kind == Alias && (len(d.body.withoutArticle()) > 2 || namesIn(d.body) != nil)
 }
 
 const vagueNouns = "one part people thing things example result way use order place addition lot"
@@ -116,6 +126,9 @@ func (p phrase) isSpecific() bool {
 
 func (d draft) question(c clause) Question {
 	q := Question{Text: d.asking + " " + d.body.String() + "?", Answer: d.answer.String(), Kind: d.kind}
+	if d.isInPlace {
+		q.Text = d.body.capitalised() + " " + strings.ToLower(d.asking[:1]) + d.asking[1:] + "?"
+	}
 	if d.kind == Name && d.isForSubject {
 		q.Description = describing(d.asking) + " " + d.body.String()
 	}

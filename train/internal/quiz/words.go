@@ -70,6 +70,16 @@ func (p phrase) String() string {
 	return text.String()
 }
 
+// capitalised leaves an identifier as it is.
+func (p phrase) capitalised() string {
+	text := p.String()
+	first, size := utf8.DecodeRuneInString(text)
+	if p.at(0).isCode() {
+		return text
+	}
+	return string(unicode.ToUpper(first)) + text[size:]
+}
+
 // at is the empty word beyond either end.
 func (p phrase) at(i int) word {
 	if i < 0 || i >= len(p) {

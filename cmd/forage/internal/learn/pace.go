@@ -47,6 +47,7 @@ func (f *folder) plan(ctx context.Context, s recipe.Settings) (p plan, err error
 	defer os.RemoveAll(dir)
 	const bytesAPassage = 500
 	s.Retriever.Passages = max(s.Retriever.Passages, int(f.in.documentBytes/bytesAPassage), 1) // since there is no index yet
+	s.Episode.Turns = min(s.Episode.Turns, 1)                                                  // since most questions have one hop, where the plan would assume a paper's
 	config := filepath.Join(dir, "config.yaml")
 	if err := writeConfig(config, s); err != nil {
 		return p, err
@@ -75,6 +76,10 @@ func (f *folder) fitSteps(ctx context.Context, agent plan) error {
 	p := &f.record.Pace
 	p.Questions = cmp.Or(len(f.in.own), f.agent.Synth.Documents.Count)
 	p.WarmSeconds, p.AgentSeconds = warm.StepSeconds, agent.StepSeconds
+	if f.agent.Loss.SkipSilentGroups {
+		const silentShare = 0.5 // of the groups, as measured after a warm start on SQuAD's paragraphs
+		p.AgentSeconds -= silentShare * (agent.ByPhase.Score + agent.ByPhase.Update)
+	}
 	sampling := agent.ByPhase.Prefill + agent.ByPhase.Decode + agent.ByPhase.Search
 	p.QuestionSeconds = sampling / float64(f.agent.Questions*f.agent.Samples)
 
@@ -136,7 +141,7 @@ func (f *folder) announce() {
 	add(warmRun, float64(f.warm.Steps)*p.WarmSeconds, fmt.Sprintf("the warm start's %d steps", f.warm.Steps))
 	add(agentRun, float64(f.agent.Steps)*p.AgentSeconds, fmt.Sprintf("%d steps of reinforcement learning", f.agent.Steps))
 	add(scoring, float64(len(systems)*scored)*p.QuestionSeconds, "scoring")
-	f.note("This should take up to %s, in %s: %s.", display.Duration(total), f.agent.Engine.Precision, english.WordSeries(parts, "and"))
+	f.note("This should take about %s, in %s: %s.", display.Duration(total), f.agent.Engine.Precision, english.WordSeries(parts, "and"))
 	f.note("That leaves out %s. The settings are in %s and %s. If it is stopped, the same command goes on.",
 		f.leftOut(), f.path(warmConfig), f.path(trainConfig))
 }
