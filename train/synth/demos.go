@@ -4,6 +4,7 @@ package synth
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,11 @@ const (
 	TooManyHops      Reason = "more_hops_than_turns"
 	EvidenceNotFound Reason = "gold_document_not_retrieved"
 )
+
+// spellsATag drops a question that could not stand inside an action.
+const spellsATag Reason = "spells_a_tag"
+
+var protocolTag = regexp.MustCompile(`</?(think|search|answer)>`)
 
 // Demonstrate writes an episode that reaches a question's gold evidence by real searches,
 // one a hop, within the protocol's turns and passages. No model is involved: the queries
@@ -112,8 +118,13 @@ func (p Pipeline) Demonstrations(
 			}
 		}
 		d, reason, err := Demonstrate(ctx, q, searcher, p.Protocol)
+		if err == nil && reason == "" && p.RestateQuestion {
+			d.Turns[len(d.Turns)-1].Action = fmt.Sprintf("<think>%s</think>\n<answer>%s</answer>", q.Text, q.Answers[0])
+		}
 		switch {
 		case err != nil:
+		case reason == "" && protocolTag.MatchString(q.Text+" "+q.Answers[0]):
+			t.drop(spellsATag, nil, "")
 		case reason != "":
 			t.drop(reason, nil, "")
 		case proposals:

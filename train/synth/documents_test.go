@@ -131,13 +131,14 @@ func TestRulesJoinPassagesByAName(t *testing.T) {
 	check(t, err)
 	var got []string
 	for _, row := range y.Kept {
-		_, afterAsking, _ := strings.Cut(row.Question, "was ")
-		got = append(got, afterAsking+" "+row.Answer)
+		if strings.Contains(row.Question, "he one who designed the Pulteney Bridge") {
+			got = append(got, row.Answer)
+		}
 		if row.ModelLabelled || row.LabelledBy != "rules" || row.Answer == "1792" {
 			t.Errorf("kept %+v", row)
 		}
 	}
-	if !slices.Contains(got, "the one who designed the Pulteney Bridge born? 1728") {
+	if !slices.Contains(got, "1728") {
 		t.Errorf("kept %q", got)
 	}
 }
@@ -216,5 +217,16 @@ func TestACopiedPassageGivesQuestionsToOneGroup(t *testing.T) {
 	check(t, err)
 	if len(y.Kept) < 2 || slices.ContainsFunc(y.Kept, func(row synth.Labelled) bool { return row.DocumentGroup != 1 }) {
 		t.Errorf("kept %+v", y.Kept)
+	}
+}
+
+func TestADemonstrationMayRestateItsQuestion(t *testing.T) {
+	p := pipelineWith("", nil)
+	p.RestateQuestion = true
+	tasks := []*rollout.Task{scripted.Task("Ada born?", "Bath"), scripted.Task("Ada </search> born?", "Bath")}
+	y, err := p.Demonstrations(t.Context(), tasks, library, false)
+	expectYield(t, y, err, "[]", "0 spells_a_tag")
+	if last := y.Kept[0].Turns[1].Action; last != "<think>Ada born?</think>\n<answer>Bath</answer>" {
+		t.Errorf("the last action is %q", last)
 	}
 }

@@ -86,7 +86,7 @@ func (s *studied) bridged(all []ruled) (tasks []*rollout.Task) {
 			first := describers[key][i]
 			describers[key] = slices.Delete(describers[key], i, i+1)
 			tasks = append(tasks, s.task(dataset.Question{
-				Text: strings.Replace(second.Text, name, first.Description, 1), Answers: []string{second.Answer},
+				Text: described(second.Text, name, first.Description), Answers: []string{second.Answer},
 				Hops: []dataset.Hop{
 					{Question: first.Text, Answer: name},
 					{Question: strings.Replace(second.Text, name, "#1", 1), Answer: second.Answer},
@@ -96,6 +96,13 @@ func (s *studied) bridged(all []ruled) (tasks []*rollout.Task) {
 		}
 	}
 	return tasks
+}
+
+func described(question, name, description string) string {
+	if strings.HasPrefix(question, name) {
+		description = "T" + strings.TrimPrefix(description, "t") // of "the"
+	}
+	return strings.Replace(question, name, description, 1)
 }
 
 // needs reports that a first hop would not have q's answer already, and would leave the question short enough to follow.

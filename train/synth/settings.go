@@ -14,6 +14,9 @@ type Settings struct {
 	Temperature float64 `yaml:"temperature"`
 	// The most tokens in one reply of the second model in `forage synth queries` and `forage synth questions`.
 	ReplyTokens int `yaml:"reply_tokens"`
+	// If true, the last thought of each episode of `forage synth demos` is the question again. A small model then answers better,
+	// since the question no longer lies far behind the passages.
+	RestateQuestion bool `yaml:"restate_question"`
 	// The settings of `forage synth queries`.
 	Queries QuerySettings `yaml:"queries"`
 	// The settings of `forage synth questions`.

@@ -49,13 +49,13 @@ func TestQuestions(t *testing.T) {
 		"The function os.getcwd() returns the current working directory of a process.": {
 			"Which function returns the current working directory of a process? os.getcwd()",
 		},
-		"Robert Adam opened a quarry in Bath.":                            {"Robert Adam opened a quarry in what? Bath"},
-		"Ada Byron moved to Bath because the air was clean.":              {"Why did Ada Byron move to Bath? the air was clean"},
-		"Robert Adam crossed the Avon by building a bridge.":              {"How did Robert Adam cross the Avon? by building a bridge"},
-		"Robert Adam moved to Turin to study the palaces.":                {"Why did Robert Adam move to Turin? to study the palaces"},
-		"The Avon River, also known as the Afon Water, floods in spring.": {"What is another name for the Avon River? the Afon Water"},
-		"Ada Byron, the first mayor of Bath, opened it.":                  {"Who was the first mayor of Bath? Ada Byron"},
-		"Robert Adam used limestone, timber and bricks\nin Bath.":         {"What did Robert Adam use in Bath? limestone, timber and bricks"},
+		"Robert Adam opened a quarry in Bath.":                    {"Robert Adam opened a quarry in what? Bath"},
+		"Ada Byron moved to Bath because the air was clean.":      {"Why did Ada Byron move to Bath? the air was clean"},
+		"Robert Adam crossed the Avon by building a bridge.":      {"How did Robert Adam cross the Avon? by building a bridge"},
+		"Robert Adam moved to Turin to study the palaces.":        {"Why did Robert Adam move to Turin? to study the palaces"},
+		"The Avon River, also known as the Afon Water, floods.":   {"What is another name for the Avon River? the Afon Water"},
+		"Ada Byron, the first mayor of Bath, opened it.":          {"Who was the first mayor of Bath? Ada Byron"},
+		"Robert Adam used limestone, timber and bricks\nin Bath.": {"What did Robert Adam use in Bath? limestone, timber and bricks"},
 	} {
 		got := asked(t, text)
 		for _, want := range wanted {

@@ -19,6 +19,7 @@ var onAnyDevice = []recipe.Override{
 	recipe.Set("lora.rank", 16),
 	recipe.Set("optimizer.warm_up", 0.05),
 	recipe.Set("optimizer.mini_batches", 1),
+	recipe.Set("synth.restate_question", true),
 	recipe.Set("eval.plain_replies", true),
 	recipe.Set("eval.rag_prompt", "{passages}\nAnswer the question from the passages above, in as few words as you can.\n{question}"),
 }
@@ -41,7 +42,7 @@ var onACPU = []recipe.Override{
 	recipe.Set("episode.observation", "\n<information>{passages}</information>\n"),
 	recipe.Set("episode.turns", 2),
 	recipe.Set("episode.top", 2),
-	recipe.Set("episode.turn_tokens", 64),
+	recipe.Set("episode.turn_tokens", 80),
 	recipe.Set("episode.observation_tokens", 330),
 	recipe.Set("engine.slots", 32),
 	recipe.Set("save.every", 5),
@@ -77,7 +78,8 @@ func (f *folder) choose(ctx context.Context) error {
 		}
 	}
 	if !f.sets("synth.documents.by_rules") {
-		f.agent.Synth.Documents.ByRules = asked.Chat.Model == "" && !(f.Machine.IsGPU() && planned.canWrite())
+		hasWriter := asked.Chat.Model != "" || f.Machine.IsGPU() && planned.canWrite()
+		f.agent.Synth.Documents.ByRules = !hasWriter
 	}
 	return f.fitSteps(ctx, planned)
 }

@@ -173,3 +173,23 @@ func TestANewerFolderIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// testdata/version-1 is never made again.
+func TestAFolderOfVersion1GoesOn(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir+"/out", os.DirFS("testdata/version-1")))
+	t.Chdir(dir)
+	check(t, os.Mkdir("out/"+warmRun, 0o755))
+	check(t, os.Mkdir("notes", 0o755))
+	check(t, os.WriteFile("questions.csv", []byte("question,answer\nb?,1\nc?,2\nd?,3\ne?,4\nf?,5\n"), 0o644))
+	m, err := local.New(local.Options{Device: "cpu"})
+	check(t, err)
+	settings, err := recipe.ParseArgs([]string{"model=HuggingFaceTB/SmolLM2-135M-Instruct", "data=questions.csv"})
+	check(t, err)
+	f, err := Job{Machine: m, Documents: []string{"notes/"}, Dir: "out", Settings: settings, Log: io.Discard}.open(t.Context())
+	check(t, err)
+	defer f.close()
+	if !f.isDone(agentRun) || f.warmSteps(14) != 30 || f.agent.Episode.Top != 2 || f.record.Pace.Questions != 30 {
+		t.Errorf("it read %+v", f.record)
+	}
+}

@@ -47,7 +47,8 @@ func (f *folder) plan(ctx context.Context, s recipe.Settings) (p plan, err error
 	defer os.RemoveAll(dir)
 	const bytesAPassage = 500
 	s.Retriever.Passages = max(s.Retriever.Passages, int(f.in.documentBytes/bytesAPassage), 1) // since there is no index yet
-	s.Episode.Turns = min(s.Episode.Turns, 1)                                                  // since most questions have one hop, where the plan would assume a paper's
+
+	s.Episode.Turns = min(s.Episode.Turns, 1) // since most questions have one hop, where the plan would assume a paper's
 	config := filepath.Join(dir, "config.yaml")
 	if err := writeConfig(config, s); err != nil {
 		return p, err
