@@ -72,7 +72,7 @@ func TestWhatGivesNoQuestion(t *testing.T) {
 		"a negation":                 "Ada Byron did not move to Bath in 1843.",
 		"a condition":                "If the Avon floods, Ada Byron keeps the boats in Bath.",
 		"a pronoun with no referent": "She moved to Bath with Robert Adam in 1843.",
-		"a word that points":         "These builders moved those stones from their quarry.",
+		"a word that points":         "These builders moved those stones from their quarry near Bath in 1769.",
 		"nothing specific":           "The rule returns a value.",
 		"another language":           "艾达于1843年搬到了巴斯。",
 	} {
