@@ -113,7 +113,7 @@ func (p Pipeline) Demonstrations(
 				return err
 			}
 			if q.Hops == nil {
-				t.drop(answerNotFound, nil, "")
+				t.drop(NoEvidence, nil, "the row names none, and no search found its answer")
 				return nil
 			}
 		}

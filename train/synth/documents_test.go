@@ -187,7 +187,7 @@ func TestDemonstrationsFromAnswersAlone(t *testing.T) {
 		scripted.Task("Where did Ada die?", "London"), scripted.Task("What did Ada swim in?", "Lee"), scripted.Task("Is Ada tall?", "no"),
 	}
 	y, err := p.Demonstrations(t.Context(), tasks, index, false)
-	expectYield(t, y, err, "[]", "0 answer_not_retrieved, 0 answer_not_retrieved, 0 answer_not_retrieved")
+	expectYield(t, y, err, "[]", "0 no_gold_documents, 0 no_gold_documents, 0 no_gold_documents")
 	var got []string
 	for _, d := range y.Kept {
 		for _, move := range d.Turns {

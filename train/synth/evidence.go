@@ -11,9 +11,6 @@ import (
 	"github.com/forage/forage/train/rollout"
 )
 
-// answerNotFound drops a question that names no evidence, and for which none was found.
-const answerNotFound Reason = "answer_not_retrieved"
-
 // findHops looks for searches that lead to a passage with a question's answer. The first is the question. If that is not enough,
 // the second starts with the title of such a passage, which the first one's results must have named: a policy could not guess it.
 func findHops(ctx context.Context, q dataset.Question, searcher search.Searcher, p rollout.Protocol) ([]dataset.Hop, error) {
