@@ -42,6 +42,7 @@ func (s *studied) quiz(ctx context.Context) (oneHop, twoHops []*rollout.Task, er
 	return oneHop, s.bridged(all), nil
 }
 
+// round is the order in which the kinds of answer take turns. One that stands twice gets twice the share.
 var round = []quiz.Kind{quiz.Name, quiz.Thing, quiz.Date, quiz.Thing, quiz.Reason, quiz.Name, quiz.Thing, quiz.Number, quiz.Alias}
 
 // balanced orders questions so that the first few have every kind of answer, however rare it is.

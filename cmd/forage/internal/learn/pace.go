@@ -48,7 +48,7 @@ func (f *folder) plan(ctx context.Context, s recipe.Settings) (p plan, err error
 	const bytesAPassage = 500
 	s.Retriever.Passages = max(s.Retriever.Passages, int(f.in.documentBytes/bytesAPassage), 1) // since there is no index yet
 
-	s.Episode.Turns = min(s.Episode.Turns, 1) // since most questions have one hop, where the plan would assume a paper's
+	s.Episode.Turns = min(s.Episode.Turns, 1) // since most questions need one search, and a plan assumes several
 	config := filepath.Join(dir, "config.yaml")
 	if err := writeConfig(config, s); err != nil {
 		return p, err
