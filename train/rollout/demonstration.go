@@ -18,6 +18,8 @@ type Demonstration struct {
 	Question string           `json:"question,omitempty"`
 	Document *search.Document `json:"document,omitempty"` // in place of a question, for a proposer
 	Turns    []Move           `json:"turns"`
+	// Hits are what the question itself found, for a prompt that holds {passages}.
+	Hits []search.Hit `json:"hits,omitempty"`
 	// Protocol is native if the actions are in a chat template's own form, as in the record of such an episode. Tags suit any protocol.
 	Protocol string `json:"protocol,omitempty"`
 	// Prompt is the question's own, for a protocol that takes prompts from the data.
@@ -61,6 +63,11 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 			return Attempt{}, err
 		}
 	}
+	if d.Hits != nil {
+		reader := *e
+		reader.Searcher = foundBefore(d.Hits)
+		e = &reader
+	}
 	root, err := e.Root(ctx, task, 0)
 	if err != nil {
 		return Attempt{}, err
@@ -96,6 +103,11 @@ func (e *Env) replay(ctx context.Context, d Demonstration) (Attempt, error) {
 	}
 	return e.imitate(task, last)
 }
+
+// foundBefore stands for the index in a replay.
+type foundBefore []search.Hit
+
+func (hits foundBefore) Search(context.Context, string, int) ([]search.Hit, error) { return hits, nil }
 
 // act makes a turn of an action that was written under some protocol.
 func (e *Env) act(parent *Turn, action, protocol string) (t *Turn, err error) {

@@ -106,34 +106,67 @@ func (p Pipeline) Demonstrations(
 		if p.Protocol.PromptFromData && len(t.Prompt) == 0 {
 			return fmt.Errorf(`%s:%d: the question has no "prompt": set episode.prompt_from_data=false`, t.File, t.Line)
 		}
-		q := t.Question
-		if hopsOf(q) == nil {
-			var err error
-			if q.Hops, err = findHops(ctx, q, searcher, p.Protocol); err != nil {
-				return err
-			}
-			if q.Hops == nil {
-				t.drop(NoEvidence, nil, "the row names none, and no search found its answer")
-				return nil
-			}
-		}
-		d, reason, err := Demonstrate(ctx, q, searcher, p.Protocol)
-		if err == nil && reason == "" && p.RestateQuestion {
-			d.Turns[len(d.Turns)-1].Action = fmt.Sprintf("<think>%s</think>\n<answer>%s</answer>", q.Text, q.Answers[0])
-		}
-		switch {
-		case err != nil:
-		case reason == "" && protocolTag.MatchString(q.Text+" "+q.Answers[0]):
+		if protocolTag.MatchString(t.Text + " " + t.Answers[0]) {
 			t.drop(spellsATag, nil, "")
-		case reason != "":
-			t.drop(reason, nil, "")
-		case proposals:
-			t.kept = append(t.kept, d, proposal(d, q))
-		default:
-			t.kept = append(t.kept, d)
+			return nil
 		}
-		return err
+		if p.Protocol.Turns == 0 && template.Has(p.Protocol.Prompt, "passages") {
+			return p.demonstrateReading(ctx, t, searcher)
+		}
+		return p.demonstrateSearching(ctx, t, searcher, proposals)
 	})
+}
+
+func (p Pipeline) demonstrateSearching(ctx context.Context, t *trail[rollout.Demonstration], searcher search.Searcher, proposals bool) error {
+	q := t.Question
+	var err error
+	switch {
+	case hopsOf(q) == nil:
+		q.Hops, err = findHops(ctx, q, searcher, p.Protocol)
+		if err == nil && q.Hops == nil {
+			t.drop(NoEvidence, nil, "the row names none, and no search found its answer")
+		}
+	case p.QuestionFirst && len(q.Gold) > 0:
+		q.Hops, err = followTitles(ctx, q, searcher, p.Protocol)
+		if err == nil && q.Hops == nil {
+			t.drop(EvidenceNotFound, nil, "neither the question nor the titles that were named lead to all of it")
+		}
+	}
+	if err != nil || t.dropped != nil {
+		return err
+	}
+	d, reason, err := Demonstrate(ctx, q, searcher, p.Protocol)
+	if err != nil {
+		return err
+	}
+	if reason != "" {
+		t.drop(reason, nil, "")
+		return nil
+	}
+	if p.RestateQuestion {
+		d.Turns[len(d.Turns)-1].Action = fmt.Sprintf("<think>%s</think>\n<answer>%s</answer>", q.Text, q.Answers[0])
+	}
+	t.kept = append(t.kept, d)
+	if proposals {
+		t.kept = append(t.kept, proposal(d, q))
+	}
+	return nil
+}
+
+// demonstrateReading is for one-shot RAG. It keeps a question whose answer a reader could copy or choose.
+func (p Pipeline) demonstrateReading(ctx context.Context, t *trail[rollout.Demonstration], searcher search.Searcher) error {
+	hits, err := searcher.Search(ctx, t.Text, p.Protocol.Top)
+	if err != nil {
+		return err
+	}
+	answer := t.Answers[0]
+	if len(hits) == 0 || !isYesOrNo(answer) && !reward.Mentions(slices.Concat(hits, asHits(t.Text)), answer) {
+		t.drop(answerNotInPassage, answer, "")
+		return nil
+	}
+	turns := []rollout.Move{{Action: "<answer>" + answer + "</answer>"}}
+	t.kept = append(t.kept, rollout.Demonstration{ID: records.Text(t.ID), Question: t.Text, Hits: hits, Turns: turns})
+	return nil
 }
 
 // hopsOf falls back on a hop for each gold document.

@@ -151,9 +151,8 @@ func (p Pipeline) mix(oneHop, twoHops []*rollout.Task) (tasks []*rollout.Task) {
 
 // isSearchable drops a question that gives its answer away, or of which a hop does not lead to its own passage.
 func (p Pipeline) isSearchable(ctx context.Context, t *trail[Labelled], searcher search.Searcher) (bool, error) {
-	asText := []search.Hit{{Document: search.Document{Text: t.Text}}}
 	for i, hop := range t.FilledHops() {
-		if reward.Mentions(asText, hop.Answer) {
+		if reward.Mentions(asHits(t.Text), hop.Answer) {
 			t.drop(answerInQuestion, hop.Answer, "")
 			return false, nil
 		}

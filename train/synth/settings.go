@@ -17,6 +17,9 @@ type Settings struct {
 	// If true, the last thought of each episode of `forage synth demos` is the question again. A small model then answers better,
 	// since the question no longer lies far behind the passages.
 	RestateQuestion bool `yaml:"restate_question"`
+	// If true, each episode of `forage synth demos` searches first for the question, and then only for gold titles that the question or
+	// a result has named. A policy can then write every query from what it has seen. A row's decomposition is not used.
+	QuestionFirst bool `yaml:"question_first"`
 	// The settings of `forage synth queries`.
 	Queries QuerySettings `yaml:"queries"`
 	// The settings of `forage synth questions`.

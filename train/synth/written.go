@@ -169,7 +169,7 @@ func (p Pipeline) checkByReading(ctx context.Context, t *trail[Labelled], gold [
 		if err != nil {
 			return err
 		}
-		holdsIt := reward.Mentions([]search.Hit{{Document: search.Document{Text: reply}}}, d.Answer)
+		holdsIt := reward.Mentions(asHits(reply), d.Answer)
 		switch {
 		case !holdsIt && p.Match.F1(reply, t.Answers) < p.Documents.MinF1:
 			continue
