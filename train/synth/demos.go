@@ -117,7 +117,9 @@ func (p Pipeline) Demonstrations(
 	})
 }
 
-func (p Pipeline) demonstrateSearching(ctx context.Context, t *trail[rollout.Demonstration], searcher search.Searcher, proposals bool) error {
+func (p Pipeline) demonstrateSearching(
+	ctx context.Context, t *trail[rollout.Demonstration], searcher search.Searcher, proposals bool,
+) error {
 	q := t.Question
 	var err error
 	switch {
