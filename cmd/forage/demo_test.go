@@ -44,7 +44,7 @@ func TestEveryDemoLearns(t *testing.T) {
 			t.Parallel()
 			// Learning only the questions of one hop gives about 0.48.
 			_, progress, value := playDemo(t, "--recipe", name)
-			if value("em_after") < value("em_before")+0.2 || value("em_without_search") >= 0.05 {
+			if value("em_after") < value("em_before")+0.6 || value("em_without_search") >= 0.05 {
 				t.Errorf("the demo fell short:\n%s", progress)
 			}
 		})

@@ -9,11 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/forage/forage/internal/progress"
-	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/internal/usage"
 	"github.com/forage/forage/internal/whole"
-	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/eval"
 	"github.com/forage/forage/train/judge"
 	"github.com/forage/forage/train/recipe"
@@ -21,7 +18,6 @@ import (
 	"github.com/forage/forage/train/run"
 	"github.com/forage/forage/train/run/internal/world"
 	"github.com/forage/forage/train/run/local"
-	"github.com/forage/forage/train/synth"
 )
 
 // A Demo makes the world, gives a model a warm start, trains it by reinforcement learning, and scores it.
@@ -82,8 +78,8 @@ func (d Demo) train(ctx context.Context, dir string, settings recipe.Settings, e
 	return err
 }
 
-// A plan holds the settings of each run. The simulator's is only for a method that needs one.
-type plan struct{ warm, simulator, reinforced recipe.Settings }
+// A plan holds the settings of each run. The simulator's two are only for a method that needs one.
+type plan struct{ warm, pretraining, simulator, reinforced recipe.Settings }
 
 func (d Demo) plan(user []recipe.Override) (plan, error) {
 	method, err := d.Machine.Settings(recipe.Within(user, "recipe", "episode.protocol")...)
@@ -102,12 +98,16 @@ func (d Demo) plan(user []recipe.Override) (plan, error) {
 		files := []recipe.Override{recipe.Set("model", d.path(model)), recipe.Set("data", []string{d.path(data)})}
 		return d.Machine.Settings(slices.Concat(preset, shared, files)...)
 	}
-	simulator, err := tuning(world.Simulator(), "simulator-start", "searches.jsonl")
+	pretraining, err := tuning(world.Pretraining(), "simulator-start", "facts.jsonl")
+	if err != nil {
+		return plan{}, err
+	}
+	simulator, err := tuning(world.Simulator(), untunedSimulator, "searches.jsonl")
 	if err != nil {
 		return plan{}, err
 	}
 	warm, err := tuning(world.WarmStart(method.Needs()), "start", "demonstrations.jsonl")
-	return plan{warm, simulator, reinforced}, err
+	return plan{warm, pretraining, simulator, reinforced}, err
 }
 
 func (d Demo) reinforcedSettings(needs recipe.Needs, user []recipe.Override) (recipe.Settings, error) {
@@ -120,9 +120,11 @@ func (d Demo) reinforcedSettings(needs recipe.Needs, user []recipe.Override) (re
 	s.Index = d.path("index")
 	if needs.Simulator {
 		s.Index = ""
-		if s.Chat.Model == "" {
-			s.Chat.Model = d.path("simulator")
+		ownSimulator := d.path(untunedSimulator)
+		if s.Simulator.Tuned {
+			ownSimulator = d.path(tunedSimulator)
 		}
+		s.Chat.Model = cmp.Or(s.Chat.Model, ownSimulator)
 	}
 	if needs.SelfPlay {
 		s.Data = nil
@@ -133,12 +135,11 @@ func (d Demo) reinforcedSettings(needs recipe.Needs, user []recipe.Override) (re
 }
 
 func (d Demo) warmUp(ctx context.Context, p plan) error {
-	isSelfPlay := p.reinforced.Needs().SelfPlay
-	if err := whole.Dir(d.Dir, func(staging string) error { return d.makeWorld(ctx, staging, p.warm, isSelfPlay) }); err != nil {
+	if err := whole.Dir(d.Dir, func(staging string) error { return d.makeWorld(ctx, staging, p) }); err != nil {
 		return err
 	}
 	d.note("\n1. Warm start: from random weights, imitate a teacher that searches at random")
-	if isSelfPlay {
+	if p.reinforced.Needs().SelfPlay {
 		d.note("   and one that writes questions about what it has read")
 	}
 	return d.train(ctx, d.path("warm"), p.warm, 100)
@@ -146,49 +147,12 @@ func (d Demo) warmUp(ctx context.Context, p plan) error {
 
 func (d Demo) reinforce(ctx context.Context, p plan, out string) error {
 	s := p.reinforced
-	if s.Chat.Model == d.path("simulator") {
-		d.note("\n   A second tiny model learns to simulate the warm start's real searches, as labelled by %s", world.JudgeName)
-		if err := d.tuneSimulator(ctx, p); err != nil {
-			return err
-		}
+	if err := d.makeSimulator(ctx, p); err != nil {
+		return err
 	}
 	d.note("\n2. Reinforcement learning with %s", s.Recipe)
 	if s.Needs().Judge && s.Judge.Kind == judge.Demo {
 		d.note("   A tiny model cannot judge, so the judge is %s", world.JudgeName)
 	}
 	return d.train(ctx, out, s, 20)
-}
-
-// tuneSimulator does what forage synth simulator and forage sft would, with the warm start as the policy.
-func (d Demo) tuneSimulator(ctx context.Context, p plan) error {
-	defer d.Machine.Scope()()
-	s := p.reinforced
-	files, err := d.Machine.Questions(ctx, s.Data...)
-	if err != nil {
-		return err
-	}
-	corpus, err := d.Machine.Corpus(ctx, s, d.path("index"))
-	if err != nil {
-		return err
-	}
-	env, err := d.Machine.Agent(ctx, s, corpus.Searcher)
-	if err != nil {
-		return err
-	}
-	tasks := rollout.Tasks(files...)
-	playing := progress.Start("Playing and judging", len(tasks), "questions")
-	pipeline := synth.Pipeline{Settings: s.Synth, Seed: lm.Seed(s.Seed), Label: world.JudgeName, Progress: playing.Done}
-	y, err := pipeline.Searches(ctx, tasks, synth.Policy{Env: env}, world.New(pipeline.Seed).Judge(), s.Simulator)
-	playing.End()
-	if err != nil {
-		return err
-	}
-	d.note("   It has %d of them to learn from", len(y.Kept))
-	if err := records.Write(p.simulator.Data[0], y.Kept); err != nil {
-		return err
-	}
-	if err := d.makeModel(p.simulator.Model, p.simulator.Seed, world.SimulatorWords); err != nil {
-		return err
-	}
-	return d.train(ctx, d.path("simulator"), p.simulator, 100)
 }

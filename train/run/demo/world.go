@@ -11,13 +11,13 @@ import (
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/search"
 	"github.com/forage/forage/search/bm25"
-	"github.com/forage/forage/train/recipe"
 	"github.com/forage/forage/train/rollout"
 	"github.com/forage/forage/train/run/internal/world"
 )
 
 // makeWorld writes the files that the demo starts from.
-func (d Demo) makeWorld(ctx context.Context, dir string, warm recipe.Settings, isSelfPlay bool) error {
+func (d Demo) makeWorld(ctx context.Context, dir string, p plan) error {
+	warm := p.warm
 	w := world.New(lm.Seed(warm.Seed))
 	if err := makeIndex(ctx, filepath.Join(dir, "corpus.jsonl"), filepath.Join(dir, "index"), w.Passages); err != nil {
 		return err
@@ -30,8 +30,9 @@ func (d Demo) makeWorld(ctx context.Context, dir string, warm recipe.Settings, i
 	if warm.Episode.Kind == rollout.Native {
 		words = world.ToolWords
 	}
-	if isSelfPlay {
-		return d.makeSelfPlayStart(ctx, dir, w, count, warm.Seed, words)
+	if p.reinforced.Needs().SelfPlay {
+		demonstrations := slices.Concat(w.Demonstrations(count/2), w.Proposals(count-count/2, p.reinforced.SelfPlay.MinChain > 0))
+		return d.makeSelfPlayStart(ctx, dir, w, demonstrations, warm.Seed, words)
 	}
 	if err := records.Write(filepath.Join(dir, "train.jsonl"), w.Training()); err != nil {
 		return err
@@ -43,11 +44,12 @@ func (d Demo) makeWorld(ctx context.Context, dir string, warm recipe.Settings, i
 }
 
 // makeSelfPlayStart is for a policy that is also taught to propose, and that gets an index without the held-out half.
-func (d Demo) makeSelfPlayStart(ctx context.Context, dir string, w *world.World, count int, seed uint64, words []string) error {
+func (d Demo) makeSelfPlayStart(
+	ctx context.Context, dir string, w *world.World, demonstrations []rollout.Demonstration, seed uint64, words []string,
+) error {
 	if err := makeIndex(ctx, filepath.Join(dir, "seen.jsonl"), filepath.Join(dir, "seen-index"), w.SeenPassages()); err != nil {
 		return err
 	}
-	demonstrations := slices.Concat(w.Demonstrations(count/2), w.Proposals(count-count/2))
 	if err := records.Write(filepath.Join(dir, "demonstrations.jsonl"), demonstrations); err != nil {
 		return err
 	}

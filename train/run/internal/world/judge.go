@@ -46,7 +46,8 @@ func (r Rules) Rate(_ context.Context, c judge.Case) (judge.Verdict, error) {
 			names = append(names, f.object.name)
 		}
 		isBacked := chain != nil && !slices.ContainsFunc(chain, func(f fact) bool { return !holds(c.Hits, f) })
-		return verdict(isBacked && c.Text == strings.Join(names, "; ") && c.Gold[0] == names[len(chain)], "is true, and was read"), nil
+		chainAgrees := c.Text == "" || c.Text == strings.Join(names, "; ") // selfplay.min_chain says whether there must be one
+		return verdict(isBacked && chainAgrees && c.Gold[0] == names[len(chain)], "is true, and was read"), nil
 	}
 	if chain == nil {
 		return judge.Verdict{}, fmt.Errorf("judge.kind is demo, but %q is no question about the world of this seed", c.Question)

@@ -13,36 +13,60 @@ var (
 	SimulatorWords = []string{"useful", "noisy", "Doc", "1:"}
 )
 
-// SeenPassages returns the half of the corpus that training may show.
+// SeenPassages returns the half of the corpus that training may show. They are shuffled, since a search
+// for a bare name finds the first passage that has it.
 func (w *World) SeenPassages() (passages []search.Document) {
 	for _, e := range w.seen {
 		passages = append(passages, e.facts[0].passage, e.facts[1].passage)
 	}
+	w.random("seen").Shuffle(len(passages), func(i, j int) { passages[i], passages[j] = passages[j], passages[i] })
 	return passages
 }
 
-// Proposals returns the episodes of a teacher that writes tasks. It looks up the seed's fact
-// and, on the toss of a coin, one beyond it, and asks for where it ended.
-func (w *World) Proposals(count int) []rollout.Demonstration {
+// Proposals returns the episodes of a teacher that writes tasks. It searches for either of the seed's two names. If what it
+// finds makes a chain with the seed, it asks for the whole chain. It may first list the chain's names.
+//
+// So the corpus decides which questions a seed allows. A teacher that chose the next relation itself could always go deeper. Its pupil
+// then soon asks only a few kinds of question, all of two hops, and never learns to answer the others.
+func (w *World) Proposals(count int, listsChain bool) []rollout.Demonstration {
+	naming := map[*entity][]fact{}
+	for _, e := range w.seen {
+		for _, f := range e.facts {
+			naming[e] = append(naming[e], f)
+			naming[f.object] = append(naming[f.object], f)
+		}
+	}
 	random := w.random("proposer")
 	list := make([]rollout.Demonstration, count)
 	for i := range list {
-		subject := w.seen[random.IntN(len(w.seen))]
-		chain := []fact{subject.facts[random.IntN(2)]}
-		if random.IntN(2) == 0 {
-			chain = append(chain, chain[0].object.facts[random.IntN(2)])
+		seed := w.seen[random.IntN(len(w.seen))].facts[random.IntN(2)]
+		sought := []*entity{seed.subject, seed.object}[random.IntN(2)]
+		found := naming[sought][random.IntN(len(naming[sought]))]
+		chain := []fact{seed}
+		switch {
+		case sought == seed.object && sought == found.subject:
+			chain = []fact{seed, found}
+		case sought == seed.subject && sought == found.object:
+			chain = []fact{found, seed}
 		}
-		d := rollout.Demonstration{Question: "propose " + chain[0].passage.Text}
-		at, links := subject, subject.name
-		for _, f := range chain {
-			action := fmt.Sprintf("<search> %s %s </search>", f.relation, at.name)
-			d.Turns = append(d.Turns, rollout.Move{Action: action, Hits: []search.Hit{{Document: f.passage}}})
-			at = f.object
-			links += " ; " + f.object.name
-		}
-		const proposal = "<chain> %s </chain> <question> %s </question> <answer> %s </answer>"
-		d.Turns = append(d.Turns, rollout.Move{Action: fmt.Sprintf(proposal, links, ask(subject, chain...).Text, at.name)})
-		list[i] = d
+		list[i] = rollout.Demonstration{Question: "propose " + seed.passage.Text, Turns: []rollout.Move{
+			{Action: "<search> " + sought.name + " </search>", Hits: []search.Hit{{Document: found.passage}}},
+			{Action: propose(chain, listsChain)},
+		}}
 	}
 	return list
+}
+
+func propose(chain []fact, listsChain bool) string {
+	subject := chain[0].subject
+	q := ask(subject, chain...)
+	proposal := fmt.Sprintf("<question> %s </question> <answer> %s </answer>", q.Text, q.Answer)
+	if !listsChain {
+		return proposal
+	}
+	links := subject.name
+	for _, f := range chain {
+		links += " ; " + f.object.name
+	}
+	return "<chain> " + links + " </chain> " + proposal
 }

@@ -41,15 +41,19 @@ func tuning(steps int) []recipe.Override {
 // WarmStart returns the settings with which the tiny model imitates the teachers of a method.
 func WarmStart(method recipe.Needs) []recipe.Override {
 	if method.SelfPlay {
-		return tuning(700)
+		return append(tuning(1600), recipe.Set("optimizer.decay.shape", "linear"))
 	}
 	return tuning(400)
 }
 
-// Simulator returns the settings with which a second tiny model imitates the index. At the
-// warm start's rate it garbles the answer that it is told in half its documents.
+// Pretraining returns the settings with which a second tiny model learns the Facts by heart.
+func Pretraining() []recipe.Override {
+	return append(tuning(800), recipe.Set("questions", 64), recipe.Set("optimizer.decay.shape", "linear"))
+}
+
+// Simulator returns the settings with which that model then imitates the index.
 func Simulator() []recipe.Override {
-	return append(tuning(800), recipe.Set("optimizer.learning_rate", 1.5e-3))
+	return append(tuning(800), recipe.Set("optimizer.learning_rate", 3e-3), recipe.Set("optimizer.decay.shape", "linear"))
 }
 
 // Reinforcement returns the settings with which the first then learns what to search for.
@@ -70,16 +74,25 @@ func adjustments(method recipe.Needs) []recipe.Override {
 	switch {
 	case method.Branching:
 		return []recipe.Override{
-			recipe.Set("samples", 5),
+			// After one search, the questions of one hop push towards answering three times as hard as the others push back.
+			// With a weaker KL term, no candidate searches again by the time that the model can tell the two apart.
+			recipe.Set("loss.kl", 0.25),
+			recipe.Set("optimizer.learning_rate", 1e-3),
 			recipe.Set("lora.rank", 0),
 		}
 	case method.Simulator:
 		return []recipe.Override{
-			recipe.Set("steps", 200),
-			recipe.Set("loss.kl", 0.03),
+			// REINFORCE learns nothing from a wrong answer. So a quick start, on the easy questions, ends the habit of searching twice
+			// for good. Yet the second hop must be learned while noise is rare, and not be unlearned once it is common.
+			recipe.Set("loss.kl", 0.07),
+			recipe.Set("optimizer.learning_rate", 1.2e-3),
+			recipe.Set("optimizer.warm_up", 0.3),
+			recipe.Set("optimizer.decay.shape", "linear"),
 			recipe.Set("simulator.tuned", true),
 			recipe.Set("simulator.temperature", 0.5),
 			recipe.Set("simulator.tuned_prompt", "{question} {answer} {quality} {query}"),
+			recipe.Set("simulator.useful_prompt", "{query}"),
+			recipe.Set("simulator.noisy_prompt", "{answer} {query}"),
 			recipe.Set("simulator.reply_tokens", 14),
 			recipe.Set("chat.context", 64),
 			recipe.Set("chat.corrections", 0),
@@ -88,8 +101,13 @@ func adjustments(method recipe.Needs) []recipe.Override {
 		}
 	case method.SelfPlay:
 		return []recipe.Override{
-			recipe.Set("steps", 160),
+			recipe.Set("steps", 180),
 			recipe.Set("questions", 8),
+			// A task that no solver gets right is never trained on, so a solver that gives up searching twice cannot take it up again.
+			// These three keep that habit alive until it has learned which questions need it.
+			recipe.Set("samples", 16),
+			recipe.Set("loss.kl", 0.1),
+			recipe.Set("optimizer.learning_rate", 1e-3),
 			recipe.Set("selfplay.max_empty_steps", 0), // in so small a world the solver soon solves everything
 			recipe.Set("episode.tools", "search"),
 			recipe.Set("episode.turn_tokens", 32),

@@ -45,6 +45,7 @@ type entity struct {
 }
 
 type fact struct {
+	subject  *entity
 	relation string
 	object   *entity
 	passage  search.Document
@@ -80,7 +81,7 @@ func New(seed lm.Seed) *World {
 				object := objects[random.IntN(len(objects))]
 				text := fmt.Sprintf("the %s of %s is %s .", r.name, subject.name, object.name)
 				passage := search.Document{ID: strconv.Itoa(len(w.Passages)), Text: text}
-				subject.facts[j] = fact{r.name, object, passage}
+				subject.facts[j] = fact{subject, r.name, object, passage}
 				w.Passages = append(w.Passages, passage)
 			}
 		}
