@@ -8,9 +8,9 @@ const (
 
 // Remarks that more than one trainer's keys need.
 const (
-	plannedMemory   = "The [memory plan](memory.md) chooses what is offloaded, what is recomputed, and the size of the KV cache."
+	plannedMemory   = "The [memory plan](planning.md#memory) chooses what is offloaded, what is recomputed, and the size of the KV cache."
 	onlyTemperature = "Sampling has only a temperature, since anything else would bias the probability ratios."
-	curvesStayHere  = "Curves always go to TensorBoard and `forage view`, and through this to [Weights & Biases](dashboards.md)."
+	curvesStayHere  = "Curves always go to TensorBoard and `forage view`, and through this to [W&B](watching.md#other-dashboards)."
 	stepsInAnEpoch  = "An epoch takes as many steps as the data has rows, divided by `questions`."
 	alwaysShuffled  = "The questions are always shuffled, anew for each epoch, by `seed`."
 )
@@ -123,12 +123,12 @@ var translations = []translation{
 	},
 	{
 		byVerl, "algorithm.rollout_correction.bypass_mode", "loss.old_logprobs=sampler",
-		"See [old log-probabilities](training.md#old-log-probabilities).",
+		"See [old log-probabilities](estimators.md#old-log-probabilities).",
 	},
 	{
 		byVerl, "algorithm.filter_groups*", "refills",
 		"It replaces groups whose rewards are all equal. " +
-			"[`loss.skip_silent_groups`](training.md#skipping-silent-groups) only leaves them out.",
+			"[`loss.skip_silent_groups`](estimators.md#skipping-silent-groups) only leaves them out.",
 	},
 	{
 		byVerl, "custom_reward_function* reward.custom_reward_function*", "reward.command",
@@ -169,7 +169,7 @@ var translations = []translation{
 	{byVerl, "critic.optim.lr_warmup_steps_ratio", "critic.warm_up", ""},
 	{byVerl, "critic.cliprange_value", "critic.clip", ""},
 	{byVerl, "trainer.critic_warmup", "critic.head_start", ""},
-	{byVerl, "critic.model.*", "", "The critic starts from `model`, and the [memory plan](memory.md) places it."},
+	{byVerl, "critic.model.*", "", "The critic starts from `model`, and the [memory plan](planning.md#memory) places it."},
 	{
 		byVerl, "critic.optim.* critic.grad_clip critic.ppo_* critic.forward_* critic.use_dynamic_bsz", "",
 		"Apart from its learning rate and warm-up, the critic uses the policy's `optimizer` and `engine` settings.",
@@ -181,13 +181,13 @@ var translations = []translation{
 		"actor_rollout_ref.actor.ppo_micro_batch_size* actor_rollout_ref.actor.ppo_max_token_len_per_gpu " +
 			"actor_rollout_ref.rollout.log_prob_* actor_rollout_ref.ref.log_prob_*",
 		"engine.micro_batch",
-		"It counts tokens, and the [memory plan](memory.md) chooses it for you.",
+		"It counts tokens, and the [memory plan](planning.md#memory) chooses it for you.",
 	},
 	{
 		byVerl, "actor_rollout_ref.actor.use_dynamic_bsz actor_rollout_ref.model.use_remove_padding", "",
 		"Micro-batches are always packed by their number of tokens.",
 	},
-	{byVerl, "actor_rollout_ref.rollout.max_num_seqs", "engine.slots", "The [memory plan](memory.md) chooses it for you."},
+	{byVerl, "actor_rollout_ref.rollout.max_num_seqs", "engine.slots", "The [memory plan](planning.md#memory) chooses it for you."},
 	{byVerl, "actor_rollout_ref.rollout.dtype", "engine.precision", "It applies to training too."},
 	{
 		byVerl,
@@ -253,7 +253,7 @@ var translations = []translation{
 	{
 		byTRL, "per_device_train_batch_size", "questions and engine.micro_batch",
 		"The first counts a step's questions on all devices. The second counts the tokens of one pass, " +
-			"and is [chosen for you](memory.md).",
+			"and is [chosen for you](planning.md#memory).",
 	},
 	{
 		byTRL, "gradient_accumulation_steps steps_per_generation", "optimizer.mini_batches",

@@ -45,7 +45,7 @@ type Settings struct {
 	// Training steps in the whole run (verl's `total_training_steps`). Each samples a batch of episodes and trains on it. For `sft` the
 	// default is 100 on a GPU and 20 on a CPU.
 	Steps int `yaml:"steps"`
-	// Ends the run early, after the step in which its total of [sampled tokens](training.md#metrics) reaches this number. 0 is no limit.
+	// Ends the run early, after the step in which its total of [sampled tokens](watching.md#metrics) reaches this number. 0 is no limit.
 	TokenBudget int `yaml:"token_budget"`
 	// Questions in each training step (verl's `train_batch_size`). For `searchmaster` it counts the seed documents to keep. For `sft` it
 	// counts demonstrations, and the default is 32 on a GPU and 2 on a CPU.
@@ -126,11 +126,11 @@ type Loss struct {
 	// If true, the tools' replies are left out of the loss (Search-R1's `state_masking`). If false, they are trained like sampled tokens,
 	// which the papers find harmful.
 	MaskObservations bool `yaml:"mask_observations"`
-	// If true, the policy is not trained on [groups whose advantages are all zero](training.md#skipping-silent-groups). Their tokens still
-	// count in the loss's normaliser, so the other tokens' weights are unchanged. Their KL and entropy terms are lost, and
+	// If true, the policy is not trained on [groups whose advantages are all zero](estimators.md#skipping-silent-groups). Their tokens
+	// still count in the loss's normaliser, so the other tokens' weights are unchanged. Their KL and entropy terms are lost, and
 	// a mini-batch that is wholly skipped takes no optimiser step.
 	SkipSilentGroups bool `yaml:"skip_silent_groups"`
-	// Where the [old log-probabilities](training.md#old-log-probabilities) in PPO's ratio come from: the `trainer`, which computes them
+	// Where the [old log-probabilities](estimators.md#old-log-probabilities) in PPO's ratio come from: the `trainer`, which computes them
 	// again, or the `sampler` (verl's bypass mode).
 	OldLogProbs string            `yaml:"old_logprobs"`
 	Aggregation train.Aggregation `yaml:"aggregation"`
@@ -168,8 +168,8 @@ type Optimizer struct {
 
 // Teacher names a model to distil.
 type Teacher struct {
-	// [A model to learn from](distillation.md), which scores the policy's own samples: a Hugging Face hub name, a checkpoint's folder or a
-	// run. It must have the policy's tokenizer.
+	// [A model to learn from](estimators.md#learning-from-a-teacher), which scores the policy's own samples: a Hugging Face hub name, a
+	// checkpoint's folder or a run. It must have the policy's tokenizer.
 	Model string `yaml:"model"`
 	// The factor by which the teacher's log-probability of a sampled token, less the policy's, is added to that token's advantage.
 	Weight float64 `yaml:"weight"`
@@ -194,15 +194,15 @@ type Engine struct {
 	// Which kernels a CPU computes with. `auto` takes the fastest tuned ones that the processor runs, `portable` takes plain XLA, and
 	// `avx2`, `avx512`, `avx512_bf16` or `amx` forces that set. A GPU takes only `auto` or `portable`.
 	Kernels string `yaml:"kernels"`
-	// The most episodes that each device decodes at once (vLLM's `max_num_seqs`). 0 leaves it to the [memory plan](memory.md).
+	// The most episodes that each device decodes at once (vLLM's `max_num_seqs`). 0 leaves it to the [memory plan](planning.md#memory).
 	Slots int `yaml:"slots"`
 	// The size of each device's KV cache for sampling, in tokens. It is never less than `episode.context`. 0 leaves
-	// it to the [memory plan](memory.md).
+	// it to the [memory plan](planning.md#memory).
 	CacheTokens int `yaml:"cache_tokens"`
 	// Tokens that each running episode decodes before a waiting episode gets a chance to start.
 	DecodeChunk int `yaml:"decode_chunk"`
 	// The most tokens that a device trains in one forward and backward pass (verl's `ppo_max_token_len_per_gpu`). It is never less than
-	// `episode.context`. 0 leaves it to the [memory plan](memory.md).
+	// `episode.context`. 0 leaves it to the [memory plan](planning.md#memory).
 	MicroBatch int `yaml:"micro_batch"`
 	// If true, training computes a prefix that several sequences share, such as a group's prompt, only once.
 	SharePrefixes bool `yaml:"share_prefixes"`
@@ -245,8 +245,8 @@ type Save struct {
 
 // Log names where a run's metrics go, beside its folder.
 type Log struct {
-	// A command that is [given each step's metrics](dashboards.md) as a line of JSON, such as a logger for Weights & Biases. If it is
-	// slow or fails, that is reported and the run goes on.
+	// A command that is [given each step's metrics](watching.md#other-dashboards) as a line of JSON, such as a logger for
+	// Weights & Biases. If it is slow or fails, that is reported and the run goes on.
 	Command string `yaml:"command"`
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/forage/forage/train/run/local/internal/estimate"
 )
 
-// An Estimate says how long a run will take, and how much disk it needs. docs/time.md says how it is made.
+// An Estimate says how long a run will take, and how much disk it needs. docs/planning.md says how it is made.
 type Estimate struct {
 	Step        StepSeconds
 	Steps       int
