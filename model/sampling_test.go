@@ -128,6 +128,9 @@ func TestSamplesDoNotDependOnSlotsOrChunk(t *testing.T) {
 }
 
 func TestAQuarterOfThePagesGivesTheSameSamples(t *testing.T) {
+	if os.Getenv("FORAGE_TEST_DEVICE") == "cuda" {
+		t.Skip("a GPU's pages are too large for these short episodes to be paused")
+	}
 	roomy := openOn(t, testDevice(t, true), fixture("qwen3"), Options{Slots: 12})
 	want, wanted := play(t, roomy), 0
 	for i, episode := range want {
