@@ -30,7 +30,7 @@ stage_numbers() {
 	XLA_FLAGS="${XLA_FLAGS:-} --xla_dump_to=$scratch/dump" stage_doctor || status=1
 	find "$scratch" -name '*gpu_target_config.pbtxt' -exec cp {} "$report/gpu_target_config.pbtxt" \; -quit
 	check parity calls || status=1
-	XLA_FLAGS="${XLA_FLAGS:-} --xla_gpu_autotune_level=0" stage_demo || status=1 # tuning would take longer than so small a model's run
+	stage_demo || status=1
 	return $status
 }
 
@@ -41,7 +41,7 @@ stage_shape() {
 stage_constants() {
 	local status=0
 	check constants products || status=1
-	XLA_FLAGS="${XLA_FLAGS:-} --xla_gpu_enable_triton_gemm=false" check products || status=1
+	XLA_FLAGS="${XLA_FLAGS:-} --xla_gpu_enable_triton_gemm=true --xla_gpu_autotune_level=4" check products || status=1
 	return $status
 }
 

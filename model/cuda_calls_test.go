@@ -60,9 +60,13 @@ func (tools *toolchain) dump(t *testing.T, program string) (Tenant, device.Launc
 			last = call
 		}
 	})
+	return tenants[0], last, tools.dumpOf(t, last)
+}
+
+func (tools *toolchain) dumpOf(t *testing.T, call device.Launch) (read func(pattern string) string) {
 	dir := t.TempDir()
-	check(t, tools.compilers["h100"].Dump(last.StableHLO, dir))
-	return tenants[0], last, func(pattern string) string {
+	check(t, tools.compilers["h100"].Dump(call.StableHLO, dir))
+	return func(pattern string) string {
 		paths, err := filepath.Glob(filepath.Join(dir, pattern))
 		if err != nil || len(paths) != 1 {
 			t.Fatalf("XLA wrote %q for %s (%v)", paths, pattern, err)
@@ -73,19 +77,33 @@ func (tools *toolchain) dump(t *testing.T, program string) (Tenant, device.Launc
 	}
 }
 
-// XLA merges the small products for queries, keys and values, and adds those afterwards.
+// cuBLAS reads a bias as numbers of its result's type, but XLA would hand it one in bfloat16 for a result in float32.
+func (tools *toolchain) testThatNoWideProductAddsABias(t *testing.T) {
+	options := Options{Context: 128, Slots: 2, DecodeChunk: 8, MicroBatch: 512, Precision: "bfloat16", Training: fullTuning()}
+	allBiased := Tenant{Architecture: find(t, fixture("llama")).Architecture, Options: options}
+	programs := map[string]device.Launch{}
+	describeStep(t, Pool{}, []Tenant{allBiased}, func(_ string, call device.Launch) { programs[call.Name] = call })
+	product := regexp.MustCompile(`= \((\w+)\[.*"__cublas.*"epilogue":"(\w+)"`)
+	for _, name := range []string{"forward, attention", "prefill, attention", "decode"} {
+		kinds := map[string]int{}
+		for _, found := range product.FindAllStringSubmatch(tools.dumpOf(t, programs[name])("*after_optimizations.txt"), -1) {
+			kinds[found[1]+" "+found[2]]++
+		}
+		if len(kinds) == 0 || kinds["f32 BIAS"] > 0 {
+			t.Errorf("%s: cuBLAS's products, by result and epilogue, are %v", name, kinds)
+		}
+	}
+}
+
 func (tools *toolchain) testThatProductsAddTheirGradients(t *testing.T) {
 	tenant, _, dumped := tools.dump(t, "backward, attention")
 	_, entry, _ := strings.Cut(dumped("*after_optimizations.txt"), "\nENTRY")
 	width, mlp := tenant.config.Width, tenant.config.MLPWidth
-	writer := regexp.MustCompile(fmt.Sprintf(`%%(\S+) = \(?(?:f32|bf16)\[(?:%d,%d|%[2]d,%[1]d)\]\S* fusion\(`, width, mlp))
-	var names []string
-	for _, instruction := range writer.FindAllStringSubmatch(entry, -1) {
-		name, _, _ := strings.Cut(instruction[1], ".")
-		names = append(names, name)
-	}
-	if !slices.Equal(names, slices.Repeat([]string{"gemm_fusion_dot"}, 3)) {
-		t.Errorf("the gradients of the MLP's three matrices are written by %q", names)
+	writer := regexp.MustCompile(fmt.Sprintf(`= \(?(?:f32|bf16)\[(?:%d,%d|%[2]d,%[1]d)\].* (?:fusion|custom-call)\(.*`, width, mlp))
+	writers := writer.FindAllString(entry, -1)
+	overwrites := func(instruction string) bool { return !strings.Contains(instruction, `"beta":1`) }
+	if len(writers) != 3 || slices.ContainsFunc(writers, overwrites) {
+		t.Errorf("the gradients of the MLP's three matrices are written by %q", writers)
 	}
 }
 

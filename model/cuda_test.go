@@ -45,6 +45,7 @@ func TestCUDAWithoutACard(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"refusal": tools.testThatCuDNNRefusesUnevenGroups, "demo": tools.testTheDemosGraphs, "decode": tools.testTheDecodeLoop,
 		"gradients": tools.testThatProductsAddTheirGradients, "plans": tools.testPlans, "losses": tools.testEveryLoss,
+		"biases": tools.testThatNoWideProductAddsABias,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

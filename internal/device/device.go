@@ -153,8 +153,20 @@ func addFlags(kind plugin.Kind, isDeterministic bool) error {
 			return err
 		}
 	}
-	// A layer's program meets every layer's addresses in turn. With XLA's 16 entries, each call would be captured anew.
-	return addFlag("xla_cmd_buffer_trace_cache_size", "128")
+	return AddGPUFlags()
+}
+
+// AddGPUFlags sets those of XLA's flags that all programs for a GPU are compiled with.
+func AddGPUFlags() error {
+	return errors.Join(
+		// cuBLAS chooses its own kernels. Tuning Triton's would take minutes at a first start.
+		addFlag("xla_gpu_enable_triton_gemm", "false"),
+		addFlag("xla_gpu_autotune_level", "0"),
+		// To merge products of one input, decoding would hold a joined copy of every layer's weights.
+		addFlag("xla_gpu_dot_merger_threshold_mb", "0"),
+		// A layer's program meets every layer's addresses in turn. With XLA's 16 entries, each call would be captured anew.
+		addFlag("xla_cmd_buffer_trace_cache_size", "128"),
+	)
 }
 
 // addFlag sets one of XLA's flags, unless the user has.

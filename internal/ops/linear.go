@@ -27,6 +27,15 @@ func linear(x, weight *Node, result dtypes.DType) *Node {
 	return Transpose(pinned(product(weight, 1, x, 1, result)), 0, 1)
 }
 
+// AddBias adds a vector to each row of a product, and keeps the product's type.
+func AddBias(y, bias *Node) *Node {
+	if device.IsCPU(y.Graph()) {
+		return Add(y, InsertAxes(ConvertDType(bias, y.DType()), 0))
+	}
+	// If the sum is then widened, XLA has cuBLAS write float32 and yet hands it the narrow bias, which gives wrong numbers.
+	return ConvertDType(Add(Widen(y), InsertAxes(Widen(bias), 0)), y.DType())
+}
+
 // Beyond fewTokens, transposing a result costs what that saves.
 const fewTokens = 512
 

@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/forage/forage/internal/device"
 	"github.com/forage/forage/internal/device/plugin"
 )
 
@@ -39,6 +40,9 @@ func Open(ctx context.Context, card string, progress io.Writer) (*Compiler, erro
 	description, err := cards.ReadFile("cards/" + card + ".txtpb")
 	if err != nil {
 		return nil, fmt.Errorf("no description of the card %q: use h100, a100 or rtx4090", card)
+	}
+	if err := device.AddGPUFlags(); err != nil {
+		return nil, err
 	}
 	api, err := plugin.LoadCompiler(ctx, 13, progress)
 	if err != nil {

@@ -28,7 +28,7 @@ type Tensors struct {
 func (t Tensors) Linear(name string, x *Node) *Node {
 	y := ops.Linear(x, t.ByName[name+".weight"])
 	if bias := t.ByName[name+".bias"]; bias != nil {
-		y = Add(y, InsertAxes(ConvertDType(bias, y.DType()), 0))
+		y = ops.AddBias(y, bias)
 	}
 	if down := t.ByName[name+AdapterDown]; down != nil {
 		y = Add(y, ops.Linear(MulScalar(ops.Linear(x, down), t.AdapterScale), t.ByName[name+AdapterUp]))

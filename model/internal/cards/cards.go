@@ -13,7 +13,7 @@ import (
 	"github.com/forage/forage/internal/device/plugin"
 )
 
-// A Card is a kind of GPU. No rate here was measured with Forage: each is a guess at what large calls reach.
+// A Card is a kind of GPU. Each rate is a guess at what large calls reach, and docs/performance.md has an H100's measured ones.
 type Card struct {
 	name  string
 	Title string

@@ -19,9 +19,6 @@ func TestTheRehearsalPasses(t *testing.T) {
 	if timed["decode"] == 0 || timed["backward, attention"] == 0 {
 		t.Errorf("the runs that were timed are %v", timed)
 	}
-	if len(c.tally.products) < 20 || len(c.tally.graphs) < 10 {
-		t.Errorf("only %d products and %d graphs were counted", len(c.tally.products), len(c.tally.graphs))
-	}
 	if _, err := os.Stat(filepath.Join(c.report, "cudnn.safetensors")); err != nil {
 		t.Error(err)
 	}

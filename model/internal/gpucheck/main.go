@@ -24,7 +24,6 @@ type check struct {
 	device  *model.Device
 	first   *device.Device
 	profile device.Profile
-	tally   tally
 }
 
 var commands = map[string]func(*check) error{
@@ -55,9 +54,7 @@ func (c *check) run(kind string, names []string) (err error) {
 		fmt.Println(dir)
 		return err
 	}
-	standIn := mockcudnn.StandIn()
-	standIn.Rewrite = c.tally.rewrite
-	instruments := device.Instruments{StandIn: standIn, Profile: &c.profile, Opened: func(g device.Group) { c.first = g[0] }}
+	instruments := device.Instruments{StandIn: mockcudnn.StandIn(), Profile: &c.profile, Opened: func(g device.Group) { c.first = g[0] }}
 	options := model.DeviceOptions{Kind: kind, ProgramCache: c.cache + "/programs", Progress: os.Stdout}
 	if c.device, err = model.OpenDevice(device.WithInstruments(c.ctx, instruments), options); err != nil {
 		return err
@@ -70,9 +67,6 @@ func (c *check) run(kind string, names []string) (err error) {
 		fmt.Printf("\n### %s, on the %s\n\n", name, c.device.Name())
 		err = errors.Join(err, c.attempt(command))
 		fmt.Printf("\nThat took %.0f s.\n", time.Since(start).Seconds())
-	}
-	if kind == "cpu" {
-		c.tally.report()
 	}
 	return err
 }
