@@ -151,6 +151,9 @@ func (f footprint) training() (most arch.TreeBytes, kept int64) {
 			kept += bytes.Kept
 		}
 	}
+	if f.isGPU && f.precision().HasAdapter { // cuBLAS fuses nothing into its products, so an adapter's operands are arrays of their own
+		most.BackwardScratch += 4 * size.Tokens * int64(f.config.MLPWidth) * f.narrow
+	}
 	return most, kept
 }
 
