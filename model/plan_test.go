@@ -60,7 +60,7 @@ func TestWhatCannotFitIsRefusedWithAdviceThatWorks(t *testing.T) {
 		{gpuOf(16), trained(Training{Reference: true}), "GiB of the card", "set lora.rank=16"},
 		{smallHost, trained(Training{Reference: true}), "where 16.0 GiB is free", "set lora.rank=16"},
 		{gpuOf(21), manySlots, "scoring needs", "set engine.slots=0, to have them chosen"},
-		{gpuOf(22), long, "backward needs", "set episode.context=65536"},
+		{gpuOf(22), long, "backward needs", "set episode.context=32768"},
 	} {
 		_, err := Fit(c.pool, c.tenant, nil)
 		refusal, isRefused := errors.AsType[*NoRoomError](err)

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -27,9 +26,6 @@ var (
 )
 
 var methods = recipe.Names()
-
-// longerWarmUps keep the share of a run that the method's own demo has.
-var longerWarmUps = map[string]string{"zerosearch": "0.0003"}
 
 // A run is one method on one seed.
 type run struct {
@@ -71,11 +67,19 @@ func play(dir, method string, seed int) error {
 	if _, err := os.Stat(dir + ".json"); err == nil {
 		return nil
 	}
+	settings, err := recipe.Load(false, recipe.Set("recipe", method))
+	if err != nil {
+		return err
+	}
+	warmUp := "0.0001"
+	if settings.Needs().Simulator { // whose demo warms up for a larger share of its steps
+		warmUp = "0.0003"
+	}
 	args := []string{"demo", "--json", "--recipe", method, "--seed", fmt.Sprint(seed), "--out", dir}
 	for _, set := range []string{
 		// The budget ends a run, so what is usually a share of the steps is fixed here.
 		fmt.Sprint("token_budget=", *budget), "steps=100000",
-		"optimizer.warm_up=" + cmp.Or(longerWarmUps[method], "0.0001"), "critic.warm_up=0.00005", "simulator.noise.steps=100",
+		"optimizer.warm_up=" + warmUp, "critic.warm_up=0.00005", "simulator.noise.steps=100",
 		"eval.data=" + filepath.Join(dir, "test.jsonl"), "eval.index=" + filepath.Join(dir, "index"),
 		"eval.temperature=1", "eval.every=10",
 	} {
