@@ -74,7 +74,7 @@ func LoadEncoder(d *Device, c *EncoderCheckpoint, o EncoderOptions) (*Encoder, e
 	return &Encoder{checkpoint: c, limit: o.MaxTokens, encoder: loaded}, nil
 }
 
-// loadEncoder compiles all of a GPU's programs at once, since XLA tunes them in memory that a policy's cache will take.
+// loadEncoder compiles all of a GPU's programs at once, since XLA may tune them in memory that a policy's cache will take.
 func loadEncoder(d *Device, a EncoderArchitecture, source transformer.Source, o EncoderOptions) (*encoder.Encoder, error) {
 	s, err := o.settle(a, Pool{Name: d.Name(), IsGPU: d.IsGPU()})
 	if err != nil {

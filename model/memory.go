@@ -151,7 +151,7 @@ func (f footprint) training() (most arch.TreeBytes, kept int64) {
 			kept += bytes.Kept
 		}
 	}
-	if f.isGPU && f.precision().HasAdapter { // cuBLAS fuses nothing into its products, so an adapter's operands are arrays of their own
+	if f.isGPU && f.precision().HasAdapter { // XLA writes out an adapter's operands, since cuBLAS cannot compute them as it reads
 		most.BackwardScratch += 4 * size.Tokens * int64(f.config.MLPWidth) * f.narrow
 	}
 	return most, kept

@@ -23,7 +23,7 @@ func (m *Model) makeRoom(trained transformer.Copies) {
 	})
 }
 
-// withoutCaches gives every idle cache back while it compiles, since XLA's tuner takes its buffers from the same pool.
+// withoutCaches gives every idle cache back while it compiles, since XLA's tuner, if it is on, takes buffers from the same pool.
 func (m *Model) withoutCaches(compile func()) {
 	restore := map[*engine.Engine]func(){}
 	m.eachIdleTenant(func(tenant *Model) {

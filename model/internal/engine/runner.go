@@ -91,7 +91,7 @@ func (r *runner) release() {
 // warmUp compiles every program, then runs the largest on padding, so that a shortage of memory shows now.
 func (r *runner) warmUp(under lm.Weights, stops *stopTable) {
 	w := r.weights[under]
-	// XLA's tuner takes its buffers from the same pool, so a cache that does not exist yet is only rehearsed.
+	// XLA's tuner, if it is on, takes its buffers from the same pool, so a cache that does not exist yet is only rehearsed.
 	r.programs.Rehearse(func() {
 		if r.state == nil {
 			r.allocate()
