@@ -18,8 +18,8 @@ export CGO_ENABLED := 1
 need = command -v $(1) >/dev/null || { echo "$(1) is missing: install $(2)." >&2; exit 1; }
 
 .DELETE_ON_ERROR:
-.PHONY: bin/forage native toolchain demo test race generate install cuda-plugins dist cuda-compile gpu-check bench-peers bench-search bench-methods clients-python acceptance \
-	lint lint-go lint-python lint-tools clean
+.PHONY: bin/forage native toolchain demo test race generate install cuda-plugins dist cuda-compile gpu-check bench-peers bench-search bench-methods bench-claims \
+	clients-python acceptance lint lint-go lint-python lint-tools clean
 
 # Go knows best what is out of date, so this always runs.
 bin/forage: native
@@ -104,6 +104,9 @@ bench-search: native $(or $(PEERS_PYTHON),$(call python_with,bench/peers/search-
 
 bench-methods: bin/forage
 	@go run ./bench/methods $(ARGS)
+
+bench-claims: bin/forage
+	@go run ./bench/claims $(ARGS)
 
 # Tests with other people's programs, and long ones
 
