@@ -35,7 +35,7 @@ var translations = []translation{
 	},
 	{
 		byVerl, "data.prompt_key data.return_raw_chat", "episode.prompt",
-		"Only the question and the answers are taken from each row, and the question is put into this template.",
+		"Each row's question is put into this template. With `episode.prompt_from_data`, the row's own `prompt` is used instead.",
 	},
 	{
 		byVerl, "data.filter_overlong_prompts* data.truncation", "",
