@@ -52,7 +52,7 @@ func (m measure) bySeed(runs []curves.Run) (figures []float64) {
 
 var heading = []string{"Paper", "Claim", "Measure", "With", "Without", "Difference, with its 95% interval", "Here it", "Last scores"}
 
-// judge pairs the runs by seed, since two runs of one seed share their world and their warm start.
+// judge pairs the runs by seed, since two runs of one seed share their world and their initial weights.
 func (c claim) judge(with, without []curves.Run) []string {
 	ours, theirs := c.measure.bySeed(with), c.measure.bySeed(without)
 	var gaps spread.Scores

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"log"
 	"os"
@@ -30,11 +31,15 @@ func (a arm) runs() (runs []curves.Run, err error) {
 }
 
 func (a arm) trainUnlessDone(dir string, seed int) error {
-	done := filepath.Join(dir, "done")
-	if _, err := os.Stat(done); err == nil {
+	version, err := exec.Command(*forage, "--version").Output()
+	if err != nil {
+		return err
+	}
+	done, setup := filepath.Join(dir, "done"), fmt.Appendln(version, a.recipe, a.settings, a.writing)
+	if finished, _ := os.ReadFile(done); bytes.Equal(finished, setup) {
 		return nil
 	}
-	if err := os.RemoveAll(dir); err != nil { // an unfinished one starts again
+	if err := os.RemoveAll(dir); err != nil { // one that is unfinished, or of another version or other settings, starts again
 		return err
 	}
 	if err := os.MkdirAll(*out, 0o755); err != nil {
@@ -44,7 +49,7 @@ func (a arm) trainUnlessDone(dir string, seed int) error {
 	if err := a.train(dir, seed); err != nil {
 		return err
 	}
-	return whole.Replace(done, nil)
+	return whole.Replace(done, setup)
 }
 
 func (a arm) train(dir string, seed int) error {

@@ -2,16 +2,16 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/forage/forage/internal/records"
 	"github.com/forage/forage/model"
 	"github.com/forage/forage/model/lm"
 	"github.com/forage/forage/train/dataset"
-	"github.com/forage/forage/train/rollout"
 )
 
 // writerSettings fit S3-R1's pipeline to a writer that knows only the world's words.
@@ -22,7 +22,10 @@ var writerSettings = []string{
 }
 
 // writerSteps are few, so that the writer makes mistakes of its own for the checks to find.
-const writerSteps = "steps=250"
+const writerSteps = "steps=300"
+
+// chosenQuestions is the same in each arm, since the share of one-hop questions in training would otherwise decide the score.
+const chosenQuestions = 150
 
 // trainOnWrittenQuestions starts from the questions of two hops alone, as S3-R1 starts from MuSiQue's.
 // A second tiny model writes a question of one hop from the passages of each anchor.
@@ -38,7 +41,15 @@ func (a arm) trainOnWrittenQuestions(dir string, seed int, settings []string) er
 	if err := os.RemoveAll(at("run")); err != nil {
 		return err
 	}
-	if err := writeLessons(at("train.jsonl"), at("two-hop.jsonl"), at("lessons.jsonl")); err != nil {
+	world, err := dataset.Read(at("train.jsonl"))
+	if err != nil {
+		return err
+	}
+	twoHops := slices.DeleteFunc(slices.Clone(world.Questions), func(q dataset.Question) bool { return len(q.Gold) != 2 })
+	if err := writeQuestions(at("two-hop.jsonl"), twoHops); err != nil {
+		return err
+	}
+	if err := records.Write(at("lessons.jsonl"), lessons(twoHops)); err != nil {
 		return err
 	}
 	if err := makeWriter(at("start"), at("writer-start"), seed); err != nil {
@@ -52,39 +63,38 @@ func (a arm) trainOnWrittenQuestions(dir string, seed int, settings []string) er
 	if err := call(write, slices.Concat(writerSettings, a.writing, []string{"chat.model=" + at("writer")})...); err != nil {
 		return err
 	}
-	train := []string{"train", "--config", at("config.yaml"), "--data", at("two-hop.jsonl"), "--data", at("written.jsonl")}
+	if err := choose(at("written.jsonl"), at("chosen.jsonl"), world.Questions); err != nil {
+		return err
+	}
+	train := []string{"train", "--config", at("config.yaml"), "--data", at("two-hop.jsonl"), "--data", at("chosen.jsonl")}
 	return call(append(train, "--out", at("run")), settings...)
 }
 
-// writeLessons writes the questions of two hops, and from them the conversations that teach the writer to ask and to read.
-func writeLessons(questions, twoHopsPath, lessonsPath string) error {
-	file, err := dataset.Read(questions)
+// choose takes the first of the written questions, and says how many of those the world bears out.
+func choose(writtenPath, chosenPath string, world []dataset.Question) error {
+	written, err := dataset.Read(writtenPath)
 	if err != nil {
 		return err
 	}
-	var twoHops []dataset.Row
-	var lessons []rollout.Demonstration
-	teach := func(request, reply string) {
-		messages := []lm.Message{{Role: "user", Content: request}, {Role: "assistant", Content: reply}}
-		lessons = append(lessons, rollout.Demonstration{Messages: messages})
+	if len(written.Questions) < chosenQuestions {
+		return fmt.Errorf("%s has %d questions, and each arm takes %d", writtenPath, len(written.Questions), chosenQuestions)
 	}
-	for _, q := range file.Questions {
-		if len(q.Gold) != 2 {
-			continue
-		}
-		twoHops = append(twoHops, q.Row())
-		passages := q.Gold[0].Text + " " + q.Gold[1].Text
-		for _, gold := range q.Gold {
-			subject, object, _ := strings.Cut(strings.TrimSuffix(gold.Text, " ."), " is ")
-			question := "what is " + subject + " ?"
-			teach(passages, "Question: "+question+" \nAnswer: "+object)
-			teach(passages+" "+question, "\nAnswer: "+object)
+	chosen, right := written.Questions[:chosenQuestions], 0
+	for _, q := range chosen {
+		if slices.ContainsFunc(world, func(truth dataset.Question) bool { return truth.Text == q.Text && truth.Answers[0] == q.Answers[0] }) {
+			right++
 		}
 	}
-	if err := records.Write(twoHopsPath, twoHops); err != nil {
-		return err
+	log.Printf("%d of the %d written questions have the right answer", right, len(chosen))
+	return writeQuestions(chosenPath, chosen)
+}
+
+func writeQuestions(path string, questions []dataset.Question) error {
+	var rows []dataset.Row
+	for _, q := range questions {
+		rows = append(rows, q.Row())
 	}
-	return records.Write(lessonsPath, lessons)
+	return records.Write(path, rows)
 }
 
 // makeWriter makes a model like the policy's start, which also has the two labels of a writer's reply.
