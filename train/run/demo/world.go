@@ -43,7 +43,7 @@ func (d Demo) makeWorld(ctx context.Context, dir string, p plan) error {
 	return d.makeModel(filepath.Join(dir, "start"), warm.Seed, words)
 }
 
-// makeSelfPlayStart is for a policy that is also taught to propose, and that gets an index without the held-out half.
+// makeSelfPlayStart is for a policy that is also taught to propose, and that gets an index without the held-out part.
 func (d Demo) makeSelfPlayStart(
 	ctx context.Context, dir string, w *world.World, demonstrations []rollout.Demonstration, seed uint64, words []string,
 ) error {

@@ -7,7 +7,7 @@ import (
 	"github.com/forage/forage/train/simulator"
 )
 
-// Facts returns what ZeroSearch's simulator knows before it is tuned, as a real one would from pretraining: the half of the
+// Facts returns what ZeroSearch's simulator knows before it is tuned, as a real one would from pretraining: the part of the
 // world that training shows. One that knows nothing can only copy the answer that it is told. It then gives that for any query
 // with the question's last relation, and the policy learns to skip the first hop.
 func (w *World) Facts() (lessons []rollout.Demonstration) {

@@ -13,7 +13,7 @@ var (
 	SimulatorWords = []string{"useful", "noisy", "Doc", "1:"}
 )
 
-// SeenPassages returns the half of the corpus that training may show. They are shuffled, since a search
+// SeenPassages returns the part of the corpus that training may show. They are shuffled, since a search
 // for a bare name finds the first passage that has it.
 func (w *World) SeenPassages() (passages []search.Document) {
 	for _, e := range w.seen {

@@ -34,10 +34,10 @@ type hop struct {
 	Paragraph int    `json:"paragraph_support_idx"`
 }
 
-// Training returns the questions about the half of the world that training shows.
+// Training returns the questions about the part of the world that training shows.
 func (w *World) Training() []Question { return questions("train", w.seen, w.random("training")) }
 
-// HeldOut returns the questions about the other half.
+// HeldOut returns the questions about the rest.
 func (w *World) HeldOut() []Question { return questions("test", w.heldOut, w.random("held out")) }
 
 // questions asks of every fact, and of one fact beyond it.
