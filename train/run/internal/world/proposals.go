@@ -23,11 +23,14 @@ func (w *World) SeenPassages() (passages []search.Document) {
 	return passages
 }
 
-// Proposals returns the episodes of a teacher that writes tasks. It searches for either of the seed's two names. If what it
-// finds makes a chain with the seed, it asks for the whole chain. It may first list the chain's names.
+// Proposals returns the episodes of a teacher that writes tasks. It searches for the seed's subject. If it finds a fact that leads
+// to that subject, it asks for the whole chain. It may first list the chain's names.
 //
 // So the corpus decides which questions a seed allows. A teacher that chose the next relation itself could always go deeper. Its pupil
 // then soon asks only a few kinds of question, all of two hops, and never learns to answer the others.
+//
+// It never searches for the seed's object. The second fact of such a chain is by its making the one that a bare name finds,
+// so the solver can learn to search for bare names, and the tasks on which those fail are then never trained on.
 func (w *World) Proposals(count int, listsChain bool) []rollout.Demonstration {
 	naming := map[*entity][]fact{}
 	for _, e := range w.seen {
@@ -40,17 +43,13 @@ func (w *World) Proposals(count int, listsChain bool) []rollout.Demonstration {
 	list := make([]rollout.Demonstration, count)
 	for i := range list {
 		seed := w.seen[random.IntN(len(w.seen))].facts[random.IntN(2)]
-		sought := []*entity{seed.subject, seed.object}[random.IntN(2)]
-		found := naming[sought][random.IntN(len(naming[sought]))]
+		found := naming[seed.subject][random.IntN(len(naming[seed.subject]))]
 		chain := []fact{seed}
-		switch {
-		case sought == seed.object && sought == found.subject:
-			chain = []fact{seed, found}
-		case sought == seed.subject && sought == found.object:
+		if found.object == seed.subject {
 			chain = []fact{found, seed}
 		}
 		list[i] = rollout.Demonstration{Question: "propose " + seed.passage.Text, Turns: []rollout.Move{
-			{Action: "<search> " + sought.name + " </search>", Hits: []search.Hit{{Document: found.passage}}},
+			{Action: "<search> " + seed.subject.name + " </search>", Hits: []search.Hit{{Document: found.passage}}},
 			{Action: propose(chain, listsChain)},
 		}}
 	}

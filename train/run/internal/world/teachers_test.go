@@ -59,6 +59,9 @@ func TestTheProposerAsksOnlyWhatItHasRead(t *testing.T) {
 			if answer != names[len(names)-1] || chain != wantedChain || !searchIsSound {
 				t.Fatalf("having read %v, the teacher says %+v", read, d.Turns)
 			}
+			if len(names) == 3 && strings.Contains(d.Turns[0].Hits[0].Text, " of "+names[1]+" is ") {
+				t.Fatalf("a search for a bare name gives away the second hop of %+v", d.Turns)
+			}
 			byHops[len(names)-1]++
 		}
 		if byHops[1] < 100 || byHops[2] < 100 {
