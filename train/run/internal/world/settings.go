@@ -106,7 +106,7 @@ func adjustments(method recipe.Needs) []recipe.Override {
 			// A task that no solver gets right is never trained on, so a solver that gives up searching twice cannot take it up again.
 			// These three keep that habit alive until it has learned which questions need it.
 			recipe.Set("samples", 16),
-			recipe.Set("loss.kl", 0.1),
+			recipe.Set("loss.kl", 0.25),
 			recipe.Set("optimizer.learning_rate", 1e-3),
 			recipe.Set("selfplay.max_empty_steps", 0), // in so small a world the solver soon solves everything
 			recipe.Set("episode.tools", "search"),
