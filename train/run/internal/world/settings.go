@@ -43,7 +43,7 @@ func WarmStart(method recipe.Needs) []recipe.Override {
 	if method.SelfPlay {
 		return append(tuning(1600), recipe.Set("optimizer.decay.shape", "linear"))
 	}
-	return tuning(400)
+	return tuning(600) // copying a name comes all at once, between steps 200 and 450 as the seed has it
 }
 
 // Pretraining returns the settings with which a second tiny model learns the Facts by heart.
@@ -62,9 +62,10 @@ func Reinforcement(method recipe.Needs) []recipe.Override {
 		recipe.Set("steps", 300),
 		recipe.Set("questions", 16),
 		recipe.Set("samples", 8),
-		recipe.Set("optimizer.learning_rate", 5e-4),
+		recipe.Set("optimizer.learning_rate", 1e-3),
 		recipe.Set("critic.learning_rate", 2e-3),
-		recipe.Set("loss.kl", 0.05),
+		// The questions of one hop are learned first. This keeps a second search alive until the model can tell which need it.
+		recipe.Set("loss.kl", 0.15),
 		recipe.Set("loss.entropy", 0),
 		recipe.Set("judge.kind", judge.Demo),
 	), adjustments(method)...)
@@ -77,7 +78,6 @@ func adjustments(method recipe.Needs) []recipe.Override {
 			// After one search, the questions of one hop push towards answering three times as hard as the others push back.
 			// With a weaker KL term, no candidate searches again by the time that the model can tell the two apart.
 			recipe.Set("loss.kl", 0.25),
-			recipe.Set("optimizer.learning_rate", 1e-3),
 			recipe.Set("lora.rank", 0),
 		}
 	case method.Simulator:
@@ -104,10 +104,9 @@ func adjustments(method recipe.Needs) []recipe.Override {
 			recipe.Set("steps", 180),
 			recipe.Set("questions", 8),
 			// A task that no solver gets right is never trained on, so a solver that gives up searching twice cannot take it up again.
-			// These three keep that habit alive until it has learned which questions need it.
+			// These two keep that habit alive until it has learned which questions need it.
 			recipe.Set("samples", 16),
 			recipe.Set("loss.kl", 0.25),
-			recipe.Set("optimizer.learning_rate", 1e-3),
 			recipe.Set("selfplay.max_empty_steps", 0), // in so small a world the solver soon solves everything
 			recipe.Set("episode.tools", "search"),
 			recipe.Set("episode.turn_tokens", 32),
