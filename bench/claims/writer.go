@@ -81,7 +81,8 @@ func choose(writtenPath, chosenPath string, world []dataset.Question) error {
 	}
 	chosen, right := written.Questions[:chosenQuestions], 0
 	for _, q := range chosen {
-		if slices.ContainsFunc(world, func(truth dataset.Question) bool { return truth.Text == q.Text && truth.Answers[0] == q.Answers[0] }) {
+		agrees := func(truth dataset.Question) bool { return truth.Text == q.Text && truth.Answers[0] == q.Answers[0] }
+		if slices.ContainsFunc(world, agrees) {
 			right++
 		}
 	}
