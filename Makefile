@@ -115,7 +115,7 @@ clients-python: $(call python_with,cmd/forage/testdata/clients/requirements.txt)
 
 acceptance: native
 	FORAGE_TEST_ACCEPTANCE=1 go test -v -count=1 -timeout 90m -run 'EveryDemoLearns|DemoLearns(With|By)|FromATeacher|LearnsWithALag|KillsLoseNothing' ./cmd/forage ./train/run/local
-	go test -race -short -timeout 60m ./...
+	go test -race -short -count=1 -timeout 60m ./...
 
 # GPU checks
 
